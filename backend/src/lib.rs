@@ -1,0 +1,3 @@
+//! Ferrolane on Linux: everything that touches the machine.
+
+pub mod log;

@@ -1,0 +1,1 @@
+//! The C boundary of Ferrolane: conversion and nothing else.
