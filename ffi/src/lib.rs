@@ -1,1 +1,3 @@
 //! The C boundary of Ferrolane: conversion and nothing else.
+
+pub mod abi;

@@ -1,0 +1,67 @@
+# `make` leaves a prefix in target/dist. It needs only Rust and a C compiler.
+
+CARGO ?= cargo
+CFLAGS ?= -O2 -g
+WARNINGS := -Wall -Wextra -Werror
+
+BUILD := target
+DIST := $(BUILD)/dist
+LIB := $(DIST)/lib
+LIBRARIES := ucp ucs uct ucm
+
+RUST_ARCHIVE := $(BUILD)/release/libucp.a
+C_OBJECTS := $(patsubst ffi/c/%.c,$(BUILD)/c/%.o,$(wildcard ffi/c/*.c))
+HEADERS := $(shell find include -name '*.h' 2>/dev/null)
+SYSTEM_LIBRARIES := -pthread -ldl -lrt -lm
+
+.PHONY: all headers check-headers test-abi test-ucs clean FORCE
+.DELETE_ON_ERROR:
+
+all: $(LIB)/libucp.a $(LIBRARIES:%=$(LIB)/lib%.so.0) $(LIBRARIES:%=$(LIB)/lib%.so) \
+	$(HEADERS:%=$(DIST)/%)
+
+# Only Cargo knows whether the archive is stale. It leaves a fresh one untouched.
+$(RUST_ARCHIVE): FORCE
+	$(CARGO) build --release --package ferrolane-ffi --target-dir $(BUILD)
+
+$(BUILD)/c/%.o: ffi/c/%.c $(HEADERS)
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(WARNINGS) -fPIC -ffunction-sections -Iinclude -c $< -o $@
+
+$(LIB)/libucp.a: $(RUST_ARCHIVE) $(C_OBJECTS)
+	@mkdir -p $(@D)
+	cp $< $@
+	$(AR) rs $@ $(C_OBJECTS)
+
+# Each shared library keeps the part of the archive that its exports reach.
+$(LIB)/lib%.so.0: $(LIB)/libucp.a ffi/exports/%.map
+	$(CC) $(LDFLAGS) -shared -o $@ -Wl,-soname,$(@F) -Wl,--version-script,ffi/exports/$*.map \
+		-Wl,--gc-sections,-z,defs,-z,relro,-z,now,-z,noexecstack \
+		-Wl,--whole-archive $< -Wl,--no-whole-archive $(LINK_$*) -Wl,--as-needed $(SYSTEM_LIBRARIES)
+
+# Some programs link libucp alone and still call ucs functions. The service thread outlives any
+# dlclose, so the code must stay mapped.
+LINK_ucp = -Wl,--no-as-needed $(LIB)/libucs.so.0 -Wl,--enable-new-dtags,-rpath,'$$ORIGIN' \
+	-Wl,-Bsymbolic-functions,-z,nodelete
+$(LIB)/libucp.so.0: | $(LIB)/libucs.so.0
+
+$(LIB)/lib%.so: | $(LIB)/lib%.so.0
+	ln -sf $(@F).0 $@
+
+$(DIST)/include/%.h: include/%.h
+	@mkdir -p $(@D)
+	@cp $< $@
+
+headers check-headers:
+	$(CARGO) run --quiet --package xtask --target-dir $(BUILD) -- $@
+
+test-abi: all
+	tests/abi/run $(DIST)
+
+test-ucs: all
+	tests/ucs/run $(DIST)
+
+clean:
+	rm -rf $(BUILD)
+
+-include tests/tests.mk
