@@ -1,3 +1,4 @@
 //! Ferrolane on Linux: everything that touches the machine.
 
+pub mod config;
 pub mod log;

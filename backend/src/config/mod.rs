@@ -1,0 +1,182 @@
+//! Settings, from the environment and from `ucx.conf` files.
+//!
+//! `settings` is the one table from which defaults, parsing, printing and the manual's page all
+//! come. Parsers are pure and return their complaints; only this module logs them.
+
+mod devices;
+mod file;
+mod host;
+mod manual;
+mod pattern;
+mod print;
+mod resolve;
+mod settings;
+mod sources;
+mod spelling;
+mod stock;
+mod transports;
+mod value;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
+use std::path::Path;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use ferrolane_core::{Result, Status};
+
+pub use devices::NetDevices;
+pub use manual::manual;
+pub use print::PrintOptions;
+pub use transports::Transports;
+
+pub(crate) use sources::process_wide;
+pub(crate) use value::level as parse_level;
+
+use crate::log;
+
+/// What a context is made from. `docs/configuration.md` describes each setting.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Config {
+    pub transports: Transports,
+    pub net_devices: NetDevices,
+    /// The size from which messages within a host go by rendezvous. `None` is automatic.
+    pub rndv_thresh_local: Option<usize>,
+    /// The same between hosts.
+    pub rndv_thresh_remote: Option<usize>,
+    /// At least 1.
+    pub max_rndv_rails: usize,
+    /// `0..=0` is any port.
+    pub tcp_port_range: RangeInclusive<u16>,
+    /// The preferred family first. Never empty.
+    pub tcp_families: Vec<Family>,
+    /// `None` leaves it to the kernel. This and the next two fit a C `int`.
+    pub tcp_sndbuf: Option<usize>,
+    pub tcp_rcvbuf: Option<usize>,
+    pub listener_backlog: Option<usize>,
+    /// `None` turns keepalive off. Never zero.
+    pub keepalive_interval: Option<Duration>,
+    pub atomic_mode: AtomicMode,
+    pub failover: bool,
+    /// At most a century, so that adding it to a time cannot overflow.
+    pub failover_grace: Duration,
+    pub unexpected_budget: usize,
+    /// `usize::MAX` is no limit.
+    pub unexpected_limit: usize,
+    /// Whether to opt in to cross-memory attach under Yama.
+    pub ptracer: bool,
+    /// A power of two.
+    pub shm_ring_size: usize,
+    pub warn_unused: bool,
+    /// UCX variables that were set and have no effect here. Consumers expect to read them back.
+    pub inert: BTreeMap<String, String>,
+}
+
+/// An IP address family.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Family {
+    Inet,
+    Inet6,
+}
+
+/// Who carries out atomic operations.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AtomicMode {
+    Cpu,
+    Device,
+    Guess,
+}
+
+impl Config {
+    /// Reads the `ucx.conf` files, then `file` if it exists, then the environment.
+    ///
+    /// With the prefix `MPI`, `MPI_UCX_TLS` overrides `UCX_TLS`.
+    pub fn read(env_prefix: Option<&str>, file: Option<&Path>) -> Result<Config> {
+        let named = file.map(sources::named_file).transpose().map_err(refuse)?.unwrap_or_default();
+        let environment = sources::environment();
+        let all = [sources::standard_files(), &named, &environment];
+        let (config, warnings) =
+            resolve::resolve(&all, env_prefix, host::Host::this).map_err(refuse)?;
+        warn_once(warnings);
+        Ok(config)
+    }
+
+    /// The settings in the text of one `ucx.conf` file and the warnings about it, or the error.
+    ///
+    /// It reads nothing else and logs nothing. Sections are judged as on an unknown machine.
+    pub fn parse(text: &[u8]) -> std::result::Result<(Config, Vec<String>), String> {
+        resolve::resolve(&[&file::parse(text, "ucx.conf")], None, host::Host::unknown)
+    }
+
+    /// Changes one setting. `UCX_` may be left off the name. After an error nothing has changed.
+    pub fn modify(&mut self, name: &str, value: &str) -> Result {
+        let mut name = name.trim().to_ascii_uppercase();
+        if !sources::is_ours(&name) {
+            name.insert_str(0, "UCX_");
+        }
+        let value = value::unquote(value);
+        if let Some(setting) = settings::find(&name) {
+            let advice = setting
+                .set(self, value)
+                .map_err(|remedy| refuse(format!("{name}='{value}' is not valid: {remedy}")))?;
+            if setting.name == settings::LOG_LEVEL {
+                log::set_level(parse_level(value).unwrap_or(log::DEFAULT_LEVEL));
+            }
+            warn_once(advice);
+        } else if stock::knows(&name) {
+            self.inert.insert(name, value.to_owned());
+        } else {
+            // Consumers probe with the names of other UCX versions and expect silence.
+            log!(Diag, "{name} is not a setting; {}", spelling::hint(&name));
+            return Err(Status::INVALID_PARAM);
+        }
+        Ok(())
+    }
+}
+
+impl Default for Config {
+    fn default() -> Config {
+        // Placeholders: the table holds the real defaults.
+        let mut config = Config {
+            transports: Transports::default(),
+            net_devices: NetDevices::default(),
+            rndv_thresh_local: None,
+            rndv_thresh_remote: None,
+            max_rndv_rails: 0,
+            tcp_port_range: 0..=0,
+            tcp_families: Vec::new(),
+            tcp_sndbuf: None,
+            tcp_rcvbuf: None,
+            listener_backlog: None,
+            keepalive_interval: None,
+            atomic_mode: AtomicMode::Guess,
+            failover: false,
+            failover_grace: Duration::ZERO,
+            unexpected_budget: 0,
+            unexpected_limit: 0,
+            ptracer: false,
+            shm_ring_size: 0,
+            warn_unused: false,
+            inert: BTreeMap::new(),
+        };
+        for setting in settings::ALL {
+            setting.set(&mut config, setting.default).expect("every default parses");
+        }
+        config
+    }
+}
+
+fn refuse(complaint: String) -> Status {
+    log!(Error, "{complaint}");
+    Status::INVALID_PARAM
+}
+
+/// An MPI process reads its configuration up to three times, and should complain once.
+fn warn_once(warnings: impl IntoIterator<Item = String>) {
+    static GIVEN: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    for warning in warnings {
+        if GIVEN.lock().unwrap_or_else(PoisonError::into_inner).insert(warning.clone()) {
+            log!(Warn, "{warning}");
+        }
+    }
+}

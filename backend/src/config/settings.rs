@@ -1,0 +1,256 @@
+//! The table of settings.
+
+use super::value::{self, Parsed};
+use super::{AtomicMode, Config, Family, NetDevices, sources, transports};
+use crate::log;
+
+pub const LOG_LEVEL: &str = "UCX_LOG_LEVEL";
+const TLS: &str = "UCX_TLS";
+
+const FAMILIES: &[(&str, Family)] = &[("inet", Family::Inet), ("inet6", Family::Inet6)];
+const ATOMIC_MODES: &[(&str, AtomicMode)] =
+    &[("cpu", AtomicMode::Cpu), ("device", AtomicMode::Device), ("guess", AtomicMode::Guess)];
+
+/// Older spellings that UCX still takes.
+const ALIASES: &[(&str, &str)] = &[("UCX_MAX_RNDV_LANES", "UCX_MAX_RNDV_RAILS")];
+
+pub struct Setting {
+    pub name: &'static str,
+    /// Spelt as `show` spells it.
+    pub default: &'static str,
+    pub syntax: &'static str,
+    pub help: &'static str,
+    parse: fn(&mut Config, &str) -> Parsed<()>,
+    pub show: fn(&Config) -> String,
+}
+
+impl Setting {
+    /// Stores the value and returns any warning about it. `auto` always means the default.
+    pub fn set(&self, config: &mut Config, text: &str) -> Parsed<Option<String>> {
+        let text = if value::is_auto(text) { self.default } else { text };
+        (self.parse)(config, text)?;
+        Ok(if self.name == TLS { transports::advice(text) } else { None })
+    }
+}
+
+pub fn find(name: &str) -> Option<&'static Setting> {
+    let name = value::lookup(name, ALIASES).unwrap_or(name);
+    ALL.iter().find(|setting| setting.name == name)
+}
+
+pub const ALL: &[Setting] = &[
+    Setting {
+        name: TLS,
+        default: "all",
+        syntax: "list",
+        help: "The transports that may carry traffic: sm, self, tcp, ib and UCX's other names for \
+               them. A leading ^ makes it the list of those to leave out.",
+        parse: |config, text| transports::parse(text).map(|v| config.transports = v),
+        show: |config| config.transports.text.clone(),
+    },
+    Setting {
+        name: "UCX_NET_DEVICES",
+        default: "all",
+        syntax: "list",
+        help: "The interfaces and adapter ports that may carry traffic, such as eth0 or mlx5_0:1. \
+               A leading ^ makes it the list of those to leave out.",
+        parse: |config, text| NetDevices::parse(text).map(|v| config.net_devices = v),
+        show: |config| config.net_devices.to_string(),
+    },
+    Setting {
+        name: "UCX_RNDV_THRESH",
+        default: "auto",
+        syntax: "size, or intra:size,inter:size",
+        help: "Messages of this size and above wait at the sender until a receive is posted. \
+               intra is for peers on this host and inter for the others.",
+        parse: |config, text| {
+            (config.rndv_thresh_local, config.rndv_thresh_remote) = value::thresholds(text)?;
+            Ok(())
+        },
+        show: |config| match (config.rndv_thresh_local, config.rndv_thresh_remote) {
+            (local, remote) if local == remote => show_auto(local),
+            (local, remote) => format!("intra:{},inter:{}", show_auto(local), show_auto(remote)),
+        },
+    },
+    Setting {
+        name: "UCX_MAX_RNDV_RAILS",
+        default: "2",
+        syntax: "number",
+        help: "The most lanes over which one large message is striped. UCX_MAX_RNDV_LANES is \
+               another name for it.",
+        parse: |config, text| value::count(text).map(|v| config.max_rndv_rails = v.max(1)),
+        show: |config| config.max_rndv_rails.to_string(),
+    },
+    Setting {
+        name: "UCX_TCP_PORT_RANGE",
+        default: "0",
+        syntax: "port, or first-last",
+        help: "The ports on which workers accept TCP connections, for hosts behind a firewall. \
+               With 0 the kernel picks.",
+        parse: |config, text| value::ports(text).map(|v| config.tcp_port_range = v),
+        show: |config| value::show_ports(&config.tcp_port_range),
+    },
+    Setting {
+        name: "UCX_TCP_AF_PRIO",
+        default: "inet,inet6",
+        syntax: "list of inet and inet6",
+        help: "The IP versions that TCP may use, the preferred one first.",
+        parse: |config, text| families(text).map(|v| config.tcp_families = v),
+        show: |config| {
+            let names = config.tcp_families.iter().map(|&one| value::show_choice(one, FAMILIES));
+            names.collect::<Vec<_>>().join(",")
+        },
+    },
+    Setting {
+        name: "UCX_TCP_SNDBUF",
+        default: "auto",
+        syntax: "size",
+        help: "SO_SNDBUF of each TCP connection. With auto the kernel tunes it.",
+        parse: |config, text| c_int(text, value::size).map(|v| config.tcp_sndbuf = v),
+        show: |config| show_auto(config.tcp_sndbuf),
+    },
+    Setting {
+        name: "UCX_TCP_RCVBUF",
+        default: "auto",
+        syntax: "size",
+        help: "SO_RCVBUF of each TCP connection. With auto the kernel tunes it.",
+        parse: |config, text| c_int(text, value::size).map(|v| config.tcp_rcvbuf = v),
+        show: |config| show_auto(config.tcp_rcvbuf),
+    },
+    Setting {
+        name: "UCX_LISTENER_BACKLOG",
+        default: "auto",
+        syntax: "number",
+        help: "How many connections the kernel queues for a listener before they are accepted.",
+        parse: |config, text| c_int(text, value::count).map(|v| config.listener_backlog = v),
+        show: |config| config.listener_backlog.map_or("auto".to_owned(), |n| n.to_string()),
+    },
+    Setting {
+        name: "UCX_KEEPALIVE_INTERVAL",
+        default: "5s",
+        syntax: "time",
+        help: "How often a silent link is probed. A host that has vanished is noticed after about \
+               twice this time. inf turns probing off.",
+        parse: |config, text| {
+            let interval = value::time(text)?;
+            if interval.is_some_and(|interval| interval.is_zero()) {
+                return Err("write a time above zero, or inf to turn keepalive off".to_owned());
+            }
+            config.keepalive_interval = interval;
+            Ok(())
+        },
+        show: |config| value::show_time(config.keepalive_interval),
+    },
+    Setting {
+        name: "UCX_ATOMIC_MODE",
+        default: "guess",
+        syntax: "cpu, device or guess",
+        help: "Whether the processor or the network adapter carries out atomics. With guess the \
+               library picks one that is coherent across the lanes in use.",
+        parse: |config, text| value::choice(text, ATOMIC_MODES).map(|v| config.atomic_mode = v),
+        show: |config| value::show_choice(config.atomic_mode, ATOMIC_MODES),
+    },
+    // The log reads these two for itself, since it also serves calls that have no context.
+    Setting {
+        name: LOG_LEVEL,
+        default: "WARN",
+        syntax: "fatal, error, warn, diag, info, debug, trace, req, data, async, func or poll",
+        help: "The least important kind of line that the process logs.",
+        parse: |_, text| value::level(text).map(drop),
+        show: |_| value::show_choice(log::level(), &log::LEVELS),
+    },
+    Setting {
+        name: log::FILE_SETTING,
+        default: "",
+        syntax: "stdout, stderr or a path",
+        help: "Where the process logs. Empty is standard output. A file is appended to.",
+        parse: |_, _| Ok(()),
+        show: |_| sources::process_wide(log::FILE_SETTING).unwrap_or_default(),
+    },
+    Setting {
+        name: "UCX_WARN_UNUSED_ENV_VARS",
+        default: "y",
+        syntax: "y or n",
+        help: "Whether a variable that neither UCX nor Ferrolane knows gets a warning.",
+        parse: |config, text| value::boolean(text).map(|v| config.warn_unused = v),
+        show: |config| value::show_boolean(config.warn_unused),
+    },
+    Setting {
+        name: "FERROLANE_FAILOVER",
+        default: "n",
+        syntax: "y or n",
+        help: "Gives every endpoint failover, also in programs that do not ask for it.",
+        parse: |config, text| value::boolean(text).map(|v| config.failover = v),
+        show: |config| value::show_boolean(config.failover),
+    },
+    Setting {
+        name: "FERROLANE_FAILOVER_GRACE",
+        default: "10s",
+        syntax: "time",
+        help: "How long an endpoint with failover waits for a lane to return after losing all.",
+        parse: |config, text| {
+            value::time(text).map(|v| config.failover_grace = v.unwrap_or(value::CENTURY))
+        },
+        show: |config| value::show_time(Some(config.failover_grace)),
+    },
+    Setting {
+        name: "FERROLANE_UNEXPECTED_BUDGET",
+        default: "256M",
+        syntax: "size",
+        help: "How much data a worker keeps for which no receive is posted yet. Past it, data \
+               stays with the senders. It doubles when it keeps a program from advancing.",
+        parse: |config, text| value::size(text).map(|v| config.unexpected_budget = v),
+        show: |config| value::show_size(config.unexpected_budget),
+    },
+    Setting {
+        name: "FERROLANE_UNEXPECTED_LIMIT",
+        default: "inf",
+        syntax: "size",
+        help: "The size beyond which FERROLANE_UNEXPECTED_BUDGET never grows.",
+        parse: |config, text| value::size(text).map(|v| config.unexpected_limit = v),
+        show: |config| value::show_size(config.unexpected_limit),
+    },
+    Setting {
+        name: "FERROLANE_PTRACER",
+        default: "y",
+        syntax: "y or n",
+        help: "Under Yama, lets the user's other processes attach to this one, which single-copy \
+               transfers need. With n, large local messages are copied through shared memory.",
+        parse: |config, text| value::boolean(text).map(|v| config.ptracer = v),
+        show: |config| value::show_boolean(config.ptracer),
+    },
+    Setting {
+        name: "FERROLANE_SHM_RING_SIZE",
+        default: "64K",
+        syntax: "size: a power of two from 32K to 16M",
+        help: "The shared-memory ring for each direction between two workers on a host.",
+        parse: |config, text| ring_size(text).map(|v| config.shm_ring_size = v),
+        show: |config| value::show_size(config.shm_ring_size),
+    },
+];
+
+fn show_auto(size: Option<usize>) -> String {
+    size.map_or("auto".to_owned(), value::show_size)
+}
+
+/// A value for the kernel, which takes an `int` and applies its own ceiling.
+fn c_int(text: &str, parse: fn(&str) -> Parsed<usize>) -> Parsed<Option<usize>> {
+    Ok(value::or_auto(text, parse)?.map(|value| value.min(libc::c_int::MAX as usize)))
+}
+
+fn families(text: &str) -> Parsed<Vec<Family>> {
+    const REMEDY: &str = "write inet, inet6, or both in the order of preference";
+    let mut families = Vec::new();
+    for item in value::items(text) {
+        let family = value::lookup(item, FAMILIES).ok_or(REMEDY)?;
+        if !families.contains(&family) {
+            families.push(family);
+        }
+    }
+    if families.is_empty() { Err(REMEDY.to_owned()) } else { Ok(families) }
+}
+
+fn ring_size(text: &str) -> Parsed<usize> {
+    let fits = |size: &usize| size.is_power_of_two() && (32 << 10..=16 << 20).contains(size);
+    value::size(text).ok().filter(fits).ok_or_else(|| "write a power of two from 32K to 16M".into())
+}
