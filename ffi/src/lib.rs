@@ -1,3 +1,4 @@
 //! The C boundary of Ferrolane: conversion and nothing else.
 
 pub mod abi;
+mod ucp;

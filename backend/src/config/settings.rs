@@ -1,5 +1,7 @@
 //! The table of settings.
 
+use std::env;
+
 use super::value::{self, Parsed};
 use super::{AtomicMode, Config, Family, NetDevices, sources, transports};
 use crate::log;
@@ -166,6 +168,14 @@ pub const ALL: &[Setting] = &[
         help: "Where the process logs. Empty is standard output. A file is appended to.",
         parse: |_, _| Ok(()),
         show: |_| sources::process_wide(log::FILE_SETTING).unwrap_or_default(),
+    },
+    Setting {
+        name: sources::FOLDER_SETTING,
+        default: "",
+        syntax: "path",
+        help: "One more folder in which to look for ucx.conf. Only the environment can set it.",
+        parse: |_, _| Ok(()),
+        show: |_| env::var(sources::FOLDER_SETTING).unwrap_or_default(),
     },
     Setting {
         name: "UCX_WARN_UNUSED_ENV_VARS",

@@ -12,6 +12,8 @@ use std::{env, mem};
 use super::host::{Condition, Host};
 use super::{file, value};
 
+pub const FOLDER_SETTING: &str = "UCX_CONFIG_DIR";
+
 /// Keeps a wrong path, such as a device or a core dump, from filling memory.
 const LARGEST_FILE: u64 = 4 << 20;
 
@@ -70,7 +72,7 @@ pub fn standard_files() -> &'static Source {
             Some(PathBuf::from("/etc/ucx")),
             library_folder().map(|folder| folder.join("../etc/ucx")),
             env::var_os("HOME").map(PathBuf::from),
-            env::var_os("UCX_CONFIG_DIR").map(PathBuf::from),
+            env::var_os(FOLDER_SETTING).map(PathBuf::from),
             Some(PathBuf::from(".")),
         ];
         let mut all = Source::default();

@@ -1,0 +1,3 @@
+//! The functions of `ucp.h`, one file for each C object.
+
+mod config;
