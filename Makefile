@@ -1,6 +1,7 @@
 # `make` leaves a prefix in target/dist. It needs only Rust and a C compiler.
 
 CARGO ?= cargo
+OBJCOPY ?= objcopy
 CFLAGS ?= -O2 -g
 WARNINGS := -Wall -Wextra -Werror
 
@@ -28,9 +29,10 @@ $(BUILD)/c/%.o: ffi/c/%.c $(HEADERS)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(WARNINGS) -fPIC -ffunction-sections -Iinclude -c $< -o $@
 
+# Rust's own objects carry bitcode, on which an older LLVM plugin of binutils would choke.
 $(LIB)/libucp.a: $(RUST_ARCHIVE) $(C_OBJECTS)
 	@mkdir -p $(@D)
-	cp $< $@
+	$(OBJCOPY) --remove-section=.llvmbc --remove-section=.llvmcmd $< $@
 	$(AR) rs $@ $(C_OBJECTS)
 
 # Each shared library keeps the part of the archive that its exports reach.

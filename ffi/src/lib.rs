@@ -1,4 +1,7 @@
 //! The C boundary of Ferrolane: conversion and nothing else.
 
 pub mod abi;
+mod ucm;
 mod ucp;
+mod ucs;
+mod uct;

@@ -14,10 +14,16 @@ macro_rules! c_enum {
         }
     ) => {
         $(#[$doc])*
+        #[allow(dead_code, reason = "C callers use it")]
         pub type $name = $integer;
-        $($(#[$constant_doc])* pub const $constant: $name = $value;)*
+        $(
+            $(#[$constant_doc])*
+            #[allow(dead_code, reason = "C callers use it")]
+            pub const $constant: $name = $value;
+        )*
     };
 }
+pub(crate) use c_enum;
 
 mod active_message;
 mod atomic;
