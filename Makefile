@@ -41,6 +41,9 @@ $(LIB)/lib%.so.0: $(LIB)/libucp.a ffi/exports/%.map
 		-Wl,--gc-sections,-z,defs,-z,relro,-z,now,-z,noexecstack \
 		-Wl,--whole-archive $< -Wl,--no-whole-archive $(LINK_$*) -Wl,--as-needed $(SYSTEM_LIBRARIES)
 
+# UCC's UCP plugin calls pow without linking libm, and loads only because libucs brings it in.
+LINK_ucs = -Wl,--no-as-needed -lm
+
 # Some programs link libucp alone and still call ucs functions. The service thread outlives any
 # dlclose, so the code must stay mapped.
 LINK_ucp = -Wl,--no-as-needed $(LIB)/libucs.so.0 -Wl,--enable-new-dtags,-rpath,'$$ORIGIN' \

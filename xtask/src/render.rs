@@ -56,15 +56,17 @@ fn preprocessor_lines(entries: &[&str]) -> String {
 }
 
 fn run_cbindgen(items: &[Item]) -> Result<String> {
-    let mut config = Config::default();
-    config.language = Language::C;
-    config.cpp_compat = true;
-    config.no_includes = true;
-    config.usize_is_size_t = true;
-    // A typedef for every tag would take names such as `ucp_context` from callers' variables.
-    config.style = Style::Tag;
-    config.documentation_style = DocumentationStyle::Doxy;
-    config.tab_width = 4;
+    let mut config = Config {
+        language: Language::C,
+        cpp_compat: true,
+        no_includes: true,
+        usize_is_size_t: true,
+        // A typedef for every tag would take names such as `ucp_context` from callers' variables.
+        style: Style::Tag,
+        documentation_style: DocumentationStyle::Doxy,
+        tab_width: 4,
+        ..Config::default()
+    };
     config.export.include = items.iter().map(name).collect();
     config.export.rename = FOREIGN_TYPES.map(|(rust, c)| (rust.into(), c.into())).into();
 

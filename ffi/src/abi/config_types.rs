@@ -132,7 +132,7 @@ pub type ucs_sock_addr_t = ucs_sock_addr;
 pub struct ucs_log_component_config {
     pub log_level: ucs_log_level_t,
     pub name: [c_char; 16],
-    /// A glob on source file names, or null.
+    /// Ferrolane does not read it.
     pub file_filter: *const c_char,
 }
 pub type ucs_log_component_config_t = ucs_log_component_config;

@@ -3,7 +3,7 @@
 use core::ffi::c_char;
 use std::sync::Once;
 
-use crate::abi::{UCS_LOG_LEVEL_WARN, ucs_log_component_config_t};
+use crate::abi::{UCS_LOG_LEVEL_TRACE_POLL, ucs_log_component_config_t};
 
 /// Settings of the whole process.
 #[repr(C)]
@@ -14,11 +14,12 @@ pub struct ucs_global_opts_t {
     pub reserved: [u64; 52],
 }
 
-/// The one instance. Its log level is WARN until `ucs_global_opts_init` has run.
+/// The one instance. Until `ucs_global_opts_init` has run it lets every level through, so that a
+/// program built with UCX's macros reaches `ucs_log_dispatch`, which runs it and then decides.
 #[unsafe(no_mangle)]
 pub static mut ucs_global_opts: ucs_global_opts_t = ucs_global_opts_t {
     log_component: ucs_log_component_config_t {
-        log_level: UCS_LOG_LEVEL_WARN,
+        log_level: UCS_LOG_LEVEL_TRACE_POLL,
         name: {
             let mut name = [0; 16];
             (name[0], name[1], name[2]) = (b'U' as c_char, b'C' as c_char, b'X' as c_char);

@@ -5,6 +5,7 @@ use core::ffi::{c_char, c_uint};
 use ferrolane_core::Level;
 
 use super::c_text;
+use super::global_opts::ucs_global_opts_init;
 use crate::abi::{ucs_log_component_config_t, ucs_log_level_t};
 
 const LEVELS: [Level; 12] = [
@@ -31,15 +32,13 @@ unsafe extern "C" fn _ferrolane_log_message(
     component: *const ucs_log_component_config_t,
     message: *const c_char,
 ) {
+    ucs_global_opts_init();
     // SAFETY: each pointer is null or valid during the call.
     let (path, component, message) =
         unsafe { (c_text::text(file), component.as_ref(), c_text::text(message)) };
     let mut name = String::new();
     if let Some(component) = component {
-        let is_filtered = !component.file_filter.is_null() && !file.is_null()
-            // SAFETY: both are C strings.
-            && unsafe { libc::fnmatch(component.file_filter, file, 0) } != 0;
-        if is_filtered || (level > component.log_level && (level as usize) < LEVELS.len()) {
+        if level > component.log_level && (level as usize) < LEVELS.len() {
             return;
         }
         name.extend(component.name.iter().take_while(|&&c| c != 0).map(|&c| char::from(c as u8)));

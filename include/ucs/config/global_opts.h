@@ -24,7 +24,10 @@ typedef struct {
 extern "C" {
 #endif // __cplusplus
 
-/** The one instance. Its log level is WARN until `ucs_global_opts_init` has run. */
+/**
+ * The one instance. Until `ucs_global_opts_init` has run it lets every level through, so that a
+ * program built with UCX's macros reaches `ucs_log_dispatch`, which runs it and then decides.
+ */
 extern ucs_global_opts_t ucs_global_opts;
 
 /**

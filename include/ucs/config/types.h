@@ -116,7 +116,7 @@ typedef struct ucs_sock_addr ucs_sock_addr_t;
 struct ucs_log_component_config {
     ucs_log_level_t log_level;
     char name[16];
-    /** A glob on source file names, or null. */
+    /** Ferrolane does not read it. */
     const char *file_filter;
 };
 

@@ -12,7 +12,7 @@
 
 BEGIN_C_DECLS
 
-/** Logs a `printf` message of up to 4095 bytes, if the component's level and filter let it pass. */
+/** Logs a `printf` message of up to 4095 bytes, if the component's level lets it pass. */
 void ucs_log_dispatch(const char *file, unsigned line, const char *function, ucs_log_level_t level,
                       ucs_log_component_config_t *comp_conf, const char *format, ...)
     UCS_F_PRINTF(6, 7);

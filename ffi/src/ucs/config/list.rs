@@ -81,9 +81,7 @@ impl ucs_config_array {
 
     unsafe fn parse(&self, text: &[u8]) -> Option<List> {
         let mut items: Vec<_> = text.split(|&byte| byte == b',').map(<[u8]>::trim_ascii).collect();
-        if items == [b""] {
-            items.clear();
-        }
+        items.pop_if(|last| last.is_empty());
         let is_truncated = items.len() > UCS_CONFIG_ARRAY_MAX;
         if is_truncated {
             log!(Warn, "only the first {UCS_CONFIG_ARRAY_MAX} items of a list count: shorten it");
