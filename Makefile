@@ -36,7 +36,7 @@ $(LIB)/libucp.a: $(RUST_ARCHIVE) $(C_OBJECTS)
 	$(AR) rs $@ $(C_OBJECTS)
 
 # Each shared library keeps the part of the archive that its exports reach.
-$(LIB)/lib%.so.0: $(LIB)/libucp.a ffi/exports/%.map
+$(LIB)/lib%.so.0: $(LIB)/libucp.a ffi/exports/%.map Makefile
 	$(CC) $(LDFLAGS) -shared -o $@ -Wl,-soname,$(@F) -Wl,--version-script,ffi/exports/$*.map \
 		-Wl,--gc-sections,-z,defs,-z,relro,-z,now,-z,noexecstack \
 		-Wl,--whole-archive $< -Wl,--no-whole-archive $(LINK_$*) -Wl,--as-needed $(SYSTEM_LIBRARIES)

@@ -27,7 +27,7 @@ static inline void check_text(const char *actual, const char *expected, const ch
     }
 }
 
-/* Returns what has reached standard output since the last call. The first call starts the capture. */
+/* What has reached standard output since the last call. The first call starts the capture. */
 static inline const char *logged(void)
 {
     static FILE *capture;

@@ -25,7 +25,8 @@ static void a_component_has_its_own_level_and_name(void)
     ucs_log_component(UCS_LOG_LEVEL_DEBUG, &component, "first\nsecond");
     const char *lines = logged();
     const char *second = strstr(lines, "first\n");
-    CHECK(second && strstr(second, "MINE") && strstr(second, "DEBUG") && strstr(second, "second\n"));
+    CHECK(second && strstr(second, "MINE") && strstr(second, "DEBUG"));
+    CHECK(strstr(second, "second\n"));
 
     ucs_log_component(UCS_LOG_LEVEL_TRACE, &component, "too verbose");
     ucs_log_dispatch(__FILE__, __LINE__, __func__, UCS_LOG_LEVEL_TRACE, &component, "so is this");

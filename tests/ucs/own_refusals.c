@@ -34,7 +34,8 @@ static void nothing_is_hooked_or_profiled(void)
 {
     ucs_profile_context_t *profile;
 
-    CHECK(ucm_set_event_handler(UCM_EVENT_VM_UNMAPPED, 0, never_called, NULL) == UCS_ERR_UNSUPPORTED);
+    CHECK(ucm_set_event_handler(UCM_EVENT_VM_UNMAPPED, 0, never_called, NULL) ==
+          UCS_ERR_UNSUPPORTED);
     CHECK(ucm_test_events(UCM_EVENT_MUNMAP) == UCS_ERR_UNSUPPORTED);
     ucm_set_external_event(UCM_EVENT_VM_UNMAPPED);
     CHECK(ucm_test_external_events(UCM_EVENT_VM_UNMAPPED) == UCS_OK);
@@ -92,7 +93,8 @@ static void null_is_an_error(void)
 
     ucs_mpool_params_reset(&params);
     params.elem_size = 8;
-    CHECK(ucs_mpool_init(&params, &pool) == UCS_ERR_INVALID_PARAM && strstr(logged(), "chunk_alloc"));
+    CHECK(ucs_mpool_init(&params, &pool) == UCS_ERR_INVALID_PARAM);
+    CHECK(strstr(logged(), "chunk_alloc"));
     CHECK(ucs_mpool_init(NULL, &pool) == UCS_ERR_INVALID_PARAM && ucs_mpool_get(NULL) == NULL);
     CHECK(ucs_pgtable_insert(NULL, NULL) == UCS_ERR_INVALID_PARAM);
     CHECK(ucs_str_to_memunits(NULL, NULL) == UCS_ERR_INVALID_PARAM);

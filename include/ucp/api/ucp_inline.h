@@ -6,7 +6,8 @@
 #include <ucp/api/ucp.h>
 
 /** The datatype of consecutive elements of `size` bytes. It need not be destroyed. */
-#define ucp_dt_make_contig(size) (UCP_DATATYPE_CONTIG | ((ucp_datatype_t)(size) << UCP_DATATYPE_SHIFT))
+#define ucp_dt_make_contig(size) \
+    (UCP_DATATYPE_CONTIG | ((ucp_datatype_t)(size) << UCP_DATATYPE_SHIFT))
 
 /** The datatype of an array of `ucp_dt_iov_t`. */
 #define ucp_dt_make_iov() ((ucp_datatype_t)UCP_DATATYPE_IOV)

@@ -31,7 +31,8 @@
 /* `names` is an array of strings that ends with null. */
 #define UCS_CONFIG_TYPE_ENUM(names) UCS_CONFIG_KIND_(enum, enum, uint, nop, enum, names)
 #define UCS_CONFIG_TYPE_BITMAP(names) UCS_CONFIG_KIND_(bitmap, bitmap, ulong, nop, bitmap, names)
-#define UCS_CONFIG_TYPE_LOG_COMP UCS_CONFIG_KIND_(enum, enum, log_comp, nop, enum, ucs_log_level_names)
+#define UCS_CONFIG_TYPE_LOG_COMP \
+    UCS_CONFIG_KIND_(enum, enum, log_comp, nop, enum, ucs_log_level_names)
 
 /* Lists. `element` is `string`, or a name that UCS_CONFIG_DEFINE_ARRAY has given to a kind. */
 #define UCS_CONFIG_DECLARE_ARRAY(element) extern ucs_config_array_t ucs_config_array_##element;

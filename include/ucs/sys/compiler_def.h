@@ -28,7 +28,8 @@
 #define UCS_F_NON_NULL __attribute__((__nonnull__))
 #define UCS_F_NORETURN __attribute__((__noreturn__))
 #define UCS_F_NO_SANITIZE_ADDRESS __attribute__((__no_sanitize_address__))
-#define UCS_F_PRINTF(format_at, values_at) __attribute__((__format__(__printf__, format_at, values_at)))
+#define UCS_F_PRINTF(format_at, values_at) \
+    __attribute__((__format__(__printf__, format_at, values_at)))
 #define UCS_F_PURE __attribute__((__pure__))
 #define UCS_S_MAY_ALIAS __attribute__((__may_alias__))
 #define UCS_S_PACKED __attribute__((__packed__))
@@ -66,7 +67,8 @@
 #define UCS_PTR_TYPE_OFFSET(pointer, type) UCS_PTR_BYTE_OFFSET(pointer, sizeof(type))
 #define UCS_PTR_BYTE_DIFF(from, to) ((ptrdiff_t)((uintptr_t)(to) - (uintptr_t)(from)))
 #define ucs_const_cast(type, pointer) ((type)(uintptr_t)(pointer))
-#define ucs_container_of(pointer, type, field) ((type *)((uintptr_t)(pointer) - offsetof(type, field)))
+#define ucs_container_of(pointer, type, field) \
+    ((type *)((uintptr_t)(pointer) - offsetof(type, field)))
 #define ucs_derived_of(pointer, type) ucs_container_of(pointer, type, super)
 #define ucs_static_array_size(array) (sizeof(array) / sizeof(*(array)))
 #define ucs_carray_for_each(element, array, count) \
