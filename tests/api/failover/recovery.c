@@ -1,0 +1,117 @@
+/* Links that come back, and endpoints that end while a lane is being given up. */
+#include "network.h"
+#include "peer.h"
+
+#define stage (board->value[0])
+#define rounds (board->value[1])
+#define rounds_wanted (board->value[2])
+
+enum { ROUND_BYTES = MIB, RECOVERY_S = 15 };
+
+static void await_rounds(long more)
+{
+    long goal = rounds + more;
+
+    CHECK(WITHIN(RECOVERY_S, rounds >= goal), "no traffic for %d s", RECOVERY_S);
+}
+
+static void cut_each_in_turn(int how)
+{
+    enter_host(1);
+    await_rounds(5);
+    for (int rail = 0; rail < RAILS; rail++) {
+        step("link %d cut", rail);
+        cut_rail(rail, how);
+        double cut_at = now();
+        await_rounds(3);
+        note("resumed after %.2f s", now() - cut_at);
+        step("link %d repaired", rail);
+        repair_rail(rail, how);
+        size_t before = rail_bytes(rail);
+        CHECK(WITHIN(RECOVERY_S, rail_bytes(rail) > before + 4 * MIB), "it was not taken back");
+    }
+    rounds_wanted = rounds + 3;
+}
+
+static void steady_traffic(int unused)
+{
+    live_on_own_host();
+    start(UCP_ERR_HANDLING_MODE_FAILOVER);
+    for (long round = 0;; round++) {
+        bool last = rounds_wanted && round >= rounds_wanted;
+        struct op op;
+
+        if (rank == 0) {
+            send_payload(ROUND_BYTES, 2 * round);
+            COMPLETE(tag_recv(&op, &last, sizeof last, 2 * round + 1, EXACT));
+            rounds++;
+        } else {
+            recv_payload(ROUND_BYTES, 2 * round);
+            COMPLETE(tag_send(&op, &last, sizeof last, 2 * round + 1));
+        }
+        if (last)
+            break;
+    }
+    finish();
+}
+
+enum { SENDING = 1, CUT };
+
+static void cut_when_sending(int delay_ms)
+{
+    UNTIL(stage == SENDING);
+    cut_rail(0, CARRIER_LOSS);
+    usleep(delay_ms * 1000);
+    stage = CUT;
+}
+
+/* The delay moves the close across the steps of giving up a lane. Odd ones destroy the worker. */
+static void leave_during_failover(int delay_ms)
+{
+    enum { MESSAGES = 64 };
+    struct op ops[MESSAGES];
+    char *buffer = allocate(4 * MIB);
+
+    live_on_own_host();
+    start(UCP_ERR_HANDLING_MODE_FAILOVER);
+    exercise();
+    for (int i = 0; i < MESSAGES; i++) {
+        if (rank == 0)
+            tag_send(&ops[i], buffer, 4 * MIB, 1);
+        else
+            tag_recv(&ops[i], buffer, 4 * MIB, 1, EXACT);
+    }
+    if (rank == 1) {
+        CHECK(WITHIN(RECOVERY_S, me.errors > 0), "the other end's leaving went unnoticed");
+        spin_for(0.1);
+        EXPECT(me.errors == 1);
+    } else {
+        stage = SENDING;
+        UNTIL(stage == CUT);
+    }
+    if (rank == 0 && delay_ms % 2 == 0) {
+        close_endpoint(&me.ep, UCP_EP_CLOSE_FLAG_FORCE);
+        for (int i = 0; i < MESSAGES - 1; i++)
+            AWAIT(&ops[i]);
+        EXPECT(AWAIT(&ops[MESSAGES - 1]) != UCS_OK);
+        UNTIL(PEER->gone);
+    }
+    close_node();
+}
+
+#define LEAVE(name, delay_ms)                                                                      \
+    {name, leave_during_failover, TCP, delay_ms, 0, true, build_slow_network, cut_when_sending}
+
+SCENARIOS = {
+    {"repaired_after_down", steady_traffic, TCP, CARRIER_LOSS, 60, true, build_slow_network,
+     cut_each_in_turn},
+    {"repaired_after_blackhole", steady_traffic, TCP, SILENT_DROP, 60, true, build_slow_network,
+     cut_each_in_turn},
+    LEAVE("close_at_the_cut", 0),
+    LEAVE("close_soon_after_the_cut", 200),
+    LEAVE("close_late_after_the_cut", 800),
+    LEAVE("destroy_at_the_cut", 1),
+    LEAVE("destroy_soon_after_the_cut", 201),
+    LEAVE("destroy_late_after_the_cut", 801),
+};
+REGISTER;
