@@ -1,0 +1,149 @@
+//! How an endpoint comes to be, and finds its other half.
+
+use super::{BY_LISTENER, Endpoint, Life, fail};
+use crate::memory::Ref;
+use crate::peer::directory::Directory;
+use crate::peer::{Peer, lanes, outbox};
+use crate::protocol::stream;
+use crate::wire::Header;
+use crate::{Platform, Result, Status, Worker};
+
+#[derive(Clone, Copy, PartialEq, Debug)]
+pub struct ErrorMode {
+    /// The caller wants to hear of failures.
+    pub handles_errors: bool,
+    pub failover: bool,
+}
+
+/// Another worker, or this one.
+pub struct Remote<'a, P: Platform> {
+    pub id: u64,
+    pub route: &'a P::Route,
+}
+
+fn reach<P: Platform>(
+    worker: Ref<Worker<P>>,
+    remote: &Remote<'_, P>,
+    failover: bool,
+) -> Result<Ref<Peer<P>>> {
+    let peer = Directory::find_or_add(worker, remote.id, failover, remote.route)?;
+    if peer.session.lanes.is_empty() && !peer.dialling.replace(true) {
+        peer.dial(None);
+    }
+    Ok(peer)
+}
+
+fn add<P: Platform>(peer: Ref<Peer<P>>, channel: u64) -> Result<Ref<Endpoint<P>>> {
+    peer.channels.reserve()?;
+    let endpoint = peer.worker.endpoints.pool.take(|| Endpoint::new(peer, channel))?;
+    peer.channels.insert(channel, endpoint)?;
+    peer.endpoints.push(endpoint);
+    Ok(endpoint)
+}
+
+fn open<P: Platform>(endpoint: Ref<Endpoint<P>>, mode: ErrorMode) -> Ref<Endpoint<P>> {
+    endpoint.life.set(Life::Open);
+    endpoint.handles_errors.set(mode.handles_errors);
+    stream::announce(endpoint);
+    endpoint
+}
+
+/// Makes the next endpoint to a worker, or adopts the one that its early frames made.
+pub fn connect<P: Platform>(
+    worker: Ref<Worker<P>>,
+    remote: &Remote<'_, P>,
+    mode: ErrorMode,
+) -> Result<Ref<Endpoint<P>>> {
+    let peer = reach(worker, remote, mode.failover)?;
+    let channel = peer.created.get() + 1;
+    let endpoint = peer.channels.get(channel).map_or_else(|| add(peer, channel), Ok)?;
+    peer.created.set(channel);
+    Ok(open(endpoint, mode))
+}
+
+/// Makes a client's endpoint, which queues its operations until it is `accepted` or `refused`.
+pub fn request<P: Platform>(worker: Ref<Worker<P>>, mode: ErrorMode) -> Result<Ref<Endpoint<P>>> {
+    let channel = worker.platform.random() | BY_LISTENER | 1;
+    worker.endpoints.unbound.reserve()?;
+    let stand_in = Directory::add_stand_in(worker, mode.failover)?;
+    let endpoint = add(stand_in, channel).inspect_err(|&status| lanes::fail(stand_in, status))?;
+    worker.endpoints.unbound.insert(channel, endpoint)?;
+    Ok(open(endpoint, mode))
+}
+
+/// Makes the server's half for a client's channel.
+pub fn accept<P: Platform>(
+    worker: Ref<Worker<P>>,
+    client: &Remote<'_, P>,
+    channel: u64,
+    mode: ErrorMode,
+) -> Result<Ref<Endpoint<P>>> {
+    let channel = (channel | BY_LISTENER) & !1;
+    let peer = reach(worker, client, mode.failover)?;
+    if peer.channels.get(channel).is_some() {
+        return Err(Status::ALREADY_EXISTS);
+    }
+    Ok(open(add(peer, channel)?, mode))
+}
+
+/// The listener's answer. Returns the client's endpoint, unless it was closed meanwhile.
+pub fn accepted<P: Platform>(
+    worker: Ref<Worker<P>>,
+    server: &Remote<'_, P>,
+    channel: u64,
+    failover: bool,
+) -> Result<Option<Ref<Endpoint<P>>>> {
+    let peer = reach(worker, server, failover)?;
+    let endpoint = for_channel(peer, channel, false)?;
+    if endpoint.is_none() {
+        outbox::notify(peer, Header::Close { channel: channel & !1, reset: true });
+    }
+    Ok(endpoint)
+}
+
+pub fn refused<P: Platform>(worker: &Worker<P>, channel: u64, status: Status) {
+    if let Some(endpoint) = worker.endpoints.unbound.remove(channel) {
+        fail(endpoint, status);
+    }
+}
+
+fn bind<P: Platform>(endpoint: Ref<Endpoint<P>>, peer: Ref<Peer<P>>) -> Result {
+    peer.channels.insert(endpoint.channel, endpoint)?;
+    peer.worker.endpoints.unbound.remove(endpoint.channel);
+    let stand_in = endpoint.peer.replace(peer);
+    stand_in.endpoints.remove(endpoint);
+    peer.endpoints.push(endpoint);
+    outbox::hand_over(endpoint, &stand_in);
+    lanes::fail(stand_in, Status::NOT_CONNECTED);
+    Ok(())
+}
+
+/// The endpoint that a frame names. One is made for an early arrival, and if `revive` says so, in
+/// place of one that the caller has closed.
+#[inline]
+pub(crate) fn for_channel<P: Platform>(
+    peer: Ref<Peer<P>>,
+    channel: u64,
+    revive: bool,
+) -> Result<Option<Ref<Endpoint<P>>>> {
+    peer.channels
+        .get(channel)
+        .map_or_else(|| for_new_channel(peer, channel, revive), |e| Ok(Some(e)))
+}
+
+#[cold]
+fn for_new_channel<P: Platform>(
+    peer: Ref<Peer<P>>,
+    channel: u64,
+    revive: bool,
+) -> Result<Option<Ref<Endpoint<P>>>> {
+    if channel & BY_LISTENER != 0 {
+        // The server's first frames may overtake its listener's answer.
+        let client = peer.worker.endpoints.unbound.get(channel);
+        client.map(|endpoint| bind(endpoint, peer).map(|()| endpoint)).transpose()
+    } else if channel > peer.created.get() || revive {
+        add(peer, channel).map(Some)
+    } else {
+        Ok(None)
+    }
+}

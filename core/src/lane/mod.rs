@@ -1,0 +1,124 @@
+//! A lane: one link to a peer, with its state and its place in the numbering of frames.
+#![allow(unsafe_code)]
+
+pub(crate) mod poll;
+mod state;
+
+use core::cell::{Cell, UnsafeCell};
+
+pub use state::{Event, State};
+
+use crate::Platform;
+use crate::link::{Lent, Link, Profile};
+use crate::memory::{Hook, Hooked, Ref};
+use crate::peer::Peer;
+
+/// The hook for the session's list of lanes.
+pub(crate) const OF_PEER: usize = 0;
+/// The hook for the worker's list of lanes that are polled, or that are to be discarded.
+pub(crate) const POLLED: usize = 1;
+
+/// What both ends of a lane agree on.
+#[derive(Clone, Copy, Debug)]
+pub struct LaneId {
+    /// Unique to the lane.
+    pub token: u64,
+    /// Equal for lanes that take the same way.
+    pub path: u64,
+}
+
+/// The part of a `Bulk` frame that is still on its way.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Remainder {
+    pub receive: u64,
+    pub attempt: u64,
+    pub offset: usize,
+    pub missing: usize,
+}
+
+/// Why the next frame of a lane cannot simply be asked for.
+#[derive(Clone, Copy)]
+pub(crate) enum Backlog {
+    /// It waits for memory, or for frames that come before it on another lane.
+    Stalled(Lent),
+    Partial(Remainder),
+}
+
+pub struct Lane<P: Platform> {
+    /// The number of the next numbered frame that arrives here.
+    pub(crate) next_number: Cell<u64>,
+    pub(crate) peer: Ref<Peer<P>>,
+    pub(crate) empty_polls: Cell<u32>,
+    pub(crate) profile: Profile,
+    state: Cell<State>,
+    pub(crate) backlog: Cell<Option<Backlog>>,
+    hooks: [Hook<Self>; 2],
+    pub(crate) id: LaneId,
+    /// Of two lanes on one path, both ends keep the one that the lower worker dialled.
+    pub(crate) second_choice: bool,
+    pub(crate) sent_retire: Cell<bool>,
+    pub(crate) heard_retire: Cell<bool>,
+    link: UnsafeCell<Option<P::Link>>,
+}
+
+impl<P: Platform> Hooked for Lane<P> {
+    #[inline]
+    fn hook(&self, which: usize) -> &Hook<Self> {
+        &self.hooks[which]
+    }
+}
+
+impl<P: Platform> Lane<P> {
+    pub(crate) fn new(peer: Ref<Peer<P>>, link: P::Link, id: LaneId, second_choice: bool) -> Self {
+        Lane {
+            next_number: Cell::new(u64::MAX),
+            peer,
+            empty_polls: Cell::new(0),
+            profile: *link.profile(),
+            state: Cell::new(State::Connecting),
+            backlog: Cell::new(None),
+            hooks: [Hook::new(), Hook::new()],
+            id,
+            second_choice,
+            sent_retire: Cell::new(false),
+            heard_retire: Cell::new(false),
+            link: UnsafeCell::new(Some(link)),
+        }
+    }
+
+    pub fn state(&self) -> State {
+        self.state.get()
+    }
+
+    /// The link may be dropped by the next outermost progress call, so it must not be kept.
+    #[inline]
+    pub fn link(&self) -> Option<&P::Link> {
+        // SAFETY: only `drop_link` writes here.
+        unsafe { &*self.link.get() }.as_ref()
+    }
+
+    /// # Safety
+    /// Nothing has borrowed the link, or a frame of it.
+    pub(crate) unsafe fn drop_link(&self) {
+        self.backlog.set(None);
+        // SAFETY: promised by the caller.
+        drop(unsafe { &mut *self.link.get() }.take());
+    }
+
+    /// Returns whether the state changed.
+    pub(crate) fn handle(&self, event: Event) -> bool {
+        let before = self.state.get();
+        self.state.set(before.after(event));
+        self.state.get() != before
+    }
+
+    /// Whether traffic may be put on the lane.
+    pub(crate) fn is_usable(&self) -> bool {
+        self.state().can_send() && !self.sent_retire.get() && !self.heard_retire.get()
+    }
+
+    /// Lower is better, and both ends rank their lanes alike.
+    pub(crate) fn rank(&self) -> (u8, u64, bool, u64) {
+        (self.profile.rank, self.id.path, self.second_choice, self.id.token)
+    }
+}

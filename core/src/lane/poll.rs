@@ -1,0 +1,198 @@
+//! The receive loop. Only lanes that were busy lately are polled; the platform wakes the rest.
+#![allow(unsafe_code)]
+
+use core::cell::Cell;
+
+use super::{Backlog, Lane, POLLED};
+use crate::link::{Arrival, Lent, Link};
+use crate::memory::{Hooked, List, Ref};
+use crate::peer::lanes;
+use crate::protocol::{self, Handled, transfer};
+use crate::wire::Header;
+use crate::{Platform, Worker};
+
+/// The most frames taken from one lane before the others get their turn.
+const BATCH: u32 = 32;
+pub const RANKS: usize = 4;
+
+pub(crate) struct Poller<P: Platform> {
+    busy: List<Lane<P>, POLLED>,
+    /// Frames received, by the rank of their link.
+    pub frames: [Cell<u64>; RANKS],
+}
+
+impl<P: Platform> Poller<P> {
+    pub fn new() -> Self {
+        Poller { busy: List::new(), frames: Default::default() }
+    }
+
+    pub fn wake(&self, lane: Ref<Lane<P>>) {
+        if lane.state().can_receive() {
+            lane.empty_polls.set(0);
+            self.busy.include(lane);
+        }
+    }
+
+    /// Wakes a resting lane only if a frame is waiting.
+    pub fn glance(&self, lane: Ref<Lane<P>>) {
+        if lane.link().is_some_and(|link| !lane.hook(POLLED).is_linked() && !link.rest()) {
+            self.wake(lane);
+        }
+    }
+
+    pub fn forget(&self, lane: Ref<Lane<P>>) {
+        self.busy.remove(lane);
+    }
+
+    /// A nested call returns no frame to its link, since an outer one may still be on loan.
+    #[inline(always)]
+    pub fn poll(&self, worker: Ref<Worker<P>>, outermost: bool) -> u32 {
+        let mut events = 0;
+        for lane in self.busy.iter() {
+            let Some(link) = lane.link() else { continue };
+            if lane.backlog.get().is_some() {
+                events += self.resume(worker, lane, link, outermost);
+                continue;
+            }
+            match link.next() {
+                Arrival::Frame(frame) => events += self.drain(worker, lane, link, frame, outermost),
+                Arrival::Nothing => self.found_nothing(lane, link),
+                Arrival::End(status) => events += lanes::drained(lane, status),
+            }
+        }
+        events
+    }
+
+    #[inline(never)]
+    fn resume(
+        &self,
+        worker: Ref<Worker<P>>,
+        lane: Ref<Lane<P>>,
+        link: &P::Link,
+        outermost: bool,
+    ) -> u32 {
+        match lane.backlog.take() {
+            Some(Backlog::Stalled(frame)) => self.drain(worker, lane, link, frame, outermost),
+            Some(Backlog::Partial(rest)) => match transfer::receive_rest(lane, link, rest) {
+                Ok(true) => {
+                    lane.empty_polls.set(0);
+                    1
+                }
+                Ok(false) => {
+                    self.found_nothing(lane, link);
+                    0
+                }
+                Err(status) => lanes::drained(lane, status),
+            },
+            None => 0,
+        }
+    }
+
+    #[inline(never)]
+    fn drain(
+        &self,
+        worker: Ref<Worker<P>>,
+        lane: Ref<Lane<P>>,
+        link: &P::Link,
+        mut frame: Lent,
+        outermost: bool,
+    ) -> u32 {
+        // A frame that ends a wait is probably alone. Looking for another would delay the caller
+        // by a cache miss or a system call.
+        let limit = if lane.empty_polls.replace(0) > 0 { 1 } else { BATCH };
+        let mut count = 0;
+        loop {
+            match deliver(worker, lane, frame) {
+                Handled::Done => count += 1,
+                Handled::Later => {
+                    lane.backlog.set(Some(Backlog::Stalled(frame)));
+                    break;
+                }
+                Handled::Invalid => {
+                    lanes::misbehaved(lane);
+                    return count + 1;
+                }
+            }
+            if count == limit || lane.backlog.get().is_some() || !lane.state().can_receive() {
+                break;
+            }
+            let Arrival::Frame(next) = link.next() else { break };
+            frame = next;
+        }
+        if outermost && !matches!(lane.backlog.get(), Some(Backlog::Stalled(_))) {
+            link.release();
+        }
+        let frames = &self.frames[usize::from(lane.profile.rank) % RANKS];
+        frames.set(frames.get() + u64::from(count));
+        count
+    }
+
+    /// A sender may miss the first request to be woken, so a lane stays for a second wait.
+    #[inline(always)]
+    fn found_nothing(&self, lane: Ref<Lane<P>>, link: &P::Link) {
+        let polls = lane.empty_polls.get() + 1;
+        lane.empty_polls.set(polls);
+        if polls >= lane.profile.patience {
+            self.consider_rest(lane, link, polls);
+        }
+    }
+
+    #[inline(never)]
+    fn consider_rest(&self, lane: Ref<Lane<P>>, link: &P::Link, polls: u32) {
+        let patience = lane.profile.patience;
+        if polls == patience || polls >= 2 * patience {
+            if !link.rest() {
+                lane.empty_polls.set(1);
+            } else if polls >= 2 * patience {
+                self.busy.remove(lane);
+            }
+        }
+    }
+
+    /// Returns false if a frame is waiting. A stalled lane waits for the caller, not for a frame.
+    pub fn prepare_to_sleep(&self) -> bool {
+        self.busy.iter().all(|lane| {
+            let stalled = matches!(lane.backlog.get(), Some(Backlog::Stalled(_)));
+            stalled || lane.link().is_none_or(Link::rest)
+        })
+    }
+}
+
+#[inline(always)]
+fn deliver<P: Platform>(worker: Ref<Worker<P>>, lane: Ref<Lane<P>>, frame: Lent) -> Handled {
+    // SAFETY: the link lends the bytes until `release`, which only the outermost call makes.
+    let bytes = unsafe { frame.bytes.as_ref() };
+    let Some((header, payload)) = Header::parse(bytes) else { return Handled::Invalid };
+    if !header.is_numbered() {
+        return protocol::on_lane_frame(lane, header, payload, frame.missing);
+    }
+    let peer = lane.peer;
+    let number = lane.next_number.get();
+    if number != peer.session.received.get() {
+        return out_of_turn(lane);
+    }
+    // Counted first, because the frame's callbacks may call progress.
+    lane.next_number.set(number + 1);
+    peer.session.received.set(number + 1);
+    let handled = protocol::on_frame(worker, peer, header, payload);
+    if handled == Handled::Later {
+        lane.next_number.set(number);
+        peer.session.received.set(number);
+    } else if peer.failover {
+        crate::peer::session::count_for_ack(peer, bytes.len());
+    }
+    handled
+}
+
+/// A frame that was replayed is passed over. One that is early waits for the lane before it.
+#[cold]
+fn out_of_turn<P: Platform>(lane: Ref<Lane<P>>) -> Handled {
+    match lane.next_number.get() {
+        u64::MAX => Handled::Invalid,
+        number if number < lane.peer.session.received.get() => {
+            lane.next_number.set(number + 1);
+            Handled::Done
+        }
+        _ => Handled::Later,
+    }
+}

@@ -1,0 +1,163 @@
+//! The seam to a transport: a reliable, ordered carrier of frames.
+#![allow(unsafe_code)]
+
+use core::ptr::NonNull;
+use core::sync::atomic::AtomicU32;
+
+use crate::regions::KeySlot;
+use crate::wire::Header;
+use crate::{Result, Status};
+
+/// The sizes at which protocols change. A platform works them out once for each kind of link.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Profile {
+    /// The lowest rank carries the numbered frames. It also indexes the traffic counters.
+    pub rank: u8,
+    /// Whether the link fails only with the peer, so that failover needs no replay.
+    pub local: bool,
+    /// The most payload in a numbered frame. The link takes `LONGEST_HEADER` bytes more.
+    pub piece: usize,
+    /// The most payload in a `Bulk` frame.
+    pub bulk_piece: usize,
+    /// Messages of this length or more wait for their receive.
+    pub rendezvous: usize,
+    /// Neighbours copy messages of this length or more directly.
+    pub direct: usize,
+    /// How many empty polls pass before the link is asked to rest.
+    pub patience: u32,
+}
+
+/// A frame on loan from a link.
+#[derive(Clone, Copy)]
+pub struct Lent {
+    pub bytes: NonNull<[u8]>,
+    /// What is still to be fetched with `receive_rest`. Only `Bulk` frames come in parts.
+    pub missing: usize,
+}
+
+pub enum Arrival {
+    Frame(Lent),
+    Nothing,
+    /// Everything that was received has been lent, and no more will come.
+    End(Status),
+}
+
+/// Words that one side of a link between neighbours publishes to the other.
+#[derive(Default)]
+#[repr(C)]
+pub struct Board {
+    /// The unclaimed chunks of the message that this side is receiving.
+    pub claims: AtomicU32,
+    /// Rises before this side ends an offer that the other may still be reading.
+    pub epoch: AtomicU32,
+    /// Odd while this side copies to or from the other's memory.
+    pub copying: AtomicU32,
+}
+
+/// A peer whose memory can be read and written without its help.
+#[derive(Clone, Copy)]
+pub struct Neighbour<'a> {
+    pub ours: &'a Board,
+    pub theirs: &'a Board,
+    pub keys: &'a [KeySlot],
+}
+
+/// # Safety
+/// Reserved room is writable until the next call on the link. A lent frame is readable until
+/// `release`. Both start 4 bytes past a multiple of 8, which aligns the payload of short messages.
+pub unsafe trait Link {
+    fn profile(&self) -> &Profile;
+
+    /// Room for a frame. A link that is full or broken has none.
+    fn reserve(&self, length: usize) -> Option<NonNull<u8>>;
+
+    /// Sends the first `length` bytes of the room.
+    fn commit(&self, length: usize);
+
+    /// Sends a whole frame or nothing. A link that can skip the copy overrides this.
+    #[inline(always)]
+    fn send(&self, header: Header, payload: &[u8]) -> bool {
+        send_by_copy(self, header, payload)
+    }
+
+    /// Passes on what the link still holds. Returns whether it holds nothing now.
+    fn push(&self) -> bool {
+        true
+    }
+
+    /// Whether all that was sent would arrive even if this program ended.
+    fn is_delivered(&self) -> bool {
+        true
+    }
+
+    fn next(&self) -> Arrival;
+
+    /// Receives up to `length` missing bytes of a frame, or drops them if there is no `into`.
+    ///
+    /// # Safety
+    /// `into` has room for `length` bytes.
+    unsafe fn receive_rest(&self, _into: Option<NonNull<u8>>, _length: usize) -> Result<usize> {
+        Err(Status::UNSUPPORTED)
+    }
+
+    /// Ends the loan of every frame.
+    fn release(&self);
+
+    /// Asks for the lane to be woken by the next frame. Returns false if one is there already.
+    fn rest(&self) -> bool;
+
+    /// Asks for the worker to be woken by new room. Returns false if there is some already.
+    fn await_room(&self) -> bool;
+
+    fn neighbour(&self) -> Option<Neighbour<'_>> {
+        None
+    }
+
+    /// Copies from a neighbour. `UNSUPPORTED` means that this will never work again.
+    ///
+    /// # Safety
+    /// `local` has room for `length` bytes.
+    unsafe fn read(&self, _local: *mut u8, _remote: u64, _length: usize) -> Result {
+        Err(Status::UNSUPPORTED)
+    }
+
+    /// Copies to a neighbour.
+    ///
+    /// # Safety
+    /// `local` holds `length` bytes, and the neighbour has granted the place at `remote`.
+    unsafe fn write(&self, _local: *const u8, _remote: u64, _length: usize) -> Result {
+        Err(Status::UNSUPPORTED)
+    }
+}
+
+#[inline(always)]
+pub fn send_by_copy<L: Link + ?Sized>(link: &L, header: Header, payload: &[u8]) -> bool {
+    let length = header.size() + payload.len();
+    let Some(frame) = room(link, length) else { return false };
+    let (head, rest) = frame.split_at_mut(header.size());
+    copy(rest, payload);
+    header.write(head);
+    link.commit(length);
+    true
+}
+
+/// The room must be filled before the link is used again.
+#[inline(always)]
+#[expect(clippy::mut_from_ref, reason = "the room is the link's memory, not the link")]
+pub(crate) fn room<L: Link + ?Sized>(link: &L, length: usize) -> Option<&mut [u8]> {
+    // SAFETY: the link promises that many writable bytes.
+    link.reserve(length).map(|at| unsafe { core::slice::from_raw_parts_mut(at.as_ptr(), length) })
+}
+
+/// `copy_from_slice`, without a call for the shortest messages.
+#[inline(always)]
+pub(crate) fn copy(to: &mut [u8], from: &[u8]) {
+    let length = from.len();
+    let to = &mut to[..length];
+    if (8..=16).contains(&length) {
+        to[..8].copy_from_slice(&from[..8]);
+        to[length - 8..].copy_from_slice(&from[length - 8..]);
+    } else if length > 0 {
+        to.copy_from_slice(from);
+    }
+}

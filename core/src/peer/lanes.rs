@@ -1,0 +1,276 @@
+//! What the coming and going of lanes means for a peer.
+//!
+//! With replay, a lost lane is dialled again and the peer has a grace time to get one back.
+//! Without, the loss dooms the peer. Either way all that has arrived is delivered first.
+
+use super::directory::Directory;
+use super::{Health, Peer, outbox};
+use crate::lane::{Backlog, Event, Lane, LaneId, State};
+use crate::link::Link;
+use crate::memory::Ref;
+use crate::protocol::{eager, transfer};
+use crate::wire::{Call, Header};
+use crate::{Millis, Platform, Result, Status, Worker, endpoint, log};
+
+/// How long the other lanes of a doomed peer may stay quiet before they are given up.
+const LAST_WORDS: Millis = 500;
+const MOST_LANES: usize = 64;
+
+pub enum Origin<'a, P: Platform> {
+    /// The answer to our own call.
+    Dialled(Call),
+    /// The call of a worker that can be called back on this route.
+    Accepted(Call, &'a P::Route),
+}
+
+/// Makes `link` a lane to the worker `id`. A link that no session wants is dropped.
+pub fn attach<P: Platform>(
+    worker: Ref<Worker<P>>,
+    id: u64,
+    origin: Origin<'_, P>,
+    lane: LaneId,
+    link: P::Link,
+) -> Result<Ref<Lane<P>>> {
+    let (peer, dialled) = match origin {
+        Origin::Dialled(call) => (own_call(&worker, id, call), true),
+        Origin::Accepted(call, route) => (their_call(worker, id, call, route)?, false),
+    };
+    let Some(peer) = peer.filter(|peer| peer.session.lanes.iter().count() < MOST_LANES) else {
+        link.send(Header::Greet { session: 0 }, &[]);
+        link.push();
+        return Err(Status::NOT_CONNECTED);
+    };
+    let second_choice = dialled != (worker.settings.id < id);
+    let lane = worker.peers.lane_pool.take(|| Lane::new(peer, link, lane, second_choice));
+    let lane = lane.inspect_err(|&status| doom(peer, status))?;
+    let recovered =
+        |old: &Ref<Lane<P>>| old.state() == State::Recovering && old.id.path == lane.id.path;
+    peer.session.lanes.iter().filter(recovered).for_each(close);
+    peer.session.lanes.push(lane);
+    worker.poller.wake(lane);
+    if peer.is_alive() {
+        peer.deadline.set(None);
+        rearrange(peer);
+    }
+    Ok(lane)
+}
+
+fn own_call<P: Platform>(worker: &Worker<P>, id: u64, call: Call) -> Option<Ref<Peer<P>>> {
+    let named = |peer: &Ref<Peer<P>>| peer.name == call.session && peer.failure().is_none();
+    let current = worker.peers.find(id, call.failover).filter(named);
+    current.or_else(|| worker.peers.all.iter().find(named))
+}
+
+fn their_call<P: Platform>(
+    worker: Ref<Worker<P>>,
+    id: u64,
+    call: Call,
+    route: &P::Route,
+) -> Result<Option<Ref<Peer<P>>>> {
+    if call.known != 0 {
+        let peer = own_call(&worker, id, Call { session: call.known, ..call });
+        return Ok(peer.filter(|peer| on_greet(*peer, call.session)));
+    }
+    if let Some(peer) = worker.peers.find(id, call.failover) {
+        if on_greet(peer, call.session) {
+            return Ok(Some(peer));
+        }
+    } else if let Some(peer) = worker.peers.all.iter().find(|peer| {
+        // A doomed peer may have its last frames on a lane that is attached only now.
+        peer.id == id && peer.their_name.get() == call.session && peer.failure().is_none()
+    }) {
+        return Ok(Some(peer));
+    }
+    let peer = Directory::find_or_add(worker, id, call.failover, route)?;
+    peer.their_name.set(call.session);
+    Ok(Some(peer))
+}
+
+/// Returns whether the other side still means this session. If not, that is its end.
+pub(crate) fn on_greet<P: Platform>(peer: Ref<Peer<P>>, session: u64) -> bool {
+    let same = session != 0 && [0, session].contains(&peer.their_name.get());
+    if same {
+        peer.their_name.set(session);
+    } else {
+        doom(peer, Status::CONNECTION_RESET);
+    }
+    same
+}
+
+/// Reports that a dial has ended without a lane. `gone` says that the worker is known to be no more.
+pub fn unreachable<P: Platform>(
+    worker: &Worker<P>,
+    id: u64,
+    call: Call,
+    status: Status,
+    gone: bool,
+) {
+    let Some(peer) = own_call(worker, id, call) else { return };
+    peer.dialling.set(false);
+    if gone && peer.session.carrier().is_none() || peer.session.lanes.is_empty() {
+        doom(peer, status);
+    }
+}
+
+/// Reports what the machine has seen of a lane: `Silent`, `Heard` or `Broken`.
+pub fn lane_event<P: Platform>(lane: Ref<Lane<P>>, event: Event) {
+    if event == Event::Broken && lane.state().can_receive() {
+        lane.peer.session.report_lane_down(lane.id.token);
+        drained(lane, Status::ENDPOINT_TIMEOUT);
+    } else if matches!(event, Event::Silent | Event::Heard) {
+        lane.handle(event);
+    }
+}
+
+pub(crate) fn on_lane_down<P: Platform>(peer: Ref<Peer<P>>, token: u64) {
+    let named = |lane: &Ref<Lane<P>>| lane.id.token == token && lane.state().can_receive();
+    if let Some(lane) = peer.session.lanes.iter().find(named).filter(|_| peer.session.replays()) {
+        drained(lane, Status::ENDPOINT_TIMEOUT);
+    }
+}
+
+pub(crate) fn on_retire<P: Platform>(lane: Ref<Lane<P>>) {
+    lane.heard_retire.set(true);
+    if lane.peer.is_alive() {
+        rearrange(lane.peer);
+    }
+}
+
+/// The lane has nothing more to deliver.
+#[cold]
+pub(crate) fn drained<P: Platform>(lane: Ref<Lane<P>>, status: Status) -> u32 {
+    let peer = lane.peer;
+    discard(lane, Event::Drained);
+    if !peer.is_alive() {
+        return 1;
+    }
+    if peer.session.replays() && !lane.profile.local {
+        log!(peer.worker, Diag, "lost a lane to worker {:#x}: {status}", peer.id);
+        transfer::start_again(peer);
+        rearrange(peer);
+    } else if lane.heard_retire.get() && lane.sent_retire.get() {
+        rearrange(peer);
+    } else {
+        doom(peer, status);
+    }
+    1
+}
+
+#[cold]
+pub(crate) fn misbehaved<P: Platform>(lane: Ref<Lane<P>>) {
+    let peer = lane.peer;
+    log!(
+        peer.worker,
+        Error,
+        "worker {:#x} sent a frame that breaks the protocol, so its endpoints fail; \
+         check that both sides run the same release and that its memory is sound",
+        peer.id
+    );
+    fail(peer, Status::IO_ERROR);
+}
+
+fn rearrange<P: Platform>(peer: Ref<Peer<P>>) {
+    if let Err(status) = peer.session.choose_carrier(peer.failover, peer.worker.settings.source) {
+        return doom(peer, status);
+    }
+    outbox::review_limit(&peer);
+    if peer.session.carrier().is_none() && peer.deadline.get().is_none() {
+        set_deadline(peer, peer.worker.settings.failover_grace);
+    }
+    Peer::schedule(peer);
+}
+
+fn set_deadline<P: Platform>(peer: Ref<Peer<P>>, delay: Millis) {
+    let deadline = peer.worker.platform.now().saturating_add(delay);
+    peer.deadline.set(Some(deadline));
+    peer.received_by_then.set(peer.session.received.get());
+    peer.worker.alarm_by(deadline);
+}
+
+pub(crate) fn on_deadline<P: Platform>(peer: Ref<Peer<P>>) {
+    peer.deadline.set(None);
+    let waits_for_memory = |lane: Ref<Lane<P>>| {
+        matches!(lane.backlog.get(), Some(Backlog::Stalled(_)))
+            && lane.next_number.get() == peer.session.received.get()
+    };
+    match peer.health.get() {
+        Health::Alive => doom(peer, Status::ENDPOINT_TIMEOUT),
+        Health::Doomed(status) => {
+            let quiet = peer.session.received.get() == peer.received_by_then.get();
+            if quiet && !peer.session.lanes.iter().any(waits_for_memory) {
+                fail(peer, status);
+            } else {
+                set_deadline(peer, LAST_WORDS);
+            }
+        }
+        Health::Failed(_) => {}
+    }
+}
+
+pub(crate) fn discard<P: Platform>(lane: Ref<Lane<P>>, event: Event) {
+    let worker = lane.peer.worker;
+    if lane.state().can_receive() && lane.handle(event) {
+        worker.poller.forget(lane);
+        worker.peers.discarding.push(lane);
+        worker.call_for_chores();
+    }
+}
+
+pub(super) fn link_dropped<P: Platform>(lane: Ref<Lane<P>>) {
+    let peer = lane.peer;
+    let stands_in = |other: Ref<Lane<P>>| {
+        other.id.path == lane.id.path && (other.is_usable() || other.state() == State::Recovering)
+    };
+    if peer.is_alive() && peer.session.replays() && !peer.session.lanes.iter().any(stands_in) {
+        lane.handle(Event::Redial);
+        return peer.dial(Some(lane.id.path));
+    }
+    close(lane);
+    if let Health::Doomed(status) = peer.health.get()
+        && peer.session.lanes.is_empty()
+    {
+        fail(peer, status);
+    }
+    Peer::collect_if_unused(peer);
+}
+
+/// Frees a lane that has no link.
+fn close<P: Platform>(lane: Ref<Lane<P>>) {
+    lane.handle(Event::Close);
+    lane.peer.session.lanes.remove(lane);
+    lane.peer.worker.peers.lane_pool.give(lane);
+}
+
+/// Stops sending to a peer, which fails once its lanes have run dry.
+pub(crate) fn doom<P: Platform>(peer: Ref<Peer<P>>, status: Status) {
+    if !peer.is_alive() {
+        return;
+    }
+    peer.health.set(Health::Doomed(status));
+    peer.worker.peers.unlist(peer);
+    peer.worker.platform.hang_up(peer.name);
+    peer.session.shut();
+    for lane in peer.session.lanes.iter() {
+        lane.handle(Event::Broken);
+        peer.worker.poller.wake(lane);
+        if lane.state() == State::Recovering {
+            close(lane);
+        }
+    }
+    if peer.session.lanes.is_empty() { fail(peer, status) } else { set_deadline(peer, LAST_WORDS) }
+}
+
+/// Ends everything that waits for a peer. The callbacks run later, from progress.
+pub(crate) fn fail<P: Platform>(peer: Ref<Peer<P>>, status: Status) {
+    doom(peer, status);
+    if peer.failure().is_some() {
+        return;
+    }
+    peer.health.set(Health::Failed(status));
+    peer.deadline.set(None);
+    peer.endpoints.iter().for_each(|endpoint| endpoint::fail(endpoint, status));
+    eager::abandon(peer, status);
+    outbox::clear(peer, status);
+    peer.session.lanes.iter().for_each(|lane| discard(lane, Event::Close));
+    Peer::collect_if_unused(peer);
+}

@@ -1,0 +1,148 @@
+//! A peer: another worker, with the lanes to it that all endpoints to it share.
+//!
+//! Endpoints with failover use a second peer for the same worker, so the others pay nothing for it.
+//! A peer that has failed is never revived. A new endpoint to that worker starts a new session.
+
+pub(crate) mod directory;
+pub(crate) mod lanes;
+pub(crate) mod outbox;
+mod replay;
+pub(crate) mod session;
+
+use core::cell::{Cell, RefCell};
+
+pub use lanes::{Origin, attach, lane_event, unreachable};
+
+use self::outbox::Outbox;
+use self::session::Session;
+use crate::endpoint::OF_PEER;
+use crate::memory::{Hook, Hooked, List, Map, Ref};
+use crate::protocol::eager::Assembly;
+use crate::request::OPEN;
+use crate::wire::Call;
+use crate::{Endpoint, Millis, Platform, Request, Status, Worker};
+
+/// The hook for the worker's list of all peers.
+pub(crate) const KNOWN: usize = 0;
+/// The hook for the worker's list of peers with something to send.
+pub(crate) const SCHEDULED: usize = 1;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Health {
+    Alive,
+    /// It will fail with this status once its lanes have delivered what they received.
+    Doomed(Status),
+    Failed(Status),
+}
+
+pub(crate) struct Peer<P: Platform> {
+    pub session: Session<P>,
+    pub outbox: Outbox<P>,
+    pub failover: bool,
+    pub health: Cell<Health>,
+    pub worker: Ref<Worker<P>>,
+    hooks: [Hook<Self>; 2],
+    /// The other worker's id.
+    pub id: u64,
+    /// This side's name for the session, and the other side's once it is known.
+    pub name: u64,
+    pub their_name: Cell<u64>,
+    pub route: RefCell<Option<P::Route>>,
+    pub dialling: Cell<bool>,
+    pub deadline: Cell<Option<Millis>>,
+    /// The count of received frames when the deadline was set.
+    pub received_by_then: Cell<u64>,
+    pub endpoints: List<Endpoint<P>, OF_PEER>,
+    pub channels: Map<Ref<Endpoint<P>>>,
+    /// How many endpoints the caller has made to this address.
+    pub created: Cell<u64>,
+    /// Receives that wait for this peer.
+    pub open: List<Request<P>, OPEN>,
+    pub assembly: Cell<Assembly<P>>,
+    /// The channel whose last refused write was reported, until the next flush.
+    pub last_fault: Cell<u64>,
+    /// Whether it was told to hold back.
+    pub is_throttled: Cell<bool>,
+    /// Offers that name this peer.
+    holds: Cell<usize>,
+}
+
+impl<P: Platform> Hooked for Peer<P> {
+    #[inline]
+    fn hook(&self, which: usize) -> &Hook<Self> {
+        &self.hooks[which]
+    }
+}
+
+impl<P: Platform> Peer<P> {
+    fn new(worker: Ref<Worker<P>>, id: u64, failover: bool) -> Self {
+        Peer {
+            session: Session::new(),
+            outbox: Outbox::new(),
+            failover,
+            health: Cell::new(Health::Alive),
+            worker,
+            hooks: [Hook::new(), Hook::new()],
+            id,
+            name: worker.platform.random() | 1,
+            their_name: Cell::new(0),
+            route: RefCell::new(None),
+            dialling: Cell::new(false),
+            deadline: Cell::new(None),
+            received_by_then: Cell::new(0),
+            endpoints: List::new(),
+            channels: Map::new(worker.settings.source),
+            created: Cell::new(0),
+            open: List::new(),
+            assembly: Cell::new(Assembly::Idle),
+            last_fault: Cell::new(0),
+            is_throttled: Cell::new(false),
+            holds: Cell::new(0),
+        }
+    }
+
+    pub fn is_alive(&self) -> bool {
+        self.health.get() == Health::Alive
+    }
+
+    pub fn failure(&self) -> Option<Status> {
+        if let Health::Failed(status) = self.health.get() { Some(status) } else { None }
+    }
+
+    pub fn dial(&self, path: Option<u64>) {
+        let call =
+            Call { failover: self.failover, session: self.name, known: self.their_name.get() };
+        if let Some(route) = self.route.borrow().as_ref() {
+            self.worker.platform.dial(route, call, path);
+        }
+    }
+
+    /// Has progress send what the peer has waiting.
+    #[inline]
+    pub fn schedule(peer: Ref<Self>) {
+        peer.outbox.stuck.set(false);
+        if !peer.hook(SCHEDULED).is_linked() {
+            peer.worker.peers.scheduled.push(peer);
+            peer.worker.call_for_chores();
+        }
+    }
+
+    pub fn hold(&self) {
+        self.holds.set(self.holds.get() + 1);
+    }
+
+    pub fn let_go(peer: Ref<Self>) {
+        peer.holds.set(peer.holds.get() - 1);
+        Self::collect_if_unused(peer);
+    }
+
+    pub fn is_unused(&self) -> bool {
+        self.holds.get() == 0 && self.endpoints.is_empty() && self.session.lanes.is_empty()
+    }
+
+    pub fn collect_if_unused(peer: Ref<Self>) {
+        if peer.failure().is_some() && peer.is_unused() {
+            peer.worker.peers.call_for_collection(&peer.worker);
+        }
+    }
+}

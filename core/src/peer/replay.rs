@@ -1,0 +1,114 @@
+//! Copies of the numbered frames that the peer has not acknowledged.
+
+use crate::Result;
+use crate::memory::{Array, Source};
+use crate::wire::Header;
+
+/// The receiver acknowledges whenever this much has arrived, counted by `footprint`.
+pub(crate) const ACK_EVERY: usize = 64 << 10;
+const CAPACITY: usize = 8 * ACK_EVERY;
+
+const PREFIX: usize = size_of::<u32>();
+const WRAP: u32 = u32::MAX;
+
+pub(crate) const fn footprint(length: usize) -> usize {
+    (PREFIX + length).next_multiple_of(PREFIX)
+}
+
+/// A frame's number, and its byte position counted from the first frame ever.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Mark {
+    number: u64,
+    position: u64,
+}
+
+pub(crate) struct Replay {
+    bytes: Array<u8>,
+    oldest: Mark,
+    /// The next frame to repeat. It is `end` unless a replay is running.
+    cursor: Mark,
+    end: Mark,
+    acknowledged: u64,
+}
+
+fn index(position: u64) -> usize {
+    (position % CAPACITY as u64) as usize
+}
+
+impl Replay {
+    pub fn new(source: &'static dyn Source) -> Result<Replay> {
+        let (bytes, start) = (Array::filled(source, CAPACITY, 0)?, Mark::default());
+        Ok(Replay { bytes, oldest: start, cursor: start, end: start, acknowledged: 0 })
+    }
+
+    /// Twice the length, because a frame is never split at the end of the buffer.
+    pub fn has_room(&self, length: usize) -> bool {
+        self.end.position - self.oldest.position + 2 * footprint(length) as u64 <= CAPACITY as u64
+    }
+
+    pub fn keep(&mut self, header: Header, payload: &[u8]) {
+        let length = header.size() + payload.len();
+        let mut at = index(self.end.position);
+        if at + footprint(length) > CAPACITY {
+            self.bytes[at..][..PREFIX].copy_from_slice(&WRAP.to_ne_bytes());
+            self.end.position += (CAPACITY - at) as u64;
+            at = 0;
+        }
+        let (prefix, frame) = self.bytes[at..].split_at_mut(PREFIX);
+        prefix.copy_from_slice(&(length as u32).to_ne_bytes());
+        header.write(frame);
+        frame[header.size()..length].copy_from_slice(payload);
+        self.end.number += 1;
+        self.end.position += footprint(length) as u64;
+        self.cursor = self.end;
+    }
+
+    /// The frame at `mark`, and the mark behind it.
+    fn frame_at(&self, mark: Mark) -> (&[u8], Mark) {
+        let at = index(mark.position);
+        let prefix = self.bytes[at..].first_chunk().copied().unwrap_or_default();
+        match u32::from_ne_bytes(prefix) {
+            WRAP => {
+                self.frame_at(Mark { position: mark.position + (CAPACITY - at) as u64, ..mark })
+            }
+            length => {
+                let position = mark.position + footprint(length as usize) as u64;
+                let frame = &self.bytes[at + PREFIX..][..length as usize];
+                (frame, Mark { number: mark.number + 1, position })
+            }
+        }
+    }
+
+    /// Returns false for a count of frames that were never sent.
+    pub fn acknowledge(&mut self, count: u64) -> bool {
+        if count > self.end.number {
+            return false;
+        }
+        self.acknowledged = self.acknowledged.max(count);
+        // A lane counts the frames that cross it, so a running replay may not skip any.
+        while self.oldest.number < self.acknowledged.min(self.cursor.number) {
+            self.oldest = self.frame_at(self.oldest).1;
+        }
+        true
+    }
+
+    /// Starts a replay, and returns the number of its first frame.
+    pub fn rewind(&mut self) -> u64 {
+        self.cursor = self.end;
+        self.acknowledge(self.acknowledged);
+        self.cursor = self.oldest;
+        self.cursor.number
+    }
+
+    /// Repeats frames while `send` takes them. Returns whether the replay is over.
+    pub fn repeat(&mut self, mut send: impl FnMut(Header, &[u8]) -> bool) -> bool {
+        while self.cursor != self.end {
+            let (frame, next) = self.frame_at(self.cursor);
+            if Header::parse(frame).is_some_and(|(header, payload)| !send(header, payload)) {
+                return false;
+            }
+            self.cursor = next;
+        }
+        self.acknowledge(self.acknowledged)
+    }
+}

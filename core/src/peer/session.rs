@@ -1,0 +1,255 @@
+//! The one ordered flow of frames to a peer, carried by whichever of its lanes is best.
+//!
+//! Frames bear no number on the wire. A lane that takes over starts with `Resume`, and both ends
+//! count from there. Under failover it starts at the oldest unacknowledged frame, and the receiver
+//! passes over what it already has. Otherwise the receiver waits until the old lane has caught up.
+
+use core::cell::{Cell, RefCell};
+
+use super::Peer;
+use super::replay::{ACK_EVERY, Replay, footprint};
+use crate::lane::{Event, Lane, OF_PEER, State};
+use crate::link::{Link, Profile, room};
+use crate::memory::{List, Ref, Source};
+use crate::wire::Header;
+use crate::{Platform, Result};
+
+pub(crate) struct Session<P: Platform> {
+    /// The carrier, while numbered frames may be put on it.
+    open: Cell<Option<Ref<Lane<P>>>>,
+    replays: Cell<bool>,
+    pub sent: Cell<u64>,
+    pub received: Cell<u64>,
+    /// How many frames are known to have taken effect.
+    pub confirmed: Cell<u64>,
+    carrier: Cell<Option<Ref<Lane<P>>>>,
+    resume_at: Cell<Option<u64>>,
+    /// Whether `service` has frames to send.
+    due: Cell<bool>,
+    unacknowledged: Cell<usize>,
+    lane_down: Cell<Option<u64>>,
+    pub lanes: List<Lane<P>, OF_PEER>,
+    replay: RefCell<Option<Replay>>,
+}
+
+impl<P: Platform> Session<P> {
+    pub fn new() -> Self {
+        Session {
+            open: Cell::new(None),
+            replays: Cell::new(false),
+            sent: Cell::new(0),
+            received: Cell::new(0),
+            confirmed: Cell::new(0),
+            carrier: Cell::new(None),
+            resume_at: Cell::new(None),
+            due: Cell::new(false),
+            unacknowledged: Cell::new(0),
+            lane_down: Cell::new(None),
+            lanes: List::new(),
+            replay: RefCell::new(None),
+        }
+    }
+
+    #[inline]
+    pub fn carrier(&self) -> Option<Ref<Lane<P>>> {
+        self.carrier.get()
+    }
+
+    pub fn profile(&self) -> Option<Profile> {
+        self.carrier.get().map(|lane| lane.profile)
+    }
+
+    /// Whether the session outlives its lanes.
+    pub fn replays(&self) -> bool {
+        self.replays.get()
+    }
+
+    pub fn is_due(&self) -> bool {
+        self.due.get()
+    }
+
+    #[inline(always)]
+    pub fn send(&self, header: Header, payload: &[u8]) -> bool {
+        let Some(lane) = self.open.get() else { return false };
+        let Some(link) = lane.link() else { return false };
+        if self.replays.get() {
+            return self.send_and_keep(link, header, payload);
+        }
+        let sent = link.send(header, payload);
+        self.sent.set(self.sent.get() + u64::from(sent));
+        sent
+    }
+
+    #[inline(never)]
+    fn send_and_keep(&self, link: &P::Link, header: Header, payload: &[u8]) -> bool {
+        let sent = self.can_keep(header.size() + payload.len()) && link.send(header, payload);
+        if sent {
+            self.keep(header, payload);
+        }
+        sent
+    }
+
+    /// Sends a frame whose payload `fill` writes in place, and returns the length that it gave.
+    #[inline(always)]
+    pub fn send_with(
+        &self,
+        header: Header,
+        most: usize,
+        fill: impl FnOnce(&mut [u8]) -> usize,
+    ) -> Option<usize> {
+        let lane = self.open.get().filter(|_| self.can_keep(header.size() + most))?;
+        let link = lane.link()?;
+        let (head, payload) = room(link, header.size() + most)?.split_at_mut(header.size());
+        // `fill` may run the caller's code. Sends from there find the session shut, and queue.
+        self.open.set(None);
+        let length = fill(payload);
+        self.open.set(self.carrier.get().filter(|&carrier| carrier == lane));
+        header.write(head);
+        self.keep(header, &payload[..length]);
+        link.commit(header.size() + length);
+        Some(length)
+    }
+
+    #[inline]
+    fn can_keep(&self, length: usize) -> bool {
+        !self.replays.get() || self.replay.borrow().as_ref().is_some_and(|r| r.has_room(length))
+    }
+
+    #[inline]
+    fn keep(&self, header: Header, payload: &[u8]) {
+        self.sent.set(self.sent.get() + 1);
+        if self.replays.get()
+            && let Some(replay) = self.replay.borrow_mut().as_mut()
+        {
+            replay.keep(header, payload);
+        }
+    }
+
+    /// Moves the flow to the best usable lane, after any change to the lanes.
+    pub fn choose_carrier(&self, failover: bool, source: &'static dyn Source) -> Result {
+        let usable = self.lanes.iter().filter(|lane| lane.is_usable());
+        let best = usable.min_by_key(|lane| lane.rank());
+        self.due.set(true);
+        if best == self.carrier.get() {
+            return Ok(());
+        }
+        self.open.set(None);
+        self.carrier.set(None);
+        let Some(lane) = best else { return Ok(()) };
+        let mut replay = self.replay.borrow_mut();
+        if failover && !lane.profile.local && self.sent.get() == 0 && replay.is_none() {
+            *replay = Some(Replay::new(source)?);
+            self.replays.set(true);
+        }
+        self.carrier.set(best);
+        self.resume_at.set(Some(replay.as_mut().map_or(self.sent.get(), Replay::rewind)));
+        if failover {
+            self.repeat_ack();
+        }
+        Ok(())
+    }
+
+    /// The last acknowledgement may have gone down with a lane.
+    pub fn repeat_ack(&self) {
+        self.unacknowledged.set(ACK_EVERY);
+        self.due.set(true);
+    }
+
+    /// Tells the peer of a loss that it may not have noticed yet.
+    pub fn report_lane_down(&self, token: u64) {
+        self.lane_down.set(Some(token));
+        self.due.set(true);
+    }
+
+    /// Returns false if the peer acknowledges frames that were never sent.
+    pub fn on_ack(&self, count: u64) -> bool {
+        self.replay.borrow_mut().as_mut().is_none_or(|replay| replay.acknowledge(count))
+    }
+
+    /// Sends the session's own frames, as far as there is room.
+    pub fn service(&self, name: u64) {
+        let mut finished = true;
+        for lane in self.lanes.iter() {
+            let Some(link) = lane.link().filter(|_| lane.state().can_send()) else { continue };
+            if lane.state() == State::Connecting && link.send(Header::Greet { session: name }, &[])
+            {
+                lane.handle(Event::Greeted);
+            }
+            finished &= lane.state() != State::Connecting
+                && if Some(lane) == self.carrier.get() {
+                    self.service_carrier(lane, link)
+                } else {
+                    self.retire_if_spare(lane, link)
+                };
+        }
+        self.due.set(!finished);
+    }
+
+    fn service_carrier(&self, lane: Ref<Lane<P>>, link: &P::Link) -> bool {
+        if self.unacknowledged.get() >= ACK_EVERY {
+            if !link.send(Header::Ack { count: self.received.get() }, &[]) {
+                return false;
+            }
+            self.unacknowledged.set(0);
+        }
+        let resume = |number| Header::Resume { number };
+        if !send_once(link, &self.lane_down, |token| Header::LaneDown { token })
+            || !send_once(link, &self.resume_at, resume)
+        {
+            return false;
+        }
+        let repeat = |replay: &mut Replay| replay.repeat(|header, bytes| link.send(header, bytes));
+        let caught_up = self.replay.borrow_mut().as_mut().is_none_or(repeat);
+        self.open.set(caught_up.then_some(lane));
+        caught_up
+    }
+
+    /// Two workers that dial each other at once get two lanes on one path, and keep one.
+    fn retire_if_spare(&self, lane: Ref<Lane<P>>, link: &P::Link) -> bool {
+        let better = |twin: Ref<Lane<P>>| {
+            twin.is_usable() && twin.id.path == lane.id.path && twin.rank() < lane.rank()
+        };
+        if !lane.sent_retire.get() && (lane.heard_retire.get() || self.lanes.iter().any(better)) {
+            if !link.send(Header::Retire {}, &[]) {
+                return false;
+            }
+            lane.sent_retire.set(true);
+        }
+        if lane.sent_retire.get() && lane.heard_retire.get() {
+            if !link.push() {
+                return false;
+            }
+            super::lanes::discard(lane, Event::Close);
+        }
+        true
+    }
+
+    pub fn is_delivered(&self) -> bool {
+        self.lanes.iter().all(|lane| {
+            lane.link().is_none_or(|link| !lane.state().can_send() || link.is_delivered())
+        })
+    }
+
+    pub fn shut(&self) {
+        self.open.set(None);
+        self.carrier.set(None);
+        self.due.set(false);
+        self.replays.set(false);
+        self.replay.take();
+    }
+}
+
+fn send_once(link: &impl Link, due: &Cell<Option<u64>>, frame: impl Fn(u64) -> Header) -> bool {
+    due.set(due.get().filter(|&value| !link.send(frame(value), &[])));
+    due.get().is_none()
+}
+
+#[inline(never)]
+pub(crate) fn count_for_ack<P: Platform>(peer: Ref<Peer<P>>, length: usize) {
+    let session = &peer.session;
+    session.unacknowledged.set(session.unacknowledged.get() + footprint(length));
+    if session.unacknowledged.get() >= ACK_EVERY {
+        session.due.set(true);
+        Peer::schedule(peer);
+    }
+}

@@ -1,0 +1,64 @@
+//! What the core needs from the machine that it runs on.
+
+use core::fmt;
+
+use crate::link::Link;
+use crate::memory::{Extension, Ref, Source};
+use crate::regions::Regions;
+use crate::wire::Call;
+use crate::{Endpoint, Level, Status, Worker};
+
+/// Milliseconds on a clock that never goes back.
+pub type Millis = u64;
+
+pub trait Platform: Sized + 'static {
+    type Link: Link;
+    /// What it takes to call a peer.
+    type Route: Clone;
+    /// What the layers above keep in each endpoint.
+    type EndpointData: Default;
+
+    /// Looks for news at the start of every progress call. Returns how many events it handled.
+    fn poll(worker: &Worker<Self>) -> u32;
+
+    /// Starts to make lanes: all that it can, or again and again the one on `path`. The results
+    /// come through [`crate::peer::attach`] and [`crate::peer::unreachable`].
+    fn dial(&self, route: &Self::Route, call: Call, path: Option<u64>);
+
+    /// Stops dialling for a session.
+    fn hang_up(&self, session: u64);
+
+    /// Called once for an endpoint that failed, after its requests have ended.
+    fn endpoint_failed(&self, endpoint: Ref<Endpoint<Self>>, status: Status, lost_requests: bool);
+
+    fn regions(&self) -> &Regions;
+
+    fn now(&self) -> Millis;
+
+    /// Asks for a call of [`Worker::on_alarm`], in place of any that was asked for before.
+    fn set_alarm(&self, at: Millis);
+
+    /// Asks for a sleeping worker to be woken, because a call has left work for progress.
+    fn stir(&self);
+
+    fn random(&self) -> u64;
+
+    fn log(&self, level: Level, text: fmt::Arguments<'_>);
+}
+
+#[derive(Clone, Copy)]
+pub struct Settings {
+    /// The worker's name among its peers. Its lowest bit is ignored.
+    pub id: u64,
+    pub source: &'static dyn Source,
+    pub request_extension: Extension,
+    /// A power of two.
+    pub am_alignment: usize,
+    pub unexpected_budget: usize,
+    pub unexpected_limit: usize,
+    /// How many bytes of free message blocks are kept for reuse.
+    pub block_cache: usize,
+    pub failover_grace: Millis,
+    /// How many lanes share a large message.
+    pub stripes: usize,
+}

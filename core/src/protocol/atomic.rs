@@ -1,0 +1,182 @@
+//! Remote atomics. Whoever applies one uses the processor's, so all ways to a word agree.
+#![allow(unsafe_code)]
+
+use core::sync::atomic::Ordering::SeqCst;
+
+use super::{Handled, Step, rma};
+use crate::memory::Ref;
+use crate::peer::{Peer, outbox};
+use crate::regions::Rights;
+use crate::request::{Immediacy, Ledger, Operation};
+use crate::wire::{Header, Target};
+use crate::{
+    Buffer, Endpoint, Options, Platform, RemoteKey, Request, Result, Started, Status, log,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Opcode {
+    Add,
+    Swap,
+    CompareSwap,
+    And,
+    Or,
+    Xor,
+}
+
+impl Opcode {
+    /// The numbers are those of the wire and of `ucp_atomic_op_t`.
+    #[inline]
+    pub fn from_number(number: u32) -> Option<Opcode> {
+        use Opcode::{Add, And, CompareSwap, Or, Swap, Xor};
+        [Add, Swap, CompareSwap, And, Or, Xor].get(number as usize).copied()
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Atomic {
+    pub opcode: Opcode,
+    /// Eight bytes, or else four.
+    pub wide: bool,
+    /// For `CompareSwap`, the value to compare with.
+    pub operand: u64,
+    pub replacement: u64,
+}
+
+macro_rules! apply_as {
+    ($atomic:ident, $integer:ty, $this:ident, $word:ident) => {{
+        // SAFETY: promised by the caller of `apply`.
+        let word = unsafe { core::sync::atomic::$atomic::from_ptr($word.cast()) };
+        let operand = $this.operand as $integer;
+        match $this.opcode {
+            Opcode::Add => word.fetch_add(operand, SeqCst),
+            Opcode::Swap => word.swap(operand, SeqCst),
+            Opcode::And => word.fetch_and(operand, SeqCst),
+            Opcode::Or => word.fetch_or(operand, SeqCst),
+            Opcode::Xor => word.fetch_xor(operand, SeqCst),
+            Opcode::CompareSwap => word
+                .compare_exchange(operand, $this.replacement as $integer, SeqCst, SeqCst)
+                .unwrap_or_else(|found| found),
+        }
+    }};
+}
+
+impl Atomic {
+    pub(super) fn from_wire(
+        operation: u8,
+        width: u8,
+        operand: u64,
+        replacement: u64,
+    ) -> Option<Atomic> {
+        let opcode = Opcode::from_number(operation.into()).filter(|_| width == 4 || width == 8)?;
+        Some(Atomic { opcode, wide: width == 8, operand, replacement })
+    }
+
+    #[inline]
+    pub fn width(&self) -> usize {
+        if self.wide { 8 } else { 4 }
+    }
+
+    /// Returns the value that the word had.
+    ///
+    /// # Safety
+    /// `word` is writable for the atomic's width.
+    #[inline]
+    pub(super) unsafe fn apply(self, word: *mut u8) -> Result<u64> {
+        match self.wide {
+            _ if word.addr() & (self.width() - 1) != 0 => Err(Status::INVALID_PARAM),
+            false => Ok(apply_as!(AtomicU32, u32, self, word).into()),
+            #[cfg(target_has_atomic = "64")]
+            true => Ok(apply_as!(AtomicU64, u64, self, word)),
+            #[cfg(not(target_has_atomic = "64"))]
+            true => Err(Status::UNSUPPORTED),
+        }
+    }
+}
+
+#[inline]
+fn store_result(reply: &mut Buffer, value: u64) -> Result {
+    match reply.length() {
+        0 => Ok(()),
+        4 => reply.unpack(0, &(value as u32).to_ne_bytes()),
+        _ => reply.unpack(0, &value.to_ne_bytes()),
+    }
+}
+
+/// `reply` is empty, or contiguous and as wide as the atomic; then it gets the old value.
+#[inline(always)]
+pub fn start<P: Platform>(
+    endpoint: Ref<Endpoint<P>>,
+    atomic: Atomic,
+    address: u64,
+    key: &RemoteKey,
+    mut reply: Buffer,
+    options: &Options,
+) -> Started {
+    let worker = endpoint.worker();
+    if address & (atomic.width() as u64 - 1) != 0 {
+        log!(
+            worker,
+            Error,
+            "refused an atomic at {address:#x}: align it to its {} bytes",
+            atomic.width()
+        );
+        return Started::refused(Status::INVALID_PARAM);
+    }
+    let (target, place) = match key.check(&endpoint, address, atomic.width(), Rights::all()) {
+        Ok(checked) => checked,
+        Err(status) => return Started::refused(status),
+    };
+    let flags = rma::ordering(&endpoint);
+    if let Some(word) = place.filter(|_| flags.is_empty()) {
+        // SAFETY: `check` found the word inside the mapped region.
+        let result = unsafe { atomic.apply(word) }.and_then(|old| store_result(&mut reply, old));
+        return Ledger::finished(worker, result, options);
+    }
+    let operation = Operation::Atomic(target, atomic);
+    if reply.length() > 0 || options.immediacy == Immediacy::Never {
+        return outbox::submit(endpoint, operation, reply, flags, options);
+    }
+    // The operand was copied, and some callers neither wait for such a request nor free it.
+    match outbox::submit(endpoint, operation, reply, flags, &Options::DETACHED) {
+        Started::Pending(_) => Started::DONE,
+        finished => finished,
+    }
+}
+
+pub(super) fn step<P: Platform>(
+    peer: Ref<Peer<P>>,
+    request: Ref<Request<P>>,
+    target: Target,
+    atomic: Atomic,
+) -> Step {
+    let Some(endpoint) = request.endpoint() else { return Step::Sent };
+    let frame = |receive| Header::Atomic {
+        channel: endpoint.name_remote(),
+        receive,
+        target,
+        operation: atomic.opcode as u8,
+        width: atomic.width() as u8,
+        operand: atomic.operand,
+        replacement: atomic.replacement,
+    };
+    if let Some(step) = rma::before_sending(&peer, &request, None) {
+        step
+    } else if request.capacity() > 0 {
+        rma::ask(peer, request, Operation::Fetching, frame)
+    } else if peer.session.send(frame(0), &[]) {
+        endpoint.rma.unflushed.set(true);
+        Step::Ended(Status::OK)
+    } else {
+        Step::Blocked
+    }
+}
+
+pub(super) fn on_fetched<P: Platform>(peer: Ref<Peer<P>>, serial: u64, value: u64) -> Handled {
+    let Some(request) = peer.worker.requests.find(peer, serial) else { return Handled::Done };
+    let mut reply = request.buffer.get();
+    if !matches!(request.operation.get(), Operation::Fetching) || reply.start().is_none() {
+        return Handled::Invalid;
+    }
+    peer.worker.requests.complete(request, store_result(&mut reply, value).into());
+    Handled::Done
+}

@@ -1,0 +1,163 @@
+//! Large messages between neighbours, copied once and by both ends at the same time.
+//!
+//! The receiver publishes a word with the range of unclaimed chunks and invites the sender. It takes
+//! chunks from the front and the sender from the back, so neither waits if the other is busy. Any
+//! failure sends the whole message through the lanes instead.
+#![allow(unsafe_code)]
+
+use core::ops::Range;
+use core::sync::atomic::{AtomicU32, Ordering};
+
+use super::{Handled, rendezvous};
+use crate::link::{Board, Link};
+use crate::memory::Ref;
+use crate::peer::{Peer, outbox};
+use crate::request::Operation;
+use crate::wire::{Header, Offer};
+use crate::{Platform, Request, Result, Status};
+
+const CHUNK: usize = 256 << 10;
+const MOST_CHUNKS: usize = 64;
+const PAGE: usize = 4096;
+
+#[derive(Clone, Copy)]
+struct Claims {
+    ticket: u16,
+    front: u8,
+    back: u8,
+}
+
+impl Claims {
+    fn of(word: u32) -> Claims {
+        Claims { ticket: (word >> 16) as u16, front: (word >> 8) as u8, back: word as u8 }
+    }
+
+    fn word(self) -> u32 {
+        u32::from(self.ticket) << 16 | u32::from(self.front) << 8 | u32::from(self.back)
+    }
+
+    /// Takes the first or the last chunk of the message with this ticket, if any is left.
+    fn take(word: &AtomicU32, ticket: u16, from_front: bool) -> Option<u8> {
+        let before = word.fetch_update(Ordering::SeqCst, Ordering::SeqCst, |word| {
+            let Claims { ticket: current, front, back } = Claims::of(word);
+            (current == ticket && front < back).then(|| {
+                let (front, back) = if from_front { (front + 1, back) } else { (front, back - 1) };
+                Claims { ticket, front, back }.word()
+            })
+        });
+        before.ok().map(Claims::of).map(|c| if from_front { c.front } else { c.back - 1 })
+    }
+}
+
+fn chunk_count(length: usize) -> usize {
+    (length / CHUNK).clamp(2, MOST_CHUNKS)
+}
+
+fn chunk(length: usize, index: u8) -> Range<usize> {
+    let size = length.div_ceil(chunk_count(length)).next_multiple_of(PAGE);
+    let start = size.saturating_mul(index.into()).min(length);
+    start..start + size.min(length - start)
+}
+
+/// Runs `copy` while the neighbour can see that its memory is in use.
+pub(super) fn while_copying<R>(ours: &Board, copy: impl FnOnce() -> R) -> R {
+    ours.copying.fetch_add(1, Ordering::SeqCst);
+    let result = copy();
+    ours.copying.fetch_add(1, Ordering::Release);
+    result
+}
+
+/// Returns false, with nothing started, if the message must come through the lanes.
+pub(super) fn copy<P: Platform>(
+    peer: Ref<Peer<P>>,
+    receive: Ref<Request<P>>,
+    offer: Offer,
+) -> bool {
+    let length = receive.length.get();
+    let usable = |lane: &Ref<crate::Lane<P>>| offer.address != 0 && length >= lane.profile.direct;
+    let Some(carrier) = peer.session.carrier().filter(usable) else { return false };
+    let Some((link, start)) = carrier.link().zip(receive.buffer.get().start()) else {
+        return false;
+    };
+    let Some(neighbour) = link.neighbour() else { return false };
+
+    let word = &neighbour.ours.claims;
+    let ticket = Claims::of(word.load(Ordering::Relaxed)).ticket.wrapping_add(1);
+    let count = chunk_count(length) as u8;
+    word.store(Claims { ticket, front: 0, back: count }.word(), Ordering::Release);
+    let address = start.expose_provenance() as u64;
+    let invitation =
+        Header::Assist { send: offer.send, receive: receive.serial.get(), address, ticket };
+    let invited = peer.id != peer.worker.settings.id && peer.session.send(invitation, &[]);
+
+    let (mut taken, mut result) = (0, Ok(()));
+    // The bound holds even if the neighbour scribbles on the word.
+    for index in (0..count).map_while(|_| Claims::take(word, ticket, true)) {
+        let range = chunk(length, index);
+        let remote = offer.address.wrapping_add(range.start as u64);
+        // SAFETY: the range lies within the message, which fits the receive's buffer.
+        result =
+            result.and_then(|()| unsafe { link.read(start.add(range.start), remote, range.len()) });
+        taken += 1;
+    }
+    core::sync::atomic::fence(Ordering::SeqCst);
+    let failed = result.is_err() || neighbour.theirs.epoch.load(Ordering::SeqCst) != offer.epoch;
+    if taken < count && invited {
+        receive.operation.set(Operation::Assisted { offer, failed });
+    } else {
+        finish(peer, receive, offer, failed || taken < count);
+    }
+    true
+}
+
+fn finish<P: Platform>(peer: Ref<Peer<P>>, receive: Ref<Request<P>>, offer: Offer, failed: bool) {
+    if failed {
+        rendezvous::pull(peer, receive, offer.send);
+    } else {
+        rendezvous::conclude(peer, receive, offer.send);
+    }
+}
+
+pub(super) fn on_assist<P: Platform>(
+    peer: Ref<Peer<P>>,
+    send: u64,
+    receive: u64,
+    address: u64,
+    ticket: u16,
+) -> Handled {
+    let offered = |request: &Ref<Request<P>>| matches!(request.operation.get(), Operation::Offered);
+    let request = peer.worker.requests.find(peer, send).filter(offered);
+    let (Some(request), Some(carrier)) = (request, peer.session.carrier()) else {
+        return Handled::Done;
+    };
+    let buffer = request.buffer.get();
+    let Some((link, bytes)) = carrier.link().zip(buffer.bytes()) else { return Handled::Done };
+    let Some(neighbour) = link.neighbour() else { return Handled::Done };
+
+    let mut outcome: Option<Result> = None;
+    while_copying(neighbour.ours, || {
+        let claim = |_| Claims::take(&neighbour.theirs.claims, ticket, false);
+        for range in (0..MOST_CHUNKS).map_while(claim).map(|index| chunk(bytes.len(), index)) {
+            let remote = address.wrapping_add(range.start as u64);
+            // SAFETY: the range lies within our buffer, and the receiver named the place.
+            outcome =
+                Some(unsafe { link.write(bytes[range.clone()].as_ptr(), remote, range.len()) });
+            if outcome != Some(Ok(())) {
+                break;
+            }
+        }
+    });
+    outcome.inspect(|&result| {
+        outbox::notify(peer, Header::Assisted { receive, status: result.into() })
+    });
+    Handled::Done
+}
+
+pub(super) fn on_assisted<P: Platform>(peer: Ref<Peer<P>>, serial: u64, status: Status) -> Handled {
+    let Some(receive) = peer.worker.requests.find(peer, serial) else { return Handled::Done };
+    let Operation::Assisted { offer, failed } = receive.operation.get() else {
+        return Handled::Invalid;
+    };
+    finish(peer, receive, offer, failed || status.is_error());
+    Handled::Done
+}

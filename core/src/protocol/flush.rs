@@ -1,0 +1,82 @@
+//! Flush: it ends when the earlier operations of an endpoint have left and its earlier RMA has taken
+//! effect. Under failover, all that was sent must have taken effect. The peer is asked only if needed.
+
+use core::sync::atomic::{Ordering, fence};
+
+use super::{Step, rma};
+use crate::memory::Ref;
+use crate::peer::{Peer, outbox};
+use crate::request::{Flags, Group, Ledger, Operation};
+use crate::wire::Header;
+use crate::{Buffer, Endpoint, Options, Platform, Request, Started, Status, Worker};
+
+#[inline]
+fn has_unconfirmed<P: Platform>(endpoint: &Endpoint<P>) -> bool {
+    let (order, peer) = (&endpoint.rma, endpoint.peer());
+    order.unflushed.get()
+        || order.questions.get() > 0
+        || peer.session.replays() && peer.session.confirmed.get() < peer.session.sent.get()
+}
+
+/// Whether a flush might have to wait for the peer.
+#[inline]
+pub(crate) fn needs_answer<P: Platform>(endpoint: &Endpoint<P>) -> bool {
+    !endpoint.queue.is_empty() || has_unconfirmed(endpoint)
+}
+
+#[inline]
+pub fn endpoint<P: Platform>(endpoint: Ref<Endpoint<P>>, options: &Options) -> Started {
+    fence(Ordering::SeqCst);
+    if let Some(status) = endpoint.refusal() {
+        endpoint.rma.unflushed.set(false);
+        return Started::refused(status);
+    }
+    if !needs_answer(&endpoint) && endpoint.peer().session.carrier().is_some() {
+        return Ledger::finished(
+            endpoint.worker(),
+            endpoint.rma.fault.take().map_or(Ok(()), Err),
+            options,
+        );
+    }
+    outbox::submit(endpoint, Operation::Flush, Buffer::EMPTY, Flags::empty(), options)
+}
+
+/// Flushes every endpoint that has anything to flush.
+pub fn worker<P: Platform>(worker: Ref<Worker<P>>, options: &Options) -> Started {
+    fence(Ordering::SeqCst);
+    let group = match Group::begin(worker, options) {
+        Ok(group) => group,
+        Err(status) => return Started::refused(status),
+    };
+    for peer in worker.peers.all.iter() {
+        let concerned = |e: &Ref<Endpoint<P>>| {
+            e.is_in_use()
+                && (needs_answer(e) || e.refusal().is_none() && e.rma.fault.get().is_some())
+        };
+        for member in peer.endpoints.iter().filter(concerned) {
+            group.add(|options| endpoint(member, options));
+        }
+    }
+    group.finish()
+}
+
+pub(super) fn step<P: Platform>(peer: Ref<Peer<P>>, request: Ref<Request<P>>) -> Step {
+    let Some(endpoint) = request.endpoint().filter(|_| peer.session.carrier().is_some()) else {
+        return Step::Blocked;
+    };
+    if !has_unconfirmed(&endpoint) {
+        return Step::Ended(endpoint.rma.fault.take().unwrap_or(Status::OK));
+    }
+    let waiting = Operation::Flushing { frames: peer.session.sent.get() + 1 };
+    let step = rma::ask(peer, request, waiting, |request| Header::Flush { request });
+    if step == Step::Sent {
+        endpoint.rma.unflushed.set(false);
+    }
+    step
+}
+
+/// The status of a flush that the peer has answered.
+pub(super) fn outcome<P: Platform>(peer: Ref<Peer<P>>, flush: &Request<P>, frames: u64) -> Status {
+    peer.session.confirmed.set(peer.session.confirmed.get().max(frames));
+    flush.endpoint().and_then(|endpoint| endpoint.rma.fault.take()).unwrap_or(Status::OK)
+}

@@ -1,0 +1,208 @@
+//! The protocols, one to a file, and the two tables that lead to them: what each operation sends
+//! next, and who handles each frame.
+
+pub mod am;
+pub mod atomic;
+pub(crate) mod budget;
+pub mod cancel;
+mod direct;
+pub(crate) mod eager;
+pub mod flush;
+pub(crate) mod rendezvous;
+pub mod rma;
+mod serve;
+pub mod stream;
+pub mod tag;
+pub(crate) mod transfer;
+
+use crate::lane::Lane;
+use crate::memory::Ref;
+use crate::peer::{Peer, lanes, outbox};
+use crate::request::{Ledger, Operation};
+use crate::wire::Header;
+use crate::{Platform, Request, Status, Worker, endpoint};
+
+/// The result of trying to send a request's next frame.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Step {
+    /// A frame left, and there are more.
+    Again,
+    /// There is no room.
+    Blocked,
+    /// It waits for an answer to an earlier operation.
+    Held,
+    /// Its last frame left, and it waits for the peer.
+    Sent,
+    Ended(Status),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Handled {
+    Done,
+    /// Nothing was changed, and the frame must be offered again.
+    Later,
+    /// No correct peer sends this.
+    Invalid,
+}
+
+pub(crate) fn step<P: Platform>(peer: Ref<Peer<P>>, request: Ref<Request<P>>) -> Step {
+    match request.operation.get() {
+        Operation::Message { envelope, eager } => eager::start(peer, request, envelope, eager),
+        Operation::Continuing => send_next_piece(peer, &request, Header::More {}),
+        Operation::Transferring { receive, in_order, attempt } => {
+            transfer::step(peer, &request, receive, in_order, attempt)
+        }
+        Operation::Streaming => stream::step(peer, &request),
+        Operation::Put(target) => rma::step_put(peer, request, target),
+        Operation::Get(target) => rma::step_get(peer, request, target),
+        Operation::Atomic(target, atomic) => atomic::step(peer, request, target, atomic),
+        Operation::Flush => flush::step(peer, request),
+        Operation::Pulling { send } => rendezvous::step_pull(peer, &request, send),
+        Operation::Concluding { send } => {
+            send_last(peer, Header::Done { request: send, status: Status::OK })
+        }
+        Operation::Notice(header) => send_last(peer, header),
+        Operation::ServingGet { receive, target } => {
+            serve::step_get(peer, &request, receive, target)
+        }
+        _ => Step::Sent,
+    }
+}
+
+fn send_last<P: Platform>(peer: Ref<Peer<P>>, header: Header) -> Step {
+    if peer.session.send(header, &[]) { Step::Ended(Status::OK) } else { Step::Blocked }
+}
+
+/// Sends as much of the rest of a request's buffer as one numbered frame takes.
+fn send_next_piece<P: Platform>(peer: Ref<Peer<P>>, request: &Request<P>, header: Header) -> Step {
+    let Some(profile) = peer.session.profile() else { return Step::Blocked };
+    let (offset, buffer) = (request.offset.get(), request.buffer.get());
+    let most = (buffer.length() - offset).min(profile.piece);
+    let sent = match buffer.bytes() {
+        Some(bytes) => peer.session.send(header, &bytes[offset..][..most]).then_some(most),
+        None => {
+            peer.session.send_with(header, most, |to| if most == 0 { 0 } else { request.load(to) })
+        }
+    };
+    let Some(length) = sent else { return Step::Blocked };
+    request.offset.set(offset + length);
+    if offset + length == buffer.length() {
+        Step::Ended(Status::OK)
+    } else if length == 0 {
+        crate::log!(
+            peer.worker,
+            Error,
+            "a datatype packed nothing at offset {offset} of {}; its pack function must advance",
+            buffer.length()
+        );
+        Step::Ended(Status::IO_ERROR)
+    } else {
+        Step::Again
+    }
+}
+
+/// Handles a numbered frame whose turn has come.
+#[inline(always)]
+pub(crate) fn on_frame<P: Platform>(
+    worker: Ref<Worker<P>>,
+    peer: Ref<Peer<P>>,
+    header: Header,
+    payload: &[u8],
+) -> Handled {
+    match header {
+        Header::Tag { tag } => tag::on_whole(worker, peer, tag, payload),
+        Header::Am { id, header_length, channel } => {
+            am::on_whole(peer, id, header_length, channel, payload)
+        }
+        Header::Stream { channel } => stream::on_data(peer, channel, payload),
+        _ => on_rarer_frame(peer, &header, payload),
+    }
+}
+
+#[inline(never)]
+fn on_rarer_frame<P: Platform>(peer: Ref<Peer<P>>, header: &Header, payload: &[u8]) -> Handled {
+    // Any of these may need one reply, which must not fail halfway.
+    if !peer.outbox.can_reply() || Ledger::reserve_own(peer.worker).is_err() {
+        return Handled::Later;
+    }
+    match *header {
+        Header::TagStart { tag, length } => eager::on_tag_start(peer, tag, length, payload),
+        Header::TagOffer { tag, offer, held } => tag::on_offer(peer, tag, offer, held, payload),
+        Header::AmStart { id, channel, length } => {
+            eager::on_am_start(peer, id, channel, length, payload)
+        }
+        Header::AmOffer { id, channel, offer } => am::on_offer(peer, id, channel, offer, payload),
+        Header::More {} => eager::on_more(peer, payload),
+        Header::Abandon {} => eager::abandon(peer, Status::CONNECTION_RESET),
+        Header::Pull { send, receive, in_order } => {
+            rendezvous::on_pull(peer, send, receive, in_order)
+        }
+        Header::Piece { receive } => transfer::on_piece(peer, receive, payload),
+        Header::Assist { send, receive, address, ticket } => {
+            direct::on_assist(peer, send, receive, address, ticket)
+        }
+        Header::Assisted { receive, status } => direct::on_assisted(peer, receive, status),
+        Header::Done { request, status } => on_done(peer, request, status),
+        Header::Revoke { send } => cancel::on_revoke(peer, send),
+        Header::Put { channel, target } => serve::on_put(peer, channel, target, payload),
+        Header::Get { receive, target, length } => serve::on_get(peer, receive, target, length),
+        Header::Atomic { channel, receive, target, operation, width, operand, replacement } => {
+            let atomic = atomic::Atomic::from_wire(operation, width, operand, replacement);
+            atomic.map_or(Handled::Invalid, |a| serve::on_atomic(peer, channel, receive, target, a))
+        }
+        Header::Fetched { receive, value } => atomic::on_fetched(peer, receive, value),
+        Header::Fault { channel, status } => rma::on_fault(peer, channel, status),
+        Header::Flush { request } => serve::on_flush(peer, request),
+        Header::Close { channel, reset } => endpoint::on_close(peer, channel, reset),
+        Header::Throttle { on } => {
+            peer.outbox.holding_back.set(on);
+            outbox::review_limit(&peer);
+            Handled::Done
+        }
+        _ => Handled::Invalid,
+    }
+}
+
+/// An answer for a request that has ended meanwhile is passed over, here and everywhere.
+fn on_done<P: Platform>(peer: Ref<Peer<P>>, serial: u64, status: Status) -> Handled {
+    let Some(request) = peer.worker.requests.find(peer, serial) else { return Handled::Done };
+    let status = match request.operation.get() {
+        Operation::Offered | Operation::Transferring { .. } => status,
+        Operation::Flushing { frames } => flush::outcome(peer, &request, frames),
+        Operation::Receiving { .. } | Operation::Fetching if status.is_error() => status,
+        // The sender gave up after its last byte had left.
+        Operation::Concluding { .. } => return Handled::Done,
+        _ => return Handled::Invalid,
+    };
+    peer.worker.requests.complete(request, status);
+    Handled::Done
+}
+
+/// Handles a frame that concerns its lane alone, or may take any lane.
+#[inline(never)]
+pub(crate) fn on_lane_frame<P: Platform>(
+    lane: Ref<Lane<P>>,
+    header: Header,
+    payload: &[u8],
+    missing: usize,
+) -> Handled {
+    let peer = lane.peer;
+    match header {
+        Header::Bulk { receive, attempt, offset } => {
+            return transfer::on_bulk(lane, receive, attempt, offset, payload, missing);
+        }
+        Header::Greet { session } => _ = lanes::on_greet(peer, session),
+        Header::Resume { number } => {
+            lane.next_number.set(number);
+            if peer.failover && peer.is_alive() {
+                peer.session.repeat_ack();
+                Peer::schedule(peer);
+            }
+        }
+        Header::Ack { count } if peer.session.on_ack(count) => {}
+        Header::LaneDown { token } => lanes::on_lane_down(peer, token),
+        Header::Retire {} => lanes::on_retire(lane),
+        _ => return Handled::Invalid,
+    }
+    Handled::Done
+}

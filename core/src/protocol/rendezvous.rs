@@ -1,0 +1,125 @@
+//! Large messages: the sender offers, and the data moves once a receive is there.
+//!
+//! A neighbour copies it directly and says `Done`. Anyone else pulls it through the lanes; then the
+//! sender is finished when the data has left, or under failover, when the receiver says `Done`.
+
+use core::sync::atomic::Ordering;
+
+use super::{Handled, Step, direct};
+use crate::link::{Link, Neighbour};
+use crate::memory::Ref;
+use crate::peer::{Peer, outbox};
+use crate::request::{Envelope, Operation, Owner};
+use crate::wire::{Header, Offer};
+use crate::{Platform, Request, Status};
+
+pub(super) fn offer<P: Platform>(
+    peer: Ref<Peer<P>>,
+    request: Ref<Request<P>>,
+    envelope: Envelope,
+    held: bool,
+) -> Step {
+    let Some(carrier) = peer.session.carrier() else { return Step::Blocked };
+    let send = match peer.worker.requests.open(request) {
+        Ok(serial) => serial,
+        Err(status) => return Step::Ended(status),
+    };
+    let buffer = request.buffer.get();
+    let mut offer = Offer { send, length: buffer.length() as u64, ..Offer::default() };
+    if let Some((neighbour, start)) = carrier.link().and_then(Link::neighbour).zip(buffer.start()) {
+        offer.address = start.expose_provenance() as u64;
+        offer.epoch = neighbour.ours.epoch.load(Ordering::Relaxed);
+    }
+    let fits =
+        buffer.length() <= carrier.profile.piece && buffer.length() < carrier.profile.rendezvous;
+    let sent = match envelope {
+        Envelope::Tag(tag) => {
+            let inline = buffer.bytes().filter(|_| fits && !held).unwrap_or_default();
+            peer.session.send(Header::TagOffer { tag, offer, held }, inline)
+        }
+        Envelope::Am { id, channel, header } => {
+            peer.session.send(Header::AmOffer { id, channel, offer }, header.bytes())
+        }
+    };
+    if !sent {
+        return Step::Blocked;
+    }
+    request.operation.replace(Operation::Offered).drop_header(&peer.worker);
+    Step::Sent
+}
+
+/// Makes a neighbour distrust what it reads for any offer so far, and ask for it instead.
+pub(crate) fn withdraw_offers(neighbour: &Neighbour<'_>) {
+    neighbour.ours.epoch.fetch_add(1, Ordering::SeqCst);
+}
+
+/// What the receiver must hear if this send ends early.
+pub(crate) fn parting_word<P: Platform>(send: &Request<P>) -> Option<Header> {
+    let Operation::Transferring { receive, .. } = send.operation.get() else { return None };
+    Some(Header::Done { request: receive, status: Status::CONNECTION_RESET })
+}
+
+/// Starts to receive an offered message, whose length is in the request. It may come `inline`.
+pub(super) fn accept<P: Platform>(
+    peer: Ref<Peer<P>>,
+    receive: Ref<Request<P>>,
+    offer: Offer,
+    inline: Option<&[u8]>,
+) {
+    let requests = &peer.worker.requests;
+    inline.inspect(|bytes| receive.store(0, bytes));
+    let finished = inline.is_some() || receive.outcome.get().is_error();
+    if let Some(status) = peer.failure() {
+        return requests.complete(receive, if finished { Status::OK } else { status });
+    }
+    receive.owner.set(Owner::Peer(peer));
+    if finished {
+        return conclude(peer, receive, offer.send);
+    }
+    if let Err(status) = requests.open(receive) {
+        receive.outcome.set(status);
+        return conclude(peer, receive, offer.send);
+    }
+    if !direct::copy(peer, receive, offer) {
+        pull(peer, receive, offer.send);
+    }
+}
+
+pub(super) fn pull<P: Platform>(peer: Ref<Peer<P>>, receive: Ref<Request<P>>, send: u64) {
+    receive.operation.set(Operation::Pulling { send });
+    outbox::reply(peer, receive);
+}
+
+/// The receive ends only after its word has left, since its caller may never call progress again.
+pub(super) fn conclude<P: Platform>(peer: Ref<Peer<P>>, receive: Ref<Request<P>>, send: u64) {
+    receive.operation.set(Operation::Concluding { send });
+    outbox::reply(peer, receive);
+}
+
+pub(super) fn step_pull<P: Platform>(peer: Ref<Peer<P>>, receive: &Request<P>, send: u64) -> Step {
+    let in_order = receive.buffer.get().is_generic();
+    if !peer.session.send(Header::Pull { send, receive: receive.serial.get(), in_order }, &[]) {
+        return Step::Blocked;
+    }
+    receive.operation.set(Operation::Receiving { send, attempt: 0 });
+    Step::Sent
+}
+
+pub(super) fn on_pull<P: Platform>(
+    peer: Ref<Peer<P>>,
+    send: u64,
+    receive: u64,
+    in_order: bool,
+) -> Handled {
+    let Some(request) = peer.worker.requests.find(peer, send) else {
+        outbox::notify(peer, Header::Done { request: receive, status: Status::CONNECTION_RESET });
+        return Handled::Done;
+    };
+    if !matches!(request.operation.get(), Operation::Offered) {
+        return Handled::Invalid;
+    }
+    let in_order = in_order || request.buffer.get().is_generic();
+    request.operation.set(Operation::Transferring { receive, in_order, attempt: 0 });
+    outbox::transfer(peer, request);
+    Handled::Done
+}

@@ -1,0 +1,361 @@
+//! Put and get, as their origin sees them.
+//!
+//! Each takes the shortest way there is: through a mapping of the region, by a direct copy to a
+//! neighbour, or as a message. Messages take effect in order, so after a fence an endpoint sends
+//! messages until all of its earlier ones are known to have done so.
+#![allow(unsafe_code)]
+
+use core::cell::Cell;
+use core::ptr::NonNull;
+use core::sync::atomic::{Ordering, fence};
+
+use super::{Handled, Step, direct, send_next_piece};
+use crate::link::Link;
+use crate::memory::Ref;
+use crate::peer::{Peer, outbox};
+use crate::regions::{KeySlot, Rights, contains};
+use crate::request::{Flags, Ledger, Operation};
+use crate::wire::{Header, PackedKey, Target};
+use crate::{Buffer, Endpoint, Options, Platform, Request, Result, Started, Status, Worker, log};
+
+/// A region as it appears in this process.
+#[derive(Clone, Copy)]
+struct Mapping {
+    base: *mut u8,
+    slot: NonNull<KeySlot>,
+}
+
+#[derive(Clone, Copy)]
+pub struct RemoteKey {
+    pub packed: PackedKey,
+    mapping: Option<Mapping>,
+}
+
+impl RemoteKey {
+    pub fn new(packed: PackedKey) -> RemoteKey {
+        RemoteKey { packed, mapping: None }
+    }
+
+    /// # Safety
+    /// While the key is used, `slot` lives, and the region is at `base` if `slot` bears its stamp.
+    pub unsafe fn mapped(packed: PackedKey, base: *mut u8, slot: &KeySlot) -> RemoteKey {
+        RemoteKey { packed, mapping: Some(Mapping { base, slot: slot.into() }) }
+    }
+
+    /// Where a remote address can be read and written from here.
+    pub fn pointer(&self, address: u64) -> Result<*mut u8> {
+        let mapping = self.mapping.ok_or(Status::UNREACHABLE)?;
+        let inside = contains(self.packed.base, self.packed.length, address, 1);
+        let offset = address.wrapping_sub(self.packed.base) as usize;
+        inside.then(|| mapping.base.wrapping_add(offset)).ok_or(Status::INVALID_ADDR)
+    }
+
+    /// Checks an access against the key, and returns its place here if the region is mapped.
+    #[inline(always)]
+    pub(super) fn check<P: Platform>(
+        &self,
+        endpoint: &Endpoint<P>,
+        address: u64,
+        length: usize,
+        needed: Rights,
+    ) -> Result<(Target, Option<*mut u8>)> {
+        let PackedKey { slot, stamp, base, length: size, rights, .. } = self.packed;
+        if let Some(status) = endpoint.refusal() {
+            return Err(status);
+        }
+        // SAFETY: promised to `mapped`.
+        let live = self.mapping.is_none_or(|mapping| unsafe { mapping.slot.as_ref() }.bears(stamp));
+        if !live
+            || !contains(base, size, address, length as u64)
+            || rights & needed.bits() != needed.bits()
+        {
+            return Err(self.refuse(&endpoint.worker(), address, length));
+        }
+        let place =
+            self.mapping.map(|mapping| mapping.base.wrapping_add((address - base) as usize));
+        Ok((Target { slot, stamp, address }, place))
+    }
+
+    #[cold]
+    fn refuse<P: Platform>(&self, worker: &Worker<P>, address: u64, length: usize) -> Status {
+        let PackedKey { base, length: size, rights, .. } = self.packed;
+        log!(
+            worker,
+            Error,
+            "refused a remote access of {length} bytes at {address:#x}: its key covers {size} bytes \
+             at {base:#x} with {:?}, until they are unmapped; use a key that covers the access",
+            Rights::from_bits_truncate(rights)
+        );
+        Status::INVALID_ADDR
+    }
+}
+
+/// What an endpoint must know to keep fences and flushes.
+#[derive(Default)]
+pub(crate) struct Order {
+    /// The worker's count of fences at the endpoint's last operation.
+    fences_seen: Cell<u32>,
+    by_message: Cell<bool>,
+    /// Whether a put or an atomic has left as a message since the last flush did.
+    pub(super) unflushed: Cell<bool>,
+    /// Gets, fetching atomics and flushes that wait for an answer.
+    pub(super) questions: Cell<u32>,
+    /// The first refusal that no flush has reported.
+    pub(super) fault: Cell<Option<Status>>,
+}
+
+/// The flags for an endpoint's next operation. With none it may take a direct way.
+#[inline(always)]
+pub(super) fn ordering<P: Platform>(endpoint: &Endpoint<P>) -> Flags {
+    let order = &endpoint.rma;
+    let fences = endpoint.worker().fences.get();
+    let fenced = order.fences_seen.replace(fences) != fences;
+    if !fenced && !order.by_message.get() {
+        return Flags::empty();
+    }
+    order
+        .by_message
+        .set(order.unflushed.get() || order.questions.get() > 0 || !endpoint.queue.is_empty());
+    match (order.by_message.get(), fenced) {
+        (false, _) => Flags::empty(),
+        (true, false) => Flags::BY_MESSAGE,
+        (true, true) => Flags::BY_MESSAGE | Flags::FENCED,
+    }
+}
+
+/// Operations that start after this take effect after those that started before.
+pub fn fence_worker<P: Platform>(worker: &Worker<P>) {
+    worker.fences.set(worker.fences.get().wrapping_add(1));
+    fence(Ordering::SeqCst);
+}
+
+/// Stores an aligned word in one piece, because programs poll such words.
+///
+/// # Safety
+/// `to` has room for the bytes.
+#[inline(always)]
+pub(super) unsafe fn store(to: *mut u8, bytes: &[u8]) {
+    // SAFETY: promised by the caller, and the alignment is checked.
+    unsafe {
+        match (<[u8; 8]>::try_from(bytes), <[u8; 4]>::try_from(bytes)) {
+            (Ok(word), _) if to.cast::<u64>().is_aligned() => {
+                to.cast::<u64>().write_volatile(u64::from_ne_bytes(word))
+            }
+            (_, Ok(word)) if to.cast::<u32>().is_aligned() => {
+                to.cast::<u32>().write_volatile(u32::from_ne_bytes(word))
+            }
+            _ => core::ptr::copy(bytes.as_ptr(), to, bytes.len()),
+        }
+    }
+}
+
+#[inline(always)]
+pub fn put<P: Platform>(
+    endpoint: Ref<Endpoint<P>>,
+    buffer: Buffer,
+    address: u64,
+    key: &RemoteKey,
+    options: &Options,
+) -> Started {
+    access(endpoint, buffer, address, key, Rights::WRITE, options)
+}
+
+#[inline(always)]
+pub fn get<P: Platform>(
+    endpoint: Ref<Endpoint<P>>,
+    buffer: Buffer,
+    address: u64,
+    key: &RemoteKey,
+    options: &Options,
+) -> Started {
+    access(endpoint, buffer, address, key, Rights::READ, options)
+}
+
+#[inline(always)]
+fn access<P: Platform>(
+    endpoint: Ref<Endpoint<P>>,
+    mut buffer: Buffer,
+    address: u64,
+    key: &RemoteKey,
+    right: Rights,
+    options: &Options,
+) -> Started {
+    let length = buffer.length();
+    let checked =
+        if length == 0 { Err(Status::OK) } else { key.check(&endpoint, address, length, right) };
+    let (target, place) = match checked {
+        Ok(checked) => checked,
+        Err(status) => {
+            buffer.finish();
+            return Ledger::finished(endpoint.worker(), status.result(), options);
+        }
+    };
+    let flags = ordering(&endpoint);
+    let Some(place) = place.filter(|_| flags.is_empty() && !buffer.is_generic()) else {
+        return access_unmapped(endpoint, buffer, target, right, flags, options);
+    };
+    // SAFETY: `check` found the range inside the mapped region.
+    let result = unsafe {
+        if right == Rights::READ {
+            buffer.unpack(0, core::slice::from_raw_parts(place, length))
+        } else if let Some(bytes) = buffer.bytes() {
+            store(place, bytes);
+            Ok(())
+        } else {
+            buffer.pack(0, core::slice::from_raw_parts_mut(place, length));
+            Ok(())
+        }
+    };
+    Ledger::finished(endpoint.worker(), result, options)
+}
+
+#[inline(never)]
+fn access_unmapped<P: Platform>(
+    endpoint: Ref<Endpoint<P>>,
+    buffer: Buffer,
+    target: Target,
+    right: Rights,
+    flags: Flags,
+    options: &Options,
+) -> Started {
+    if flags.is_empty()
+        && let Some(result) = copy_directly(&endpoint.peer(), buffer, target, right)
+    {
+        return Ledger::finished(endpoint.worker(), result, options);
+    }
+    let operation =
+        if right == Rights::READ { Operation::Get(target) } else { Operation::Put(target) };
+    outbox::submit(endpoint, operation, buffer, flags, options)
+}
+
+/// Returns `None` if it takes messages after all.
+fn copy_directly<P: Platform>(
+    peer: &Peer<P>,
+    mut buffer: Buffer,
+    target: Target,
+    right: Rights,
+) -> Option<Result> {
+    let carrier = peer.session.carrier().filter(|_| !buffer.is_generic())?;
+    let link = carrier.link()?;
+    let neighbour = link.neighbour()?;
+    let slot = neighbour.keys.get(target.slot as usize)?;
+    let result = direct::while_copying(neighbour.ours, || {
+        slot.allows(target, buffer.length() as u64, right)?;
+        let mut offset = 0;
+        while let Some(run) = buffer.run_at(offset) {
+            let (local, remote) = (run.cast::<u8>().as_ptr(), target.address + offset as u64);
+            // SAFETY: the run is part of the caller's buffer, and the key allows the access.
+            unsafe {
+                if right == Rights::READ {
+                    link.read(local, remote, run.len())
+                } else {
+                    link.write(local, remote, run.len())
+                }
+            }
+            .map_err(|_| Status::UNSUPPORTED)?;
+            offset += run.len();
+        }
+        Ok(())
+    });
+    if result == Err(Status::INVALID_ADDR) {
+        log_refusal(&peer.worker, Status::INVALID_ADDR);
+    }
+    Some(result).filter(|&result| result != Err(Status::UNSUPPORTED))
+}
+
+/// What comes of an operation whose turn it is, short of a message.
+pub(super) fn before_sending<P: Platform>(
+    peer: &Peer<P>,
+    request: &Request<P>,
+    direct: Option<(Target, Rights)>,
+) -> Option<Step> {
+    if request.has(Flags::FENCED) && request.endpoint()?.rma.questions.get() > 0 {
+        return Some(Step::Held);
+    }
+    // It may have been queued before there was a lane.
+    let (target, right) =
+        direct.filter(|_| !request.has(Flags::BY_MESSAGE) && request.offset.get() == 0)?;
+    copy_directly(peer, request.buffer.get(), target, right)
+        .map(|result| Step::Ended(result.into()))
+}
+
+pub(super) fn step_put<P: Platform>(
+    peer: Ref<Peer<P>>,
+    request: Ref<Request<P>>,
+    mut target: Target,
+) -> Step {
+    let Some(endpoint) = request.endpoint() else { return Step::Sent };
+    before_sending(&peer, &request, Some((target, Rights::WRITE))).unwrap_or_else(|| {
+        target.address += request.offset.get() as u64;
+        let step = send_next_piece(
+            peer,
+            &request,
+            Header::Put { channel: endpoint.name_remote(), target },
+        );
+        endpoint.rma.unflushed.set(endpoint.rma.unflushed.get() || step != Step::Blocked);
+        step
+    })
+}
+
+pub(super) fn step_get<P: Platform>(
+    peer: Ref<Peer<P>>,
+    request: Ref<Request<P>>,
+    target: Target,
+) -> Step {
+    before_sending(&peer, &request, Some((target, Rights::READ))).unwrap_or_else(|| {
+        let length = request.length.get() as u64;
+        ask(peer, request, Operation::Fetching, |receive| Header::Get { receive, target, length })
+    })
+}
+
+/// Sends a frame that the peer answers, and leaves the request in `waiting`.
+pub(super) fn ask<P: Platform>(
+    peer: Ref<Peer<P>>,
+    request: Ref<Request<P>>,
+    waiting: Operation,
+    frame: impl FnOnce(u64) -> Header,
+) -> Step {
+    if !peer.outbox.may_ask() {
+        return Step::Held;
+    }
+    match peer.worker.requests.open(request) {
+        Err(status) => Step::Ended(status),
+        Ok(serial) if !peer.session.send(frame(serial), &[]) => Step::Blocked,
+        Ok(_) => {
+            request.operation.set(waiting);
+            peer.outbox.questions.set(peer.outbox.questions.get() + 1);
+            request.endpoint().inspect(|e| e.rma.questions.set(e.rma.questions.get() + 1));
+            Step::Sent
+        }
+    }
+}
+
+/// A request that had asked has ended.
+pub(crate) fn answered<P: Platform>(peer: Ref<Peer<P>>, request: Ref<Request<P>>) {
+    peer.outbox.questions.set(peer.outbox.questions.get() - 1);
+    if let Some(endpoint) = request.endpoint() {
+        endpoint.rma.questions.set(endpoint.rma.questions.get() - 1);
+        // Nobody looks at a detached get, so the next flush tells of its failure.
+        if request.outcome.get().is_error() && request.has(Flags::RELEASED) {
+            endpoint.rma.fault.set(endpoint.rma.fault.get().or(Some(request.outcome.get())));
+        }
+    }
+    outbox::release_held(peer);
+}
+
+pub(super) fn on_fault<P: Platform>(peer: Ref<Peer<P>>, channel: u64, status: Status) -> Handled {
+    log_refusal(&peer.worker, status);
+    if let Some(endpoint) = peer.channels.get(crate::endpoint::other_half(channel)) {
+        endpoint.rma.fault.set(endpoint.rma.fault.get().or(Some(status)));
+    }
+    Handled::Done
+}
+
+fn log_refusal<P: Platform>(worker: &Worker<P>, status: Status) {
+    log!(
+        worker,
+        Error,
+        "a remote access was refused ({status}): its region is no longer mapped; \
+         flush before the target calls ucp_mem_unmap"
+    );
+}

@@ -1,0 +1,209 @@
+//! Tagged messages.
+
+use super::{Handled, budget, rendezvous};
+use crate::memory::Ref;
+use crate::message::Marks;
+use crate::peer::{Peer, outbox};
+use crate::request::{Envelope, Flags, Immediacy, Ledger, Operation};
+use crate::wire::{Header, Offer};
+use crate::{Buffer, Endpoint, Message, Options, Platform, Request, Started, Status, Worker};
+
+/// Sends a short message at once and without a request, if nothing stands in the way.
+#[inline(always)]
+pub fn try_send<P: Platform>(endpoint: &Endpoint<P>, tag: u64, bytes: &[u8]) -> bool {
+    endpoint
+        .clear_for(bytes.len())
+        .is_some_and(|peer| peer.session.send(Header::Tag { tag }, bytes))
+}
+
+/// A `synchronous` send ends only after a receive has matched it.
+pub fn send<P: Platform>(
+    endpoint: Ref<Endpoint<P>>,
+    tag: u64,
+    buffer: Buffer,
+    synchronous: bool,
+    options: &Options,
+) -> Started {
+    if !synchronous
+        && options.immediacy != Immediacy::Never
+        && buffer.bytes().is_some_and(|bytes| try_send(&endpoint, tag, bytes))
+    {
+        return Started::DONE;
+    }
+    let eager = synchronous.then_some(false);
+    let operation = Operation::Message { envelope: Envelope::Tag(tag), eager };
+    outbox::submit(endpoint, operation, buffer, Flags::empty(), options)
+}
+
+/// Receives the oldest message whose tag equals `tag` in the bits of `mask`.
+#[inline(always)]
+pub fn receive<P: Platform>(
+    worker: Ref<Worker<P>>,
+    tag: u64,
+    mask: u64,
+    buffer: Buffer,
+    options: &Options,
+) -> Started {
+    if options.immediacy == Immediacy::Required && !is_at_hand(&worker, tag, mask) {
+        buffer.finish();
+        return Started::refused(Status::NO_RESOURCE);
+    }
+    let request = match Ledger::begin(worker, Operation::Waiting, buffer, options) {
+        Ok(request) => request,
+        Err(status) => return Started::refused(status),
+    };
+    if let Some(message) = worker.unexpected.find(tag, mask) {
+        return take(worker, request, message, options.immediacy);
+    }
+    worker.posted.push(request, tag, mask);
+    worker.requests.settle(request, options.immediacy, true)
+}
+
+#[cold]
+fn is_at_hand<P: Platform>(worker: &Worker<P>, tag: u64, mask: u64) -> bool {
+    let whole =
+        |message: Ref<Message<P>>| message.offer.get().is_none() && !message.has(Marks::ARRIVING);
+    worker.unexpected.find(tag, mask).is_some_and(whole)
+}
+
+/// Looks for a message. One that is removed must be passed to `receive_probed`.
+pub fn probe<P: Platform>(
+    worker: &Worker<P>,
+    tag: u64,
+    mask: u64,
+    remove: bool,
+) -> Option<Ref<Message<P>>> {
+    let message = worker.unexpected.find(tag, mask)?;
+    if remove {
+        worker.unexpected.remove(message);
+    }
+    Some(message)
+}
+
+pub fn receive_probed<P: Platform>(
+    worker: Ref<Worker<P>>,
+    message: Ref<Message<P>>,
+    buffer: Buffer,
+    options: &Options,
+) -> Started {
+    Ledger::begin(worker, Operation::Waiting, buffer, options)
+        .map_or_else(Started::refused, |request| take(worker, request, message, options.immediacy))
+}
+
+#[inline(never)]
+fn take<P: Platform>(
+    worker: Ref<Worker<P>>,
+    request: Ref<Request<P>>,
+    message: Ref<Message<P>>,
+    immediacy: Immediacy,
+) -> Started {
+    if message.has(Marks::UNEXPECTED) {
+        worker.unexpected.remove(message);
+    }
+    note_match(&request, message.tag(), message.length());
+    if let Some((peer, offer)) = message.offer.get() {
+        let inline = message.bytes().len() == message.length();
+        rendezvous::accept(peer, request, offer, inline.then(|| message.bytes()));
+        budget::give(&worker, message);
+        // Callers learn the tag of a large message from its request, so there always is one.
+        return worker.requests.settle(request, Immediacy::Never, inline);
+    }
+    if message.has(Marks::ARRIVING) {
+        message.waiter.set(Some(request));
+    } else {
+        consume(&worker, request, message);
+    }
+    worker.requests.settle(request, immediacy, true)
+}
+
+#[inline]
+pub(super) fn note_match<P: Platform>(receive: &Request<P>, tag: u64, length: usize) {
+    receive.tag.set(tag);
+    receive.length.set(length);
+    if length > receive.capacity() {
+        receive.outcome.set(Status::MESSAGE_TRUNCATED);
+    }
+}
+
+fn consume<P: Platform>(worker: &Worker<P>, receive: Ref<Request<P>>, message: Ref<Message<P>>) {
+    let status = message.status.get();
+    if status == Status::OK {
+        receive.store(0, message.body.get().unwrap_or(message).bytes());
+    }
+    budget::give(worker, message);
+    if status == Status::OK {
+        worker.requests.complete(receive, status);
+    } else {
+        worker.requests.abort(receive, status);
+    }
+}
+
+/// The rest of an unexpected message has come, or with an error, never will.
+pub(super) fn arrived<P: Platform>(
+    worker: Ref<Worker<P>>,
+    message: Ref<Message<P>>,
+    status: Status,
+) {
+    message.mark(Marks::ARRIVING, false);
+    message.status.set(status);
+    if let Some(receive) = message.waiter.take() {
+        consume(&worker, receive, message);
+    }
+}
+
+#[inline(always)]
+pub(super) fn on_whole<P: Platform>(
+    worker: Ref<Worker<P>>,
+    peer: Ref<Peer<P>>,
+    tag: u64,
+    payload: &[u8],
+) -> Handled {
+    let Some(receive) = worker.posted.take(tag) else { return keep_whole(peer, tag, payload) };
+    receive.tag.set(tag);
+    receive.length.set(payload.len());
+    receive.store(0, payload);
+    worker.requests.complete(receive, Status::OK);
+    Handled::Done
+}
+
+#[inline(never)]
+fn keep_whole<P: Platform>(peer: Ref<Peer<P>>, tag: u64, payload: &[u8]) -> Handled {
+    let Some(message) = budget::admit(peer, payload.len()) else { return Handled::Later };
+    message.tag.set(tag);
+    message.append(payload);
+    peer.worker.unexpected.push(message);
+    Handled::Done
+}
+
+pub(super) fn on_offer<P: Platform>(
+    peer: Ref<Peer<P>>,
+    tag: u64,
+    offer: Offer,
+    held: bool,
+    payload: &[u8],
+) -> Handled {
+    let Ok(length) = usize::try_from(offer.length) else { return Handled::Invalid };
+    if !payload.is_empty() && payload.len() != length {
+        return Handled::Invalid;
+    }
+    let worker = peer.worker;
+    if worker.requests.reserve_name().is_err() {
+        return Handled::Later;
+    }
+    if let Some(receive) = worker.posted.take(tag) {
+        note_match(&receive, tag, length);
+        rendezvous::accept(peer, receive, offer, (payload.len() == length).then_some(payload));
+        return Handled::Done;
+    }
+    let Some(message) = budget::admit(peer, payload.len()) else { return Handled::Later };
+    message.tag.set(tag);
+    message.length.set(length);
+    message.append(payload);
+    message.offer.set(Some((peer, offer)));
+    peer.hold();
+    worker.unexpected.push(message);
+    if held {
+        budget::note_held(worker, message);
+    }
+    Handled::Done
+}

@@ -1,0 +1,265 @@
+//! A worker's requests: where they start, how the wire finds them, and how they end.
+#![allow(unsafe_code)]
+
+use core::cell::Cell;
+use core::sync::atomic::{AtomicI8, Ordering};
+
+use super::{
+    COMPLETING, Flags, Immediacy, OPEN, Operation, Options, Owner, Place, QUEUED, Request, Started,
+    Storage,
+};
+use crate::memory::{Extension, Hook, List, Map, Pool, Ref};
+use crate::peer::Peer;
+use crate::{Buffer, Platform, Result, Settings, Status, Worker};
+
+pub(crate) struct Ledger<P: Platform> {
+    pooled: Pool<Request<P>>,
+    internal: Pool<Request<P>>,
+    named: Map<Ref<Request<P>>>,
+    last_serial: Cell<u64>,
+    /// Ended, with a callback that must not run inside the current call.
+    deferred: List<Request<P>, QUEUED>,
+}
+
+impl<P: Platform> Ledger<P> {
+    pub fn new(settings: &Settings) -> Self {
+        Ledger {
+            pooled: Pool::new(settings.source, settings.request_extension),
+            internal: Pool::new(settings.source, Extension::default()),
+            named: Map::new(settings.source),
+            last_serial: Cell::new(0),
+            deferred: List::new(),
+        }
+    }
+
+    /// Starts a request, which `settle` must see before the call returns. On failure the buffer
+    /// is finished.
+    #[inline(always)]
+    pub fn begin(
+        worker: Ref<Worker<P>>,
+        operation: Operation,
+        buffer: Buffer,
+        options: &Options,
+    ) -> Result<Ref<Request<P>>> {
+        let make = |flags: Flags| Request {
+            published: AtomicI8::new(Status::IN_PROGRESS.0),
+            outcome: Cell::new(Status::OK),
+            flags: Cell::new(flags | Flags::STARTING),
+            place: Cell::new(Place::Nowhere),
+            worker,
+            hooks: [Hook::new(), Hook::new()],
+            tag: Cell::new(0),
+            length: Cell::new(0),
+            offset: Cell::new(0),
+            serial: Cell::new(0),
+            owner: Cell::new(Owner::Worker),
+            callback: Cell::new(options.callback),
+            buffer: Cell::new(buffer),
+            operation: Cell::new(operation),
+        };
+        let request = match options.storage {
+            Storage::Pooled => worker.requests.pooled.take(|| make(Flags::empty())),
+            Storage::Detached => {
+                worker.requests.internal.take(|| make(Flags::INTERNAL | Flags::RELEASED))
+            }
+            // SAFETY: promised to `Options::set_storage`.
+            Storage::External(handle) => unsafe {
+                let place = handle.cast::<Request<P>>().sub(1);
+                place.write(make(Flags::EXTERNAL));
+                Ok(Ref::from_raw(place))
+            },
+        };
+        request.inspect_err(|_| buffer.finish())
+    }
+
+    /// A request of the library's own, which frees itself.
+    pub fn own(worker: Ref<Worker<P>>, operation: Operation) -> Result<Ref<Request<P>>> {
+        let request = Self::begin(worker, operation, Buffer::EMPTY, &Options::DETACHED)?;
+        request.flags.set(request.flags.get() - Flags::STARTING);
+        Ok(request)
+    }
+
+    /// The result of an operation that has ended within the call, in the form that was asked for.
+    #[inline]
+    pub fn finished(worker: Ref<Worker<P>>, result: Result, options: &Options) -> Started {
+        if options.immediacy != Immediacy::Never || result.is_err() {
+            return Started::refused(result.into());
+        }
+        Self::begin(worker, Operation::Waiting, Buffer::EMPTY, options).map_or_else(
+            Started::refused,
+            |request| {
+                request.raise(Flags::ENDED);
+                worker.requests.settle(request, Immediacy::Never, false)
+            },
+        )
+    }
+
+    /// Makes sure that the next `own` succeeds.
+    #[inline]
+    pub fn reserve_own(worker: Ref<Worker<P>>) -> Result {
+        if !worker.requests.internal.has_free() {
+            worker.requests.recycle(Self::own(worker, Operation::Waiting)?);
+        }
+        Ok(())
+    }
+
+    /// What the call that began `request` returns. Callers prepare a send's handle after the
+    /// call, so only a receive may run its callback `within_call`.
+    #[inline(always)]
+    pub fn settle(&self, request: Ref<Request<P>>, now: Immediacy, within_call: bool) -> Started {
+        request.flags.set(request.flags.get() - Flags::STARTING);
+        if request.has(Flags::ENDED) {
+            return self.settle_ended(request, now, within_call);
+        }
+        Started::Pending(Request::handle(request))
+    }
+
+    /// Like `settle`, but the request is not seen to end before those that were deferred earlier.
+    pub fn settle_later(&self, request: Ref<Request<P>>) -> Started {
+        request.flags.set(request.flags.get() - Flags::STARTING);
+        if request.has(Flags::ENDED) {
+            self.defer(request);
+        }
+        Started::Pending(Request::handle(request))
+    }
+
+    fn settle_ended(&self, request: Ref<Request<P>>, now: Immediacy, within_call: bool) -> Started {
+        if now != Immediacy::Never {
+            let report = request.report();
+            request.callback.set(None);
+            if !request.has(Flags::EXTERNAL) {
+                request.raise(Flags::RELEASED);
+            }
+            self.publish(request);
+            return Started::Finished(report);
+        }
+        if within_call || request.callback.get().is_none() {
+            self.publish(request);
+        } else {
+            self.defer(request);
+        }
+        Started::Pending(Request::handle(request))
+    }
+
+    /// Makes sure that the next `open` succeeds.
+    pub fn reserve_name(&self) -> Result {
+        self.named.reserve()
+    }
+
+    /// Names a request for the wire, and lists it with its owner as waiting for the peer.
+    pub fn open(&self, request: Ref<Request<P>>) -> Result<u64> {
+        if request.serial.get() == 0 {
+            self.named.insert(self.last_serial.get() + 1, request)?;
+            self.last_serial.set(self.last_serial.get() + 1);
+            request.serial.set(self.last_serial.get());
+            if let Some(list) = owner_list(&request.owner.get()) {
+                list.push(request);
+            }
+        }
+        Ok(request.serial.get())
+    }
+
+    /// A peer reaches only the requests that are its business.
+    pub fn find(&self, peer: Ref<Peer<P>>, serial: u64) -> Option<Ref<Request<P>>> {
+        self.named.get(serial).filter(|request| request.peer() == Some(peer))
+    }
+
+    /// Takes a request off every list, and lets go of what it holds.
+    #[inline]
+    fn end(&self, request: Ref<Request<P>>, status: Status) {
+        if !request.outcome.get().is_error() {
+            request.outcome.set(status);
+        }
+        request.raise(Flags::ENDED);
+        if !matches!(request.owner.get(), Owner::Worker) {
+            self.disown(request);
+        }
+        if request.buffer.get().is_generic() {
+            request.worker.in_datatype(|| request.buffer.replace(Buffer::EMPTY).finish());
+        }
+    }
+
+    #[inline(never)]
+    fn disown(&self, request: Ref<Request<P>>) {
+        crate::peer::outbox::withdraw(request);
+        let owner = request.owner.replace(Owner::Worker);
+        if request.serial.get() != 0 {
+            self.named.remove(request.serial.take());
+            if let Some(list) = owner_list(&owner) {
+                list.remove(request);
+            }
+        }
+    }
+
+    /// Ends a request and runs its callback. An error that it has met before wins over `status`.
+    #[inline]
+    pub fn complete(&self, request: Ref<Request<P>>, status: Status) {
+        self.end(request, status);
+        if !request.has(Flags::STARTING) {
+            self.publish(request);
+        }
+    }
+
+    /// Ends a request, and leaves its callback to progress.
+    pub fn abort(&self, request: Ref<Request<P>>, status: Status) {
+        self.end(request, status);
+        if !request.has(Flags::STARTING) {
+            self.defer(request);
+        }
+    }
+
+    fn defer(&self, request: Ref<Request<P>>) {
+        self.deferred.push(request);
+        request.worker.call_for_chores();
+    }
+
+    pub fn has_deferred(&self) -> bool {
+        !self.deferred.is_empty()
+    }
+
+    /// Those that the callbacks defer in turn wait for the next call.
+    pub fn run_deferred(&self) -> u32 {
+        let (last, mut count) = (self.deferred.last(), 0);
+        while let Some(request) = self.deferred.pop() {
+            self.publish(request);
+            count += 1;
+            if Some(request) == last {
+                break;
+            }
+        }
+        count
+    }
+
+    #[inline]
+    fn publish(&self, request: Ref<Request<P>>) {
+        if let Some(callback) = request.callback.get() {
+            let (report, external) = (request.report(), request.has(Flags::EXTERNAL));
+            // The caller may reuse its own memory from the callback on, so that is finished first.
+            let meanwhile = if external { report.status.0 } else { COMPLETING };
+            request.published.store(meanwhile, Ordering::Release);
+            // SAFETY: promised to `Options::set_callback`.
+            unsafe { (callback.run)(&callback, Request::handle(request), &report) };
+            if external {
+                return;
+            }
+        }
+        let released = request.has(Flags::RELEASED);
+        request.published.store(request.outcome.get().0, Ordering::Release);
+        if released {
+            self.recycle(request);
+        }
+    }
+
+    #[inline]
+    pub(super) fn recycle(&self, request: Ref<Request<P>>) {
+        if request.has(Flags::INTERNAL) { &self.internal } else { &self.pooled }.give(request);
+    }
+}
+
+fn owner_list<P: Platform>(owner: &Owner<P>) -> Option<&List<Request<P>, OPEN>> {
+    match owner {
+        Owner::Worker => None,
+        Owner::Endpoint(endpoint) => Some(&endpoint.open),
+        Owner::Peer(peer) => Some(&peer.open),
+    }
+}

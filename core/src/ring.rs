@@ -1,0 +1,258 @@
+//! A ring of frames with one writer and one reader, in memory that the two share.
+//!
+//! A frame starts on a cache line with a 32-bit mark, which holds its length and the parity of the
+//! lap. The reader polls that mark alone, so a small message costs one line. Neither side trusts
+//! what the other stored: a wrong value is an error or a stall, never an access out of bounds.
+#![allow(unsafe_code)]
+
+use core::cell::Cell;
+use core::ptr::NonNull;
+use core::sync::atomic::{AtomicU32, Ordering};
+
+pub const LINE: usize = 64;
+const MARK: usize = size_of::<u32>();
+
+const LENGTH_BITS: u32 = 24;
+const LENGTH_MASK: u32 = (1 << LENGTH_BITS) - 1;
+/// The length that sends the reader to the start of the next lap.
+const SKIP: u32 = LENGTH_MASK;
+
+/// The memory of a ring. The model checker supplies its own.
+pub trait Storage {
+    /// A power of two, at least 8.
+    fn lines(&self) -> u32;
+    fn load_mark(&self, line: u32, order: Ordering) -> u32;
+    fn store_mark(&self, line: u32, mark: u32, order: Ordering);
+    fn load_consumed(&self, order: Ordering) -> u32;
+    fn store_consumed(&self, position: u32, order: Ordering);
+    /// The bytes behind a line's mark.
+    fn body(&self, line: u32) -> NonNull<u8>;
+}
+
+/// Zeroed lines, and a counter on a line of its own.
+#[derive(Clone, Copy)]
+pub struct Shared {
+    start: NonNull<u8>,
+    lines: u32,
+    consumed: NonNull<AtomicU32>,
+}
+
+impl Shared {
+    /// # Safety
+    /// `bytes` is a power of two of at least 512. That many bytes at `start`, which is aligned to
+    /// a line, and the counter stay mapped while the ring is used.
+    pub unsafe fn new(start: NonNull<u8>, bytes: usize, consumed: NonNull<AtomicU32>) -> Self {
+        Shared { start, lines: (bytes / LINE) as u32, consumed }
+    }
+
+    #[inline]
+    fn line(&self, line: u32) -> NonNull<u8> {
+        // SAFETY: the index is reduced to the ring's size.
+        unsafe { self.start.add((line & (self.lines - 1)) as usize * LINE) }
+    }
+
+    #[inline]
+    fn mark(&self, line: u32) -> &AtomicU32 {
+        // SAFETY: a line is aligned and mapped.
+        unsafe { self.line(line).cast().as_ref() }
+    }
+
+    #[inline]
+    fn consumed(&self) -> &AtomicU32 {
+        // SAFETY: promised to `new`.
+        unsafe { self.consumed.as_ref() }
+    }
+}
+
+impl Storage for Shared {
+    #[inline]
+    fn lines(&self) -> u32 {
+        self.lines
+    }
+
+    #[inline]
+    fn load_mark(&self, line: u32, order: Ordering) -> u32 {
+        self.mark(line).load(order)
+    }
+
+    #[inline]
+    fn store_mark(&self, line: u32, mark: u32, order: Ordering) {
+        self.mark(line).store(mark, order);
+    }
+
+    #[inline]
+    fn load_consumed(&self, order: Ordering) -> u32 {
+        self.consumed().load(order)
+    }
+
+    #[inline]
+    fn store_consumed(&self, position: u32, order: Ordering) {
+        self.consumed().store(position, order);
+    }
+
+    #[inline]
+    fn body(&self, line: u32) -> NonNull<u8> {
+        // SAFETY: a line is longer than its mark.
+        unsafe { self.line(line).add(MARK) }
+    }
+}
+
+/// The longest frame of a ring of `bytes` bytes. A quarter of the ring may be read but not yet
+/// reported, and as much again may be skipped at its end.
+pub const fn longest_frame(bytes: usize) -> usize {
+    bytes / 4 - MARK
+}
+
+#[inline]
+fn lines_for(length: usize) -> u32 {
+    (length + MARK).div_ceil(LINE) as u32
+}
+
+/// Positions count lines from the start and wrap at 2^32. Both stamps are rare in data.
+#[inline]
+fn stamp(position: u32, lines: u32) -> u32 {
+    if position & lines == 0 { 0xa5 << LENGTH_BITS } else { 0xd9 << LENGTH_BITS }
+}
+
+pub struct Writer<S> {
+    storage: S,
+    position: Cell<u32>,
+    /// The position that may not be reached, as of the last look at the reader.
+    limit: Cell<u32>,
+}
+
+impl<S: Storage> Writer<S> {
+    pub fn new(storage: S) -> Self {
+        let limit = Cell::new(storage.lines());
+        Writer { storage, position: Cell::new(0), limit }
+    }
+
+    /// Room for a frame of up to `length` bytes, which is at most [`longest_frame`].
+    #[inline]
+    pub fn reserve(&self, length: usize) -> Option<NonNull<u8>> {
+        let (position, needed) = (self.position.get(), lines_for(length));
+        let until_end = self.storage.lines() - (position & (self.storage.lines() - 1));
+        if needed <= until_end && needed < self.limit.get().wrapping_sub(position) {
+            return Some(self.storage.body(position));
+        }
+        self.make_room(needed, until_end)
+    }
+
+    #[inline(never)]
+    fn make_room(&self, needed: u32, until_end: u32) -> Option<NonNull<u8>> {
+        let skipped = if needed > until_end { until_end } else { 0 };
+        if needed > self.storage.lines() / 4 || skipped + needed >= self.free_lines() {
+            return None;
+        }
+        if skipped > 0 {
+            self.publish(SKIP, skipped);
+        }
+        Some(self.storage.body(self.position.get()))
+    }
+
+    fn free_lines(&self) -> u32 {
+        let limit =
+            self.storage.load_consumed(Ordering::Acquire).wrapping_add(self.storage.lines());
+        self.limit.set(limit);
+        limit.wrapping_sub(self.position.get())
+    }
+
+    /// Whether the reader has made room since the writer last looked.
+    pub fn has_new_room(&self) -> bool {
+        let before = self.limit.get();
+        self.free_lines();
+        self.limit.get() != before
+    }
+
+    /// Publishes the first `length` bytes of what was reserved.
+    #[inline]
+    pub fn commit(&self, length: usize) {
+        self.publish(length as u32, lines_for(length));
+    }
+
+    #[inline]
+    fn publish(&self, length: u32, advance: u32) {
+        let (position, lines) = (self.position.get(), self.storage.lines());
+        let next = position.wrapping_add(advance);
+        // Old payload must not pass for the next mark. Clearing it only then spares a line.
+        if self.storage.load_mark(next, Ordering::Relaxed) & !LENGTH_MASK == stamp(next, lines) {
+            self.storage.store_mark(next, 0, Ordering::Relaxed);
+        }
+        self.storage.store_mark(position, stamp(position, lines) | length, Ordering::Release);
+        self.position.set(next);
+    }
+
+    /// The line `distance` ahead of the next frame, if the reader is known to be done with it.
+    #[inline]
+    pub fn free_line_ahead(&self, distance: u32) -> Option<NonNull<u8>> {
+        let position = self.position.get();
+        (distance < self.limit.get().wrapping_sub(position))
+            .then(|| self.storage.body(position.wrapping_add(distance)))
+    }
+}
+
+/// The writer stored a mark that no frame can have.
+#[derive(Debug, PartialEq)]
+pub struct Damaged;
+
+pub struct Reader<S> {
+    storage: S,
+    position: Cell<u32>,
+    reported: Cell<u32>,
+}
+
+impl<S: Storage> Reader<S> {
+    pub fn new(storage: S) -> Self {
+        Reader { storage, position: Cell::new(0), reported: Cell::new(0) }
+    }
+
+    /// The length in the next mark, or more than any length if there is no frame.
+    #[inline]
+    fn next_length(&self) -> u32 {
+        let position = self.position.get();
+        self.storage.load_mark(position, Ordering::Acquire) ^ stamp(position, self.storage.lines())
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.next_length() > LENGTH_MASK
+    }
+
+    /// Lends the next frame until `release`.
+    #[inline]
+    pub fn read(&self) -> Result<Option<NonNull<[u8]>>, Damaged> {
+        let lines = self.storage.lines();
+        let mut length = self.next_length();
+        if length == SKIP {
+            self.position.set((self.position.get() | (lines - 1)).wrapping_add(1));
+            length = self.next_length();
+        }
+        if length > LENGTH_MASK {
+            return Ok(None);
+        }
+        let (position, taken) = (self.position.get(), lines_for(length as usize));
+        if taken > lines - (position & (lines - 1)) {
+            return Err(Damaged);
+        }
+        self.position.set(position.wrapping_add(taken));
+        Ok(Some(NonNull::slice_from_raw_parts(self.storage.body(position), length as usize)))
+    }
+
+    /// Ends the loan of every frame read so far. Returns whether the writer was told.
+    #[inline]
+    pub fn release(&self) -> bool {
+        let position = self.position.get();
+        let due = position.wrapping_sub(self.reported.get()) >= self.storage.lines() / 4;
+        if due {
+            self.reported.set(position);
+            self.storage.store_consumed(position, Ordering::Release);
+        }
+        due
+    }
+
+    /// The line `distance` ahead of the next frame.
+    #[inline]
+    pub fn line_ahead(&self, distance: u32) -> NonNull<u8> {
+        self.storage.body(self.position.get().wrapping_add(distance))
+    }
+}

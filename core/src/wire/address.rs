@@ -1,0 +1,81 @@
+//! A worker's address: who it is, the secret that admits a caller, and where it listens.
+
+use heapless::Vec;
+
+use super::envelope::{ENVELOPE, Flaw, open, seal};
+use super::field::record;
+use super::{Cursor, Field, Filler};
+
+pub const MOST_INTERFACES: usize = 16;
+pub const TRANSPORTS_TEXT: usize = 48;
+pub const LONGEST_ADDRESS: usize = FIXED + MOST_INTERFACES * Interface::SIZE + TRANSPORTS_TEXT;
+const FIXED: usize = ENVELOPE + 5 * size_of::<u64>() + size_of::<u128>() + 2;
+
+record! {
+    /// A listening TCP socket.
+    Interface {
+        /// IPv4 addresses are mapped into IPv6.
+        ip: u128,
+        prefix_length: u8,
+        port: u16,
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Address {
+    pub worker: u64,
+    pub secret: u128,
+    pub context: u64,
+    /// Equal for workers that share a kernel and a network namespace.
+    pub host: u64,
+    pub user: u64,
+    pub process: u64,
+    pub shared_memory: bool,
+    pub interfaces: Vec<Interface, MOST_INTERFACES>,
+    /// The worker's choice of transports, for the message when there is none in common.
+    pub transports: Vec<u8, TRANSPORTS_TEXT>,
+}
+
+impl Address {
+    pub const MAGIC: [u8; 3] = *b"FLa";
+
+    pub fn pack(&self) -> Vec<u8, LONGEST_ADDRESS> {
+        let length = FIXED + self.interfaces.len() * Interface::SIZE + self.transports.len();
+        let mut packed: Vec<u8, LONGEST_ADDRESS> = core::iter::repeat_n(0, length).collect();
+        let mut to = Filler(&mut packed[ENVELOPE..]);
+        to.put(self.worker);
+        to.put(self.secret);
+        to.put(self.context);
+        to.put(self.host);
+        to.put(self.user);
+        to.put(self.process);
+        to.put(self.shared_memory);
+        to.put(self.interfaces.len() as u8);
+        self.interfaces.iter().for_each(|&interface| to.put(interface));
+        to.bytes(&self.transports);
+        seal(Self::MAGIC, &mut packed);
+        packed
+    }
+
+    pub fn unpack(packed: &[u8]) -> Result<Address, Flaw> {
+        Self::read(open(Self::MAGIC, packed)?).ok_or(Flaw::Damaged)
+    }
+
+    fn read(mut from: Cursor<'_>) -> Option<Address> {
+        let mut address = Address {
+            worker: from.take()?,
+            secret: from.take()?,
+            context: from.take()?,
+            host: from.take()?,
+            user: from.take()?,
+            process: from.take()?,
+            shared_memory: from.take()?,
+            ..Address::default()
+        };
+        for _ in 0..from.take::<u8>()? {
+            address.interfaces.push(from.take()?).ok()?;
+        }
+        address.transports = Vec::from_slice(from.0).ok()?;
+        Some(address)
+    }
+}

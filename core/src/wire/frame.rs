@@ -1,0 +1,102 @@
+//! Frames: a header, then a payload that runs to the end of the frame.
+//!
+//! `send` and `receive` name a request of the sending or receiving side by a serial number that
+//! its worker never reuses. A `channel` names an endpoint of the side that reads the frame.
+
+use super::field::{choice, record};
+use crate::Status;
+
+record! {
+    /// A message that stays with its sender until it is asked for.
+    Offer {
+        send: u64,
+        length: u64,
+        /// Where a neighbour may read it, or zero.
+        address: u64,
+        /// The sender's count of withdrawals when it made the offer.
+        epoch: u32,
+    }
+}
+
+record! {
+    /// An address inside a registered region.
+    Target {
+        slot: u32,
+        stamp: u64,
+        address: u64,
+    }
+}
+
+choice! {
+    Header, LONGEST_HEADER {
+        Tag = 1 { tag: u64 }
+        /// `More` frames bring the rest.
+        TagStart = 2 { tag: u64, length: u64 }
+        /// A short message may come along, and then only its match is awaited. One that was `held`
+        /// back by a throttle is fetched as soon as there is room, matched or not.
+        TagOffer = 3 { tag: u64, offer: Offer, held: bool }
+        /// The data, then the user's header. The channel is zero unless a reply is wanted.
+        Am = 4 { id: u32, header_length: u32, channel: u64 }
+        /// The user's header. `More` frames bring the data.
+        AmStart = 5 { id: u32, channel: u64, length: u64 }
+        /// The user's header.
+        AmOffer = 6 { id: u32, channel: u64, offer: Offer }
+        More = 7 {}
+        /// The message that was started will not be finished.
+        Abandon = 8 {}
+        Stream = 9 { channel: u64 }
+        /// Asks for an offered message, in `Piece` frames if it must come in order.
+        Pull = 10 { send: u64, receive: u64, in_order: bool }
+        Piece = 11 { receive: u64 }
+        /// Invites the sender to write chunks of its message straight to `address`.
+        Assist = 12 { send: u64, receive: u64, address: u64, ticket: u16 }
+        Assisted = 13 { receive: u64, status: Status }
+        /// Ends a request that waits for the peer's word.
+        Done = 14 { request: u64, status: Status }
+        /// Takes back an offer, if it is still unmatched.
+        Revoke = 15 { send: u64 }
+        Put = 16 { channel: u64, target: Target }
+        Get = 17 { receive: u64, target: Target, length: u64 }
+        /// `receive` is zero if no result is wanted.
+        Atomic = 18 {
+            channel: u64, receive: u64, target: Target, operation: u8, width: u8, operand: u64,
+            replacement: u64
+        }
+        Fetched = 19 { receive: u64, value: u64 }
+        /// A put or an atomic without a result was refused.
+        Fault = 20 { channel: u64, status: Status }
+        Flush = 21 { request: u64 }
+        Close = 22 { channel: u64, reset: bool }
+        /// Whether the sender of this frame is short of room for unexpected messages.
+        Throttle = 23 { on: bool }
+
+        /// Part of a large message, on any lane. A new attempt starts the count again.
+        Bulk = 64 { receive: u64, attempt: u64, offset: u64 }
+        /// The first frame of a lane in each direction. Zero disowns the caller's session.
+        Greet = 65 { session: u64 }
+        /// The number of the next numbered frame on this lane.
+        Resume = 66 { number: u64 }
+        /// How many numbered frames have arrived.
+        Ack = 67 { count: u64 }
+        LaneDown = 68 { token: u64 }
+        /// The last frame of a lane that has a better twin.
+        Retire = 69 {}
+    }
+}
+
+impl Header {
+    /// Numbered frames take effect once and in order, whatever lanes they cross.
+    #[inline(always)]
+    pub const fn is_numbered(&self) -> bool {
+        use Header::{Ack, Bulk, Greet, LaneDown, Resume, Retire};
+        !matches!(
+            self,
+            Bulk { .. } | Greet { .. } | Resume { .. } | Ack { .. } | LaneDown { .. } | Retire {}
+        )
+    }
+
+    /// Whether a link may lend a frame that starts like this before all of it has arrived.
+    pub fn may_arrive_in_parts(start: &[u8]) -> bool {
+        matches!(Header::parse(start), Some((Header::Bulk { .. }, _)))
+    }
+}

@@ -1,0 +1,36 @@
+//! A remote key as it travels between programs.
+
+use super::envelope::{ENVELOPE, Flaw, open, seal};
+use super::field::record;
+use super::{Field, Filler};
+
+record! {
+    /// The right to a region, for as long as its slot bears the stamp.
+    PackedKey {
+        context: u64,
+        slot: u32,
+        stamp: u64,
+        base: u64,
+        length: u64,
+        rights: u8,
+        /// Whether a neighbour can map the region.
+        mappable: bool,
+    }
+}
+
+pub const PACKED_KEY: usize = ENVELOPE + PackedKey::SIZE;
+
+impl PackedKey {
+    pub const MAGIC: [u8; 3] = *b"FLk";
+
+    pub fn pack(self) -> [u8; PACKED_KEY] {
+        let mut packed = [0; PACKED_KEY];
+        Filler(&mut packed[ENVELOPE..]).put(self);
+        seal(Self::MAGIC, &mut packed);
+        packed
+    }
+
+    pub fn unpack(packed: &[u8]) -> Result<PackedKey, Flaw> {
+        open(Self::MAGIC, packed)?.take().ok_or(Flaw::Damaged)
+    }
+}

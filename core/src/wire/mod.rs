@@ -1,0 +1,21 @@
+//! Every byte that a peer wrote is parsed here, in safe code.
+//!
+//! Numbers are little-endian and of fixed width, so 32-bit and 64-bit peers agree. A parser reads
+//! each byte once and returns copies, so a peer that rewrites shared memory gains nothing.
+
+mod address;
+mod envelope;
+mod field;
+mod frame;
+mod handshake;
+mod key;
+
+pub use address::{Address, Interface, LONGEST_ADDRESS, MOST_INTERFACES, TRANSPORTS_TEXT};
+pub use envelope::{ENVELOPE, Flaw, sealed_length};
+pub use field::{Cursor, Field, Filler};
+pub use frame::{Header, LONGEST_HEADER, Offer, Target};
+pub use handshake::{Call, HANDSHAKE, Handshake, LONGEST_HANDSHAKE};
+pub use key::{PACKED_KEY, PackedKey};
+
+/// The version of frames, handshakes, addresses and keys.
+pub const VERSION: u8 = 1;

@@ -1,0 +1,227 @@
+//! The worker: the owner of all parts, and the progress call that drives them.
+//!
+//! The caller's code runs from inside it and may call back in, so nothing here is ever borrowed
+//! mutably: every part keeps its state in cells. One thread uses a worker at a time.
+#![allow(unsafe_code)]
+
+use core::cell::Cell;
+
+use crate::endpoint::{self, Roster};
+use crate::lane::Lane;
+use crate::lane::poll::{Poller, RANKS};
+use crate::link::Link;
+use crate::matching::{Posted, Unexpected};
+use crate::memory::{Map, Owned, Ref};
+use crate::message::Blocks;
+use crate::peer::directory::Directory;
+use crate::peer::{lanes, outbox};
+use crate::protocol::am::Handler;
+use crate::protocol::budget::{self, Budget};
+use crate::protocol::rendezvous;
+use crate::request::Ledger;
+use crate::{Millis, Platform, Result, Settings};
+
+/// Added to the depth while a datatype callback runs.
+const IN_DATATYPE: u32 = 1 << 16;
+/// One peer's resting lanes are looked at this often, in case a wake-up raced with their rest.
+const SWEEP_EVERY: u32 = 1 << 16;
+
+pub struct Worker<P: Platform> {
+    /// How many progress calls are running.
+    depth: Cell<u32>,
+    ticks: Cell<u32>,
+    /// Whether progress has more to do than to poll.
+    chores: Cell<bool>,
+    pub(crate) fences: Cell<u32>,
+    alarm: Cell<Option<Millis>>,
+    pub(crate) poller: Poller<P>,
+    pub(crate) requests: Ledger<P>,
+    pub(crate) posted: Posted<P>,
+    pub(crate) unexpected: Unexpected<P>,
+    pub(crate) handlers: Map<Handler<P>>,
+    pub(crate) blocks: Blocks<P>,
+    pub(crate) budget: Budget,
+    pub(crate) endpoints: Roster<P>,
+    pub(crate) peers: Directory<P>,
+    pub settings: Settings,
+    pub platform: P,
+}
+
+impl<P: Platform> Worker<P> {
+    /// Dropping the worker ends everything that is outstanding, without callbacks.
+    pub fn new(platform: P, settings: Settings) -> Result<Owned<Self>> {
+        let source = settings.source;
+        let worker = Worker {
+            depth: Cell::new(0),
+            ticks: Cell::new(0),
+            chores: Cell::new(false),
+            fences: Cell::new(0),
+            alarm: Cell::new(None),
+            poller: Poller::new(),
+            requests: Ledger::new(&settings),
+            posted: Posted::new(source),
+            unexpected: Unexpected::new(source),
+            handlers: Map::new(source),
+            blocks: Blocks::new(&settings),
+            budget: Budget::new(&settings),
+            endpoints: Roster::new(source),
+            peers: Directory::new(source),
+            settings,
+            platform,
+        };
+        Owned::new(source, worker)
+    }
+
+    #[inline(always)]
+    pub fn as_ref(&self) -> Ref<Self> {
+        // SAFETY: a worker exists only inside an `Owned`, and no `Ref` may outlive its worker.
+        unsafe { Ref::from_raw(self.into()) }
+    }
+
+    /// Returns how many events it handled. Inside a datatype callback it does nothing.
+    #[inline(always)]
+    pub fn progress(&self) -> u32 {
+        let depth = self.depth.get();
+        if depth >= IN_DATATYPE {
+            return 0;
+        }
+        self.depth.set(depth + 1);
+        self.ticks.set(self.ticks.get().wrapping_add(1));
+        let mut events = P::poll(self);
+        events += self.poller.poll(self.as_ref(), depth == 0);
+        if self.chores.get() {
+            events += self.do_chores(depth == 0);
+        }
+        if self.ticks.get().is_multiple_of(SWEEP_EVERY) {
+            self.sweep();
+        }
+        self.depth.set(depth);
+        events
+    }
+
+    #[inline(never)]
+    fn do_chores(&self, outermost: bool) -> u32 {
+        let mut events = self.peers.pump();
+        if outermost && self.peers.has_rubbish() {
+            // SAFETY: this is the outermost call, and it is between lanes.
+            unsafe { self.peers.collect() };
+        }
+        budget::relieve_if_due(self.as_ref());
+        events += endpoint::advance_closing(self);
+        events += self.requests.run_deferred();
+        events += self.endpoints.report_failures(self);
+        let waiting = !self.peers.scheduled.is_empty() || self.endpoints.has_closing();
+        self.chores.set(waiting || self.has_work_at_hand());
+        events
+    }
+
+    fn has_work_at_hand(&self) -> bool {
+        self.requests.has_deferred()
+            || self.endpoints.has_failures()
+            || self.peers.has_rubbish()
+            || self.budget.is_relief_due()
+    }
+
+    #[cold]
+    fn sweep(&self) {
+        self.peers.all.rotate();
+        if let Some(peer) = self.peers.all.first() {
+            peer.session
+                .lanes
+                .iter()
+                .filter(|lane| lane.profile.local)
+                .for_each(|lane| self.poller.glance(lane));
+        }
+    }
+
+    /// Has progress poll a lane that was resting.
+    pub fn wake(&self, lane: Ref<Lane<P>>) {
+        self.poller.wake(lane);
+    }
+
+    /// Asks every link for a wake-up. Returns false if there is work to do first.
+    pub fn prepare_to_sleep(&self) -> bool {
+        if self.endpoints.is_any_draining() {
+            self.alarm_by(self.platform.now() + 1);
+        }
+        !self.has_work_at_hand()
+            && self.peers.scheduled.iter().all(|peer| outbox::await_room(&peer))
+            && self.poller.prepare_to_sleep()
+    }
+
+    /// The time that `Platform::set_alarm` asked for has come. The platform calls this in `poll`.
+    pub fn on_alarm(&self) {
+        let now = self.platform.now();
+        self.alarm.set(None);
+        for peer in self.peers.all.iter() {
+            match peer.deadline.get() {
+                Some(deadline) if deadline <= now => lanes::on_deadline(peer),
+                Some(deadline) => self.alarm_by(deadline),
+                None => {}
+            }
+        }
+        budget::on_alarm(self.as_ref(), now);
+    }
+
+    /// Frames received, by the rank of the link that carried them.
+    pub fn traffic(&self) -> [u64; RANKS] {
+        core::array::from_fn(|rank| self.poller.frames[rank].get())
+    }
+
+    /// The bytes that unexpected messages take.
+    pub fn unexpected_bytes(&self) -> usize {
+        self.blocks.charged()
+    }
+
+    pub fn lane_count(&self) -> usize {
+        self.peers.all.iter().map(|peer| peer.session.lanes.iter().count()).sum()
+    }
+
+    pub(crate) fn alarm_by(&self, deadline: Millis) {
+        if self.alarm.get().is_none_or(|alarm| deadline < alarm) {
+            self.alarm.set(Some(deadline));
+            self.platform.set_alarm(deadline);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn call_for_chores(&self) {
+        self.chores.set(true);
+        if self.depth.get() == 0 {
+            self.platform.stir();
+        }
+    }
+
+    #[inline]
+    pub(crate) fn ticks(&self) -> u32 {
+        self.ticks.get()
+    }
+
+    #[inline]
+    pub(crate) fn is_in_datatype(&self) -> bool {
+        self.depth.get() >= IN_DATATYPE
+    }
+
+    /// Runs a datatype's code, during which no frame is handled and no endpoint goes away.
+    #[inline]
+    pub(crate) fn in_datatype<R>(&self, run: impl FnOnce() -> R) -> R {
+        let depth = self.depth.replace(self.depth.get() | IN_DATATYPE);
+        let result = run();
+        self.depth.set(depth);
+        result
+    }
+}
+
+impl<P: Platform> Drop for Worker<P> {
+    fn drop(&mut self) {
+        for peer in self.peers.all.iter() {
+            // The last answers and goodbyes, as far as there is room.
+            outbox::pump_replies(peer);
+            for lane in peer.session.lanes.iter() {
+                lane.link().and_then(Link::neighbour).inspect(rendezvous::withdraw_offers);
+                // SAFETY: a worker is not dropped from inside its own calls.
+                unsafe { lane.drop_link() };
+            }
+        }
+    }
+}
