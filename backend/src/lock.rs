@@ -1,0 +1,182 @@
+//! The lock of a worker that several threads use at once.
+//!
+//! It is recursive, because callbacks call back in. Whoever is running may take it, since strict
+//! turns would cost a context switch each when threads outnumber cores. But a thread that has
+//! waited too long becomes the heir and goes next, so a loop on progress starves nobody.
+#![allow(unsafe_code)]
+
+use std::marker::PhantomData;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::time::Duration;
+use std::{hint, thread};
+
+const NOBODY: usize = 0;
+/// A waiter spins this often, which outlasts a typical call, and yields from then on.
+const SPINS: u32 = 64;
+/// After this many attempts the holder is evidently blocked, and waiters sleep between attempts.
+const YIELDS: u32 = 2048;
+const NAP: Duration = Duration::from_micros(50);
+
+pub struct WorkerLock {
+    multi: bool,
+    owner: AtomicUsize,
+    heir: AtomicUsize,
+    /// How often the owner has entered again. Nobody else touches it.
+    depth: AtomicUsize,
+}
+
+#[must_use]
+pub struct Guard<'a> {
+    lock: &'a WorkerLock,
+    stays_on_its_thread: PhantomData<*const ()>,
+}
+
+impl WorkerLock {
+    /// Unless it is `multi`, the lock does nothing.
+    pub const fn new(multi: bool) -> WorkerLock {
+        WorkerLock {
+            multi,
+            owner: AtomicUsize::new(NOBODY),
+            heir: AtomicUsize::new(NOBODY),
+            depth: AtomicUsize::new(0),
+        }
+    }
+
+    #[inline(always)]
+    pub fn is_multi(&self) -> bool {
+        self.multi
+    }
+
+    #[inline(always)]
+    pub fn enter(&self) -> Guard<'_> {
+        if self.multi {
+            self.acquire();
+        }
+        Guard { lock: self, stays_on_its_thread: PhantomData }
+    }
+
+    /// Gives up if another thread holds the lock or is its heir.
+    #[inline(always)]
+    pub fn try_enter(&self) -> Option<Guard<'_>> {
+        (!self.multi || self.try_acquire(this_thread()))
+            .then(|| Guard { lock: self, stays_on_its_thread: PhantomData })
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn acquire(&self) {
+        let thread = this_thread();
+        if !self.try_acquire(thread) {
+            self.wait(thread);
+        }
+    }
+
+    #[inline]
+    fn try_acquire(&self, thread: usize) -> bool {
+        match self.owner.load(Relaxed) {
+            NOBODY => {
+                [NOBODY, thread].contains(&self.heir.load(Relaxed))
+                    && self.owner.compare_exchange(NOBODY, thread, Acquire, Relaxed).is_ok()
+            }
+            owner if owner == thread => {
+                self.depth.store(self.depth.load(Relaxed) + 1, Relaxed);
+                true
+            }
+            _ => false,
+        }
+    }
+
+    #[inline(never)]
+    fn wait(&self, thread: usize) {
+        let (mut attempts, mut is_heir) = (0_u32, false);
+        while !self.try_acquire(thread) {
+            attempts = attempts.saturating_add(1);
+            if attempts >= SPINS
+                && !is_heir
+                && self.heir.compare_exchange(NOBODY, thread, Relaxed, Relaxed).is_ok()
+            {
+                // Everybody waits for the heir, so it should be running when the lock comes free.
+                (attempts, is_heir) = (0, true);
+            }
+            match attempts {
+                ..SPINS => hint::spin_loop(),
+                SPINS..YIELDS => thread::yield_now(),
+                _ => thread::sleep(NAP),
+            }
+        }
+        if is_heir {
+            self.heir.store(NOBODY, Relaxed);
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn release(&self) {
+        match self.depth.load(Relaxed) {
+            0 => self.owner.store(NOBODY, Release),
+            depth => self.depth.store(depth - 1, Relaxed),
+        }
+    }
+}
+
+impl Drop for Guard<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if self.lock.multi {
+            self.lock.release();
+        }
+    }
+}
+
+#[inline]
+fn this_thread() -> usize {
+    // SAFETY: it has no precondition. On Linux the result is an address, so it is not `NOBODY`.
+    unsafe { libc::pthread_self() as usize }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::AtomicBool;
+
+    use super::*;
+
+    #[test]
+    fn it_is_held_until_the_outermost_guard_goes() {
+        let lock = WorkerLock::new(true);
+        let is_free = || thread::scope(|s| s.spawn(|| lock.try_enter().is_some()).join().unwrap());
+        let outer = lock.enter();
+        drop(lock.enter());
+        assert!(!is_free());
+        drop(outer);
+        assert!(is_free());
+    }
+
+    #[test]
+    fn threads_exclude_each_other_and_get_past_one_that_never_pauses() {
+        const THREADS: usize = 3;
+        const ROUNDS: usize = 2000;
+        let (lock, count, done) =
+            (WorkerLock::new(true), AtomicUsize::new(0), AtomicBool::new(false));
+        thread::scope(|outer| {
+            outer.spawn(|| {
+                while !done.load(Relaxed) {
+                    let _guard = lock.enter();
+                    count.store(hint::black_box(count.load(Relaxed)), Relaxed);
+                }
+            });
+            thread::scope(|inner| {
+                for _ in 0..THREADS {
+                    inner.spawn(|| {
+                        for _ in 0..ROUNDS {
+                            let _guard = lock.enter();
+                            count.store(count.load(Relaxed) + 1, Relaxed);
+                        }
+                    });
+                }
+            });
+            done.store(true, Relaxed);
+        });
+        assert_eq!(count.into_inner(), THREADS * ROUNDS);
+    }
+}
