@@ -1,4 +1,5 @@
-/* What the examples share: making a worker, waiting for a request, and finding the other process. */
+/* What the examples share: making a worker, waiting for a request, and finding the other process.
+ */
 #ifndef EXAMPLES_COMMON_H
 #define EXAMPLES_COMMON_H
 

@@ -1,4 +1,5 @@
-/* Sends a line to stream_server on loopback and prints the answer. Usage: stream_client PORT LINE */
+/* Sends a line to stream_server on loopback and prints the answer. Usage: stream_client PORT LINE
+ */
 #include "common.h"
 
 #include <arpa/inet.h>

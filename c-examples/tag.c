@@ -9,7 +9,8 @@ static const char greeting[] = "hello by tag";
 static void send_both(struct node *node)
 {
     int answer = 42;
-    ucs_status_ptr_t first = ucp_tag_send_nbx(node->ep, greeting, sizeof greeting, GREETING, &plain);
+    ucs_status_ptr_t first =
+        ucp_tag_send_nbx(node->ep, greeting, sizeof greeting, GREETING, &plain);
     ucs_status_ptr_t second = ucp_tag_send_nbx(node->ep, &answer, sizeof answer, ANSWER, &plain);
 
     check(await(node, first), "sending the greeting");

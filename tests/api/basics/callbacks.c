@@ -30,7 +30,8 @@ static void on_link_received(void *request, ucs_status_t status, const ucp_tag_r
 
 static void send_next(void)
 {
-    ucp_request_param_t param = {.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK, .cb.send = on_link_sent};
+    ucp_request_param_t param = {.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK,
+                                 .cb.send = on_link_sent};
 
     numbers[received] = received;
     ucs_status_ptr_t result = ucp_tag_send_nbx(me.ep, &numbers[received], 8, 1, &param);

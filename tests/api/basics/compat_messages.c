@@ -40,10 +40,11 @@ static void on_stream(void *request, ucs_status_t status, size_t length)
 
 static void start_with_areas(void)
 {
-    open_node((ucp_params_t){.field_mask = UCP_PARAM_FIELD_REQUEST_SIZE | UCP_PARAM_FIELD_REQUEST_INIT,
-                             .request_size = sizeof(struct area),
-                             .request_init = clear_area},
-              UCS_THREAD_MODE_SINGLE);
+    open_node(
+        (ucp_params_t){.field_mask = UCP_PARAM_FIELD_REQUEST_SIZE | UCP_PARAM_FIELD_REQUEST_INIT,
+                       .request_size = sizeof(struct area),
+                       .request_init = clear_area},
+        UCS_THREAD_MODE_SINGLE);
     swap_addresses();
     connect_peer();
 }
@@ -52,7 +53,8 @@ static void start_with_areas(void)
 static struct area *sent(ucs_status_ptr_t result)
 {
     EXPECT(!UCS_PTR_IS_ERR(result));
-    CHECK(!result || ((struct area *)result)->calls == 0, "a callback ran before its send returned");
+    CHECK(!result || ((struct area *)result)->calls == 0,
+          "a callback ran before its send returned");
     return result;
 }
 
@@ -78,9 +80,9 @@ static void tags(int synchronous)
     for (size_t i = 0; i < 2 * COUNT(sizes); i++) {
         size_t size = sizes[i / 2];
         char *out = filled(size, i), *in = allocate(size);
-        struct area *receiving, *sending =
-            sent(synchronous ? ucp_tag_send_sync_nb(me.ep, out, size, BYTES, i, on_sent)
-                             : ucp_tag_send_nb(me.ep, out, size, BYTES, i, on_sent));
+        struct area *receiving,
+            *sending = sent(synchronous ? ucp_tag_send_sync_nb(me.ep, out, size, BYTES, i, on_sent)
+                                        : ucp_tag_send_nb(me.ep, out, size, BYTES, i, on_sent));
 
         step("%zu bytes", size);
         UNTIL((message = ucp_tag_probe_nb(me.worker, i, EXACT, i % 2, &info)));
@@ -199,8 +201,8 @@ static void active_messages(int unused)
 
         lists[i][0] = (ucp_dt_iov_t){out, sizes[i] / 3};
         lists[i][1] = (ucp_dt_iov_t){out + sizes[i] / 3, sizes[i] - sizes[i] / 3};
-        old_sends[i] = sent(ucp_am_send_nb(me.ep, 0, lists[i], 2, ucp_dt_make_iov(), on_sent,
-                                           UCP_AM_SEND_REPLY));
+        old_sends[i] = sent(
+            ucp_am_send_nb(me.ep, 0, lists[i], 2, ucp_dt_make_iov(), on_sent, UCP_AM_SEND_REPLY));
         am_send(&new_sends[i], 1, NULL, 0, NULL, 0, 0);
     }
     for (size_t i = 0; i < COUNT(sizes); i++) {
@@ -223,8 +225,9 @@ static void closing(int closer)
         if (closer == DESTROY)
             ucp_ep_destroy(me.ep);
         else
-            OK(await_request(closer == DISCONNECT ? ucp_disconnect_nb(me.ep)
-                                                  : ucp_ep_close_nb(me.ep, UCP_EP_CLOSE_MODE_FLUSH)));
+            OK(await_request(closer == DISCONNECT
+                                 ? ucp_disconnect_nb(me.ep)
+                                 : ucp_ep_close_nb(me.ep, UCP_EP_CLOSE_MODE_FLUSH)));
         me.ep = NULL;
         complete_batch(sends);
     } else {

@@ -127,7 +127,8 @@ static void pair_by_count(int unused)
     finish();
 }
 
-/* Both endpoints queue behind a receiver that is away. The short queue must not wait for the long. */
+/* Both endpoints queue behind a receiver that is away. The short queue must not wait for the long.
+ */
 static void fair_queues(int unused)
 {
     enum { LONG_QUEUE = 20000, SIZE = 2000, FLOOD = 1, LONE };

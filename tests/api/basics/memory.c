@@ -4,7 +4,8 @@
 #include <sys/mman.h>
 
 #define MAP_FIELDS                                                                                 \
-    (UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH | UCP_MEM_MAP_PARAM_FIELD_FLAGS)
+    (UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH |                            \
+     UCP_MEM_MAP_PARAM_FIELD_FLAGS)
 
 static ucp_mem_attr_t query(ucp_mem_h memh)
 {
@@ -39,10 +40,10 @@ static void map_and_use(void *address, size_t size, unsigned flags)
     OK(ucp_mem_map(me.context, &params, &region.memh));
     ucp_mem_attr_t attr = query(region.memh);
     EXPECT(attr.length >= size && (!address || attr.address == address));
-    ucp_mem_advise_params_t advice = {
-        UCP_MEM_ADVISE_PARAM_FIELD_ADDRESS | UCP_MEM_ADVISE_PARAM_FIELD_LENGTH |
-            UCP_MEM_ADVISE_PARAM_FIELD_ADVICE,
-        attr.address, size, UCP_MADV_WILLNEED};
+    ucp_mem_advise_params_t advice = {UCP_MEM_ADVISE_PARAM_FIELD_ADDRESS |
+                                          UCP_MEM_ADVISE_PARAM_FIELD_LENGTH |
+                                          UCP_MEM_ADVISE_PARAM_FIELD_ADVICE,
+                                      attr.address, size, UCP_MADV_WILLNEED};
     if (size > 0)
         OK(ucp_mem_advise(me.context, region.memh, &advice));
     struct remote remote = swap_keys(region.memh);
@@ -151,8 +152,8 @@ static void hinted_transfer(int unused)
     OK(try_map(&region, NULL, 2 * MIB));
     fill(region.base, MIB, rank);
     for (size_t i = 0; i < COUNT(params); i++) {
-        params[i].op_attr_mask |= UCP_OP_ATTR_FIELD_MEMH | UCP_OP_ATTR_FIELD_MEMORY_TYPE |
-                                  UCP_OP_ATTR_FLAG_MULTI_SEND;
+        params[i].op_attr_mask |=
+            UCP_OP_ATTR_FIELD_MEMH | UCP_OP_ATTR_FIELD_MEMORY_TYPE | UCP_OP_ATTR_FLAG_MULTI_SEND;
         params[i].memh = region.memh;
         params[i].memory_type = UCS_MEMORY_TYPE_HOST;
     }

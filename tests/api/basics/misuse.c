@@ -9,8 +9,8 @@ static uint64_t word;
 static void null_handles(int unused)
 {
     ucp_ep_params_t ep_params = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS};
-    ucp_mem_map_params_t map_params = {UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH,
-                                       &word, sizeof word};
+    ucp_mem_map_params_t map_params = {
+        UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH, &word, sizeof word};
     ucp_context_h context;
     ucp_worker_h worker;
     ucp_rkey_h rkey;
@@ -88,9 +88,12 @@ static void missing_features(int unused)
     REFUSED_OP(INVALID, "UCP_FEATURE_TAG", ucp_tag_recv_nbx(me.worker, &word, 8, 0, ANY, &plain));
     REFUSED_OP(INVALID, "UCP_FEATURE_AM", ucp_am_send_nbx(me.ep, 0, NULL, 0, &word, 8, &plain));
     REFUSED_OP(INVALID, "UCP_FEATURE_STREAM", ucp_stream_send_nbx(me.ep, &word, 8, &plain));
-    REFUSED_OP(INVALID, "UCP_FEATURE_STREAM", ucp_stream_recv_nbx(me.ep, &word, 8, &length, &plain));
-    REFUSED_OP(INVALID, "UCP_FEATURE_RMA", ucp_put_nbx(me.ep, &word, 8, on.address, on.rkey, &plain));
-    REFUSED_OP(INVALID, "UCP_FEATURE_RMA", ucp_get_nbx(me.ep, &word, 8, on.address, on.rkey, &plain));
+    REFUSED_OP(INVALID, "UCP_FEATURE_STREAM",
+               ucp_stream_recv_nbx(me.ep, &word, 8, &length, &plain));
+    REFUSED_OP(INVALID, "UCP_FEATURE_RMA",
+               ucp_put_nbx(me.ep, &word, 8, on.address, on.rkey, &plain));
+    REFUSED_OP(INVALID, "UCP_FEATURE_RMA",
+               ucp_get_nbx(me.ep, &word, 8, on.address, on.rkey, &plain));
     REFUSED_OP(INVALID, "UCP_FEATURE_AMO64", add(8, UCP_ATOMIC_OP_ADD, &on));
     REFUSED(INVALID, "UCP_FEATURE_WAKEUP", ucp_worker_get_efd(me.worker, &fd));
     REFUSED(INVALID, "UCP_FEATURE_WAKEUP", ucp_worker_arm(me.worker));
@@ -108,7 +111,8 @@ static void unknown_datatypes(int unused)
     start(UCP_ERR_HANDLING_MODE_NONE);
     watch_log();
     for (size_t i = 0; i < COUNT(unknown); i++) {
-        ucp_request_param_t p = {.op_attr_mask = UCP_OP_ATTR_FIELD_DATATYPE, .datatype = unknown[i]};
+        ucp_request_param_t p = {.op_attr_mask = UCP_OP_ATTR_FIELD_DATATYPE,
+                                 .datatype = unknown[i]};
 
         REFUSED_OP(INVALID, "datatype", ucp_tag_send_nbx(me.ep, &word, 1, 0, &p));
         REFUSED_OP(INVALID, "datatype", ucp_tag_recv_nbx(me.worker, &word, 1, 0, ANY, &p));
@@ -167,8 +171,9 @@ static void damaged_addresses(int unused)
 static void unparsable_values(int unused)
 {
     static const char *const settings[][2] = {
-        {"RNDV_THRESH", "12parsecs"},    {"RNDV_THRESH", "-4k"},       {"KEEPALIVE_INTERVAL", "soon"},
-        {"TCP_PORT_RANGE", "9000-high"}, {"ATOMIC_MODE", "sometimes"},
+        {"RNDV_THRESH", "12parsecs"},   {"RNDV_THRESH", "-4k"},
+        {"KEEPALIVE_INTERVAL", "soon"}, {"TCP_PORT_RANGE", "9000-high"},
+        {"ATOMIC_MODE", "sometimes"},
     };
     ucp_params_t params = {UCP_PARAM_FIELD_FEATURES, FEATURES};
     ucp_config_t *config;

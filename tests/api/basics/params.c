@@ -71,8 +71,8 @@ static void am_alignment_and_copied_header(int unused)
     connect_peer();
     for (size_t i = 0; i < MESSAGES; i++) {
         fill(header, header_limit, i);
-        am_send(&ops[i], 0, header, i % 2 ? header_limit : 3, filled(mixed_size(i), i), mixed_size(i),
-                UCP_AM_SEND_FLAG_EAGER | UCP_AM_SEND_FLAG_COPY_HEADER);
+        am_send(&ops[i], 0, header, i % 2 ? header_limit : 3, filled(mixed_size(i), i),
+                mixed_size(i), UCP_AM_SEND_FLAG_EAGER | UCP_AM_SEND_FLAG_COPY_HEADER);
     }
     for (size_t i = 0; i < MESSAGES; i++)
         COMPLETE(&ops[i]);

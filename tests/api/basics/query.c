@@ -78,7 +78,8 @@ static void worker(int unused)
         .name = "second",
         .flags = UINT64_MAX, /* Open MPI 5 leaves the other bits uninitialised */
     };
-    ucp_worker_attr_t attr = {.field_mask = UCP_WORKER_ATTR_FIELD_NAME | UCP_WORKER_ATTR_FIELD_ADDRESS |
+    ucp_worker_attr_t attr = {.field_mask = UCP_WORKER_ATTR_FIELD_NAME |
+                                            UCP_WORKER_ATTR_FIELD_ADDRESS |
                                             UCP_WORKER_ATTR_FIELD_MAX_AM_HEADER};
     ucp_address_t *again;
     ucp_worker_h second;
@@ -183,7 +184,8 @@ static void context_text(int unused)
     open_plain_node();
     char *text = PRINTED(ucp_context_print_info(me.context, stream));
     for (char *line; (line = strsep(&text, "\n"));) {
-        if (sscanf(line, "# resource %*d : md %*d dev %*d flags -- %31[^/ ]/%31s", name, device) != 2)
+        if (sscanf(line, "# resource %*d : md %*d dev %*d flags -- %31[^/ ]/%31s", name, device) !=
+            2)
             continue;
         EXPECT(strlen(line) < 127);
         has_loopback |= strcmp(name, "tcp") == 0 && strcmp(device, "lo") == 0;

@@ -105,7 +105,8 @@ static void *own_worker(void *arg)
     ucs_status_ptr_t requests[] = {ucp_tag_recv_nbx(worker, in, MIB, 0, ANY, &plain),
                                    ucp_tag_send_nbx(ep, out, MIB, 0, &plain)};
     for (size_t i = 0; i < COUNT(requests); i++) {
-        while (UCS_PTR_IS_PTR(requests[i]) && ucp_request_check_status(requests[i]) == UCS_INPROGRESS)
+        while (UCS_PTR_IS_PTR(requests[i]) &&
+               ucp_request_check_status(requests[i]) == UCS_INPROGRESS)
             if (!ucp_worker_progress(worker))
                 idle();
         OK(await_request(requests[i]));

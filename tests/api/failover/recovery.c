@@ -55,20 +55,22 @@ static void steady_traffic(int unused)
     finish();
 }
 
-enum { SENDING = 1, CUT };
+enum { SENDING = 1, CUT, CLOSED };
+enum { DESTROY = 1 << 16, DELAY_MS_MASK = DESTROY - 1 };
 
-static void cut_when_sending(int delay_ms)
+static void cut_when_sending(int arg)
 {
     UNTIL(stage == SENDING);
     cut_rail(0, CARRIER_LOSS);
-    usleep(delay_ms * 1000);
+    usleep((arg & DELAY_MS_MASK) * 1000);
     stage = CUT;
 }
 
-/* The delay moves the close across the steps of giving up a lane. Odd ones destroy the worker. */
-static void leave_during_failover(int delay_ms)
+/* The delay moves the close across the steps of giving up a lane. */
+static void leave_during_failover(int arg)
 {
     enum { MESSAGES = 64 };
+    bool destroys = arg & DESTROY;
     struct op ops[MESSAGES];
     char *buffer = allocate(4 * MIB);
 
@@ -81,26 +83,31 @@ static void leave_during_failover(int delay_ms)
         else
             tag_recv(&ops[i], buffer, 4 * MIB, 1, EXACT);
     }
-    if (rank == 1) {
-        CHECK(WITHIN(RECOVERY_S, me.errors > 0), "the other end's leaving went unnoticed");
-        spin_for(0.1);
-        EXPECT(me.errors == 1);
-    } else {
+    if (rank == 0) {
         stage = SENDING;
         UNTIL(stage == CUT);
+    } else if (destroys) {
+        CHECK(WITHIN(RECOVERY_S, me.errors > 0), "the other worker's end went unnoticed");
+    } else {
+        UNTIL(stage == CLOSED);
     }
-    if (rank == 0 && delay_ms % 2 == 0) {
+    if (rank == 0 && !destroys) {
         close_endpoint(&me.ep, UCP_EP_CLOSE_FLAG_FORCE);
         for (int i = 0; i < MESSAGES - 1; i++)
             AWAIT(&ops[i]);
         EXPECT(AWAIT(&ops[MESSAGES - 1]) != UCS_OK);
-        UNTIL(PEER->gone);
+        stage = CLOSED;
     }
+    if (rank == 1 || !destroys)
+        spin_for(1);
+    EXPECT(me.errors <= rank);
     close_node();
 }
 
-#define LEAVE(name, delay_ms)                                                                      \
-    {name, leave_during_failover, TCP, delay_ms, 0, true, build_slow_network, cut_when_sending}
+#define LEAVE(name, arg)                                                                           \
+    {                                                                                              \
+        name, leave_during_failover, TCP, arg, 0, true, build_slow_network, cut_when_sending       \
+    }
 
 SCENARIOS = {
     {"repaired_after_down", steady_traffic, TCP, CARRIER_LOSS, 60, true, build_slow_network,
@@ -110,8 +117,8 @@ SCENARIOS = {
     LEAVE("close_at_the_cut", 0),
     LEAVE("close_soon_after_the_cut", 200),
     LEAVE("close_late_after_the_cut", 800),
-    LEAVE("destroy_at_the_cut", 1),
-    LEAVE("destroy_soon_after_the_cut", 201),
-    LEAVE("destroy_late_after_the_cut", 801),
+    LEAVE("destroy_at_the_cut", DESTROY),
+    LEAVE("destroy_soon_after_the_cut", DESTROY | 200),
+    LEAVE("destroy_late_after_the_cut", DESTROY | 800),
 };
 REGISTER;

@@ -274,7 +274,9 @@ static void run_traffic(int arg)
 }
 
 #define SCENARIO(name, arg)                                                                        \
-    {name, run_traffic, TCP, arg, TIMEOUT_S, true, build_slow_network, direct}
+    {                                                                                              \
+        name, run_traffic, TCP, arg, TIMEOUT_S, true, build_slow_network, direct                   \
+    }
 #define EACH_KIND(name, fault)                                                                     \
     SCENARIO(name "_tag", TAG | (fault)), SCENARIO(name "_am", AM | (fault)),                      \
         SCENARIO(name "_stream", STREAM | (fault)), SCENARIO(name "_put", PUT | (fault)),          \

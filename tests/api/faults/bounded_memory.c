@@ -16,7 +16,8 @@ static void expect_within_budget(long before_kib)
     EXPECT(peak < BUDGET_KIB + SLACK_KIB);
 }
 
-/* Twice the budget is sent before anything is received, and the message behind it is taken first. */
+/* Twice the budget is sent before anything is received, and the message behind it is taken first.
+ */
 static void flood_then_later_tag(int unused)
 {
     enum { SIZE = 8000, MESSAGES = 2 * BUDGET_KIB * KIB / SIZE };

@@ -214,8 +214,7 @@ static void atomics_in_peer_mode(int unused)
 
 SCENARIOS = {
     {"killed_idle", killed_idle, SHM | TCP, .timeout_s = TIMEOUT_S, .overlaps = true},
-    {"killed_receiving", killed_receiving, SHM | TCP, .timeout_s = TIMEOUT_S,
-     .overlaps = true},
+    {"killed_receiving", killed_receiving, SHM | TCP, .timeout_s = TIMEOUT_S, .overlaps = true},
     {"killed_sending", killed_sending, SHM | TCP, .timeout_s = TIMEOUT_S, .overlaps = true},
     {"killed_leaves_nothing", killed_both, SHM, .after = check_nothing_left},
     {"stopped_receiver", stopped_receiver, SHM | TCP, .overlaps = true},

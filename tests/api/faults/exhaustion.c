@@ -113,7 +113,8 @@ static void memory_for_requests(int unused)
     exercise();
     limit_address_space(8 * MIB);
     STATUS_IS(UCS_ERR_NO_MEMORY, try_map(&region, NULL, 256 * MIB));
-    while (UCS_PTR_IS_PTR(requests[count] = ucp_tag_recv_nbx(me.worker, NULL, 0, count, EXACT, &plain)))
+    while (UCS_PTR_IS_PTR(requests[count] =
+                              ucp_tag_recv_nbx(me.worker, NULL, 0, count, EXACT, &plain)))
         CHECK(++count < MOST, "setup: memory never ran out");
     STATUS_IS(UCS_ERR_NO_MEMORY, status_of(requests[count]));
     limit_address_space(SIZE_MAX);

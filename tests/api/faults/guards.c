@@ -70,7 +70,20 @@ static void address_of_an_earlier_worker(int unused)
     close_node();
 }
 
+static void another_user(int unused)
+{
+    enum { NOBODY = 65534 };
+
+    if (rank == 0 && setuid(NOBODY) != 0)
+        skip("changing to another user needs root");
+    start(UCP_ERR_HANDLING_MODE_NONE);
+    exercise();
+    CHECK(strcmp(transport_of(me.ep), "tcp") == 0, "memory is shared with another user");
+    finish();
+}
+
 SCENARIOS = {
+    {"guard_shm_is_for_one_user", another_user, SHM_TCP},
     {"guard_read_only_allocated", read_only_region, SHM | TCP, true},
     {"guard_read_only_registered", read_only_region, SHM | TCP, false},
     {"guard_address_of_an_earlier_worker", address_of_an_earlier_worker, SHM | TCP},

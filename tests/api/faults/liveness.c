@@ -95,21 +95,23 @@ static void stopped_for_a_minute(int err_mode)
 
 static void killed_under_atomics(int allocated)
 {
-    uint64_t one = 1, before;
+    enum { ADDS_TO_LIVE = 1000 };
+    uint64_t one = 1, before, adds = 0;
     struct op op;
 
     start(UCP_ERR_HANDLING_MODE_PEER);
     if (rank == 1) {
         atomic_long *word = (atomic_long *)expose(allocated ? NULL : allocate(8), 8).base;
 
-        UNTIL(*word > 1000);
+        UNTIL(*word > ADDS_TO_LIVE);
         kill_rank(1);
     }
     struct remote remote = attach();
-    for (uint64_t i = 0; AWAIT(atomic(&op, UCP_ATOMIC_OP_ADD, &one, &before, 8, &remote, 0)) == UCS_OK; i++) {
-        EXPECT(before == i);
+    while (AWAIT(atomic(&op, UCP_ATOMIC_OP_ADD, &one, &before, 8, &remote, 0)) == UCS_OK) {
+        EXPECT(before == adds++);
         ucp_worker_progress(me.worker);
     }
+    CHECK(adds >= ADDS_TO_LIVE, "add %lu failed while the peer was alive", adds);
     ucp_rkey_destroy(remote.rkey);
     expect_one_error_then_close();
 }

@@ -97,8 +97,8 @@ static void files(int unused)
 static void transport_lists(int unused)
 {
     static const char *const rows[][2] = {
-        {"all", "shm"},           {"shm", "shm"},          {"posix,sysv,cma", "shm"},
-        {"^tcp", "shm"},          {"^sm", "tcp"},          {"tcp,knem,xpmem", "tcp"},
+        {"all", "shm"},           {"shm", "shm"},           {"posix,sysv,cma", "shm"},
+        {"^tcp", "shm"},          {"^sm", "tcp"},           {"tcp,knem,xpmem", "tcp"},
         {"rc_x,dc,ud,sm", "shm"}, {"cuda_copy,tcp", "tcp"}, {" TCP , Self ", "tcp"},
     };
 
@@ -138,8 +138,8 @@ static void rendezvous_threshold(int unused)
 static void stock_variables_are_quiet(int unused)
 {
     static char *const settings[] = {
-        "UCX_MEMTYPE_CACHE=n",    "UCX_PROTO_ENABLE=Yes",       "UCX_DC_MLX5_TX_POLICY=dcs",
-        "UCX_MAX_RNDV_RAILS=1",   "UCX_RNDV_FRAG_MEM_TYPE=cuda", "UCX_MM_ERROR_HANDLING=on",
+        "UCX_MEMTYPE_CACHE=n",  "UCX_PROTO_ENABLE=Yes",        "UCX_DC_MLX5_TX_POLICY=dcs",
+        "UCX_MAX_RNDV_RAILS=1", "UCX_RNDV_FRAG_MEM_TYPE=cuda", "UCX_MM_ERROR_HANDLING=on",
     };
     ucp_config_t *config;
 

@@ -89,6 +89,7 @@ static void client_identity(int unused)
     if (rank == 0) {
         ucp_ep_params_t ep_params = client_params(hear(NULL));
 
+        shell("ip address add 127.0.0.9/8 dev lo");
         ep_params.flags |= UCP_EP_PARAMS_FLAGS_SEND_CLIENT_ID;
         ep_params.field_mask |= UCP_EP_PARAM_FIELD_LOCAL_SOCK_ADDR;
         ep_params.local_sockaddr = (ucs_sock_addr_t){(void *)&local, sizeof(struct sockaddr_in)};
@@ -202,7 +203,8 @@ SCENARIOS = {
     {"listener_client_identity", client_identity, SHM_TCP | TCP},
     {"listener_accept_handler", accept_handler, SHM_TCP | TCP},
     {"listener_moves_to_shm", moves_to_shared_memory, SHM_TCP, UCP_ERR_HANDLING_MODE_NONE},
-    {"listener_moves_to_shm_peer_mode", moves_to_shared_memory, SHM_TCP, UCP_ERR_HANDLING_MODE_PEER},
+    {"listener_moves_to_shm_peer_mode", moves_to_shared_memory, SHM_TCP,
+     UCP_ERR_HANDLING_MODE_PEER},
     {"listener_port_in_use_or_closed", port_in_use_or_closed, TCP, .alone = true},
     {"listener_client_closes", peer_closes, SHM_TCP | TCP},
     {"listener_client_forces_close", peer_closes, SHM_TCP | TCP, UCP_EP_CLOSE_FLAG_FORCE},

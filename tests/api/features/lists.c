@@ -46,12 +46,13 @@ static void describe(struct lists *lists)
         lists->addresses[i] = remotes[i % 2].address + i / 2 * SLOT;
         lists->rkeys[i] = remotes[i % 2].rkey;
     }
-    lists->local = (ucp_dt_local_sgl_t){UCP_DT_LOCAL_SGL_FIELD_BUFFERS | UCP_DT_LOCAL_SGL_FIELD_LENGTHS,
-                                        lists->buffers, lengths, lists->memhs};
-    lists->remote = (ucp_dt_remote_sgl_t){UCP_DT_REMOTE_SGL_FIELD_REMOTE_ADDRS |
-                                              UCP_DT_REMOTE_SGL_FIELD_LENGTHS |
-                                              UCP_DT_REMOTE_SGL_FIELD_RKEYS,
-                                          lists->addresses, lengths, lists->rkeys};
+    lists->local =
+        (ucp_dt_local_sgl_t){UCP_DT_LOCAL_SGL_FIELD_BUFFERS | UCP_DT_LOCAL_SGL_FIELD_LENGTHS,
+                             lists->buffers, lengths, lists->memhs};
+    lists->remote =
+        (ucp_dt_remote_sgl_t){UCP_DT_REMOTE_SGL_FIELD_REMOTE_ADDRS |
+                                  UCP_DT_REMOTE_SGL_FIELD_LENGTHS | UCP_DT_REMOTE_SGL_FIELD_RKEYS,
+                              lists->addresses, lengths, lists->rkeys};
 }
 
 static ucs_status_t put_lists(const struct lists *lists, size_t count, size_t remote_count)
@@ -66,7 +67,8 @@ static ucs_status_t put_lists(const struct lists *lists, size_t count, size_t re
     param.datatype = param.remote_datatype = ucp_dt_make_sgl();
     param.remote = &remote;
     param.remote_count = remote_count;
-    track(&op, ucp_put_nbx(me.ep, &local, count, UCP_REMOTE_ADDR_INVALID, UCP_RKEY_INVALID, &param));
+    track(&op,
+          ucp_put_nbx(me.ep, &local, count, UCP_REMOTE_ADDR_INVALID, UCP_RKEY_INVALID, &param));
     explicit_bzero(&local, sizeof local); /* only the arrays have to outlive the call */
     explicit_bzero(&remote, sizeof remote);
     ucs_status_t status = AWAIT(&op);

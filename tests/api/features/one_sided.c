@@ -85,7 +85,8 @@ static void atomics_across_transports(int unused)
                             &views[i % 2], 0));
         }
         COMPLETE(flush_worker(&op));
-        EXPECT(strcmp(transport_of(eps[0]), "shm") == 0 && strcmp(transport_of(eps[1]), "tcp") == 0);
+        EXPECT(strcmp(transport_of(eps[0]), "shm") == 0 &&
+               strcmp(transport_of(eps[1]), "tcp") == 0);
         *finished = true;
         ucp_rkey_destroy(views[0].rkey);
         ucp_rkey_destroy(views[1].rkey);
@@ -106,7 +107,8 @@ static void posted_atomic_copies_operand(int unused)
     struct region region = expose(allocate(8), 8);
     struct remote remote = attach();
     for (uint64_t i = 1; i <= ADDS; i++)
-        EXPECT(!ucp_atomic_op_nbx(me.ep, UCP_ATOMIC_OP_ADD, &i, 1, remote.address, remote.rkey, &param));
+        EXPECT(!ucp_atomic_op_nbx(me.ep, UCP_ATOMIC_OP_ADD, &i, 1, remote.address, remote.rkey,
+                                  &param));
     COMPLETE(flush(&op));
     barrier();
     EXPECT(*(long *)region.base == (long)ADDS * (ADDS + 1) / 2);

@@ -8,7 +8,7 @@ enum { MAX_PROCESSES = 64, ADDRESS_MAX = 4096 };
 static struct directory {
     atomic_int arrivals;
     char addresses[MAX_PROCESSES][ADDRESS_MAX];
-} *directory;
+} * directory;
 
 static int processes;
 
@@ -46,7 +46,8 @@ static void run_processes(int count, hook_fn *body)
     pid_t children[MAX_PROCESSES];
 
     processes = count;
-    directory = mmap(NULL, sizeof *directory, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    directory =
+        mmap(NULL, sizeof *directory, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     SETUP(directory != MAP_FAILED);
     for (int index = 1; index < count; index++)
         children[index] = fork_child(body, index);

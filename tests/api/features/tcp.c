@@ -70,8 +70,9 @@ static void falls_back_between_hosts(int unused)
 static void port_range(int unused)
 {
     live_on_own_host();
-    shell("nft 'add table inet wall; add chain inet wall in { type filter hook input priority 0; }; "
-          "add rule inet wall in tcp flags & (syn|ack) == syn tcp dport != 20000-20009 drop'");
+    shell(
+        "nft 'add table inet wall; add chain inet wall in { type filter hook input priority 0; }; "
+        "add rule inet wall in tcp flags & (syn|ack) == syn tcp dport != 20000-20009 drop'");
     setenv("UCX_TCP_PORT_RANGE", "20000-20009", 1);
     start(UCP_ERR_HANDLING_MODE_NONE);
     exercise();
@@ -109,7 +110,8 @@ SCENARIOS = {
     {"tcp_port_range", port_range, TCP, .overlaps = true, .before = build_network},
     {"tcp_between_hosts", falls_back_between_hosts, SHM_TCP, .before = build_network},
     {"tcp_stray_interface", unroutable_interface, TCP, false, .before = build_network_with_strays},
-    {"tcp_stray_same_address", unroutable_interface, TCP, true, .before = build_network_with_strays},
+    {"tcp_stray_same_address", unroutable_interface, TCP, true,
+     .before = build_network_with_strays},
     {"tcp_burst_leaves_unaided", burst_leaves_unaided, TCP},
 };
 REGISTER;

@@ -55,8 +55,10 @@ struct table {
 #define SCENARIOS static const struct scenario scenarios[]
 #define REGISTER                                                                                   \
     static const struct table *const registered                                                    \
-        __attribute__((used, section("scenario_tables"))) =                                        \
-            &(const struct table){__FILE__, scenarios, COUNT(scenarios)}
+        __attribute__((used, section("scenario_tables"))) = &(const struct table)                  \
+    {                                                                                              \
+        __FILE__, scenarios, COUNT(scenarios)                                                      \
+    }
 
 enum { RANKS = 2, DIRECTOR = RANKS, LEADER, ROLES };
 
@@ -91,6 +93,8 @@ extern int socket_to_peer, socket_from_peer;
 
 /* Ends the scenario with the verdict FAIL. */
 _Noreturn void fail(const char *format, ...) PRINTF_LIKE;
+/* Ends a scenario that this machine cannot run. In CI that is a failure too. */
+_Noreturn void skip(const char *reason);
 /* Names what this process is doing, for a verdict other than ok. */
 void step(const char *format, ...) PRINTF_LIKE;
 /* Adds a measurement to the scenario's line, whatever the verdict. */

@@ -44,6 +44,12 @@ void fail(const char *format, ...)
     _exit(1);
 }
 
+void skip(const char *reason)
+{
+    decide(board, "SKIP", rank, reason);
+    _exit(1);
+}
+
 void mount_fresh(const char *type, const char *path, const char *options)
 {
     SETUP(unshare(CLONE_NEWNS) == 0);

@@ -89,6 +89,11 @@ static bool report(const struct job *job)
     return ok;
 }
 
+static bool is_excused(const struct job *job)
+{
+    return strncmp(job->board->verdict, "SKIP", 4) == 0 && !getenv("CI");
+}
+
 /* A glob may leave out the group. */
 static bool is_selected(const char *name, char **globs)
 {
@@ -123,7 +128,8 @@ static void add_jobs(const char *file, const struct scenario *scenario, char **g
 
 static void list_jobs(bool overlapping, char **globs)
 {
-    for (const struct table *const *at = __start_scenario_tables; at < __stop_scenario_tables; at++) {
+    for (const struct table *const *at = __start_scenario_tables; at < __stop_scenario_tables;
+         at++) {
         for (size_t i = 0; i < (*at)->count; i++) {
             if ((*at)->scenarios[i].overlaps == overlapping)
                 add_jobs((*at)->file, &(*at)->scenarios[i], globs);
@@ -138,7 +144,7 @@ static bool makes_way(const struct job *job)
 
 int main(int argc, char **argv)
 {
-    size_t started = 0, reported = 0, passed = 0;
+    size_t started = 0, reported = 0, passed = 0, skipped = 0;
 
     if (!getenv("SCENARIO_LOGS")) {
         fputs("start this program through tests/api/run\n", stderr);
@@ -162,10 +168,12 @@ int main(int argc, char **argv)
             poll_job(job);
             if (job->finished) {
                 passed += report(job);
+                skipped += is_excused(job);
                 reported++;
             }
         }
     }
-    printf("%zu passed, %zu failed\n", passed, job_count - passed);
-    return passed != job_count;
+    size_t failed = job_count - passed - skipped;
+    printf("%zu passed, %zu failed, %zu skipped\n", passed, failed, skipped);
+    return failed > 0;
 }

@@ -64,9 +64,10 @@ void build_network_with_strays(int same_address)
     make_hosts();
     for (int host = 0; host < RANKS; host++) {
         enter_host(host);
-        shell("set -e; ip link add name stray type veth peer name dead_end; "
-              "ip address add 10.1.0.%d/24 dev stray; ip link set stray up; ip link set dead_end up",
-              same_address ? 1 : host + 1);
+        shell(
+            "set -e; ip link add name stray type veth peer name dead_end; "
+            "ip address add 10.1.0.%d/24 dev stray; ip link set stray up; ip link set dead_end up",
+            same_address ? 1 : host + 1);
     }
     join_hosts();
 }

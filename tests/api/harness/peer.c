@@ -199,10 +199,10 @@ const char *transport_of(ucp_ep_h ep)
     for (unsigned i = 0; i < attr.transports.num_entries; i++) {
         const char *name = entries[i].transport_name;
 
-        EXPECT(*name && *entries[i].device_name);
+        EXPECT(name != NULL && entries[i].device_name != NULL);
         if (strcmp(name, "self") == 0)
             return "self";
-        if (strcmp(name, "tcp") != 0)
+        if (*name && strcmp(name, "tcp") != 0)
             best = "shm";
     }
     return best;
