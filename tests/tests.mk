@@ -26,10 +26,10 @@ test:
 	@MAKE='$(MAKE)' tests/run-targets $(test_targets)
 
 test-rust:
-	cargo test --workspace
+	$(CARGO) test --workspace
 
 test-loom:
-	RUSTFLAGS="--cfg loom" cargo test -p ferrolane-core --release --test loom --target-dir target/loom
+	RUSTFLAGS="--cfg loom" $(CARGO) test -p ferrolane-core --release --test loom --target-dir target/loom
 
 # ---- c-examples
 
@@ -98,8 +98,8 @@ lint-c: $(example_programs) $(api_objects) $(call mpi_programs,mpich)
 
 lint:
 	@tests/install-packages $(lint_packages)
-	cargo fmt --all --check
-	cargo clippy --workspace --all-targets -- -D warnings
+	$(CARGO) fmt --all --check
+	$(CARGO) clippy --workspace --all-targets -- -D warnings
 	shellcheck --external-sources $(shell_scripts)
 	@$(MAKE) --no-print-directory lint-c
 
