@@ -60,7 +60,8 @@ $(api_objects): $(test_out)/%.o: tests/%.c | $(test_library)
 
 # A function that the library lacks fails only the scenarios that call it, and check-api-coverage.
 $(api_program): $(api_objects)
-	@$(CC) -pthread -o $@ $^ $(test_ldflags) -Wl,-z,lazy,--unresolved-symbols=ignore-in-object-files
+	@$(CC) -pthread -o $@ $^ $(test_ldflags) \
+	    -Wl,-z,lazy,--export-dynamic,--unresolved-symbols=ignore-in-object-files
 
 test-api: $(api_program)
 	@tests/api/run $< "$${ONLY:-*}"
