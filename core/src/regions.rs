@@ -9,7 +9,7 @@ use core::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
 
 use spin::mutex::SpinMutex;
 
-use crate::wire::Target;
+use crate::wire::{PackedKey, Target};
 use crate::{Result, Status};
 
 bitflags::bitflags! {
@@ -45,6 +45,13 @@ impl KeySlot {
     pub fn bears(&self, stamp: u64) -> bool {
         let live = self.live.load(Ordering::SeqCst);
         live != 0 && u64::from(self.secret.load(Ordering::Relaxed)) << 32 | u64::from(live) == stamp
+    }
+
+    /// Whether a key claims no more than the region in this slot grants.
+    pub fn describes(&self, key: &PackedKey) -> bool {
+        let target = Target { slot: key.slot, stamp: key.stamp, address: key.base };
+        self.base.load(Ordering::Relaxed) as u64 == key.base
+            && self.allows(target, key.length, Rights::from_bits_truncate(key.rights)).is_ok()
     }
 
     #[inline]

@@ -79,7 +79,10 @@ pub(super) fn copy<P: Platform>(
     let Some((link, start)) = carrier.link().zip(receive.buffer.get().start()) else {
         return false;
     };
-    let Some(neighbour) = link.neighbour() else { return false };
+    let is_current = |epoch: &AtomicU32| epoch.load(Ordering::SeqCst) == offer.epoch;
+    let Some(neighbour) = link.neighbour().filter(|n| is_current(&n.theirs.epoch)) else {
+        return false;
+    };
 
     let word = &neighbour.ours.claims;
     let ticket = Claims::of(word.load(Ordering::Relaxed)).ticket.wrapping_add(1);
@@ -101,7 +104,7 @@ pub(super) fn copy<P: Platform>(
         taken += 1;
     }
     core::sync::atomic::fence(Ordering::SeqCst);
-    let failed = result.is_err() || neighbour.theirs.epoch.load(Ordering::SeqCst) != offer.epoch;
+    let failed = result.is_err() || !is_current(&neighbour.theirs.epoch);
     if taken < count && invited {
         receive.operation.set(Operation::Assisted { offer, failed });
     } else {

@@ -27,8 +27,7 @@ choice! {
         Fetch = 2 { worker: u64, secret: u128, slot: u32, stamp: u64 }
         /// Asks a listener for an endpoint.
         Request = 3 { channel: u64, client_id: u64, has_client_id: bool, failover: bool }
-        /// For a lane in shared memory, `bell` is the bit to set on the speaker's doorbell.
-        Answer = 4 { status: Status, bell: u32 }
+        Answer = 4 { status: Status }
     }
 }
 

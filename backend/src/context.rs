@@ -1,0 +1,142 @@
+//! A context: the settings, the registered memory and the service thread that its workers share.
+
+use std::mem::ManuallyDrop;
+use std::sync::Arc;
+
+use ferrolane_core::{Extension, Result, Status};
+
+use crate::config::Config;
+use crate::key::Views;
+use crate::region::Allocations;
+use crate::service::{self, Service};
+use crate::shm::keys::KeyTable;
+use crate::sys::interfaces::Interface;
+use crate::sys::{self, process};
+use crate::{log, tcp};
+
+bitflags::bitflags! {
+    #[derive(Clone, Copy, Debug, PartialEq)]
+    pub struct Features: u64 {
+        const TAG = 1;
+        const RMA = 1 << 1;
+        const AMO32 = 1 << 2;
+        const AMO64 = 1 << 3;
+        const WAKEUP = 1 << 4;
+        const STREAM = 1 << 5;
+        const AM = 1 << 6;
+    }
+}
+
+/// A transport on a device, under UCX's names.
+pub struct Resource {
+    pub transport: &'static str,
+    pub device: String,
+}
+
+pub struct Context {
+    pub(crate) config: Arc<Config>,
+    features: Features,
+    pub(crate) request_extension: Extension,
+    pub(crate) id: u64,
+    pub(crate) host: u64,
+    pid: u32,
+    pub(crate) interfaces: Arc<[Interface]>,
+    pub(crate) keys: Arc<KeyTable>,
+    pub(crate) allocations: Arc<Allocations>,
+    pub(crate) views: Views,
+    thread: Option<service::Thread>,
+    pub(crate) service: Service,
+}
+
+impl Context {
+    pub fn new(
+        config: Config,
+        features: Features,
+        request_extension: Extension,
+    ) -> Result<Arc<Context>> {
+        let transports = &config.transports;
+        let interfaces =
+            if transports.tcp { tcp::paths::usable_interfaces(&config) } else { Ok(Vec::new()) };
+        let interfaces =
+            interfaces.map_err(|error| sys::report("list the network interfaces", &error))?;
+        let is_missing =
+            |name: &&String| transports.tcp && !interfaces.iter().any(|found| found.name == **name);
+        for name in config.net_devices.named().iter().filter(is_missing) {
+            log!(
+                Warn,
+                "network device '{name}' is not up, or has no address; check UCX_NET_DEVICES"
+            );
+        }
+        if !transports.shm && !transports.own && interfaces.is_empty() {
+            log!(
+                Error,
+                "UCX_TLS='{}' leaves no usable transport; add sm, self or tcp, and check UCX_NET_DEVICES",
+                transports.text
+            );
+            return Err(Status::NO_DEVICE);
+        }
+        if transports.shm && transports.cma && config.ptracer {
+            process::allow_attach();
+        }
+        let keys =
+            KeyTable::create().map_err(|error| sys::report("create the key table", &error))?;
+        let thread = service::Thread::start()
+            .map_err(|error| sys::report("start the service thread", &error))?;
+        Ok(Arc::new(Context {
+            config: config.into(),
+            features,
+            request_extension,
+            id: process::random(),
+            host: process::host_id(),
+            pid: std::process::id(),
+            interfaces: interfaces.into(),
+            keys: keys.into(),
+            allocations: Arc::default(),
+            views: Views::default(),
+            service: thread.service.clone(),
+            thread: Some(thread),
+        }))
+    }
+
+    pub fn config(&self) -> &Config {
+        &self.config
+    }
+
+    pub fn features(&self) -> Features {
+        self.features
+    }
+
+    pub fn resources(&self) -> Vec<Resource> {
+        let transports = &self.config.transports;
+        let memory = [
+            (transports.own, "self"),
+            (transports.shm, "posix"),
+            (transports.shm && transports.cma, "cma"),
+        ];
+        let memory =
+            memory.into_iter().filter(|(on, _)| *on).map(|(_, transport)| (transport, "memory"));
+        let mut named: Vec<_> = memory.collect();
+        for interface in self.interfaces.iter() {
+            if !named.contains(&("tcp", &interface.name)) {
+                named.push(("tcp", &interface.name));
+            }
+        }
+        named
+            .into_iter()
+            .map(|(transport, device)| Resource { transport, device: device.into() })
+            .collect()
+    }
+
+    /// A forked child shares its parent's sockets and rings, so it must leave them as they are.
+    pub(crate) fn is_inherited(&self) -> bool {
+        self.pid != std::process::id()
+    }
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        if self.is_inherited() {
+            _ = ManuallyDrop::new(self.thread.take());
+        }
+    }
+}

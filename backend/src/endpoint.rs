@@ -1,0 +1,155 @@
+//! Making endpoints, and what can be asked about them.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
+use std::ffi::{CStr, CString, c_void};
+use std::net::SocketAddr;
+use std::rc::Rc;
+use std::sync::{Arc, Mutex, PoisonError};
+
+pub use ferrolane_core::endpoint::ErrorMode;
+use ferrolane_core::endpoint::{self, Remote};
+use ferrolane_core::wire::Address;
+use ferrolane_core::{Ref, Result, Status};
+
+use crate::listener::{self, ConnectionRequest};
+use crate::station::Station;
+use crate::tcp::paths;
+use crate::{Endpoint, Worker, dial, log};
+
+pub type FailureHandler = Rc<dyn Fn(Ref<Endpoint>, Status)>;
+
+#[derive(Default)]
+pub struct EndpointData {
+    pub user_data: Cell<*mut c_void>,
+    pub name: RefCell<Option<Box<str>>>,
+    pub mode: Cell<Option<ErrorMode>>,
+    pub on_failure: RefCell<Option<FailureHandler>>,
+    /// The local and the remote end of the connection to the listener.
+    pub sockets: RefCell<Option<Box<(SocketAddr, SocketAddr)>>>,
+}
+
+fn configured(worker: &Worker, mode: ErrorMode) -> ErrorMode {
+    ErrorMode { failover: mode.failover || worker.platform.station.config.failover, ..mode }
+}
+
+fn check_reach(station: &Station, remote: &Address) -> Result {
+    if dial::is_reachable(station, remote) {
+        return Ok(());
+    }
+    log!(
+        Error,
+        "no transport leads to worker {:#x} (process {} on {} host): it has UCX_TLS={} and this side has \
+         UCX_TLS={}; give both a transport in common, such as tcp, and check UCX_NET_DEVICES",
+        remote.worker,
+        remote.process,
+        if station.shares_host_with(remote) { "this" } else { "another" },
+        String::from_utf8_lossy(&remote.transports),
+        station.config.transports.text
+    );
+    Err(Status::UNREACHABLE)
+}
+
+/// It does not wait for the peer. Operations queue until there is a lane.
+pub fn connect(worker: &Worker, address: &Address, mode: ErrorMode) -> Result<Ref<Endpoint>> {
+    check_reach(&worker.platform.station, address)?;
+    let remote = Remote { id: address.worker, route: &Arc::new(address.clone()) };
+    let endpoint = endpoint::connect(worker.as_ref(), &remote, configured(worker, mode))?;
+    endpoint.data.mode.set(Some(mode));
+    Ok(endpoint)
+}
+
+/// Asks the listener at `server` for an endpoint.
+pub fn request(
+    worker: &Worker,
+    server: SocketAddr,
+    local: Option<SocketAddr>,
+    send_client_id: bool,
+    mode: ErrorMode,
+) -> Result<Ref<Endpoint>> {
+    let effective = configured(worker, mode);
+    let endpoint = endpoint::request(worker.as_ref(), effective)?;
+    endpoint.data.mode.set(Some(mode));
+    let client_id = send_client_id.then_some(worker.platform.client_id);
+    listener::call(
+        &worker.platform.station,
+        server,
+        local,
+        endpoint.channel(),
+        client_id,
+        effective.failover,
+    );
+    Ok(endpoint)
+}
+
+/// Whether the connection has failover is the client's choice.
+#[expect(clippy::boxed_local, reason = "listeners hand requests out in boxes")]
+pub fn accept(
+    worker: &Worker,
+    mut request: Box<ConnectionRequest>,
+    mode: ErrorMode,
+) -> Result<Ref<Endpoint>> {
+    let station = &worker.platform.station;
+    check_reach(station, &request.client).inspect_err(|&status| request.answer(status, None))?;
+    let client = Remote { id: request.client.worker, route: &request.client };
+    let effective = ErrorMode { failover: request.mode().failover, ..mode };
+    let endpoint = endpoint::accept(worker.as_ref(), &client, request.channel, effective)?;
+    endpoint.data.mode.set(Some(mode));
+    endpoint.data.sockets.replace(Some(request.sockets.into()));
+    request.answer(Status::OK, Some(&station.address));
+    Ok(endpoint)
+}
+
+/// Callers keep these names for as long as they like.
+fn permanent(name: &str) -> &'static CStr {
+    static NAMES: Mutex<BTreeSet<&'static CStr>> = Mutex::new(BTreeSet::new());
+    let mut names = NAMES.lock().unwrap_or_else(PoisonError::into_inner);
+    let name = CString::new(name).unwrap_or_default();
+    names.get(name.as_c_str()).copied().unwrap_or_else(|| {
+        let leaked = &*Box::leak(name.into_boxed_c_str());
+        names.insert(leaked);
+        leaked
+    })
+}
+
+/// The transports and devices in use, or before there is a lane, those that are tried first.
+pub fn transports(endpoint: &Endpoint) -> Vec<(&'static CStr, &'static CStr)> {
+    let worker = endpoint.worker();
+    let station = &worker.platform.station;
+    let Some(remote) = endpoint.route() else { return Vec::new() };
+    if remote.worker == station.address.worker {
+        return vec![(c"self", c"memory")];
+    }
+    let (mut local, mut attaches, mut addresses) = (false, false, Vec::new());
+    endpoint.for_each_link(|link| {
+        local |= link.shm().is_some();
+        attaches |= link.shm().is_some_and(|shm| shm.can_attach());
+        addresses.extend(link.tcp().map(|tcp| Some(tcp.connection.path.local)));
+    });
+    if !local && addresses.is_empty() {
+        (local, attaches) = (station.shares_memory_with(&remote), station.config.transports.cma);
+        addresses.extend(paths::attempts(station, &remote).first().map(|attempt| attempt.from));
+    }
+    if local {
+        return [c"posix", c"cma"][..1 + usize::from(attaches)]
+            .iter()
+            .map(|&name| (name, c"memory"))
+            .collect();
+    }
+    let device = |ip| {
+        station
+            .interfaces
+            .iter()
+            .find(|own| Some(own.ip) == ip)
+            .map_or(c"any", |own| permanent(&own.name))
+    };
+    let devices: BTreeSet<_> = addresses.into_iter().map(device).collect();
+    devices.into_iter().map(|device| (c"tcp", device)).collect()
+}
+
+/// The seconds that a message takes, by a model of each kind of lane. It is good for comparing.
+pub fn estimate(endpoint: &Endpoint, bytes: usize) -> f64 {
+    let remote = transports(endpoint).first().is_none_or(|(transport, _)| *transport == c"tcp");
+    let (latency, bytes_per_second) = if remote { (10e-6, 2e9) } else { (0.15e-6, 10e9) };
+    latency + bytes as f64 / bytes_per_second
+}

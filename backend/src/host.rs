@@ -1,0 +1,123 @@
+//! Linux as a platform for the core.
+
+use std::cell::Cell;
+use std::fmt;
+use std::os::fd::RawFd;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use ferrolane_core::callbacks::CallbackQueue;
+use ferrolane_core::regions::Regions;
+use ferrolane_core::wire::{Address, Call};
+use ferrolane_core::{Level, Millis, Platform, Ref, Status};
+
+use crate::dial::{self, Dialler};
+use crate::endpoint::EndpointData;
+use crate::link::Link;
+use crate::listener::Listeners;
+use crate::lock::WorkerLock;
+use crate::service::reactor;
+use crate::shm::doorbell::Doorbell;
+use crate::station::{Event, Station};
+use crate::switchboard::Switchboard;
+use crate::sys::process;
+use crate::{Context, Endpoint, Features, Worker, log};
+
+pub struct Host {
+    pub lock: WorkerLock,
+    pub features: Features,
+    pub(crate) tasks: CallbackQueue<Worker>,
+    pub(crate) doorbell: Arc<Doorbell>,
+    pub(crate) station: Arc<Station>,
+    pub(crate) switchboard: Rc<Switchboard>,
+    pub(crate) dialler: Dialler,
+    pub(crate) listeners: Listeners,
+    pub(crate) alarm_job: Cell<Option<u64>>,
+    pub(crate) started: Instant,
+    pub(crate) client_id: u64,
+    /// The program's own epoll descriptor, which holds ours.
+    pub(crate) event_fd: Option<RawFd>,
+    pub name: String,
+    pub context: Arc<Context>,
+}
+
+impl Host {
+    /// With `net_only`, the address offers no shared memory.
+    pub fn address(&self, net_only: bool) -> Address {
+        let own = &self.station.address;
+        Address { shared_memory: own.shared_memory && !net_only, ..own.clone() }
+    }
+}
+
+impl Platform for Host {
+    type Link = Link;
+    type Route = Arc<Address>;
+    type EndpointData = EndpointData;
+
+    #[inline(always)]
+    fn poll(worker: &Worker) -> u32 {
+        let host = &worker.platform;
+        if host.doorbell.has_rung() {
+            host.switchboard.answer_doorbell(worker);
+        }
+        host.tasks.dispatch(&host.station.inlet, worker)
+    }
+
+    fn dial(&self, route: &Arc<Address>, call: Call, path: Option<u64>) {
+        dial::start(self, route, call, path);
+    }
+
+    fn hang_up(&self, session: u64) {
+        self.station.service.cancel(self.station.job(session));
+    }
+
+    fn endpoint_failed(&self, endpoint: Ref<Endpoint>, status: Status, lost_requests: bool) {
+        let handler = endpoint.data.on_failure.borrow().clone();
+        match handler {
+            Some(handler) => handler(endpoint, status),
+            None if lost_requests => log!(
+                Error,
+                "an endpoint failed with operations in flight: {status}; to handle this, create it \
+                 with UCP_ERR_HANDLING_MODE_PEER and an error callback"
+            ),
+            None => log!(Diag, "an endpoint lost its peer: {status}"),
+        }
+    }
+
+    #[inline]
+    fn regions(&self) -> &Regions {
+        &self.station.keys.regions
+    }
+
+    fn now(&self) -> Millis {
+        self.started.elapsed().as_millis() as Millis
+    }
+
+    fn set_alarm(&self, at: Millis) {
+        let (station, number) = (self.station.clone(), self.station.next_serial());
+        self.alarm_job
+            .replace(Some(number))
+            .inspect(|&old| station.service.cancel(station.job(old)));
+        let delay = Duration::from_millis(at.saturating_sub(self.now()));
+        self.station.service.spawn(station.job(number), async move || {
+            reactor::sleep(delay).await;
+            station.post(Event::Alarm);
+        });
+    }
+
+    #[inline]
+    fn stir(&self) {
+        self.doorbell.wake();
+    }
+
+    fn random(&self) -> u64 {
+        process::random()
+    }
+
+    fn log(&self, level: Level, text: fmt::Arguments<'_>) {
+        if log::enabled(level) {
+            log::write(level, text);
+        }
+    }
+}

@@ -1,0 +1,173 @@
+//! The one type of link that the core sees, which passes each call to its transport.
+#![allow(unsafe_code)]
+
+use std::ptr::NonNull;
+
+use ferrolane_core::link::{self, Arrival, Neighbour, Profile};
+use ferrolane_core::wire::Header;
+use ferrolane_core::{Result, Status};
+
+use crate::config::Config;
+use crate::shm::link::ShmLink;
+use crate::switchboard::Entry;
+use crate::sys::process::Direction;
+use crate::tcp::{self, link::TcpLink};
+
+/// The most payload in a frame of the smallest ring, in whole elements of any basic type.
+pub const SHM_PIECE: usize = 42 * 192;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    Own,
+    /// With or without cross-memory attach.
+    Shm(bool),
+    Tcp,
+}
+
+impl Kind {
+    /// The names of the kinds, by rank.
+    pub const NAMES: [&str; 3] = ["self", "shm", "tcp"];
+
+    pub fn profile(self, config: &Config) -> Profile {
+        let local = |rank, rendezvous, direct| Profile {
+            rank,
+            local: true,
+            piece: SHM_PIECE,
+            bulk_piece: SHM_PIECE,
+            rendezvous: config.rndv_thresh_local.unwrap_or(rendezvous),
+            direct,
+            patience: 4096,
+        };
+        match self {
+            Kind::Own => local(0, 16 << 10, 0),
+            Kind::Shm(true) => local(1, 32 << 10, SHM_PIECE),
+            Kind::Shm(false) => local(1, 256 << 10, usize::MAX),
+            Kind::Tcp => Profile {
+                rank: 2,
+                local: false,
+                piece: tcp::PIECE,
+                bulk_piece: tcp::BULK_PIECE,
+                rendezvous: config.rndv_thresh_remote.unwrap_or(512 << 10),
+                direct: usize::MAX,
+                patience: 2,
+            },
+        }
+    }
+}
+
+pub enum Transport {
+    Shm(ShmLink),
+    Tcp(Box<TcpLink>),
+}
+
+pub struct Link {
+    pub(crate) transport: Transport,
+    pub(crate) profile: Profile,
+    pub(crate) _entry: Entry,
+}
+
+impl Link {
+    pub(crate) fn tcp(&self) -> Option<&TcpLink> {
+        if let Transport::Tcp(tcp) = &self.transport { Some(tcp) } else { None }
+    }
+
+    #[inline]
+    pub(crate) fn shm(&self) -> Option<&ShmLink> {
+        if let Transport::Shm(shm) = &self.transport { Some(shm) } else { None }
+    }
+}
+
+macro_rules! pass {
+    ($link:ident.$method:ident($($argument:expr),*)) => {
+        match &$link.transport {
+            Transport::Shm(shm) => shm.$method($($argument),*),
+            Transport::Tcp(tcp) => apart(|| tcp.$method($($argument),*)),
+        }
+    };
+}
+
+/// Keeps code that makes a system call anyway out of the paths of shared memory.
+#[inline(never)]
+fn apart<R>(call: impl FnOnce() -> R) -> R {
+    call()
+}
+
+// SAFETY: both transports keep room and frames in mappings of their own, behind a 4-byte prefix.
+unsafe impl link::Link for Link {
+    fn profile(&self) -> &Profile {
+        &self.profile
+    }
+
+    #[inline(always)]
+    fn reserve(&self, length: usize) -> Option<NonNull<u8>> {
+        pass!(self.reserve(length))
+    }
+
+    #[inline(always)]
+    fn commit(&self, length: usize) {
+        pass!(self.commit(length))
+    }
+
+    #[inline(always)]
+    fn send(&self, header: Header, payload: &[u8]) -> bool {
+        match &self.transport {
+            Transport::Shm(_) => link::send_by_copy(self, header, payload),
+            Transport::Tcp(tcp) => apart(move || tcp.send(header, payload)),
+        }
+    }
+
+    fn push(&self) -> bool {
+        self.tcp().is_none_or(TcpLink::push)
+    }
+
+    fn is_delivered(&self) -> bool {
+        self.tcp().is_none_or(TcpLink::is_delivered)
+    }
+
+    #[inline(always)]
+    fn next(&self) -> Arrival {
+        pass!(self.next())
+    }
+
+    unsafe fn receive_rest(&self, into: Option<NonNull<u8>>, length: usize) -> Result<usize> {
+        // SAFETY: promised by the caller.
+        unsafe { self.tcp().ok_or(Status::UNSUPPORTED)?.receive_rest(into, length) }
+    }
+
+    #[inline(always)]
+    fn release(&self) {
+        pass!(self.release())
+    }
+
+    fn rest(&self) -> bool {
+        pass!(self.rest())
+    }
+
+    fn await_room(&self) -> bool {
+        pass!(self.await_room())
+    }
+
+    #[inline]
+    fn neighbour(&self) -> Option<Neighbour<'_>> {
+        self.shm()?.neighbour()
+    }
+
+    unsafe fn read(&self, local: *mut u8, remote: u64, length: usize) -> Result {
+        // SAFETY: promised by the caller.
+        unsafe {
+            self.shm().ok_or(Status::UNSUPPORTED)?.copy(Direction::FromPeer, local, remote, length)
+        }
+    }
+
+    unsafe fn write(&self, local: *const u8, remote: u64, length: usize) -> Result {
+        // SAFETY: promised by the caller, and this direction only reads `local`.
+        unsafe {
+            self.shm().ok_or(Status::UNSUPPORTED)?.copy(
+                Direction::ToPeer,
+                local.cast_mut(),
+                remote,
+                length,
+            )
+        }
+    }
+}

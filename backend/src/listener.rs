@@ -1,0 +1,219 @@
+//! Listeners. Their connection only swaps the two workers' addresses and the verdict; the endpoint
+//! then uses the same lanes as any other, so two ends on one host share memory.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::io::{self, ErrorKind};
+use std::net::{SocketAddr, TcpStream};
+use std::os::fd::OwnedFd;
+use std::rc::{Rc, Weak};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use ferrolane_core::endpoint::{self, ErrorMode, Remote};
+use ferrolane_core::wire::{Address, Handshake};
+use ferrolane_core::{Ref, Result, Status};
+
+use crate::service::door;
+use crate::station::{Event, Station};
+use crate::tcp::handshake::{connect, hear, say};
+use crate::tcp::paths::listen_at;
+use crate::{Context, Worker, greeting, log, sys};
+
+const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
+
+type OnRequest = dyn Fn(Box<ConnectionRequest>);
+
+/// A worker's listeners, by their serial numbers.
+#[derive(Default)]
+pub(crate) struct Listeners(RefCell<HashMap<u64, Weak<OnRequest>>>);
+
+impl Listeners {
+    pub fn offer(&self, listener: u64, request: Box<ConnectionRequest>) {
+        let on_request = self.0.borrow().get(&listener).and_then(Weak::upgrade);
+        if let Some(on_request) = on_request {
+            on_request(request);
+        }
+    }
+}
+
+/// It stops listening when it is dropped, which may be after its worker has ended.
+pub struct Listener {
+    worker: Ref<Worker>,
+    station: Arc<Station>,
+    context: Arc<Context>,
+    serial: u64,
+    address: SocketAddr,
+    _on_request: Rc<OnRequest>,
+}
+
+impl Listener {
+    /// `on_request` runs from the worker's progress.
+    pub fn new(
+        worker: &Worker,
+        address: SocketAddr,
+        on_request: Rc<OnRequest>,
+    ) -> Result<Listener> {
+        let host = &worker.platform;
+        let (station, serial) = (host.station.clone(), host.station.next_serial());
+        let bound = listen_at(&station.config, address)
+            .and_then(|socket| Ok((socket.local_addr()?, socket)));
+        let (address, socket) =
+            bound.map_err(|error| sys::report(&format!("listen on {address}"), &error))?;
+        let mut listeners = host.listeners.0.borrow_mut();
+        listeners.retain(|_, listener| listener.strong_count() > 0);
+        listeners.insert(serial, Rc::downgrade(&on_request));
+        let (job, served) = (station.job(serial), station.clone());
+        let receive = move |caller| receive(served.clone(), serial, caller);
+        station.service.spawn(job, move || door::serve(job, socket.into(), receive));
+        Ok(Listener {
+            worker: worker.as_ref(),
+            station,
+            context: host.context.clone(),
+            serial,
+            address,
+            _on_request: on_request,
+        })
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    pub fn worker(&self) -> Ref<Worker> {
+        self.worker
+    }
+}
+
+impl Drop for Listener {
+    fn drop(&mut self) {
+        if !self.context.is_inherited() {
+            self.station.service.cancel(self.station.job(self.serial));
+            self.station.service.settle();
+        }
+    }
+}
+
+/// A client that waits for an answer. Dropping it is a rejection.
+pub struct ConnectionRequest {
+    stream: Option<TcpStream>,
+    pub(crate) client: Arc<Address>,
+    pub(crate) channel: u64,
+    pub(crate) sockets: (SocketAddr, SocketAddr),
+    client_id: Option<u64>,
+    failover: bool,
+}
+
+impl ConnectionRequest {
+    pub fn client_address(&self) -> SocketAddr {
+        self.sockets.1
+    }
+
+    pub fn client_id(&self) -> Option<u64> {
+        self.client_id
+    }
+
+    pub fn mode(&self) -> ErrorMode {
+        ErrorMode { handles_errors: true, failover: self.failover }
+    }
+
+    pub fn reject(self) {}
+
+    /// If the client has gone, its lanes say so.
+    pub(crate) fn answer(&mut self, status: Status, server: Option<&Address>) {
+        self.stream.take().map(|stream| say(&stream, greeting::answer(status), server));
+    }
+}
+
+impl Drop for ConnectionRequest {
+    fn drop(&mut self) {
+        self.answer(Status::REJECTED, None);
+    }
+}
+
+async fn receive(station: Arc<Station>, listener: u64, socket: OwnedFd) {
+    match read_request(socket.into()).await {
+        Ok(request) => station.post(Event::Request { listener, request: request.into() }),
+        Err(error) => log!(Debug, "turned away a caller at a listener: {error}"),
+    }
+}
+
+async fn read_request(stream: TcpStream) -> io::Result<ConnectionRequest> {
+    let heard = hear(&stream, Some(Instant::now() + door::PATIENCE)).await?;
+    let (Handshake::Request { channel, client_id, has_client_id, failover }, Some(client)) = heard
+    else {
+        return Err(greeting::nonsense());
+    };
+    let sockets = (stream.local_addr()?, stream.peer_addr()?);
+    let client_id = has_client_id.then_some(client_id);
+    Ok(ConnectionRequest {
+        stream: Some(stream),
+        client: client.into(),
+        channel,
+        sockets,
+        client_id,
+        failover,
+    })
+}
+
+pub struct Answered {
+    server: Arc<Address>,
+    sockets: (SocketAddr, SocketAddr),
+    failover: bool,
+}
+
+/// The client's side. The outcome comes to `on_answer`.
+pub(crate) fn call(
+    station: &Arc<Station>,
+    server: SocketAddr,
+    local: Option<SocketAddr>,
+    channel: u64,
+    client_id: Option<u64>,
+    failover: bool,
+) {
+    let (has_client_id, client_id) = (client_id.is_some(), client_id.unwrap_or_default());
+    let request = Handshake::Request { channel, client_id, has_client_id, failover };
+    let caller = station.clone();
+    station.service.spawn(station.job(station.next_serial()), async move || {
+        let exchange = async {
+            let stream = connect(&caller.config, local, server, CONNECT_PATIENCE).await?;
+            say(&stream, request, Some(&caller.address))?;
+            let sockets = (stream.local_addr()?, stream.peer_addr()?);
+            match hear(&stream, None).await? {
+                (Handshake::Answer { status }, _) if status.is_error() => Ok(Err(status)),
+                (Handshake::Answer { .. }, Some(server)) => {
+                    Ok(Ok(Answered { server: server.into(), sockets, failover }))
+                }
+                _ => Err(greeting::nonsense()),
+            }
+        };
+        let outcome = exchange.await.unwrap_or_else(|error| Err(status_of(server, &error)));
+        caller.post(Event::Answer { channel, outcome });
+    });
+}
+
+fn status_of(server: SocketAddr, error: &io::Error) -> Status {
+    let status = match error.kind() {
+        ErrorKind::ConnectionRefused => Status::NOT_CONNECTED,
+        ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset | ErrorKind::BrokenPipe => {
+            Status::CONNECTION_RESET
+        }
+        ErrorKind::TimedOut => Status::ENDPOINT_TIMEOUT,
+        ErrorKind::NetworkUnreachable | ErrorKind::HostUnreachable => Status::UNREACHABLE,
+        _ => return sys::report(&format!("connect to the listener at {server}"), error),
+    };
+    log!(Diag, "cannot connect to the listener at {server}: {error}");
+    status
+}
+
+pub(crate) fn on_answer(worker: &Worker, channel: u64, outcome: Result<Answered>) {
+    let bound = outcome.and_then(|Answered { server, sockets, failover }| {
+        let remote = Remote { id: server.worker, route: &server };
+        let endpoint = endpoint::accepted(worker.as_ref(), &remote, channel, failover)?;
+        endpoint.map(|endpoint| endpoint.data.sockets.replace(Some(sockets.into())));
+        Ok(())
+    });
+    if let Err(status) = bound {
+        endpoint::refused(worker, channel, status);
+    }
+}

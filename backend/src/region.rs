@@ -1,0 +1,152 @@
+//! Memory that peers may access.
+#![allow(unsafe_code)]
+
+use std::collections::HashMap;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+
+use ferrolane_core::regions::Rights;
+use ferrolane_core::wire::PackedKey;
+use ferrolane_core::{Result, Status};
+
+use crate::shm::keys::SLOTS;
+use crate::shm::segment::Segment;
+use crate::sys::memory::{self, Mapping, Placement};
+use crate::sys::{self, process};
+use crate::{Context, log};
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// What a context's neighbours have to do with its memory.
+#[derive(Default)]
+pub struct Allocations {
+    files: Mutex<HashMap<(u32, u64), Arc<OwnedFd>>>,
+    neighbours: Mutex<Vec<Weak<Segment>>>,
+}
+
+impl Allocations {
+    pub fn file_of(&self, slot: u32, stamp: u64) -> Option<Arc<OwnedFd>> {
+        locked(&self.files).get(&(slot, stamp)).cloned()
+    }
+
+    pub fn add_neighbour(&self, segment: &Arc<Segment>) {
+        let mut neighbours = locked(&self.neighbours);
+        neighbours.retain(|known| known.strong_count() > 0);
+        neighbours.push(Arc::downgrade(segment));
+    }
+
+    fn wait_out_copies(&self) {
+        let neighbours: Vec<_> =
+            locked(&self.neighbours).iter().filter_map(Weak::upgrade).collect();
+        neighbours.iter().for_each(|segment| segment.wait_out_copy());
+    }
+}
+
+/// Once it is dropped, no peer reads or writes the memory any more.
+pub struct Region {
+    key: PackedKey,
+    context: Arc<Context>,
+    _mapping: Option<Mapping>,
+}
+
+impl Region {
+    /// # Safety
+    /// The memory can be accessed as `rights` allow until the region is dropped.
+    pub unsafe fn register(
+        context: &Arc<Context>,
+        start: *mut u8,
+        length: usize,
+        rights: Rights,
+    ) -> Result<Region> {
+        let memory = std::ptr::slice_from_raw_parts_mut(start, length);
+        // SAFETY: promised by the caller.
+        let added = unsafe { context.keys.regions.add(memory, rights, process::random() as u32) };
+        let (slot, stamp) = added
+            .inspect_err(|_| log!(Error, "a context holds at most {SLOTS} regions; unmap some"))?;
+        let (base, length, rights) =
+            (start.expose_provenance() as u64, length as u64, rights.bits());
+        let key =
+            PackedKey { context: context.id, slot, stamp, base, length, rights, mappable: false };
+        Ok(Region { key, context: context.clone(), _mapping: None })
+    }
+
+    /// Zeroed memory, which neighbours can map if descriptors allow.
+    pub fn allocate(
+        context: &Arc<Context>,
+        length: usize,
+        placement: Placement,
+        rights: Rights,
+    ) -> Result<Region> {
+        if length == 0 {
+            // SAFETY: there is nothing to access.
+            return unsafe {
+                Region::register(context, placement.fixed_at.unwrap_or_default(), 0, rights)
+            };
+        }
+        let refuse = |error: io::Error| sys::report(&format!("allocate {length} bytes"), &error);
+        // A memory file promises any size, so the kernel is first asked whether it has that much.
+        drop(Mapping::private(length).map_err(refuse)?);
+        let shared = context
+            .config
+            .transports
+            .shm
+            .then(|| memory::sealed_file(c"ferrolane-region", length).ok());
+        let file = shared.flatten();
+        let mapping = Mapping::new(file.as_ref(), length, true, placement).map_err(refuse)?;
+        // SAFETY: the region keeps the mapping.
+        let mut region =
+            unsafe { Region::register(context, mapping.start().as_ptr(), length, rights) }?;
+        region._mapping = Some(mapping);
+        if let Some(file) = file {
+            region.key.mappable = true;
+            locked(&context.allocations.files)
+                .insert((region.key.slot, region.key.stamp), file.into());
+        }
+        Ok(region)
+    }
+
+    pub fn address(&self) -> *mut u8 {
+        std::ptr::with_exposed_provenance_mut(self.key.base as usize)
+    }
+
+    pub fn length(&self) -> usize {
+        self.key.length as usize
+    }
+
+    pub fn key(&self) -> PackedKey {
+        self.key
+    }
+
+    pub fn lock_pages(&self) -> Result {
+        memory::lock_pages(self.address(), self.length()).map_err(|error| {
+            log!(Error, "cannot lock {} bytes in memory: {error}; raise ulimit -l", self.length());
+            Status::NO_MEMORY
+        })
+    }
+
+    pub fn will_need(&self, start: *mut u8, length: usize) -> Result {
+        let offset = start.addr().wrapping_sub(self.address().addr());
+        if offset > self.length() || length > self.length() - offset {
+            log!(
+                Error,
+                "the advice covers memory outside its region; keep it within the mapped range"
+            );
+            return Err(Status::INVALID_PARAM);
+        }
+        memory::will_need(start, length);
+        Ok(())
+    }
+}
+
+impl Drop for Region {
+    fn drop(&mut self) {
+        let Context { keys, allocations, .. } = &*self.context;
+        if !self.context.is_inherited() {
+            locked(&allocations.files).remove(&(self.key.slot, self.key.stamp));
+            keys.regions.remove(self.key.slot, || allocations.wait_out_copies());
+        }
+    }
+}

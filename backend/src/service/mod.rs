@@ -1,0 +1,103 @@
+//! The service thread: it answers peers, makes connections and watches them, since none of that can
+//! wait for the program to call progress. It sleeps whenever it has nothing to do.
+//!
+//! Its tasks are futures, which `reactor` polls when a descriptor or a timer of theirs fires.
+
+pub mod door;
+pub mod reactor;
+
+use std::io;
+use std::os::fd::AsRawFd;
+use std::sync::{Arc, Mutex, PoisonError, mpsc};
+use std::thread::JoinHandle;
+
+use crate::sys::events::{Epoll, EventFd, READABLE};
+use crate::sys::process;
+
+/// Whose a task is. Tasks are cancelled and nudged by it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Job {
+    pub worker: u64,
+    pub number: u64,
+}
+
+type Start = Box<dyn FnOnce() -> reactor::Task + Send>;
+
+enum Command {
+    Spawn(Job, Start),
+    Nudge(Job),
+    /// From the first job to the second.
+    Cancel(Job, Job),
+    /// The sender is dropped when all earlier commands have taken effect.
+    Settle(mpsc::Sender<()>),
+    Stop,
+}
+
+struct Inbox {
+    commands: Mutex<Vec<Command>>,
+    bell: EventFd,
+}
+
+/// A handle that any thread may keep.
+#[derive(Clone)]
+pub struct Service(Arc<Inbox>);
+
+/// Dropping it ends the thread and all of its tasks.
+pub struct Thread {
+    pub service: Service,
+    handle: Option<JoinHandle<()>>,
+}
+
+impl Thread {
+    pub fn start() -> io::Result<Thread> {
+        let inbox = Arc::new(Inbox { commands: Mutex::default(), bell: EventFd::new()? });
+        let epoll = Epoll::new()?;
+        epoll.add(inbox.bell.0.as_raw_fd(), READABLE, reactor::INBOX)?;
+        let service = Service(inbox.clone());
+        let handle = process::spawn_quiet("ferrolane", move || reactor::run(epoll, &inbox))?;
+        Ok(Thread { service, handle: Some(handle) })
+    }
+}
+
+impl Drop for Thread {
+    fn drop(&mut self) {
+        self.service.send(Command::Stop);
+        self.handle.take().map(JoinHandle::join);
+    }
+}
+
+impl Service {
+    fn send(&self, command: Command) {
+        self.0.commands.lock().unwrap_or_else(PoisonError::into_inner).push(command);
+        self.0.bell.signal();
+    }
+
+    /// `start` runs on the service thread, so the future itself need not be `Send`.
+    pub fn spawn<F: Future<Output = ()> + 'static>(
+        &self,
+        job: Job,
+        start: impl FnOnce() -> F + Send + 'static,
+    ) {
+        self.send(Command::Spawn(job, Box::new(move || Box::pin(start()))));
+    }
+
+    /// Ends the current `reactor::pause` of the job's tasks.
+    pub fn nudge(&self, job: Job) {
+        self.send(Command::Nudge(job));
+    }
+
+    pub fn cancel(&self, job: Job) {
+        self.send(Command::Cancel(job, job));
+    }
+
+    pub fn cancel_worker(&self, worker: u64) {
+        self.send(Command::Cancel(Job { worker, number: 0 }, Job { worker, number: u64::MAX }));
+    }
+
+    /// Waits until the tasks that were cancelled have let go of their descriptors.
+    pub fn settle(&self) {
+        let (sender, receiver) = mpsc::channel();
+        self.send(Command::Settle(sender));
+        _ = receiver.recv();
+    }
+}

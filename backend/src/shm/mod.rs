@@ -1,0 +1,7 @@
+//! Shared memory: a ring each way for every pair of workers on a host.
+
+pub mod doorbell;
+pub mod handshake;
+pub mod keys;
+pub mod link;
+pub mod segment;

@@ -1,0 +1,141 @@
+//! Finds the lane that a doorbell bit, a socket or a message of the service thread is about.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use ferrolane_core::Ref;
+
+use crate::shm::doorbell::BITS;
+use crate::station::Station;
+use crate::sys::events::Epoll;
+use crate::tcp::link::TcpLink;
+use crate::{Host, Worker};
+
+type Lane = Ref<ferrolane_core::Lane<Host>>;
+
+/// The name of the progress task that runs while there are sockets.
+pub const TASK: usize = 2;
+
+pub struct Switchboard {
+    /// Holds the waker and every socket. Programs sleep on it.
+    pub epoll: Epoll,
+    station: Arc<Station>,
+    /// By doorbell bit, then by serial number.
+    lanes: RefCell<BTreeMap<(u64, u64), Lane>>,
+    sockets: Cell<usize>,
+    /// With one socket, reading it is as cheap as asking epoll.
+    only_socket: Cell<Option<Lane>>,
+    /// Sockets with something to push.
+    unsettled: RefCell<Vec<u64>>,
+    round: Cell<u64>,
+}
+
+/// A link's place on the switchboard, and its tasks on the service thread. Both end with it.
+pub struct Entry {
+    switchboard: Rc<Switchboard>,
+    serial: u64,
+}
+
+impl Drop for Entry {
+    fn drop(&mut self) {
+        let Entry { switchboard, serial } = &*self;
+        switchboard.lanes.borrow_mut().remove(&(serial % BITS, *serial));
+        switchboard.recount();
+        switchboard.station.service.cancel(switchboard.station.job(*serial));
+    }
+}
+
+impl Switchboard {
+    pub fn new(epoll: Epoll, station: Arc<Station>) -> Switchboard {
+        let (lanes, sockets, only_socket, unsettled) = Default::default();
+        Switchboard { epoll, station, lanes, sockets, only_socket, unsettled, round: Cell::new(1) }
+    }
+
+    pub fn entry(self: &Rc<Self>, serial: u64) -> Entry {
+        Entry { switchboard: self.clone(), serial }
+    }
+
+    pub fn plug_in(&self, serial: u64, lane: Lane) {
+        self.lanes.borrow_mut().insert((serial % BITS, serial), lane);
+        self.recount();
+    }
+
+    fn recount(&self) {
+        let lanes = self.lanes.borrow();
+        let sockets = || lanes.values().filter(|lane| socket_of(lane).is_some());
+        self.sockets.set(sockets().count());
+        self.only_socket.set(sockets().next().copied().filter(|_| self.sockets.get() == 1));
+        self.unsettled.borrow_mut().reserve(self.sockets.get());
+    }
+
+    pub fn lane(&self, serial: u64) -> Option<Lane> {
+        self.lanes.borrow().get(&(serial % BITS, serial)).copied()
+    }
+
+    pub fn lanes(&self) -> Vec<Lane> {
+        self.lanes.borrow().values().copied().collect()
+    }
+
+    #[inline(never)]
+    pub fn answer_doorbell(&self, worker: &Worker) {
+        let lanes = self.lanes.borrow();
+        let wake =
+            |bit| lanes.range((bit, 0)..(bit + 1, 0)).for_each(|(_, &lane)| worker.wake(lane));
+        self.station.doorbell.answer(wake);
+    }
+
+    /// Rises with every progress call that looks at sockets.
+    #[inline]
+    pub fn round(&self) -> u64 {
+        self.round.get()
+    }
+
+    pub fn unsettle(&self, serial: u64) {
+        self.unsettled.borrow_mut().push(serial);
+    }
+
+    pub fn nudge(&self, serial: u64) {
+        self.station.service.nudge(self.station.job(serial));
+    }
+
+    fn settle(&self) {
+        let is_settled = |serial| {
+            self.lane(serial).is_none_or(|lane| socket_of(&lane).is_none_or(TcpLink::settle))
+        };
+        self.unsettled.borrow_mut().retain(|&serial| !is_settled(serial));
+    }
+
+    /// Ends every burst, and asks for a wake-up where the kernel has no room yet.
+    pub fn prepare_to_sleep(&self) -> bool {
+        self.settle();
+        let waiting = self.unsettled.borrow();
+        waiting
+            .iter()
+            .filter_map(|&serial| self.lane(serial))
+            .all(|lane| socket_of(&lane).is_none_or(TcpLink::await_room))
+    }
+}
+
+fn socket_of(lane: &Lane) -> Option<&TcpLink> {
+    lane.link()?.tcp()
+}
+
+/// The progress task for sockets. It removes itself with the last of them.
+pub fn poll_sockets(worker: &Worker) -> u32 {
+    let board = &worker.platform.switchboard;
+    board.round.set(board.round.get() + 1);
+    board.settle();
+    let wake = |lane: Lane| {
+        socket_of(&lane).inspect(|socket| socket.note_readable());
+        worker.wake(lane);
+    };
+    match board.only_socket.get() {
+        Some(lane) => wake(lane),
+        None if board.sockets.get() == 0 => worker.platform.tasks.remove(TASK),
+        None => board.epoll.wait(Some(Duration::ZERO), |serial| _ = board.lane(serial).map(wake)),
+    }
+    0
+}

@@ -1,0 +1,101 @@
+//! This process and its neighbours.
+
+use std::hash::{BuildHasher, RandomState};
+use std::io;
+use std::mem::MaybeUninit;
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::MetadataExt;
+use std::thread::JoinHandle;
+
+use super::{checked, owned};
+
+pub fn random() -> u64 {
+    let mut bytes = [0; 8];
+    // SAFETY: the buffer has that length.
+    if unsafe { libc::getrandom(bytes.as_mut_ptr().cast(), bytes.len(), 0) } == 8 {
+        return u64::from_ne_bytes(bytes);
+    }
+    // A sandbox may forbid the call. The hasher's keys have another source then.
+    RandomState::new().hash_one((std::process::id(), std::time::Instant::now()))
+}
+
+/// FNV-1a. Unlike the standard hashers, it is the same in every build.
+pub fn fingerprint(bytes: impl IntoIterator<Item = u8>) -> u64 {
+    let step = |sum: u64, byte| (sum ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3);
+    bytes.into_iter().fold(0xcbf2_9ce4_8422_2325, step)
+}
+
+/// Equal for threads that share a kernel and a network namespace, and so their abstract sockets.
+pub fn host_id() -> u64 {
+    let boot = std::fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+    let namespace = std::fs::metadata("/proc/thread-self/ns/net").map_or(0, |file| file.ino());
+    fingerprint(boot.into_iter().chain(namespace.to_le_bytes()))
+}
+
+pub fn user() -> u32 {
+    // SAFETY: the call takes no argument.
+    unsafe { libc::geteuid() }
+}
+
+/// Lets neighbours copy to and from this process under Yama. Without Yama the call fails.
+pub fn allow_attach() {
+    // SAFETY: the call takes no pointer.
+    unsafe { libc::prctl(libc::PR_SET_PTRACER, libc::PR_SET_PTRACER_ANY, 0, 0, 0) };
+}
+
+/// A descriptor that is readable once the process has ended.
+pub fn open_pidfd(pid: i32) -> io::Result<OwnedFd> {
+    // SAFETY: the call returns a new descriptor.
+    unsafe { owned(libc::syscall(libc::SYS_pidfd_open, pid, 0) as i32) }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Direction {
+    FromPeer,
+    ToPeer,
+}
+
+/// Cross-memory attach.
+///
+/// # Safety
+/// `local` is valid for `length` bytes in that direction.
+pub unsafe fn copy_across(
+    pid: i32,
+    direction: Direction,
+    local: *mut u8,
+    remote: u64,
+    length: usize,
+) -> io::Result<()> {
+    let call = if direction == Direction::FromPeer {
+        libc::process_vm_readv
+    } else {
+        libc::process_vm_writev
+    };
+    let mut done = 0;
+    while done < length {
+        let part = |base: *mut u8| libc::iovec {
+            iov_base: base.wrapping_add(done).cast(),
+            iov_len: length - done,
+        };
+        let (ours, theirs) = (part(local), part(std::ptr::without_provenance_mut(remote as usize)));
+        // SAFETY: promised by the caller for our side, and checked by the kernel for theirs.
+        match checked(unsafe { call(pid, &ours, 1, &theirs, 1, 0) })? {
+            0 => return Err(io::Error::from_raw_os_error(libc::EFAULT)),
+            copied => done += copied as usize,
+        }
+    }
+    Ok(())
+}
+
+/// Starts a thread that takes none of the program's signals.
+pub fn spawn_quiet(name: &str, run: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
+    let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+    // SAFETY: each set is written before it is read.
+    unsafe {
+        libc::sigfillset(all.as_mut_ptr());
+        libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
+        let thread = std::thread::Builder::new().name(name.into()).stack_size(256 << 10).spawn(run);
+        libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut());
+        thread
+    }
+}

@@ -1,0 +1,141 @@
+//! How a TCP connection becomes a lane.
+
+use std::io::{self, Read};
+use std::net::{SocketAddr, TcpStream};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use ferrolane_core::Status;
+use ferrolane_core::wire::{Address, Call, ENVELOPE, Handshake, LONGEST_HANDSHAKE, sealed_length};
+
+use super::connection::{Connection, keep_alive};
+use super::health;
+use super::paths::{Attempt, buffered_socket};
+use crate::config::Config;
+use crate::greeting::{self, Heard};
+use crate::service::{door, reactor};
+use crate::station::{Carrier, Event, NewLane, Station};
+use crate::sys::events::{READABLE, WRITABLE};
+use crate::sys::{process, socket};
+
+/// Under failover an idle lane is probed this often, so that it is known to work when needed.
+const FAILOVER_KEEPALIVE: Duration = Duration::from_secs(1);
+
+pub async fn connect(
+    config: &Config,
+    from: Option<SocketAddr>,
+    to: SocketAddr,
+    patience: Duration,
+) -> io::Result<TcpStream> {
+    let fd = buffered_socket(config, to)?;
+    if let Some(from) = from {
+        // Lets connections to different peers share a port. It is only an economy.
+        _ = socket::set_option(
+            fd.as_raw_fd(),
+            libc::IPPROTO_IP,
+            libc::IP_BIND_ADDRESS_NO_PORT,
+            1i32,
+        );
+        socket::bind(&fd, from)?;
+    }
+    let stream = socket::start_connect(fd, to)?;
+    let connected = || match (stream.take_error()?, stream.peer_addr()) {
+        (Some(error), _) => Err(error),
+        (None, peer) => peer.map_err(|_| io::ErrorKind::WouldBlock.into()),
+    };
+    reactor::retry(stream.as_raw_fd(), WRITABLE, Some(Instant::now() + patience), connected)
+        .await?;
+    keep_alive(&stream, config.keepalive_interval)?;
+    Ok(stream)
+}
+
+/// A new socket always has room for a whole handshake.
+pub fn say(stream: &TcpStream, handshake: Handshake, speaker: Option<&Address>) -> io::Result<()> {
+    let packed = handshake.pack(speaker);
+    let whole = socket::send(stream.as_raw_fd(), &packed, false)? == packed.len();
+    if whole { Ok(()) } else { Err(io::Error::from_raw_os_error(libc::ENOBUFS)) }
+}
+
+/// Reads one handshake, and no byte of the frames behind it.
+pub async fn hear(stream: &TcpStream, deadline: Option<Instant>) -> io::Result<Heard> {
+    let mut bytes = [0; LONGEST_HANDSHAKE];
+    fill(stream, &mut bytes[..ENVELOPE], deadline).await?;
+    let length = sealed_length(Handshake::MAGIC, &bytes).unwrap_or(ENVELOPE).min(LONGEST_HANDSHAKE);
+    fill(stream, &mut bytes[ENVELOPE..length], deadline).await?;
+    greeting::parse(&bytes[..length])
+}
+
+async fn fill(
+    mut stream: &TcpStream,
+    mut room: &mut [u8],
+    deadline: Option<Instant>,
+) -> io::Result<()> {
+    while !room.is_empty() {
+        match reactor::retry(stream.as_raw_fd(), READABLE, deadline, || stream.read(room)).await? {
+            0 => return Err(io::ErrorKind::UnexpectedEof.into()),
+            length => room = &mut room[length..],
+        }
+    }
+    Ok(())
+}
+
+/// The answer has no deadline: a peer that is stopped is alive, and keepalive finds a dead one.
+pub async fn dial(
+    station: &Arc<Station>,
+    remote: &Arc<Address>,
+    call: Call,
+    attempt: Attempt,
+    patience: Duration,
+) -> io::Result<()> {
+    let stream =
+        connect(&station.config, attempt.from.map(|ip| (ip, 0).into()), attempt.to, patience)
+            .await?;
+    let token = process::random();
+    say(&stream, greeting::hello(remote, call, token), Some(&station.address))?;
+    greeting::welcome(hear(&stream, None).await?, remote)?;
+    let lane = NewLane {
+        serial: station.next_serial(),
+        token,
+        call,
+        dialled: true,
+        remote: remote.clone(),
+    };
+    hand_over(station, stream, lane)
+}
+
+pub async fn receive(station: Arc<Station>, socket: OwnedFd) {
+    if let Err(error) = try_receive(&station, socket.into()).await {
+        crate::log!(Debug, "turned away a caller on TCP: {error}");
+    }
+}
+
+async fn try_receive(station: &Arc<Station>, stream: TcpStream) -> io::Result<()> {
+    let heard = hear(&stream, Some(Instant::now() + door::PATIENCE)).await?;
+    let (true, (Handshake::Hello { call, token, .. }, Some(remote))) =
+        (station.admits(&heard.0), heard)
+    else {
+        return say(&stream, greeting::answer(Status::REJECTED), None);
+    };
+    keep_alive(&stream, station.config.keepalive_interval)?;
+    say(&stream, greeting::answer(Status::OK), Some(&station.address))?;
+    let lane = NewLane {
+        serial: station.next_serial(),
+        token,
+        call,
+        dialled: false,
+        remote: remote.into(),
+    };
+    hand_over(station, stream, lane)
+}
+
+fn hand_over(station: &Arc<Station>, stream: TcpStream, lane: NewLane) -> io::Result<()> {
+    if lane.call.failover {
+        keep_alive(&stream, Some(FAILOVER_KEEPALIVE))?;
+    }
+    let connection = Arc::new(Connection::new(stream, station.shares_host_with(&lane.remote))?);
+    let watch = health::watch(station.clone(), connection.clone(), lane.serial, lane.call.failover);
+    reactor::spawn(station.job(lane.serial), watch);
+    station.post(Event::Linked(lane, Carrier::Tcp(connection)));
+    Ok(())
+}

@@ -1,0 +1,137 @@
+//! Cutting the bytes of a socket into frames.
+#![allow(unsafe_code)]
+
+use std::cell::Cell;
+use std::io;
+use std::os::fd::RawFd;
+use std::ptr::NonNull;
+
+use ferrolane_core::link::Lent;
+use ferrolane_core::wire::{Header, LONGEST_HEADER};
+
+use super::{BULK_PIECE, PIECE, PREFIX, footprint};
+use crate::sys::memory::Mapping;
+use crate::sys::{must_wait, socket};
+
+const CAPACITY: usize = 256 << 10;
+/// Room to realign behind a frame that was lent in part.
+const SLACK: usize = 16;
+/// All that is read while a large message is under way, so that its data need not be copied.
+const PEEK: usize = 256;
+
+pub struct Inbound {
+    buffer: Mapping,
+    /// Where the next frame starts. It lies past `end` while padding is still to be read.
+    start: Cell<usize>,
+    end: Cell<usize>,
+    /// Whether the socket may have something.
+    pub readable: Cell<bool>,
+    expects_bulk: Cell<bool>,
+}
+
+impl Inbound {
+    pub fn new() -> io::Result<Inbound> {
+        let (start, end, expects_bulk) = Default::default();
+        Ok(Inbound {
+            buffer: Mapping::private(CAPACITY + SLACK)?,
+            start,
+            end,
+            readable: Cell::new(true),
+            expects_bulk,
+        })
+    }
+
+    fn at(&self, offset: usize) -> NonNull<u8> {
+        // SAFETY: the offset is kept inside the mapping.
+        unsafe { self.buffer.start().add(offset.min(CAPACITY + SLACK)) }
+    }
+
+    /// The next frame that can be lent, without taking it.
+    #[inline]
+    fn peek(&self) -> io::Result<Option<Lent>> {
+        let buffered = self.end.get().saturating_sub(self.start.get());
+        // SAFETY: that many bytes were received there, and nothing writes before `end`.
+        let bytes =
+            unsafe { NonNull::slice_from_raw_parts(self.at(self.start.get()), buffered).as_ref() };
+        let Some((prefix, body)) = bytes.split_first_chunk::<PREFIX>() else { return Ok(None) };
+        let length = u32::from_le_bytes(*prefix) as usize;
+        if let Some(frame) = body.get(..length) {
+            return Ok(Some(Lent { bytes: frame.into(), missing: 0 }));
+        }
+        let in_parts = Header::may_arrive_in_parts(body);
+        let could_be_bulk = in_parts || body.len() < LONGEST_HEADER;
+        if length > LONGEST_HEADER + if could_be_bulk { BULK_PIECE } else { PIECE } {
+            return Err(io::Error::new(
+                io::ErrorKind::InvalidData,
+                "it sent a frame above the size limit",
+            ));
+        }
+        Ok(in_parts.then(|| Lent { bytes: body.into(), missing: length - body.len() }))
+    }
+
+    pub fn has_frame(&self) -> bool {
+        !matches!(self.peek(), Ok(None))
+    }
+
+    #[inline]
+    pub fn next(&self, fd: RawFd) -> io::Result<Option<Lent>> {
+        loop {
+            if let Some(frame) = self.peek()? {
+                self.step_over(frame);
+                return Ok(Some(frame));
+            }
+            let room = CAPACITY.saturating_sub(self.end.get());
+            let room = if self.expects_bulk.take() { room.min(PEEK) } else { room };
+            if !self.readable.get() || room == 0 {
+                self.expects_bulk.set(room == PEEK);
+                return Ok(None);
+            }
+            // SAFETY: the buffer has that much room behind `end`.
+            let length = unsafe { self.receive(fd, self.at(self.end.get()).as_ptr(), room) }?;
+            self.expects_bulk.set(length == 0 && room == PEEK);
+            self.end.set(self.end.get() + length);
+        }
+    }
+
+    #[inline]
+    fn step_over(&self, frame: Lent) {
+        let length = frame.bytes.len() + frame.missing;
+        if frame.missing == 0 {
+            return self.start.set(self.start.get() + footprint(length));
+        }
+        self.expects_bulk.set(true);
+        self.start.set(self.end.get().next_multiple_of(8) + 8);
+        self.end.set(self.start.get() - (footprint(length) - PREFIX - length));
+    }
+
+    /// Returns zero if the socket has nothing. Its end is an error.
+    ///
+    /// # Safety
+    /// As for `socket::receive`.
+    #[inline]
+    pub unsafe fn receive(&self, fd: RawFd, into: *mut u8, room: usize) -> io::Result<usize> {
+        // SAFETY: promised by the caller.
+        let length = match unsafe { socket::receive(fd, into, room) } {
+            Ok(0) => return Err(io::ErrorKind::UnexpectedEof.into()),
+            Err(error) if must_wait(&error) => 0,
+            result => result?,
+        };
+        self.readable.set(length == room);
+        Ok(length)
+    }
+
+    /// Makes room for the longest frame. No frame is on loan any more.
+    #[inline]
+    pub fn release(&self) {
+        let (start, end) = (self.start.get(), self.end.get());
+        if start >= end {
+            self.start.set(8);
+            self.end.set(8 - (start - end));
+        } else if start > CAPACITY / 2 {
+            // SAFETY: both ranges lie in the buffer.
+            unsafe { self.at(start).copy_to(self.at(0), end - start) };
+            self.start.set(0);
+            self.end.set(end - start);
+        }
+    }
+}

@@ -1,0 +1,249 @@
+//! The data path of TCP.
+//!
+//! The first frame after a progress call leaves at once. Short frames behind it are corked in the
+//! kernel, so that a burst shares packets, until the next progress call or the service thread's timer.
+#![allow(unsafe_code)]
+
+use std::cell::Cell;
+use std::io;
+use std::ptr::NonNull;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::time::{Duration, Instant};
+
+use ferrolane_core::link::Arrival;
+use ferrolane_core::wire::Header;
+use ferrolane_core::{Result, Status};
+
+use super::connection::Connection;
+use super::inbound::Inbound;
+use super::outbound::Outbound;
+use crate::log;
+use crate::switchboard::Switchboard;
+use crate::sys::events::{READABLE, WRITABLE};
+use crate::sys::socket;
+
+/// Shorter payloads are copied behind their header, which is cheaper than a list of parts.
+const GATHER_FROM: usize = 2048;
+/// Longer frames fill packets by themselves.
+const CORK_BELOW: usize = 16 << 10;
+
+pub struct TcpLink {
+    inbound: Inbound,
+    outbound: Outbound,
+    pub connection: Arc<Connection>,
+    switchboard: Rc<Switchboard>,
+    serial: u64,
+    last_send_round: Cell<u64>,
+    /// Whether the switchboard comes back to push.
+    is_unsettled: Cell<bool>,
+    wants_writable: Cell<bool>,
+    end: Cell<Option<Status>>,
+}
+
+impl TcpLink {
+    pub fn new(
+        connection: Arc<Connection>,
+        switchboard: Rc<Switchboard>,
+        serial: u64,
+    ) -> io::Result<TcpLink> {
+        let (inbound, outbound) = (Inbound::new()?, Outbound::new()?);
+        switchboard.epoll.add(connection.fd(), READABLE, serial)?;
+        let (last_send_round, is_unsettled, wants_writable, end) = Default::default();
+        Ok(TcpLink {
+            inbound,
+            outbound,
+            connection,
+            switchboard,
+            serial,
+            last_send_round,
+            is_unsettled,
+            wants_writable,
+            end,
+        })
+    }
+
+    pub fn note_readable(&self) {
+        self.inbound.readable.set(true);
+    }
+
+    /// Whether a frame of this length is corked.
+    #[inline]
+    fn joins_burst(&self, length: usize) -> bool {
+        let round = self.switchboard.round();
+        self.last_send_round.replace(round) == round && length < CORK_BELOW
+    }
+
+    #[inline]
+    fn after_send(&self, corked: bool) {
+        if corked {
+            self.connection.corked.store(true, SeqCst);
+            if !self.connection.timer_runs.load(SeqCst) {
+                self.connection.timer_runs.store(true, SeqCst);
+                self.switchboard.nudge(self.serial);
+            }
+        } else {
+            self.connection.corked.store(false, Relaxed);
+        }
+        if corked || self.outbound.holds_bytes() {
+            self.unsettle();
+        }
+    }
+
+    fn unsettle(&self) {
+        if !self.is_unsettled.replace(true) {
+            self.switchboard.unsettle(self.serial);
+        }
+    }
+
+    /// Pushes all that waits. Returns whether the switchboard is finished with the link.
+    pub fn settle(&self) -> bool {
+        self.connection.uncork();
+        self.watch_for_room(false);
+        let settled = self.push();
+        self.is_unsettled.set(!settled);
+        settled
+    }
+
+    fn watch_for_room(&self, wanted: bool) -> bool {
+        let events = if wanted { READABLE | WRITABLE } else { READABLE };
+        self.wants_writable.replace(wanted) == wanted
+            || self.switchboard.epoll.modify(self.connection.fd(), events, self.serial).is_ok()
+    }
+
+    pub fn reserve(&self, length: usize) -> Option<NonNull<u8>> {
+        self.outbound.reserve(self.connection.fd(), length)
+    }
+
+    pub fn commit(&self, length: usize) {
+        let corked = self.joins_burst(length);
+        self.outbound.commit(self.connection.fd(), length, corked);
+        self.after_send(corked);
+    }
+
+    pub fn send(&self, header: Header, payload: &[u8]) -> bool {
+        let length = header.size() + payload.len();
+        if payload.len() >= GATHER_FROM {
+            let corked = self.joins_burst(length);
+            let sent = self.outbound.send(self.connection.fd(), header, payload, corked);
+            if sent {
+                self.after_send(corked);
+            }
+            return sent;
+        }
+        let Some(room) = self.reserve(length) else { return false };
+        // SAFETY: that much was reserved.
+        let frame = unsafe { std::slice::from_raw_parts_mut(room.as_ptr(), length) };
+        header.write(frame);
+        frame[header.size()..].copy_from_slice(payload);
+        self.commit(length);
+        true
+    }
+
+    pub fn push(&self) -> bool {
+        self.outbound.push(self.connection.fd(), false) || self.outbound.is_broken()
+    }
+
+    /// Nothing is lost within a host, so there it is enough that the bytes were sent.
+    pub fn is_delivered(&self) -> bool {
+        self.connection.uncork();
+        let queued = || socket::queued_bytes(self.connection.fd(), self.connection.same_host);
+        self.end.get().is_some() || self.push() && (self.outbound.is_broken() || queued() == 0)
+    }
+
+    /// Gives completed sends their chance to arrive, for as long as they keep leaving.
+    pub fn linger(&self, patience: Duration) {
+        let fd = self.connection.fd();
+        let (mut deadline, mut before) = (Instant::now() + patience, 0);
+        while !self.is_delivered() && Instant::now() < deadline {
+            // SAFETY: without a place, the bytes are dropped. The peer may be lingering too.
+            if unsafe { self.inbound.receive(fd, std::ptr::null_mut(), 1 << 20) }.is_err() {
+                return;
+            }
+            let queued = socket::queued_bytes(fd, false);
+            if std::mem::replace(&mut before, queued) > queued {
+                deadline = Instant::now() + patience;
+            }
+            std::thread::sleep(Duration::from_micros(200));
+        }
+    }
+
+    pub fn next(&self) -> Arrival {
+        if let Some(status) = self.end.get() {
+            return Arrival::End(status);
+        }
+        match self.inbound.next(self.connection.fd()) {
+            Ok(Some(frame)) => Arrival::Frame(frame),
+            Ok(None) => Arrival::Nothing,
+            Err(error) => Arrival::End(self.note_end(&error)),
+        }
+    }
+
+    /// # Safety
+    /// As for `Link::receive_rest`.
+    pub unsafe fn receive_rest(&self, into: Option<NonNull<u8>>, length: usize) -> Result<usize> {
+        if !self.inbound.readable.get() {
+            return Ok(0);
+        }
+        let into = into.map_or(std::ptr::null_mut(), NonNull::as_ptr);
+        // SAFETY: promised by the caller.
+        unsafe { self.inbound.receive(self.connection.fd(), into, length) }
+            .map_err(|error| self.note_end(&error))
+    }
+
+    #[cold]
+    fn note_end(&self, error: &io::Error) -> Status {
+        let peer = self.connection.path.remote;
+        let status = match error.kind() {
+            _ if self.connection.timed_out.load(SeqCst) => Status::ENDPOINT_TIMEOUT,
+            io::ErrorKind::UnexpectedEof | io::ErrorKind::ConnectionReset => {
+                Status::CONNECTION_RESET
+            }
+            io::ErrorKind::InvalidData => {
+                log!(
+                    Error,
+                    "closed the connection to {peer}: {error}; run both sides on the same release"
+                );
+                Status::IO_ERROR
+            }
+            _ => Status::ENDPOINT_TIMEOUT,
+        };
+        log!(Debug, "the connection to {peer} has ended: {error}");
+        self.end.set(Some(status));
+        status
+    }
+
+    pub fn release(&self) {
+        self.inbound.release();
+    }
+
+    /// The socket is always in the worker's epoll set, which wakes the lane.
+    pub fn rest(&self) -> bool {
+        !self.inbound.has_frame() && self.end.get().is_none()
+    }
+
+    /// With room in the socket, the wait is for something else, which comes as a frame.
+    pub fn await_room(&self) -> bool {
+        self.unsettle();
+        let is_full = self.outbound.holds_bytes() || self.outbound.was_refused();
+        self.outbound.is_broken() || !is_full || self.watch_for_room(true)
+    }
+}
+
+impl Drop for TcpLink {
+    fn drop(&mut self) {
+        let fd = self.connection.fd();
+        self.switchboard.epoll.remove(fd);
+        if self.connection.timed_out.load(SeqCst) {
+            // Old frames need not be retransmitted when the path is back.
+            _ = socket::set_option(
+                fd,
+                libc::SOL_SOCKET,
+                libc::SO_LINGER,
+                libc::linger { l_onoff: 1, l_linger: 0 },
+            );
+        }
+        socket::shut_down(fd, libc::SHUT_WR);
+    }
+}

@@ -1,0 +1,195 @@
+//! Making and ending a worker.
+#![allow(unsafe_code)]
+
+use std::cell::Cell;
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use ferrolane_core::wire::{Address, TRANSPORTS_TEXT};
+use ferrolane_core::{Millis, Owned, Ref, Result, Settings, Status};
+
+use crate::link::Kind;
+use crate::lock::WorkerLock;
+use crate::service::door;
+use crate::shm::doorbell::Doorbell;
+use crate::station::Station;
+use crate::switchboard::Switchboard;
+use crate::sys::events::{self, EDGE, Epoll, READABLE};
+use crate::sys::memory::Heap;
+use crate::sys::{self, local, process};
+use crate::{Context, Features, Host, Worker, log, shm, tcp};
+
+/// How long a worker that ends waits for a peer that takes none of its last bytes.
+const LINGER: Duration = Duration::from_secs(2);
+const BLOCK_CACHE: usize = 8 << 20;
+/// The waker's token in the worker's epoll set. No lane has it.
+const WAKER: u64 = 0;
+
+#[derive(Default)]
+pub struct WorkerParams {
+    /// Whether several threads may call at once.
+    pub multi: bool,
+    pub name: String,
+    /// A power of two, or zero for no demand.
+    pub am_alignment: usize,
+    pub client_id: u64,
+    /// The program's epoll descriptor, on which events are reported with `event_data`.
+    pub event_fd: Option<RawFd>,
+    pub event_data: u64,
+    pub edge_triggered: bool,
+}
+
+struct Doors {
+    local: Option<OwnedFd>,
+    tcp: Vec<OwnedFd>,
+}
+
+pub fn create(context: &Arc<Context>, params: WorkerParams) -> Result<Ref<Worker>> {
+    if context.is_inherited() {
+        log!(Error, "a forked child cannot use its parent's context; call ucp_init in the child");
+        return Err(Status::INVALID_PARAM);
+    }
+    let am_alignment =
+        params.am_alignment.max(1).checked_next_power_of_two().ok_or(Status::INVALID_PARAM)?;
+    let (host, doors) =
+        build(context, params).map_err(|error| sys::report("create a worker", &error))?;
+    let (config, station) = (&context.config, host.station.clone());
+    let settings = Settings {
+        id: station.address.worker,
+        source: &Heap,
+        request_extension: context.request_extension,
+        am_alignment,
+        unexpected_budget: config.unexpected_budget,
+        unexpected_limit: config.unexpected_limit,
+        block_cache: BLOCK_CACHE,
+        failover_grace: config.failover_grace.as_millis() as Millis,
+        stripes: config.max_rndv_rails,
+    };
+    let worker = Worker::new(host, settings)?;
+    let job = station.job(station.next_serial());
+    if let Some(socket) = doors.local {
+        let station = station.clone();
+        let receive = move |caller| shm::handshake::receive(station.clone(), caller);
+        context.service.spawn(job, move || door::serve(job, socket, receive));
+    }
+    for socket in doors.tcp {
+        let station = station.clone();
+        let receive = move |caller| tcp::handshake::receive(station.clone(), caller);
+        context.service.spawn(job, move || door::serve(job, socket, receive));
+    }
+    Ok(worker.into_ref())
+}
+
+fn open_doors(context: &Context) -> io::Result<(Address, Doors)> {
+    let config = &context.config;
+    let mut address = Address {
+        worker: process::random() & !1,
+        secret: u128::from(process::random()) << 64 | u128::from(process::random()),
+        context: context.id,
+        host: context.host,
+        user: process::user().into(),
+        process: std::process::id().into(),
+        shared_memory: config.transports.shm,
+        transports: config.transports.text.bytes().take(TRANSPORTS_TEXT).collect(),
+        ..Address::default()
+    };
+    let local = config.transports.shm.then(|| local::listen(address.worker)).transpose()?;
+    let mut doors = Doors { local, tcp: Vec::new() };
+    for interface in context.interfaces.iter() {
+        match tcp::paths::listen_on(config, interface) {
+            Ok((socket, listed)) => {
+                doors.tcp.push(socket);
+                address.interfaces.extend([listed]);
+            }
+            // The address has gone since the context was made, or is not confirmed yet.
+            Err(error) if error.kind() == io::ErrorKind::AddrNotAvailable => {
+                log!(Diag, "cannot listen on {}: {error}", interface.ip);
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    Ok((address, doors))
+}
+
+fn build(context: &Arc<Context>, params: WorkerParams) -> io::Result<(Host, Doors)> {
+    let (address, doors) = open_doors(context)?;
+    let (doorbell, doorbell_file) =
+        Doorbell::create(context.features().contains(Features::WAKEUP))?;
+    let station = Arc::new(Station {
+        inlet: Default::default(),
+        doorbell: doorbell.into(),
+        doorbell_file,
+        address,
+        interfaces: context.interfaces.clone(),
+        config: context.config.clone(),
+        keys: context.keys.clone(),
+        allocations: context.allocations.clone(),
+        service: context.service.clone(),
+        mailbox: Default::default(),
+    });
+    let epoll = Epoll::new()?;
+    epoll.add(station.waker().0.as_raw_fd(), READABLE, WAKER)?;
+    if let Some(theirs) = params.event_fd {
+        let wanted = if params.edge_triggered { READABLE | EDGE } else { READABLE };
+        events::control(
+            theirs,
+            libc::EPOLL_CTL_ADD,
+            epoll.0.as_raw_fd(),
+            wanted,
+            params.event_data,
+        )?;
+    }
+    let host = Host {
+        lock: WorkerLock::new(params.multi),
+        features: context.features(),
+        tasks: Default::default(),
+        doorbell: station.doorbell.clone(),
+        switchboard: Rc::new(Switchboard::new(epoll, station.clone())),
+        station,
+        dialler: Default::default(),
+        listeners: Default::default(),
+        alarm_job: Cell::new(None),
+        started: Instant::now(),
+        client_id: params.client_id,
+        event_fd: params.event_fd,
+        name: params.name,
+        context: context.clone(),
+    };
+    Ok((host, doors))
+}
+
+/// Ends all that is outstanding, without callbacks.
+///
+/// # Safety
+/// The worker came from `create`, no call on it is running, and nothing of it is used again.
+pub unsafe fn destroy(worker: Ref<Worker>) {
+    let host = &worker.platform;
+    if host.context.is_inherited() {
+        return;
+    }
+    let traffic =
+        Kind::NAMES.iter().zip(worker.traffic()).map(|(name, frames)| format!(" {name}={frames}"));
+    log!(Info, "worker {} ends; traffic:{}", host.name, traffic.collect::<String>());
+    for link in host.switchboard.lanes().iter().filter_map(|lane| lane.link()) {
+        link.tcp().inspect(|tcp| tcp.linger(LINGER));
+        link.shm().inspect(|shm| shm.segment().wait_out_copy());
+    }
+    if let Some(theirs) = host.event_fd {
+        // The program may have closed its descriptor already.
+        _ = events::control(
+            theirs,
+            libc::EPOLL_CTL_DEL,
+            host.switchboard.epoll.0.as_raw_fd(),
+            0,
+            0,
+        );
+    }
+    let (station, _context) = (host.station.clone(), host.context.clone());
+    // SAFETY: promised by the caller.
+    drop(unsafe { Owned::from_ref(worker, &Heap) });
+    station.service.cancel_worker(station.address.worker);
+    station.service.settle();
+}
