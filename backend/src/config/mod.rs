@@ -29,6 +29,7 @@ pub use devices::NetDevices;
 pub use manual::manual;
 pub use print::PrintOptions;
 pub use transports::Transports;
+pub use value::size as parse_size;
 
 pub(crate) use sources::process_wide;
 pub(crate) use value::level as parse_level;

@@ -1,3 +1,36 @@
-//! The functions of `ucp.h`, one file for each C object.
+//! The functions of `ucp.h` and `ucp_compat.h`, one file for each C object.
+//!
+//! They share one contract with the C caller, which the safety comments rely on: a handle is null
+//! or live, any other pointer is null or valid as the header describes it, a buffer lasts until its
+//! operation ends, and threads keep to the worker's thread mode.
+#![allow(unsafe_code)]
 
+mod active_message;
+mod address;
+mod atomic;
+mod call;
+mod completion;
 mod config;
+mod context;
+mod datatype;
+mod endpoint;
+mod endpoint_close;
+mod flush;
+mod handles;
+mod info;
+mod library;
+mod listener;
+mod memory;
+mod remote_key;
+mod request;
+mod rma;
+mod scatter_gather;
+mod sealed;
+mod shortcut;
+mod socket_address;
+mod stream;
+mod tag_receive;
+mod tag_send;
+mod terms;
+mod wakeup;
+mod worker;

@@ -5,7 +5,7 @@
 #![allow(non_camel_case_types, non_upper_case_globals, unsafe_code)]
 
 pub mod async_context;
-mod c_text;
+pub(crate) mod c_text;
 mod class;
 mod config;
 mod global_opts;

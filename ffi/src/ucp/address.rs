@@ -1,0 +1,73 @@
+//! Worker addresses.
+
+use ferrolane::Worker;
+use ferrolane_core::wire::{Address, LONGEST_ADDRESS};
+use ferrolane_core::{Result, Status};
+
+use super::call::Call;
+use super::sealed;
+use crate::abi::*;
+
+/// MPICH copies this much of every address, whatever its length.
+const ROOM: usize = 4096;
+
+pub(super) fn export(worker: &Worker, net_only: bool) -> Result<(*mut ucp_address_t, usize)> {
+    let _guard = worker.platform.lock.enter();
+    let packed = worker.platform.address(net_only).pack();
+    Ok((sealed::export(&packed, ROOM)?.cast(), packed.len()))
+}
+
+/// # Safety
+/// `address` is null, or the bytes of an address.
+pub(super) unsafe fn import(call: Call, address: *const ucp_address_t) -> Result<Address> {
+    if address.is_null() {
+        return Err(call.null("the worker address"));
+    }
+    // SAFETY: the caller's promise.
+    let packed = unsafe { sealed::import(address.cast(), Address::MAGIC, LONGEST_ADDRESS) };
+    packed.and_then(Address::unpack).map_err(|flaw| {
+        call.refuse(Status::INVALID_ADDR, format_args!("cannot use the worker address: {flaw}"))
+    })
+}
+
+/// The older way to get the address that `ucp_worker_query` gives.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_worker_get_address(
+    worker: ucp_worker_h,
+    address_p: *mut *mut ucp_address_t,
+    address_length_p: *mut usize,
+) -> ucs_status_t {
+    // SAFETY: each is null or valid.
+    Call("ucp_worker_get_address").status(|call| unsafe {
+        let (worker, address) = (call.object(worker)?, call.output(address_p, "address_p")?);
+        let length = call.output(address_length_p, "address_length_p")?;
+        (*address, *length) = export(&worker, false)?;
+        Ok(())
+    })
+}
+
+/// Frees an address that the worker gave. Copies of it stay valid.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_worker_release_address(
+    _worker: ucp_worker_h,
+    address: *mut ucp_address_t,
+) {
+    // SAFETY: it is null or came from `sealed::export`, and the caller gives it up.
+    unsafe { libc::free(address.cast()) };
+}
+
+/// Fills in the fields that `attr->field_mask` names.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_worker_address_query(
+    address: *mut ucp_address_t,
+    attr: *mut ucp_worker_address_attr_t,
+) -> ucs_status_t {
+    Call("ucp_worker_address_query").status(|call| {
+        // SAFETY: both are null or valid.
+        let (address, attr) = unsafe { (import(call, address)?, call.output(attr, "attr")?) };
+        if attr.field_mask & UCP_WORKER_ADDRESS_ATTR_FIELD_UID != 0 {
+            attr.worker_uid = address.worker;
+        }
+        Ok(())
+    })
+}

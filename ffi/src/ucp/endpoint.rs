@@ -1,0 +1,202 @@
+//! Making endpoints and asking about them.
+
+use std::ffi::c_uint;
+use std::mem::offset_of;
+use std::rc::Rc;
+
+use ferrolane::{Endpoint, Worker, endpoint};
+use ferrolane_core::endpoint::ErrorMode;
+use ferrolane_core::{Ref, Result, Status};
+
+use super::call::{Call, field, invalid};
+use super::completion::status_pointer;
+use super::context::{given_name, store_name};
+use super::handles::handle_of;
+use super::{address, socket_address};
+use crate::abi::*;
+
+fn error_mode(call: Call, mode: ucp_err_handling_mode_t) -> Result<ErrorMode> {
+    if mode > UCP_ERR_HANDLING_MODE_FAILOVER {
+        return Err(invalid!(call, "there is no err_mode {mode}; pass a ucp_err_handling_mode_t"));
+    }
+    Ok(ErrorMode {
+        handles_errors: mode != UCP_ERR_HANDLING_MODE_NONE,
+        failover: mode == UCP_ERR_HANDLING_MODE_FAILOVER,
+    })
+}
+
+unsafe fn open(call: Call, worker: &Worker, params: &ucp_ep_params_t) -> Result<Ref<Endpoint>> {
+    let flags = field!(params.flags, UCP_EP_PARAM_FIELD_FLAGS).unwrap_or(0);
+    let asked = field!(params.err_mode, UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE);
+    let mode = error_mode(call, asked.unwrap_or(UCP_ERR_HANDLING_MODE_NONE))?;
+    // SAFETY: each field that the mask names is as the header says.
+    unsafe {
+        if flags & UCP_EP_PARAMS_FLAGS_CLIENT_SERVER != 0 {
+            let server = field!(params.sockaddr, UCP_EP_PARAM_FIELD_SOCK_ADDR)
+                .ok_or_else(|| call.missing("UCP_EP_PARAM_FIELD_SOCK_ADDR"))?;
+            let server = socket_address::import(call, server)?;
+            let local = field!(params.local_sockaddr, UCP_EP_PARAM_FIELD_LOCAL_SOCK_ADDR)
+                .map(|local| socket_address::import(call, local))
+                .transpose()?;
+            let send_client_id = flags & UCP_EP_PARAMS_FLAGS_SEND_CLIENT_ID != 0;
+            endpoint::request(worker, server, local, send_client_id, mode)
+        } else if let Some(request) = field!(params.conn_request, UCP_EP_PARAM_FIELD_CONN_REQUEST) {
+            let request = call.take_back(request)?;
+            let mode = if asked.is_some() { mode } else { request.mode() };
+            endpoint::accept(worker, request, mode)
+        } else if let Some(peer) = field!(params.address, UCP_EP_PARAM_FIELD_REMOTE_ADDRESS) {
+            endpoint::connect(worker, &address::import(call, peer)?, mode)
+        } else {
+            Err(invalid!(
+                call,
+                "no peer is named; set address, conn_request, or sockaddr with \
+                 UCP_EP_PARAMS_FLAGS_CLIENT_SERVER"
+            ))
+        }
+    }
+}
+
+/// Applies what may change in an endpoint's life. The error handler's argument and `user_data` are
+/// one value, and `user_data` wins.
+unsafe fn adjust(endpoint: &Endpoint, params: &ucp_ep_params_t) {
+    let data = &endpoint.data;
+    if let Some(handler) = field!(params.err_handler, UCP_EP_PARAM_FIELD_ERR_HANDLER) {
+        data.user_data.set(handler.arg);
+        data.on_failure.replace(handler.cb.map(|cb| -> Rc<dyn Fn(Ref<Endpoint>, Status)> {
+            // SAFETY: the callback gets what its declaration asks for.
+            Rc::new(move |failed, status| unsafe {
+                cb(failed.data.user_data.get(), handle_of(failed), status)
+            })
+        }));
+    }
+    if let Some(user_data) = field!(params.user_data, UCP_EP_PARAM_FIELD_USER_DATA) {
+        data.user_data.set(user_data);
+    }
+    // SAFETY: it is null or a string.
+    if let Some(name) = unsafe { given_name(field!(params.name, UCP_EP_PARAM_FIELD_NAME)) } {
+        data.name.replace(Some(name.into()));
+    }
+}
+
+pub(super) fn name(endpoint: &Endpoint) -> String {
+    endpoint.data.name.borrow().as_deref().map_or_else(|| format!("{endpoint:p}"), String::from)
+}
+
+/// The caller's entries may be shorter or longer than ours.
+unsafe fn list_transports(call: Call, endpoint: &Endpoint, list: &mut ucp_transports_t) -> Result {
+    if list.entries.is_null() && list.num_entries > 0 {
+        return Err(call.null("transports.entries"));
+    }
+    let transports = endpoint::transports(endpoint);
+    list.num_entries = list.num_entries.min(transports.len() as c_uint);
+    for (index, (transport, device)) in transports.iter().take(list.num_entries as _).enumerate() {
+        let fields = [
+            (offset_of!(ucp_transport_entry_t, transport_name), transport.as_ptr()),
+            (offset_of!(ucp_transport_entry_t, device_name), device.as_ptr()),
+        ];
+        for (offset, text) in fields {
+            if offset + size_of_val(&text) <= list.entry_size {
+                // SAFETY: the field is inside an entry of the caller's array.
+                unsafe {
+                    let place = list.entries.byte_add(index * list.entry_size + offset);
+                    place.cast::<*const std::ffi::c_char>().write_unaligned(text);
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Makes an endpoint without waiting for the peer. It takes operations at once.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_ep_create(
+    worker: ucp_worker_h,
+    params: *const ucp_ep_params_t,
+    ep_p: *mut ucp_ep_h,
+) -> ucs_status_t {
+    // SAFETY: each is null or valid, and the fields of `params` are as the header says.
+    Call("ucp_ep_create").status(|call| unsafe {
+        let (worker, params) = (call.object(worker)?, call.input(params, "params")?);
+        let result = call.output(ep_p, "ep_p")?;
+        let _guard = worker.platform.lock.enter();
+        let endpoint = open(call, &worker, params)?;
+        adjust(&endpoint, params);
+        *result = handle_of(endpoint);
+        Ok(())
+    })
+}
+
+/// Changes an endpoint's error handler, user data or name. It never returns a request.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_ep_modify_nb(
+    ep: ucp_ep_h,
+    params: *const ucp_ep_params_t,
+) -> ucs_status_ptr_t {
+    const FIXED: u64 = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS
+        | UCP_EP_PARAM_FIELD_SOCK_ADDR
+        | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE;
+    // SAFETY: both are null or valid, and the fields of `params` are as the header says.
+    status_pointer(Call("ucp_ep_modify_nb").status(|call| unsafe {
+        let (endpoint, params) = (call.object(ep)?, call.input(params, "params")?);
+        if params.field_mask & FIXED != 0 {
+            return Err(invalid!(call, "peer and err_mode cannot change; make a new endpoint"));
+        }
+        let worker = endpoint.worker();
+        let _guard = worker.platform.lock.enter();
+        adjust(&endpoint, params);
+        Ok(())
+    }))
+}
+
+/// Fills in the fields that `attr->field_mask` names. Asking for socket addresses that the endpoint
+/// does not have gives `UCS_ERR_NOT_CONNECTED`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_ep_query(ep: ucp_ep_h, attr: *mut ucp_ep_attr_t) -> ucs_status_t {
+    Call("ucp_ep_query").status(|call| {
+        // SAFETY: both are null or valid.
+        let (endpoint, attr) = unsafe { (call.object(ep)?, call.output(attr, "attr")?) };
+        let (worker, mask) = (endpoint.worker(), attr.field_mask);
+        let _guard = worker.platform.lock.enter();
+        let sockets =
+            endpoint.data.sockets.borrow().as_deref().copied().ok_or(Status::NOT_CONNECTED);
+        if mask & UCP_EP_ATTR_FIELD_NAME != 0 {
+            store_name(&mut attr.name, &name(&endpoint));
+        }
+        if mask & UCP_EP_ATTR_FIELD_USER_DATA != 0 {
+            attr.user_data = endpoint.data.user_data.get();
+        }
+        if mask & UCP_EP_ATTR_FIELD_TRANSPORTS != 0 {
+            // SAFETY: the list describes the caller's array.
+            unsafe { list_transports(call, &endpoint, &mut attr.transports) }?;
+        }
+        if mask & UCP_EP_ATTR_FIELD_LOCAL_SOCKADDR != 0 {
+            attr.local_sockaddr = socket_address::export(sockets?.0);
+        }
+        if mask & UCP_EP_ATTR_FIELD_REMOTE_SOCKADDR != 0 {
+            attr.remote_sockaddr = socket_address::export(sockets?.1);
+        }
+        Ok(())
+    })
+}
+
+/// Estimates how long a message takes, from typical figures for the endpoint's transport.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_ep_evaluate_perf(
+    ep: ucp_ep_h,
+    param: *const ucp_ep_evaluate_perf_param_t,
+    attr: *mut ucp_ep_evaluate_perf_attr_t,
+) -> ucs_status_t {
+    Call("ucp_ep_evaluate_perf").status(|call| {
+        // SAFETY: each is null or valid.
+        let (endpoint, param, attr) =
+            unsafe { (call.object(ep)?, call.input(param, "param")?, call.output(attr, "attr")?) };
+        if attr.field_mask & UCP_EP_PERF_ATTR_FIELD_ESTIMATED_TIME != 0 {
+            let bytes = field!(param.message_size, UCP_EP_PERF_PARAM_FIELD_MESSAGE_SIZE)
+                .ok_or_else(|| call.missing("UCP_EP_PERF_PARAM_FIELD_MESSAGE_SIZE"))?;
+            let worker = endpoint.worker();
+            let _guard = worker.platform.lock.enter();
+            attr.estimated_time = endpoint::estimate(&endpoint, bytes);
+        }
+        Ok(())
+    })
+}

@@ -1,0 +1,110 @@
+//! Flush and fence.
+
+use std::ffi::c_uint;
+
+use ferrolane_core::{Result, Started, flush, rma};
+
+use super::call::Call;
+use super::completion::{self, pointer, wait};
+use super::datatype::BYTES;
+use super::terms::Terms;
+use crate::abi::*;
+
+#[inline(always)]
+unsafe fn flush_endpoint(call: Call, ep: ucp_ep_h, terms: &Terms) -> Result<Started> {
+    // SAFETY: this is the C caller's handle.
+    let endpoint = unsafe { call.object(ep) }?;
+    let worker = endpoint.worker();
+    let _guard = worker.platform.lock.enter();
+    Ok(flush::endpoint(endpoint, &terms.options))
+}
+
+#[inline(always)]
+unsafe fn flush_worker(call: Call, worker: ucp_worker_h, terms: &Terms) -> Result<Started> {
+    // SAFETY: this is the C caller's handle.
+    let worker = unsafe { call.object(worker) }?;
+    let _guard = worker.platform.lock.enter();
+    Ok(flush::worker(worker, &terms.options))
+}
+
+/// Completes when the endpoint's earlier puts, gets and atomics have taken effect on both sides.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_ep_flush_nbx(
+    ep: ucp_ep_h,
+    param: *const ucp_request_param_t,
+) -> ucs_status_ptr_t {
+    let call = Call("ucp_ep_flush_nbx");
+    // SAFETY: the arguments are passed on under the same contract, with a callback for a send.
+    pointer(unsafe {
+        Terms::read(call, param, completion::send)
+            .and_then(|terms| flush_endpoint(call, ep, &terms))
+    })
+}
+
+/// The older form of `ucp_ep_flush_nbx`. It has no flags yet.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_ep_flush_nb(
+    ep: ucp_ep_h,
+    flags: c_uint,
+    cb: ucp_send_callback_t,
+) -> ucs_status_ptr_t {
+    let terms = Terms::older_send(BYTES, flags, cb);
+    // SAFETY: the handle is passed on under the same contract.
+    pointer(unsafe { flush_endpoint(Call("ucp_ep_flush_nb"), ep, &terms) })
+}
+
+/// Flushes an endpoint, and makes progress until that has completed.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_ep_flush(ep: ucp_ep_h) -> ucs_status_t {
+    // SAFETY: the handle is passed on under the same contract.
+    Call("ucp_ep_flush").status(|call| unsafe {
+        wait(call.object(ep)?.worker(), |terms| flush_endpoint(call, ep, terms))
+    })
+}
+
+/// Flushes all endpoints of a worker.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_worker_flush_nbx(
+    worker: ucp_worker_h,
+    param: *const ucp_request_param_t,
+) -> ucs_status_ptr_t {
+    let call = Call("ucp_worker_flush_nbx");
+    // SAFETY: the arguments are passed on under the same contract, with a callback for a send.
+    pointer(unsafe {
+        Terms::read(call, param, completion::send)
+            .and_then(|terms| flush_worker(call, worker, &terms))
+    })
+}
+
+/// The older form of `ucp_worker_flush_nbx`. It has no flags yet.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_worker_flush_nb(
+    worker: ucp_worker_h,
+    flags: c_uint,
+    cb: ucp_send_callback_t,
+) -> ucs_status_ptr_t {
+    let terms = Terms::older_send(BYTES, flags, cb);
+    // SAFETY: the handle is passed on under the same contract.
+    pointer(unsafe { flush_worker(Call("ucp_worker_flush_nb"), worker, &terms) })
+}
+
+/// Flushes a worker, and makes progress until that has completed.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_worker_flush(worker: ucp_worker_h) -> ucs_status_t {
+    // SAFETY: the handle is passed on under the same contract.
+    Call("ucp_worker_flush").status(|call| unsafe {
+        wait(call.object(worker)?, |terms| flush_worker(call, worker, terms))
+    })
+}
+
+/// On each endpoint, later puts, gets and atomics take effect after earlier ones. It does not wait.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_worker_fence(worker: ucp_worker_h) -> ucs_status_t {
+    Call("ucp_worker_fence").status(|call| {
+        // SAFETY: it is null or live.
+        let worker = unsafe { call.object(worker) }?;
+        let _guard = worker.platform.lock.enter();
+        rma::fence_worker(&worker);
+        Ok(())
+    })
+}

@@ -1,0 +1,129 @@
+//! Handles into references, and back.
+//!
+//! Each unsafe function here needs a handle that is null, or live for as long as the result is used.
+
+use std::ffi::c_void;
+use std::ptr::NonNull;
+
+use ferrolane::{ConnectionRequest, Endpoint, Features, Host, Key, Listener, Region, Worker};
+use ferrolane_core::{Ref, Result, Status};
+
+use super::call::{Call, invalid};
+use super::context::Context;
+use crate::abi::*;
+
+pub(super) type Request = ferrolane_core::Request<Host>;
+pub(super) type Message = ferrolane_core::Message<Host>;
+
+/// The C type of a handle, and the object behind it.
+pub(super) trait Opaque {
+    type Object;
+    const NAME: &str;
+    const MAKER: &str;
+}
+
+macro_rules! opaque {
+    ($($handle:ty => $object:ty, $name:literal, $maker:literal;)*) => {$(
+        impl Opaque for $handle {
+            type Object = $object;
+            const NAME: &str = $name;
+            const MAKER: &str = $maker;
+        }
+    )*};
+}
+
+opaque! {
+    ucp_context => Context, "context", "ucp_init";
+    ucp_worker => Worker, "worker", "ucp_worker_create";
+    ucp_ep => Endpoint, "endpoint", "ucp_ep_create";
+    ucp_listener => Listener, "listener", "ucp_listener_create";
+    ucp_conn_request => ConnectionRequest, "connection request", "the listener's callback";
+    ucp_mem => Region, "memory handle", "ucp_mem_map";
+    ucp_rkey => Key, "remote key", "ucp_ep_rkey_unpack";
+    ucp_recv_desc => Message, "message", "ucp_tag_probe_nb";
+}
+
+#[inline(always)]
+pub(super) fn handle_of<H: Opaque>(object: Ref<H::Object>) -> *mut H {
+    object.as_raw().as_ptr().cast()
+}
+
+/// Gives an object to the caller, until `Call::take_back`.
+pub(super) fn hand_over<H: Opaque>(object: Box<H::Object>) -> *mut H {
+    Box::into_raw(object).cast()
+}
+
+#[inline(always)]
+pub(super) unsafe fn peek<H: Opaque>(handle: *mut H) -> Option<Ref<H::Object>> {
+    // SAFETY: a live handle is the address of its object.
+    NonNull::new(handle).map(|object| unsafe { Ref::from_raw(object.cast()) })
+}
+
+impl Call {
+    #[inline(always)]
+    pub(super) unsafe fn object<H: Opaque>(self, handle: *mut H) -> Result<Ref<H::Object>> {
+        // SAFETY: the same contract.
+        unsafe { peek(handle) }.ok_or_else(|| self.null_handle::<H>())
+    }
+
+    /// The handle came from `hand_over`, and is not used again.
+    pub(super) unsafe fn take_back<H: Opaque>(self, handle: *mut H) -> Result<Box<H::Object>> {
+        // SAFETY: `hand_over` made it from a box.
+        unsafe { Ok(Box::from_raw(self.object(handle)?.as_raw().as_ptr())) }
+    }
+
+    #[inline(always)]
+    pub(super) unsafe fn worker_with(
+        self,
+        worker: ucp_worker_h,
+        feature: Features,
+    ) -> Result<Ref<Worker>> {
+        // SAFETY: the same contract.
+        let worker = unsafe { self.object(worker) }?;
+        self.require(&worker, feature).map(|()| worker)
+    }
+
+    #[inline(always)]
+    pub(super) unsafe fn endpoint_with(
+        self,
+        ep: ucp_ep_h,
+        feature: Features,
+    ) -> Result<(Ref<Endpoint>, Ref<Worker>)> {
+        // SAFETY: the same contract.
+        let endpoint = unsafe { self.object(ep) }?;
+        let worker = endpoint.worker();
+        self.require(&worker, feature).map(|()| (endpoint, worker))
+    }
+
+    /// The calls that return requests return statuses too, and callers mix them up.
+    #[inline(always)]
+    pub(super) unsafe fn request(self, request: *mut c_void) -> Result<Ref<Request>> {
+        let statuses = isize::from(UCS_ERR_LAST.0)..=isize::from(UCS_INPROGRESS.0);
+        if statuses.contains(&request.addr().cast_signed()) {
+            return Err(self.no_request(request));
+        }
+        // SAFETY: it is not null, so it is live.
+        Ok(unsafe { Request::from_handle(NonNull::new_unchecked(request)) })
+    }
+
+    /// The message whose data was handed to the caller.
+    #[inline(always)]
+    pub(super) unsafe fn kept_data(self, data: *mut c_void) -> Result<Ref<Message>> {
+        let data = NonNull::new(data).ok_or_else(|| self.null("the data"))?;
+        // SAFETY: it is not null, so it is live.
+        Ok(unsafe { Message::from_data(data.cast()) })
+    }
+
+    #[cold]
+    #[inline(never)]
+    pub(super) fn null_handle<H: Opaque>(self) -> Status {
+        invalid!(self, "the {} is NULL; pass one from {}", H::NAME, H::MAKER)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn no_request(self, request: *mut c_void) -> Status {
+        let what = if request.is_null() { "NULL" } else { "a status" };
+        invalid!(self, "the request is {what}; pass only a result for which UCS_PTR_IS_PTR holds")
+    }
+}

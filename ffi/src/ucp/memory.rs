@@ -1,0 +1,150 @@
+//! Memory handles.
+
+use ferrolane::{Placement, Region};
+use ferrolane_core::regions::Rights;
+use ferrolane_core::{Result, Status};
+
+use super::call::{Call, field, invalid};
+use super::context::Context;
+use super::handles::hand_over;
+use crate::abi::*;
+
+pub(super) fn refuse_export(call: Call) -> Status {
+    call.refuse(
+        Status::UNSUPPORTED,
+        format_args!("Ferrolane has no exported memory handles; pack a remote key instead"),
+    )
+}
+
+fn rights(params: &ucp_mem_map_params_t) -> Rights {
+    let Some(prot) = field!(params.prot, UCP_MEM_MAP_PARAM_FIELD_PROT) else {
+        return Rights::all();
+    };
+    let mut rights = Rights::empty();
+    rights.set(Rights::READ, prot & UCP_MEM_MAP_PROT_REMOTE_READ != 0);
+    rights.set(Rights::WRITE, prot & UCP_MEM_MAP_PROT_REMOTE_WRITE != 0);
+    rights
+}
+
+fn is_page_start(address: *mut u8) -> bool {
+    // SAFETY: it has no precondition.
+    let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) };
+    !address.is_null() && address.addr().is_multiple_of(page as usize)
+}
+
+unsafe fn map(call: Call, context: &Context, params: &ucp_mem_map_params_t) -> Result<Region> {
+    if params.field_mask & UCP_MEM_MAP_PARAM_FIELD_EXPORTED_MEMH_BUFFER != 0 {
+        return Err(refuse_export(call));
+    }
+    if let Some(kind) = field!(params.memory_type, UCP_MEM_MAP_PARAM_FIELD_MEMORY_TYPE) {
+        call.require_host_memory(kind)?;
+    }
+    let length = field!(params.length, UCP_MEM_MAP_PARAM_FIELD_LENGTH)
+        .ok_or_else(|| call.missing("UCP_MEM_MAP_PARAM_FIELD_LENGTH"))?;
+    let address: *mut u8 =
+        field!(params.address, UCP_MEM_MAP_PARAM_FIELD_ADDRESS).unwrap_or_default().cast();
+    let flags = field!(params.flags, UCP_MEM_MAP_PARAM_FIELD_FLAGS).unwrap_or(0);
+    let has = |flag| flags & flag != 0;
+    if has(UCP_MEM_MAP_FIXED) && !(has(UCP_MEM_MAP_ALLOCATE) && is_page_start(address)) {
+        return Err(invalid!(
+            call,
+            "cannot place memory at {address:p}; UCP_MEM_MAP_FIXED needs UCP_MEM_MAP_ALLOCATE and \
+             the address of a page"
+        ));
+    }
+    let region = if has(UCP_MEM_MAP_ALLOCATE) {
+        let fixed_at = has(UCP_MEM_MAP_FIXED).then_some(address);
+        let placement = Placement { fixed_at, populate: !has(UCP_MEM_MAP_NONBLOCK) };
+        Region::allocate(&context.shared, length, placement, rights(params))?
+    } else if address.is_null() && length > 0 {
+        return Err(invalid!(call, "the address is NULL; pass one, or set UCP_MEM_MAP_ALLOCATE"));
+    } else if address.addr().checked_add(length).is_none() {
+        return Err(invalid!(call, "{length} bytes do not fit at {address:p}; check the length"));
+    } else {
+        // SAFETY: the C caller keeps the memory until it unmaps it.
+        unsafe { Region::register(&context.shared, address, length, rights(params)) }?
+    };
+    if has(UCP_MEM_MAP_LOCK) {
+        region.lock_pages()?;
+    }
+    Ok(region)
+}
+
+/// Opens memory to peers, or allocates such memory. Peers on the same host reach allocated memory
+/// fastest, since they can map it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_mem_map(
+    context: ucp_context_h,
+    params: *const ucp_mem_map_params_t,
+    memh_p: *mut ucp_mem_h,
+) -> ucs_status_t {
+    // SAFETY: each is null or valid, and the fields of `params` are as the header says.
+    Call("ucp_mem_map").status(|call| unsafe {
+        let (context, params) = (call.object(context)?, call.input(params, "params")?);
+        let result = call.output(memh_p, "memh_p")?;
+        *result = hand_over(Box::new(map(call, &context, params)?));
+        Ok(())
+    })
+}
+
+/// Closes memory to peers, whose keys stop working, and frees it if the library allocated it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_mem_unmap(context: ucp_context_h, memh: ucp_mem_h) -> ucs_status_t {
+    // SAFETY: both are null or live, and the caller gives up the memory handle.
+    Call("ucp_mem_unmap").status(|call| unsafe {
+        call.object(context)?;
+        call.take_back(memh).map(drop)
+    })
+}
+
+/// Fills in the fields that `attr->field_mask` names. The address is the one that was mapped.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_mem_query(memh: ucp_mem_h, attr: *mut ucp_mem_attr_t) -> ucs_status_t {
+    Call("ucp_mem_query").status(|call| {
+        // SAFETY: both are null or valid.
+        let (region, attr) = unsafe { (call.object(memh)?, call.output(attr, "attr")?) };
+        if attr.field_mask & UCP_MEM_ATTR_FIELD_ADDRESS != 0 {
+            attr.address = region.address().cast();
+        }
+        if attr.field_mask & UCP_MEM_ATTR_FIELD_LENGTH != 0 {
+            attr.length = region.length();
+        }
+        if attr.field_mask & UCP_MEM_ATTR_FIELD_MEM_TYPE != 0 {
+            attr.mem_type = UCS_MEMORY_TYPE_HOST;
+        }
+        Ok(())
+    })
+}
+
+/// Says how a part of mapped memory is about to be used. All three fields are mandatory.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_mem_advise(
+    context: ucp_context_h,
+    memh: ucp_mem_h,
+    params: *mut ucp_mem_advise_params_t,
+) -> ucs_status_t {
+    const ALL: u64 = UCP_MEM_ADVISE_PARAM_FIELD_ADDRESS
+        | UCP_MEM_ADVISE_PARAM_FIELD_LENGTH
+        | UCP_MEM_ADVISE_PARAM_FIELD_ADVICE;
+    Call("ucp_mem_advise").status(|call| {
+        // SAFETY: each is null or valid.
+        let (_, region, params) =
+            unsafe { (call.object(context)?, call.object(memh)?, call.input(params, "params")?) };
+        if params.field_mask & ALL != ALL {
+            return Err(call.missing("the bits for address, length and advice"));
+        }
+        let ucp_mem_advise_params_t { address, length, advice, .. } = *params;
+        let offset = address.addr().wrapping_sub(region.address().addr());
+        if region.length().checked_sub(offset).is_none_or(|room| length > room) {
+            return Err(invalid!(
+                call,
+                "{length} bytes at {address:p} are outside the memory handle; pass a part of it"
+            ));
+        }
+        match advice {
+            UCP_MADV_NORMAL => Ok(()),
+            UCP_MADV_WILLNEED => region.will_need(address.cast(), length),
+            _ => Err(invalid!(call, "there is no advice {advice}; pass a ucp_mem_advice_t")),
+        }
+    })
+}

@@ -1,0 +1,143 @@
+//! Remote keys: packed by the owner of the memory, and unpacked by its peers.
+
+use std::ffi::{c_int, c_void};
+
+use ferrolane::Key;
+use ferrolane_core::Result;
+use ferrolane_core::wire::{PACKED_KEY, PackedKey};
+
+use super::call::{Call, field, invalid};
+use super::handles::hand_over;
+use super::memory::refuse_export;
+use super::sealed;
+use crate::abi::*;
+
+unsafe fn pack(call: Call, memh: ucp_mem_h, buffer: *mut *mut c_void, size: *mut usize) -> Result {
+    // SAFETY: these are the C caller's arguments.
+    let (region, buffer, size) = unsafe {
+        let (region, buffer) =
+            (call.object(memh)?, call.output(buffer, "the place for the buffer")?);
+        (region, buffer, call.output(size, "the place for the size")?)
+    };
+    (*buffer, *size) = (sealed::export(&region.key().pack(), PACKED_KEY)?, PACKED_KEY);
+    Ok(())
+}
+
+/// Packs the key to mapped memory, for peers' `ucp_ep_rkey_unpack`. Whoever has it may reach that
+/// memory until it is unmapped. Free the buffer with `ucp_memh_buffer_release`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_memh_pack(
+    memh: ucp_mem_h,
+    params: *const ucp_memh_pack_params_t,
+    buffer_p: *mut *mut c_void,
+    buffer_size_p: *mut usize,
+) -> ucs_status_t {
+    // SAFETY: each is null or valid.
+    Call("ucp_memh_pack").status(|call| unsafe {
+        let params = call.input(params, "params")?;
+        let flags = field!(params.flags, UCP_MEMH_PACK_PARAM_FIELD_FLAGS).unwrap_or(0);
+        if flags & UCP_MEMH_PACK_FLAG_EXPORT != 0 {
+            return Err(refuse_export(call));
+        }
+        pack(call, memh, buffer_p, buffer_size_p)
+    })
+}
+
+/// The older form of `ucp_memh_pack`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_rkey_pack(
+    context: ucp_context_h,
+    memh: ucp_mem_h,
+    rkey_buffer_p: *mut *mut c_void,
+    size_p: *mut usize,
+) -> ucs_status_t {
+    // SAFETY: each is null or valid.
+    Call("ucp_rkey_pack").status(|call| unsafe {
+        call.object(context)?;
+        pack(call, memh, rkey_buffer_p, size_p)
+    })
+}
+
+/// Frees a packed key. Copies of it stay valid.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_memh_buffer_release(
+    buffer: *mut c_void,
+    _params: *const ucp_memh_buffer_release_params_t,
+) {
+    // SAFETY: it is null or came from `sealed::export`, and the caller gives it up.
+    unsafe { libc::free(buffer) };
+}
+
+/// The older form of `ucp_memh_buffer_release`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_rkey_buffer_release(rkey_buffer: *mut c_void) {
+    // SAFETY: it is null or came from `sealed::export`, and the caller gives it up.
+    unsafe { libc::free(rkey_buffer) };
+}
+
+/// Makes a peer's packed key usable on an endpoint to that peer, until `ucp_rkey_destroy`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_ep_rkey_unpack(
+    ep: ucp_ep_h,
+    rkey_buffer: *const c_void,
+    rkey_p: *mut ucp_rkey_h,
+) -> ucs_status_t {
+    Call("ucp_ep_rkey_unpack").status(|call| {
+        // SAFETY: both are null or valid.
+        let (endpoint, result) = unsafe { (call.object(ep)?, call.output(rkey_p, "rkey_p")?) };
+        if rkey_buffer.is_null() {
+            return Err(call.null("the packed key"));
+        }
+        // SAFETY: it is not null, so it is a packed key.
+        let packed = unsafe { sealed::import(rkey_buffer.cast(), PackedKey::MAGIC, PACKED_KEY) }
+            .and_then(PackedKey::unpack)
+            .map_err(|flaw| invalid!(call, "cannot use the remote key: {flaw}"))?;
+        let worker = endpoint.worker();
+        let _guard = worker.platform.lock.enter();
+        *result = hand_over(Box::new(Key::open(&endpoint, packed)));
+        Ok(())
+    })
+}
+
+/// Frees a key, and with it the pointers from `ucp_rkey_ptr`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_rkey_destroy(rkey: ucp_rkey_h) {
+    // SAFETY: it is null or live, and the caller gives it up.
+    drop(unsafe { Call("ucp_rkey_destroy").take_back(rkey) });
+}
+
+/// Gives a local pointer to a remote address. Memory that is not mapped into this process gives
+/// `UCS_ERR_UNREACHABLE`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_rkey_ptr(
+    rkey: ucp_rkey_h,
+    raddr: u64,
+    addr_p: *mut *mut c_void,
+) -> ucs_status_t {
+    Call("ucp_rkey_ptr").status(|call| {
+        // SAFETY: both are null or valid.
+        let (key, result) = unsafe { (call.object(rkey)?, call.output(addr_p, "addr_p")?) };
+        *result = key.pointer(raddr)?.cast();
+        Ok(())
+    })
+}
+
+/// Orders two keys, as `memcmp` does. They are equal only if they came from one memory handle.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_rkey_compare(
+    worker: ucp_worker_h,
+    rkey1: ucp_rkey_h,
+    rkey2: ucp_rkey_h,
+    params: *const ucp_rkey_compare_params_t,
+    result: *mut c_int,
+) -> ucs_status_t {
+    // SAFETY: each is null or valid.
+    Call("ucp_rkey_compare").status(|call| unsafe {
+        let (_, first, second) = (call.object(worker)?, call.object(rkey1)?, call.object(rkey2)?);
+        if call.input(params, "params")?.field_mask != 0 {
+            return Err(invalid!(call, "params has no fields; set its mask to 0"));
+        }
+        *call.output(result, "result")? = first.packed.cmp(&second.packed) as c_int;
+        Ok(())
+    })
+}

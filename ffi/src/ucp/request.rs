@@ -1,0 +1,173 @@
+//! Requests. A handle is the address just behind the library's part.
+
+use std::ffi::{c_int, c_void};
+
+use ferrolane_core::{Ref, Report, Result, Status, cancel};
+
+use super::call::{Call, field};
+use super::completion::tag_info;
+use super::handles::Request;
+use crate::abi::*;
+use crate::ucs::c_text;
+
+/// What a caller's own request needs before its handle. The rounding keeps the handle aligned.
+pub(super) const REQUEST_SIZE: usize = size_of::<Request>().next_multiple_of(16);
+/// Enough for every text of `ucp_request_query`.
+pub(super) const LONGEST_DESCRIPTION: usize = 128;
+
+#[inline(always)]
+fn status_of(request: Ref<Request>) -> Status {
+    request.status().unwrap_or_else(|| status_in_callback(request))
+}
+
+/// The callback itself gets the outcome, and any other thread waits here until it has returned.
+#[cold]
+#[inline(never)]
+fn status_in_callback(request: Ref<Request>) -> Status {
+    let worker = request.worker();
+    let _guard = worker.platform.lock.enter();
+    request.report().status
+}
+
+/// Returns the status, and once the request has ended, stores a part of its report.
+#[inline(always)]
+unsafe fn test<T>(
+    call: Call,
+    request: *mut c_void,
+    place: *mut T,
+    part: impl FnOnce(&Report) -> T,
+) -> Status {
+    // SAFETY: these are the C caller's arguments.
+    unsafe {
+        let request = match call.request(request) {
+            Ok(request) => request,
+            Err(status) => return status,
+        };
+        let status = status_of(request);
+        if status != Status::IN_PROGRESS && !place.is_null() {
+            place.write(part(&request.report()));
+        }
+        status
+    }
+}
+
+#[inline(always)]
+unsafe fn release(call: Call, request: *mut c_void, keep_callback: bool) -> Result {
+    // SAFETY: this is the C caller's handle.
+    let request = unsafe { call.request(request) }?;
+    let worker = request.worker();
+    let _guard = worker.platform.lock.enter();
+    Request::release(request, keep_callback);
+    Ok(())
+}
+
+/// Returns `UCS_INPROGRESS`, or how the request has ended. It makes no progress.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_request_check_status(request: *mut c_void) -> ucs_status_t {
+    // SAFETY: it is null, a status or live.
+    match unsafe { Call("ucp_request_check_status").request(request) } {
+        Ok(request) => status_of(request),
+        Err(status) => status,
+    }
+}
+
+/// Returns whether the request has ended, with or without an error.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_request_is_completed(request: *mut c_void) -> c_int {
+    // SAFETY: it is null, a status or live.
+    let status = unsafe { Call("ucp_request_is_completed").request(request) }.map(status_of);
+    (status != Ok(Status::IN_PROGRESS)).into()
+}
+
+/// Like `ucp_request_check_status`, and describes the message of a tag receive that has ended.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_tag_recv_request_test(
+    request: *mut c_void,
+    info: *mut ucp_tag_recv_info_t,
+) -> ucs_status_t {
+    // SAFETY: the arguments are passed on under the same contract.
+    unsafe { test(Call("ucp_tag_recv_request_test"), request, info, tag_info) }
+}
+
+/// The older form of `ucp_tag_recv_request_test`. It takes any request, and `info` may be NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_request_test(
+    request: *mut c_void,
+    info: *mut ucp_tag_recv_info_t,
+) -> ucs_status_t {
+    // SAFETY: the arguments are passed on under the same contract.
+    unsafe { test(Call("ucp_request_test"), request, info, tag_info) }
+}
+
+/// Like `ucp_request_check_status`, and gives the length of a stream receive that has ended.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_stream_recv_request_test(
+    request: *mut c_void,
+    length_p: *mut usize,
+) -> ucs_status_t {
+    // SAFETY: the arguments are passed on under the same contract.
+    unsafe { test(Call("ucp_stream_recv_request_test"), request, length_p, |report| report.length) }
+}
+
+/// Gives a request back. An operation in flight goes on, but its callback will not run.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_request_free(request: *mut c_void) {
+    // SAFETY: the handle is passed on under the same contract.
+    Call("ucp_request_free").or_default(|call| unsafe { release(call, request, false) })
+}
+
+/// Like `ucp_request_free`, except that the callback still runs.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_request_release(request: *mut c_void) {
+    // SAFETY: the handle is passed on under the same contract.
+    Call("ucp_request_release").or_default(|call| unsafe { release(call, request, true) })
+}
+
+/// Asks a send or a receive to end with `UCS_ERR_CANCELED`. If it is too late for that, the
+/// operation completes as usual. The callback may run within this call. The request must still be
+/// freed.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_request_cancel(worker: ucp_worker_h, request: *mut c_void) {
+    Call("ucp_request_cancel").or_default(|call| {
+        // SAFETY: both are null or live.
+        let (_, request) = unsafe { (call.object(worker)?, call.request(request)?) };
+        let owner = request.worker();
+        let _guard = owner.platform.lock.enter();
+        cancel::request(request);
+        Ok(())
+    })
+}
+
+/// Always returns NULL. For a request of your own, see `ucp_context_attr_t.request_size`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_request_alloc(_worker: ucp_worker_h) -> *mut c_void {
+    std::ptr::null_mut()
+}
+
+/// Fills in the fields that `attr->field_mask` names.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_request_query(
+    request: *mut c_void,
+    attr: *mut ucp_request_attr_t,
+) -> ucs_status_t {
+    Call("ucp_request_query").status(|call| {
+        // SAFETY: both are null or valid.
+        let (request, attr) = unsafe { (call.request(request)?, call.output(attr, "attr")?) };
+        let worker = request.worker();
+        let _guard = worker.platform.lock.enter();
+        let status = status_of(request);
+        if let Some(place) = field!(attr.debug_string, UCP_REQUEST_ATTR_FIELD_INFO_STRING) {
+            let room = field!(attr.debug_string_size, UCP_REQUEST_ATTR_FIELD_INFO_STRING_SIZE)
+                .ok_or_else(|| call.missing("UCP_REQUEST_ATTR_FIELD_INFO_STRING_SIZE"))?;
+            // SAFETY: the caller's buffer has that much room.
+            unsafe { c_text::store(place, room, format!("{}: {status}", request.describe())) };
+        }
+        if attr.field_mask & UCP_REQUEST_ATTR_FIELD_STATUS != 0 {
+            attr.status = status;
+        }
+        if attr.field_mask & UCP_REQUEST_ATTR_FIELD_MEM_TYPE != 0 {
+            attr.mem_type = UCS_MEMORY_TYPE_HOST;
+        }
+        Ok(())
+    })
+}

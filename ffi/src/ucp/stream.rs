@@ -1,0 +1,197 @@
+//! Byte streams.
+
+use std::ffi::{c_uint, c_void};
+use std::ptr::null_mut;
+
+use ferrolane::Features;
+use ferrolane_core::{Result, Started, stream};
+
+use super::call::Call;
+use super::completion::{self, pointer, received, status_pointer};
+use super::datatype::{Data, Direction, contiguous_length, element};
+use super::handles::handle_of;
+use super::shortcut;
+use super::terms::Terms;
+use crate::abi::*;
+
+#[inline(always)]
+unsafe fn sent_at_once(ep: ucp_ep_h, buffer: *const c_void, length: Option<usize>) -> bool {
+    // SAFETY: these are the C caller's arguments.
+    match unsafe { shortcut::open(ep, Features::STREAM, buffer, length) } {
+        Some((endpoint, bytes)) => stream::try_send(&endpoint, bytes),
+        None => false,
+    }
+}
+
+#[inline(never)]
+unsafe fn send(call: Call, ep: ucp_ep_h, data: Data, terms: &Terms) -> Result<Started> {
+    // SAFETY: these are the C caller's arguments.
+    unsafe {
+        let (endpoint, worker) = call.endpoint_with(ep, Features::STREAM)?;
+        let _guard = worker.platform.lock.enter();
+        data.start(call, Direction::Out, move |buffer| {
+            stream::send(endpoint, buffer, &terms.options)
+        })
+    }
+}
+
+#[inline(always)]
+unsafe fn receive(
+    call: Call,
+    ep: ucp_ep_h,
+    data: Data,
+    length: *mut usize,
+    terms: &Terms,
+) -> Result<Started> {
+    let element = element(data.datatype).unwrap_or(1);
+    let wait_all = terms.flags & UCP_STREAM_RECV_FLAG_WAITALL != 0;
+    // SAFETY: these are the C caller's arguments.
+    unsafe {
+        let (endpoint, worker) = call.endpoint_with(ep, Features::STREAM)?;
+        let _guard = worker.platform.lock.enter();
+        let started = data.start(call, Direction::In, move |buffer| {
+            stream::receive(endpoint, buffer, element, wait_all, &terms.options)
+        });
+        if let (Some(report), false) = (received(&started), length.is_null()) {
+            length.write(report.length);
+        }
+        started
+    }
+}
+
+/// Appends bytes to the endpoint's stream.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_stream_send_nbx(
+    ep: ucp_ep_h,
+    buffer: *const c_void,
+    count: usize,
+    param: *const ucp_request_param_t,
+) -> ucs_status_ptr_t {
+    let call = Call("ucp_stream_send_nbx");
+    // SAFETY: the arguments are passed on under the same contract, with a callback for a send.
+    unsafe {
+        if sent_at_once(ep, buffer, shortcut::length(param, count)) {
+            return null_mut();
+        }
+        let terms = Terms::read(call, param, completion::send);
+        pointer(terms.and_then(|terms| send(call, ep, terms.data(buffer, count), &terms)))
+    }
+}
+
+/// The older form of `ucp_stream_send_nbx`. It has no flags yet.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_stream_send_nb(
+    ep: ucp_ep_h,
+    buffer: *const c_void,
+    count: usize,
+    datatype: ucp_datatype_t,
+    cb: ucp_send_callback_t,
+    flags: c_uint,
+) -> ucs_status_ptr_t {
+    // SAFETY: the arguments are passed on under the same contract.
+    unsafe {
+        if sent_at_once(ep, buffer, contiguous_length(datatype, count)) {
+            return null_mut();
+        }
+        let terms = Terms::older_send(datatype, flags, cb);
+        pointer(send(Call("ucp_stream_send_nb"), ep, terms.data(buffer, count), &terms))
+    }
+}
+
+/// Receives at least one whole element, or all under `UCP_STREAM_RECV_FLAG_WAITALL`. If the result
+/// is NULL, `length` holds the number of bytes.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_stream_recv_nbx(
+    ep: ucp_ep_h,
+    buffer: *mut c_void,
+    count: usize,
+    length: *mut usize,
+    param: *const ucp_request_param_t,
+) -> ucs_status_ptr_t {
+    let call = Call("ucp_stream_recv_nbx");
+    // SAFETY: the arguments are passed on under the same contract, with a callback for a stream.
+    pointer(unsafe {
+        Terms::read(call, param, completion::stream)
+            .and_then(|terms| receive(call, ep, terms.data(buffer, count), length, &terms))
+    })
+}
+
+/// The older form of `ucp_stream_recv_nbx`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_stream_recv_nb(
+    ep: ucp_ep_h,
+    buffer: *mut c_void,
+    count: usize,
+    datatype: ucp_datatype_t,
+    cb: ucp_stream_recv_callback_t,
+    length: *mut usize,
+    flags: c_uint,
+) -> ucs_status_ptr_t {
+    let (call, target) = (Call("ucp_stream_recv_nb"), cb.map(|f| f as _));
+    // SAFETY: the arguments are passed on under the same contract, and the adapter fits `cb`.
+    pointer(unsafe {
+        let terms =
+            Terms::of(datatype, flags).calling(completion::older_stream, target, null_mut());
+        receive(call, ep, terms.data(buffer, count), length, &terms)
+    })
+}
+
+/// Returns the oldest stream data where it lies, NULL if there is none, or an error. Give the data
+/// back with `ucp_stream_data_release`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_stream_recv_data_nb(
+    ep: ucp_ep_h,
+    length: *mut usize,
+) -> ucs_status_ptr_t {
+    let take = |call: Call| {
+        // SAFETY: both are null or valid.
+        let ((endpoint, worker), length) =
+            unsafe { (call.endpoint_with(ep, Features::STREAM)?, call.output(length, "length")?) };
+        let _guard = worker.platform.lock.enter();
+        let data = stream::take_data(endpoint)?;
+        *length = data.map_or(0, |data| data.len());
+        Ok(data.map_or(null_mut(), |data| data.as_ptr().cast()))
+    };
+    take(Call("ucp_stream_recv_data_nb")).unwrap_or_else(status_pointer)
+}
+
+/// Gives back what `ucp_stream_recv_data_nb` returned.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_stream_data_release(ep: ucp_ep_h, data: *mut c_void) {
+    Call("ucp_stream_data_release").or_default(|call| {
+        // SAFETY: both are null or live.
+        let (worker, block) = unsafe { (call.object(ep)?.worker(), call.kept_data(data)?) };
+        let _guard = worker.platform.lock.enter();
+        stream::release(&worker, block);
+        Ok(())
+    })
+}
+
+/// Lists endpoints that have got stream data since they were last listed. Returns how many, or a
+/// negative status. It has no flags yet.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_stream_worker_poll(
+    worker: ucp_worker_h,
+    poll_eps: *mut ucp_stream_poll_ep_t,
+    max_eps: usize,
+    _flags: c_uint,
+) -> ssize_t {
+    let list = |call: Call| {
+        // SAFETY: it is null or live.
+        let worker = unsafe { call.worker_with(worker, Features::STREAM) }?;
+        if poll_eps.is_null() && max_eps > 0 {
+            return Err(call.null("poll_eps"));
+        }
+        let _guard = worker.platform.lock.enter();
+        let mut count = 0;
+        for endpoint in std::iter::from_fn(|| stream::poll(&worker)).take(max_eps) {
+            let (ep, user_data) = (handle_of(endpoint), endpoint.data.user_data.get());
+            let entry = ucp_stream_poll_ep_t { ep, user_data, flags: 0, reserved: [0; 16] };
+            // SAFETY: the array has `max_eps` entries.
+            unsafe { poll_eps.offset(count).write(entry) };
+            count += 1;
+        }
+        Ok(count)
+    };
+    list(Call("ucp_stream_worker_poll")).unwrap_or_else(|status| status.0.into())
+}

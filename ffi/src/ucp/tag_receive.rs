@@ -1,0 +1,194 @@
+//! Receiving and probing for tagged messages.
+
+use std::ffi::{c_int, c_void};
+use std::ptr::null_mut;
+
+use ferrolane::Features;
+use ferrolane_core::{Result, Started, tag};
+
+use super::call::Call;
+use super::completion::{self, pointer, received, tag_info};
+use super::datatype::{Data, Direction};
+use super::handles::handle_of;
+use super::terms::Terms;
+use crate::abi::*;
+
+#[inline(always)]
+unsafe fn receive(
+    call: Call,
+    worker: ucp_worker_h,
+    data: Data,
+    tag: ucp_tag_t,
+    mask: ucp_tag_t,
+    terms: &Terms,
+) -> Result<Started> {
+    // SAFETY: these are the C caller's arguments.
+    unsafe {
+        let worker = call.worker_with(worker, Features::TAG)?;
+        let _guard = worker.platform.lock.enter();
+        let options = terms.options;
+        data.start(
+            call,
+            Direction::In,
+            #[inline(always)]
+            move |buffer| tag::receive(worker, tag, mask, buffer, &options),
+        )
+    }
+}
+
+unsafe fn receive_probed(
+    call: Call,
+    worker: ucp_worker_h,
+    data: Data,
+    message: ucp_tag_message_h,
+    terms: &Terms,
+) -> Result<Started> {
+    // SAFETY: these are the C caller's arguments.
+    unsafe {
+        let (worker, message) = (call.worker_with(worker, Features::TAG)?, call.object(message)?);
+        let _guard = worker.platform.lock.enter();
+        let buffer = data.buffer(call, Direction::In)?;
+        Ok(tag::receive_probed(worker, message, buffer, &terms.options))
+    }
+}
+
+/// The result of an `_nbx` receive, which also describes a message that was met at once.
+#[inline(always)]
+unsafe fn answer(started: Result<Started>, param: *const ucp_request_param_t) -> ucs_status_ptr_t {
+    // SAFETY: a receive has started, so `param` was read before, and it says where the info goes.
+    unsafe {
+        if let Some(report) = received(&started)
+            && (*param).op_attr_mask & UCP_OP_ATTR_FIELD_RECV_INFO != 0
+            && let Some(info) = (*param).recv_info.tag_info.as_mut()
+        {
+            *info = tag_info(report);
+        }
+    }
+    pointer(started)
+}
+
+#[inline(always)]
+fn older_terms(datatype: ucp_datatype_t, cb: ucp_tag_recv_callback_t) -> Terms {
+    let terms = Terms::of(datatype, 0).always_with_request();
+    // SAFETY: that is the adapter for this type of callback.
+    unsafe { terms.calling(completion::older_tag, cb.map(|f| f as _), null_mut()) }
+}
+
+/// Receives the oldest message whose tag equals `tag` in the bits of `tag_mask`.
+///
+/// If the message is there already, the result is its status and `recv_info` describes it. Under
+/// `UCP_OP_ATTR_FLAG_NO_IMM_CMPL` the callback runs within the call instead.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_tag_recv_nbx(
+    worker: ucp_worker_h,
+    buffer: *mut c_void,
+    count: usize,
+    tag: ucp_tag_t,
+    tag_mask: ucp_tag_t,
+    param: *const ucp_request_param_t,
+) -> ucs_status_ptr_t {
+    let call = Call("ucp_tag_recv_nbx");
+    // SAFETY: the arguments are passed on under the same contract, with a callback for a receive.
+    unsafe {
+        let terms = Terms::read(call, param, completion::tag);
+        let started = terms.and_then(|terms| {
+            receive(call, worker, terms.data(buffer, count), tag, tag_mask, &terms)
+        });
+        answer(started, param)
+    }
+}
+
+/// The older form of `ucp_tag_recv_nbx`. It returns a request even if its callback has run.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_tag_recv_nb(
+    worker: ucp_worker_h,
+    buffer: *mut c_void,
+    count: usize,
+    datatype: ucp_datatype_t,
+    tag: ucp_tag_t,
+    tag_mask: ucp_tag_t,
+    cb: ucp_tag_recv_callback_t,
+) -> ucs_status_ptr_t {
+    let (call, terms) = (Call("ucp_tag_recv_nb"), older_terms(datatype, cb));
+    // SAFETY: the arguments are passed on under the same contract.
+    pointer(unsafe { receive(call, worker, terms.data(buffer, count), tag, tag_mask, &terms) })
+}
+
+/// Receives with the caller's own request. After `UCS_OK`, the outcome is found in that request.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_tag_recv_nbr(
+    worker: ucp_worker_h,
+    buffer: *mut c_void,
+    count: usize,
+    datatype: ucp_datatype_t,
+    tag: ucp_tag_t,
+    tag_mask: ucp_tag_t,
+    req: *mut c_void,
+) -> ucs_status_t {
+    // SAFETY: the arguments are passed on under the same contract.
+    Call("ucp_tag_recv_nbr").status(|call| unsafe {
+        let terms = Terms::of(datatype, 0).always_with_request().stored_before(call, req)?;
+        let started = receive(call, worker, terms.data(buffer, count), tag, tag_mask, &terms);
+        completion::status(started).result()
+    })
+}
+
+/// Looks for a message that has arrived, without making progress. Returns NULL if there is none.
+///
+/// With `remove`, no other receive can match it, and it must go to `ucp_tag_msg_recv_nbx`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_tag_probe_nb(
+    worker: ucp_worker_h,
+    tag: ucp_tag_t,
+    tag_mask: ucp_tag_t,
+    remove: c_int,
+    info: *mut ucp_tag_recv_info_t,
+) -> ucp_tag_message_h {
+    Call("ucp_tag_probe_nb").or_default(|call| {
+        // SAFETY: both are null or valid.
+        let (worker, info) = unsafe { (call.worker_with(worker, Features::TAG)?, info.as_mut()) };
+        let _guard = worker.platform.lock.enter();
+        let Some(message) = tag::probe(&worker, tag, tag_mask, remove != 0) else {
+            return Ok(null_mut());
+        };
+        if let Some(info) = info {
+            *info = ucp_tag_recv_info_t { sender_tag: message.tag(), length: message.length() };
+        }
+        Ok(handle_of(message))
+    })
+}
+
+/// Receives a message that `ucp_tag_probe_nb` has removed.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_tag_msg_recv_nbx(
+    worker: ucp_worker_h,
+    buffer: *mut c_void,
+    count: usize,
+    message: ucp_tag_message_h,
+    param: *const ucp_request_param_t,
+) -> ucs_status_ptr_t {
+    let call = Call("ucp_tag_msg_recv_nbx");
+    // SAFETY: the arguments are passed on under the same contract, with a callback for a receive.
+    unsafe {
+        let terms = Terms::read(call, param, completion::tag);
+        let started = terms.and_then(|terms| {
+            receive_probed(call, worker, terms.data(buffer, count), message, &terms)
+        });
+        answer(started, param)
+    }
+}
+
+/// The older form of `ucp_tag_msg_recv_nbx`. It returns a request even if its callback has run.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_tag_msg_recv_nb(
+    worker: ucp_worker_h,
+    buffer: *mut c_void,
+    count: usize,
+    datatype: ucp_datatype_t,
+    message: ucp_tag_message_h,
+    cb: ucp_tag_recv_callback_t,
+) -> ucs_status_ptr_t {
+    let (call, terms) = (Call("ucp_tag_msg_recv_nb"), older_terms(datatype, cb));
+    // SAFETY: the arguments are passed on under the same contract.
+    pointer(unsafe { receive_probed(call, worker, terms.data(buffer, count), message, &terms) })
+}

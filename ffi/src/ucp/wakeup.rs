@@ -1,0 +1,90 @@
+//! Sleeping until a worker has something to do.
+
+use std::ffi::{c_int, c_void};
+use std::sync::atomic::{AtomicU8, Ordering};
+
+use ferrolane::{Features, sleep};
+use ferrolane_core::Status;
+
+use super::call::Call;
+use super::worker::notes;
+use crate::abi::*;
+
+/// How often `ucp_worker_wait_mem` looks at its address: for some microseconds.
+const LOOKS: u32 = 128;
+
+/// Gives a descriptor that turns readable when an armed worker has something to do. The worker owns
+/// it. One that was made with an `event_fd` has none.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_worker_get_efd(worker: ucp_worker_h, fd: *mut c_int) -> ucs_status_t {
+    Call("ucp_worker_get_efd").status(|call| {
+        // SAFETY: both are null or valid.
+        let (worker, fd) =
+            unsafe { (call.worker_with(worker, Features::WAKEUP)?, call.output(fd, "fd")?) };
+        if notes(&worker, |notes| notes.has_callers_epoll) {
+            let why = format_args!("the worker was made with an event_fd; wait on that one");
+            return Err(call.refuse(Status::UNSUPPORTED, why));
+        }
+        let _guard = worker.platform.lock.enter();
+        *fd = sleep::descriptor(&worker);
+        Ok(())
+    })
+}
+
+/// Prepares for a sleep on the worker's descriptor. On `UCS_ERR_BUSY`, make progress and try again.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_worker_arm(worker: ucp_worker_h) -> ucs_status_t {
+    Call("ucp_worker_arm").status(|call| {
+        // SAFETY: it is null or live.
+        let worker = unsafe { call.worker_with(worker, Features::WAKEUP) }?;
+        let _guard = worker.platform.lock.enter();
+        sleep::arm(&worker)
+    })
+}
+
+/// Sleeps until the worker has something to do or is signalled. Other threads may use it meanwhile.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_worker_wait(worker: ucp_worker_h) -> ucs_status_t {
+    Call("ucp_worker_wait").status(|call| {
+        // SAFETY: it is null or live.
+        let worker = unsafe { call.worker_with(worker, Features::WAKEUP) }?;
+        let guard = worker.platform.lock.enter();
+        let armed = sleep::arm(&worker);
+        drop(guard);
+        match armed {
+            Ok(()) => sleep::block(&worker),
+            Err(Status::BUSY) => Ok(()),
+            failed => failed,
+        }
+    })
+}
+
+/// Ends the worker's present or next sleep. Any thread may call it, in any thread mode.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_worker_signal(worker: ucp_worker_h) -> ucs_status_t {
+    Call("ucp_worker_signal").status(|call| {
+        // SAFETY: it is null or live.
+        let worker = unsafe { call.worker_with(worker, Features::WAKEUP) }?;
+        sleep::signal(&worker)
+    })
+}
+
+/// Pauses a loop that polls `address`. It may return before anything has changed.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_worker_wait_mem(worker: ucp_worker_h, address: *mut c_void) {
+    Call("ucp_worker_wait_mem").or_default(|call| {
+        // SAFETY: both are null or valid.
+        let (_, byte) =
+            unsafe { (call.object(worker)?, call.input(address.cast::<AtomicU8>(), "address")?) };
+        // A neighbour's put is a plain store, which could not end a sleep.
+        let before = byte.load(Ordering::Acquire);
+        let is_unchanged = |_| {
+            std::hint::spin_loop();
+            byte.load(Ordering::Acquire) == before
+        };
+        if (0..LOOKS).all(is_unchanged) {
+            std::thread::yield_now();
+        }
+        Ok(())
+    })
+}

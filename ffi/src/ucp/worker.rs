@@ -1,0 +1,157 @@
+//! Workers.
+
+use std::collections::BTreeMap;
+use std::ffi::c_uint;
+use std::sync::{Mutex, PoisonError};
+
+use ferrolane::{MAX_AM_HEADER, Worker, WorkerParams, worker};
+use ferrolane_core::Result;
+
+use super::call::{Call, field, invalid};
+use super::context::{given_name, store_name};
+use super::handles::handle_of;
+use super::request::LONGEST_DESCRIPTION;
+use super::{address, listener};
+use crate::abi::*;
+
+/// What only the C API knows of a worker. No fast path needs it.
+#[derive(Default)]
+pub(super) struct Notes {
+    pub thread_mode: ucs_thread_mode_t,
+    pub has_callers_epoll: bool,
+    /// The addresses of its listeners, which end with it.
+    pub listeners: Vec<usize>,
+}
+
+static NOTES: Mutex<BTreeMap<usize, Notes>> = Mutex::new(BTreeMap::new());
+
+pub(super) fn notes<R>(worker: &Worker, visit: impl FnOnce(&mut Notes) -> R) -> R {
+    let mut all = NOTES.lock().unwrap_or_else(PoisonError::into_inner);
+    visit(all.entry(std::ptr::from_ref(worker).addr()).or_default())
+}
+
+/// For the calls that do not need a copy of their own. The lock is held.
+#[inline(never)]
+pub(super) fn progress(worker: &Worker) -> c_uint {
+    worker.progress()
+}
+
+#[inline(never)]
+fn progress_locked(worker: &Worker) -> c_uint {
+    let _guard = worker.platform.lock.enter();
+    progress(worker)
+}
+
+unsafe fn convert(call: Call, params: &ucp_worker_params_t, multi: bool) -> Result<WorkerParams> {
+    let am_alignment =
+        field!(params.am_alignment, UCP_WORKER_PARAM_FIELD_AM_ALIGNMENT).unwrap_or(1).max(1);
+    if !am_alignment.is_power_of_two() {
+        return Err(invalid!(call, "am_alignment is {am_alignment}; pass a power of two"));
+    }
+    let events = field!(params.events, UCP_WORKER_PARAM_FIELD_EVENTS).unwrap_or(0);
+    let user_data = field!(params.user_data, UCP_WORKER_PARAM_FIELD_USER_DATA).unwrap_or_default();
+    // SAFETY: it is null or a string.
+    let name = unsafe { given_name(field!(params.name, UCP_WORKER_PARAM_FIELD_NAME)) };
+    Ok(WorkerParams {
+        multi,
+        name: name.unwrap_or_else(|| format!("worker:{}", std::process::id())),
+        am_alignment,
+        client_id: field!(params.client_id, UCP_WORKER_PARAM_FIELD_CLIENT_ID).unwrap_or(0),
+        event_fd: field!(params.event_fd, UCP_WORKER_PARAM_FIELD_EVENT_FD),
+        event_data: user_data.expose_provenance() as u64,
+        edge_triggered: events & UCP_WAKEUP_EDGE != 0,
+    })
+}
+
+/// Makes a worker, in exactly the thread mode that is asked for.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_worker_create(
+    context: ucp_context_h,
+    params: *const ucp_worker_params_t,
+    worker_p: *mut ucp_worker_h,
+) -> ucs_status_t {
+    Call("ucp_worker_create").status(|call| {
+        // SAFETY: each is null or valid.
+        let (context, params, result) = unsafe {
+            (
+                call.object(context)?,
+                call.input(params, "params")?,
+                call.output(worker_p, "worker_p")?,
+            )
+        };
+        let thread_mode = field!(params.thread_mode, UCP_WORKER_PARAM_FIELD_THREAD_MODE)
+            .unwrap_or(UCS_THREAD_MODE_SINGLE);
+        if thread_mode >= UCS_THREAD_MODE_LAST {
+            return Err(invalid!(
+                call,
+                "there is no thread mode {thread_mode}; pass a ucs_thread_mode_t"
+            ));
+        }
+        // SAFETY: its fields are as the header says.
+        let params = unsafe { convert(call, params, thread_mode == UCS_THREAD_MODE_MULTI) }?;
+        let has_callers_epoll = params.event_fd.is_some();
+        let worker = worker::create(&context.shared, params)?;
+        notes(&worker, |notes| {
+            *notes = Notes { thread_mode, has_callers_epoll, listeners: vec![] }
+        });
+        *result = handle_of(worker);
+        Ok(())
+    })
+}
+
+/// Ends a worker with its endpoints, listeners and requests. No completion callback runs.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_worker_destroy(worker: ucp_worker_h) {
+    // SAFETY: it is null or live.
+    let Ok(object) = (unsafe { Call("ucp_worker_destroy").object(worker) }) else { return };
+    let notes = NOTES.lock().unwrap_or_else(PoisonError::into_inner).remove(&worker.addr());
+    // SAFETY: the caller gives up the worker and all that belongs to it.
+    unsafe {
+        notes.into_iter().flat_map(|notes| notes.listeners).for_each(|left| listener::free(left));
+        worker::destroy(object);
+    }
+}
+
+/// Handles what has arrived, sends what was waiting and runs callbacks, without blocking. Returns
+/// zero if there was nothing to do.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_worker_progress(worker: ucp_worker_h) -> c_uint {
+    // SAFETY: it is null or live.
+    match unsafe { Call("ucp_worker_progress").object(worker) } {
+        Ok(worker) if worker.platform.lock.is_multi() => progress_locked(&worker),
+        Ok(worker) => progress(&worker),
+        Err(_) => 0,
+    }
+}
+
+/// Fills in the fields that `attr->field_mask` names.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucp_worker_query(
+    worker: ucp_worker_h,
+    attr: *mut ucp_worker_attr_t,
+) -> ucs_status_t {
+    Call("ucp_worker_query").status(|call| {
+        // SAFETY: both are null or valid.
+        let (worker, attr) = unsafe { (call.object(worker)?, call.output(attr, "attr")?) };
+        let mask = attr.field_mask;
+        if mask & UCP_WORKER_ATTR_FIELD_THREAD_MODE != 0 {
+            attr.thread_mode = notes(&worker, |notes| notes.thread_mode);
+        }
+        if mask & UCP_WORKER_ATTR_FIELD_ADDRESS != 0 {
+            let flags =
+                field!(attr.address_flags, UCP_WORKER_ATTR_FIELD_ADDRESS_FLAGS).unwrap_or(0);
+            let net_only = flags & UCP_WORKER_ADDRESS_FLAG_NET_ONLY != 0;
+            (attr.address, attr.address_length) = address::export(&worker, net_only)?;
+        }
+        if mask & UCP_WORKER_ATTR_FIELD_MAX_AM_HEADER != 0 {
+            attr.max_am_header = MAX_AM_HEADER;
+        }
+        if mask & UCP_WORKER_ATTR_FIELD_NAME != 0 {
+            store_name(&mut attr.name, &worker.platform.name);
+        }
+        if mask & UCP_WORKER_ATTR_FIELD_MAX_INFO_STRING != 0 {
+            attr.max_debug_string = LONGEST_DESCRIPTION;
+        }
+        Ok(())
+    })
+}
