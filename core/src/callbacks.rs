@@ -12,7 +12,7 @@ use spin::mutex::SpinMutex;
 use crate::{Result, Status};
 
 const REGULARS: usize = 4;
-const CHANGES: usize = 16;
+const CHANGES: usize = 17;
 
 /// A function that returns how many events it handled, and the name to remove it by.
 pub struct Task<C> {
@@ -34,6 +34,13 @@ enum Change<C> {
     Remove(usize),
 }
 
+fn enqueue<C>(changes: &mut Deque<Change<C>, CHANGES>, change: Change<C>) -> Result {
+    if changes.len() >= CHANGES - 1 {
+        return Err(Status::NO_RESOURCE);
+    }
+    changes.push_back(change).map_err(|_| Status::NO_RESOURCE)
+}
+
 /// The side of the queue that any thread may use. Its changes apply at the next dispatch.
 pub struct Inlet<C> {
     waiting: AtomicBool,
@@ -51,7 +58,7 @@ impl<C> Inlet<C> {
     pub fn once(&self, task: Task<C>) -> Result {
         let mut changes = self.changes.lock();
         if !changes.iter().any(|c| matches!(c, Change::Once(other) if other.name == task.name)) {
-            changes.push_back(Change::Once(task)).map_err(|_| Status::NO_RESOURCE)?;
+            enqueue(&mut changes, Change::Once(task))?;
         }
         self.waiting.store(true, Ordering::SeqCst);
         Ok(())
@@ -67,9 +74,19 @@ impl<C> Inlet<C> {
         self.push(Change::Remove(name))
     }
 
+    /// Has a task wait for a free slot, unless it was removed meanwhile.
+    fn postpone(&self, task: Task<C>) {
+        let mut changes = self.changes.lock();
+        if !changes.iter().any(|c| matches!(c, Change::Remove(name) if *name == task.name)) {
+            // Others leave the last place free for this.
+            _ = changes.push_back(Change::Add(task));
+            self.waiting.store(true, Ordering::SeqCst);
+        }
+    }
+
     fn push(&self, change: Change<C>) -> Result {
         let mut changes = self.changes.lock();
-        changes.push_back(change).map_err(|_| Status::NO_RESOURCE)?;
+        enqueue(&mut changes, change)?;
         self.waiting.store(true, Ordering::SeqCst);
         Ok(())
     }
@@ -131,8 +148,7 @@ impl<C> CallbackQueue<C> {
                 Change::Once(task) => events += (task.run)(context),
                 Change::Remove(name) => self.remove(name),
                 Change::Add(task) if self.add(task).is_ok() => {}
-                // It waits for a free slot. The queue had room for it a moment ago.
-                Change::Add(task) => _ = inlet.add(task),
+                Change::Add(task) => inlet.postpone(task),
             }
         }
         events + self.regulars.iter().filter_map(Cell::get).map(|t| (t.run)(context)).sum::<u32>()

@@ -33,7 +33,7 @@ pub use protocol::rma::RemoteKey;
 pub use protocol::{am, atomic, cancel, flush, rma, stream, tag};
 pub use request::{Callback, Group, Handle, Immediacy, Options, Report, Request, Started};
 pub use status::{Result, Status};
-pub use worker::Worker;
+pub use worker::{Census, Worker};
 
 macro_rules! log {
     ($worker:expr, $level:ident, $($text:tt)*) => {

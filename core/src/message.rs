@@ -221,6 +221,10 @@ impl<P: Platform> Blocks<P> {
         self.charged.get()
     }
 
+    pub fn in_use(&self) -> usize {
+        self.live.iter().count()
+    }
+
     /// The message is in no queue, and is not used again.
     #[inline]
     pub fn give(&self, message: Ref<Message<P>>) {

@@ -9,7 +9,6 @@ use core::cell::Cell;
 use crate::endpoint::{self, Roster};
 use crate::lane::Lane;
 use crate::lane::poll::{Poller, RANKS};
-use crate::link::Link;
 use crate::matching::{Posted, Unexpected};
 use crate::memory::{Map, Owned, Ref};
 use crate::message::Blocks;
@@ -25,6 +24,16 @@ use crate::{Millis, Platform, Result, Settings};
 const IN_DATATYPE: u32 = 1 << 16;
 /// One peer's resting lanes are looked at this often, in case a wake-up raced with their rest.
 const SWEEP_EVERY: u32 = 1 << 16;
+
+/// How many objects of each kind a worker holds.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Census {
+    pub requests: usize,
+    pub blocks: usize,
+    pub endpoints: usize,
+    pub peers: usize,
+    pub lanes: usize,
+}
 
 pub struct Worker<P: Platform> {
     /// How many progress calls are running.
@@ -88,7 +97,7 @@ impl<P: Platform> Worker<P> {
         self.depth.set(depth + 1);
         self.ticks.set(self.ticks.get().wrapping_add(1));
         let mut events = P::poll(self);
-        events += self.poller.poll(self.as_ref(), depth == 0);
+        events += self.poller.poll(self.as_ref());
         if self.chores.get() {
             events += self.do_chores(depth == 0);
         }
@@ -145,8 +154,9 @@ impl<P: Platform> Worker<P> {
             self.alarm_by(self.platform.now() + 1);
         }
         !self.has_work_at_hand()
+            && !self.endpoints.is_any_ready_to_close()
             && self.peers.scheduled.iter().all(|peer| outbox::await_room(&peer))
-            && self.poller.prepare_to_sleep()
+            && self.poller.prepare_to_sleep(self)
     }
 
     /// The time that `Platform::set_alarm` asked for has come. The platform calls this in `poll`.
@@ -175,6 +185,17 @@ impl<P: Platform> Worker<P> {
 
     pub fn lane_count(&self) -> usize {
         self.peers.all.iter().map(|peer| peer.session.lanes.iter().count()).sum()
+    }
+
+    /// It takes time in proportion to the most that the worker ever held.
+    pub fn census(&self) -> Census {
+        Census {
+            requests: self.requests.in_use(),
+            blocks: self.blocks.in_use(),
+            endpoints: self.endpoints.in_use(),
+            peers: self.peers.all.iter().count(),
+            lanes: self.peers.lane_pool.in_use(),
+        }
     }
 
     pub(crate) fn alarm_by(&self, deadline: Millis) {
@@ -217,8 +238,8 @@ impl<P: Platform> Drop for Worker<P> {
         for peer in self.peers.all.iter() {
             // The last answers and goodbyes, as far as there is room.
             outbox::pump_replies(peer);
+            rendezvous::withdraw_offers(&peer);
             for lane in peer.session.lanes.iter() {
-                lane.link().and_then(Link::neighbour).inspect(rendezvous::withdraw_offers);
                 // SAFETY: a worker is not dropped from inside its own calls.
                 unsafe { lane.drop_link() };
             }

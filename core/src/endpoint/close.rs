@@ -31,12 +31,13 @@ pub fn close<P: Platform>(endpoint: Ref<Endpoint<P>>, force: bool, options: &Opt
         Ok(request) => request,
         Err(status) => return Started::refused(status),
     };
-    if !force
-        && endpoint.refusal().is_none()
-        && flush::needs_answer(&endpoint)
-        && let Started::Finished(report) = flush::endpoint(endpoint, &Options::DETACHED)
-    {
-        request.outcome.set(report.status);
+    if !force && endpoint.refusal().is_none() && flush::needs_answer(&endpoint) {
+        if let Err(status) = Ledger::reserve_own(worker).and(worker.requests.reserve_name()) {
+            return worker.requests.refuse(request, status);
+        }
+        if let Started::Finished(report) = flush::endpoint(endpoint, &Options::DETACHED) {
+            request.outcome.set(report.status);
+        }
     }
     worker.endpoints.failed.remove(endpoint);
     worker.endpoints.readable.remove(endpoint);
@@ -57,6 +58,15 @@ pub fn close<P: Platform>(endpoint: Ref<Endpoint<P>>, force: bool, options: &Opt
 
 fn has_operations<P: Platform>(endpoint: &Endpoint<P>) -> bool {
     !endpoint.queue.is_empty() || !endpoint.open.is_empty()
+}
+
+/// Whether `advance` would take a step that waits for nothing.
+pub(super) fn is_ready<P: Platform>(endpoint: &Endpoint<P>) -> bool {
+    match endpoint.life.get() {
+        Life::Closing(Stage::Forcing) => true,
+        Life::Closing(Stage::Finishing) => !has_operations(endpoint),
+        _ => false,
+    }
 }
 
 pub(crate) fn advance_closing<P: Platform>(worker: &Worker<P>) -> u32 {
@@ -105,7 +115,9 @@ pub(super) fn free<P: Platform>(endpoint: Ref<Endpoint<P>>) {
     endpoint.life.set(Life::Closed);
     endpoint.refusal.set(Status::NOT_CONNECTED);
     worker.endpoints.unbound.remove(endpoint.channel);
-    peer.channels.remove(endpoint.channel);
+    if peer.channels.get(endpoint.channel) == Some(endpoint) {
+        peer.channels.remove(endpoint.channel);
+    }
     peer.endpoints.remove(endpoint);
     worker.endpoints.pool.give(endpoint);
     if peer.route.borrow().is_none() {

@@ -13,7 +13,7 @@ pub(crate) use close::{advance_closing, on_close};
 pub(crate) use pairing::for_channel;
 pub use pairing::{ErrorMode, Remote, accept, accepted, connect, refused, request};
 
-use crate::link::{Link, Profile};
+use crate::link::Profile;
 use crate::memory::{Extension, Hook, Hooked, List, Map, Pool, Ref, Source};
 use crate::peer::{Peer, outbox};
 use crate::protocol::{rendezvous, rma, stream};
@@ -182,6 +182,10 @@ impl<P: Platform> Roster<P> {
         }
     }
 
+    pub fn in_use(&self) -> usize {
+        self.pool.in_use()
+    }
+
     pub fn has_failures(&self) -> bool {
         !self.failed.is_empty()
     }
@@ -202,6 +206,10 @@ impl<P: Platform> Roster<P> {
         count
     }
 
+    pub fn is_any_ready_to_close(&self) -> bool {
+        self.closing.iter().any(|endpoint| close::is_ready(&endpoint))
+    }
+
     /// Whether one waits for its links to empty, which no event announces.
     pub fn is_any_draining(&self) -> bool {
         self.closing.iter().any(|e| e.life.get() == Life::Closing(close::Stage::Draining))
@@ -211,10 +219,8 @@ impl<P: Platform> Roster<P> {
 /// Ends an endpoint's operations, and leaves their callbacks to progress. Returns if it had any.
 fn abort_operations<P: Platform>(endpoint: Ref<Endpoint<P>>, status: Status) -> bool {
     let peer = endpoint.peer();
-    if !endpoint.open.is_empty()
-        && let Some(carrier) = peer.session.carrier()
-    {
-        carrier.link().and_then(Link::neighbour).inspect(rendezvous::withdraw_offers);
+    if !endpoint.open.is_empty() {
+        rendezvous::withdraw_offers(&peer);
     }
     let next =
         || endpoint.open.first().or(endpoint.queue.first()).or(endpoint.stream.receives.first());

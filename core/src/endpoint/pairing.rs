@@ -56,7 +56,9 @@ pub fn connect<P: Platform>(
 ) -> Result<Ref<Endpoint<P>>> {
     let peer = reach(worker, remote, mode.failover)?;
     let channel = peer.created.get() + 1;
-    let endpoint = peer.channels.get(channel).map_or_else(|| add(peer, channel), Ok)?;
+    // A handler may have closed the early one, which then ends without its channel.
+    let early = peer.channels.get(channel).filter(|e| !matches!(e.life.get(), Life::Closing(_)));
+    let endpoint = early.map_or_else(|| add(peer, channel), Ok)?;
     peer.created.set(channel);
     Ok(open(endpoint, mode))
 }

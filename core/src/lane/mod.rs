@@ -15,8 +15,10 @@ use crate::peer::Peer;
 
 /// The hook for the session's list of lanes.
 pub(crate) const OF_PEER: usize = 0;
-/// The hook for the worker's list of lanes that are polled, or that are to be discarded.
+/// The hook for the worker's list of lanes that are polled.
 pub(crate) const POLLED: usize = 1;
+/// The hook for those to discard. It is their own, as a poll may be walking the other list.
+pub(crate) const DISCARDED: usize = 2;
 
 /// What both ends of a lane agree on.
 #[derive(Clone, Copy, Debug)]
@@ -52,7 +54,11 @@ pub struct Lane<P: Platform> {
     pub(crate) profile: Profile,
     state: Cell<State>,
     pub(crate) backlog: Cell<Option<Backlog>>,
-    hooks: [Hook<Self>; 2],
+    /// Whether one of its frames is being handled.
+    pub(crate) on_loan: Cell<bool>,
+    /// How many empty polls pass before it rests. A broken lane has none, and ends at the first.
+    pub(crate) patience: Cell<u32>,
+    hooks: [Hook<Self>; 3],
     pub(crate) id: LaneId,
     /// Of two lanes on one path, both ends keep the one that the lower worker dialled.
     pub(crate) second_choice: bool,
@@ -77,7 +83,9 @@ impl<P: Platform> Lane<P> {
             profile: *link.profile(),
             state: Cell::new(State::Connecting),
             backlog: Cell::new(None),
-            hooks: [Hook::new(), Hook::new()],
+            on_loan: Cell::new(false),
+            patience: Cell::new(link.profile().patience.max(1)),
+            hooks: [const { Hook::new() }; 3],
             id,
             second_choice,
             sent_retire: Cell::new(false),

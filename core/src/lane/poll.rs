@@ -9,10 +9,12 @@ use crate::memory::{Hooked, List, Ref};
 use crate::peer::lanes;
 use crate::protocol::{self, Handled, transfer};
 use crate::wire::Header;
-use crate::{Platform, Worker};
+use crate::{Millis, Platform, Status, Worker};
 
 /// The most frames taken from one lane before the others get their turn.
 const BATCH: u32 = 32;
+/// No event tells a sleeping worker that memory is back, so it looks this often.
+const RETRY_AFTER: Millis = 20;
 pub const RANKS: usize = 4;
 
 pub(crate) struct Poller<P: Platform> {
@@ -44,18 +46,17 @@ impl<P: Platform> Poller<P> {
         self.busy.remove(lane);
     }
 
-    /// A nested call returns no frame to its link, since an outer one may still be on loan.
     #[inline(always)]
-    pub fn poll(&self, worker: Ref<Worker<P>>, outermost: bool) -> u32 {
+    pub fn poll(&self, worker: Ref<Worker<P>>) -> u32 {
         let mut events = 0;
         for lane in self.busy.iter() {
             let Some(link) = lane.link() else { continue };
             if lane.backlog.get().is_some() {
-                events += self.resume(worker, lane, link, outermost);
+                events += self.resume(worker, lane, link);
                 continue;
             }
             match link.next() {
-                Arrival::Frame(frame) => events += self.drain(worker, lane, link, frame, outermost),
+                Arrival::Frame(frame) => events += self.drain(worker, lane, link, frame),
                 Arrival::Nothing => self.found_nothing(lane, link),
                 Arrival::End(status) => events += lanes::drained(lane, status),
             }
@@ -64,15 +65,9 @@ impl<P: Platform> Poller<P> {
     }
 
     #[inline(never)]
-    fn resume(
-        &self,
-        worker: Ref<Worker<P>>,
-        lane: Ref<Lane<P>>,
-        link: &P::Link,
-        outermost: bool,
-    ) -> u32 {
+    fn resume(&self, worker: Ref<Worker<P>>, lane: Ref<Lane<P>>, link: &P::Link) -> u32 {
         match lane.backlog.take() {
-            Some(Backlog::Stalled(frame)) => self.drain(worker, lane, link, frame, outermost),
+            Some(Backlog::Stalled(frame)) => self.drain(worker, lane, link, frame),
             Some(Backlog::Partial(rest)) => match transfer::receive_rest(lane, link, rest) {
                 Ok(true) => {
                     lane.empty_polls.set(0);
@@ -95,11 +90,12 @@ impl<P: Platform> Poller<P> {
         lane: Ref<Lane<P>>,
         link: &P::Link,
         mut frame: Lent,
-        outermost: bool,
     ) -> u32 {
         // A frame that ends a wait is probably alone. Looking for another would delay the caller
         // by a cache miss or a system call.
         let limit = if lane.empty_polls.replace(0) > 0 { 1 } else { BATCH };
+        // A nested call must not end the loan of the frame that an outer one is handling.
+        let nested = lane.on_loan.replace(true);
         let mut count = 0;
         loop {
             match deliver(worker, lane, frame) {
@@ -119,7 +115,8 @@ impl<P: Platform> Poller<P> {
             let Arrival::Frame(next) = link.next() else { break };
             frame = next;
         }
-        if outermost && !matches!(lane.backlog.get(), Some(Backlog::Stalled(_))) {
+        lane.on_loan.set(nested);
+        if !nested && !matches!(lane.backlog.get(), Some(Backlog::Stalled(_))) {
             link.release();
         }
         let frames = &self.frames[usize::from(lane.profile.rank) % RANKS];
@@ -132,15 +129,17 @@ impl<P: Platform> Poller<P> {
     fn found_nothing(&self, lane: Ref<Lane<P>>, link: &P::Link) {
         let polls = lane.empty_polls.get() + 1;
         lane.empty_polls.set(polls);
-        if polls >= lane.profile.patience {
+        if polls >= lane.patience.get() {
             self.consider_rest(lane, link, polls);
         }
     }
 
     #[inline(never)]
     fn consider_rest(&self, lane: Ref<Lane<P>>, link: &P::Link, polls: u32) {
-        let patience = lane.profile.patience;
-        if polls == patience || polls >= 2 * patience {
+        let patience = lane.patience.get();
+        if patience == 0 {
+            lanes::drained(lane, Status::ENDPOINT_TIMEOUT);
+        } else if polls == patience || polls >= 2 * patience {
             if !link.rest() {
                 lane.empty_polls.set(1);
             } else if polls >= 2 * patience {
@@ -149,18 +148,21 @@ impl<P: Platform> Poller<P> {
         }
     }
 
-    /// Returns false if a frame is waiting. A stalled lane waits for the caller, not for a frame.
-    pub fn prepare_to_sleep(&self) -> bool {
+    /// Returns false if a frame is waiting. A stalled one is tried again a little later.
+    pub fn prepare_to_sleep(&self, worker: &Worker<P>) -> bool {
         self.busy.iter().all(|lane| {
-            let stalled = matches!(lane.backlog.get(), Some(Backlog::Stalled(_)));
-            stalled || lane.link().is_none_or(Link::rest)
+            if matches!(lane.backlog.get(), Some(Backlog::Stalled(_))) {
+                worker.alarm_by(worker.platform.now() + RETRY_AFTER);
+                return true;
+            }
+            lane.patience.get() > 0 && lane.link().is_none_or(Link::rest)
         })
     }
 }
 
 #[inline(always)]
 fn deliver<P: Platform>(worker: Ref<Worker<P>>, lane: Ref<Lane<P>>, frame: Lent) -> Handled {
-    // SAFETY: the link lends the bytes until `release`, which only the outermost call makes.
+    // SAFETY: the link lends the bytes until `release`, which waits for this handler.
     let bytes = unsafe { frame.bytes.as_ref() };
     let Some((header, payload)) = Header::parse(bytes) else { return Handled::Invalid };
     if !header.is_numbered() {

@@ -7,6 +7,7 @@
 use core::alloc::Layout;
 use core::cell::Cell;
 use core::ffi::c_void;
+use core::iter::successors;
 use core::ops::Deref;
 use core::ptr::NonNull;
 
@@ -119,6 +120,16 @@ impl<T> Pool<T> {
     pub fn give(&self, object: Ref<T>) {
         // SAFETY: every object of a pool has a link before it.
         unsafe { Self::link(object.0).write(self.free.replace(Some(object.0))) };
+    }
+
+    /// How many objects are taken. It walks the pool, so that taking need not count.
+    pub fn in_use(&self) -> usize {
+        // SAFETY: chunks live as long as the pool, and a free slot has a link.
+        unsafe {
+            let chunks = successors(self.newest.get(), |chunk| chunk.as_ref().older);
+            let free = successors(self.free.get(), |&object| Self::link(object).read());
+            chunks.map(|chunk| chunk.as_ref().used).sum::<usize>() - free.count()
+        }
     }
 
     pub fn has_free(&self) -> bool {

@@ -4,16 +4,22 @@
 use core::cell::Cell;
 
 use super::{KNOWN, Peer, SCHEDULED, lanes, outbox};
-use crate::lane::{Lane, POLLED};
+use crate::lane::{DISCARDED, Lane};
 use crate::memory::{Extension, List, Map, Pool, Ref, Source};
 use crate::{Platform, Result, Worker};
+
+const REMEMBERED: usize = 32;
 
 pub(crate) struct Directory<P: Platform> {
     pub scheduled: List<Peer<P>, SCHEDULED>,
     pub all: List<Peer<P>, KNOWN>,
     /// The peers that have not failed.
     current: Map<Ref<Peer<P>>>,
-    pub discarding: List<Lane<P>, POLLED>,
+    /// The other sides' names for the sessions that ended last. A late call for one of these must
+    /// not start it again, or its frames would take effect twice.
+    ended: [Cell<u64>; REMEMBERED],
+    ended_count: Cell<usize>,
+    pub discarding: List<Lane<P>, DISCARDED>,
     collection_due: Cell<bool>,
     pub lane_pool: Pool<Lane<P>>,
     peer_pool: Pool<Peer<P>>,
@@ -29,6 +35,8 @@ impl<P: Platform> Directory<P> {
             scheduled: List::new(),
             all: List::new(),
             current: Map::new(source),
+            ended: Default::default(),
+            ended_count: Cell::new(0),
             discarding: List::new(),
             collection_due: Cell::new(false),
             lane_pool: Pool::new(source, Extension::default()),
@@ -70,15 +78,29 @@ impl<P: Platform> Directory<P> {
         if self.find(peer.id, peer.failover) == Some(peer) {
             self.current.remove(key(peer.id, peer.failover));
         }
+        self.note_ended(peer.their_name.get());
+    }
+
+    pub fn note_ended(&self, session: u64) {
+        if !self.has_ended(session) {
+            let count = self.ended_count.replace(self.ended_count.get().wrapping_add(1));
+            self.ended[count % REMEMBERED].set(session);
+        }
+    }
+
+    pub fn has_ended(&self, session: u64) -> bool {
+        session == 0 || self.ended.iter().any(|name| name.get() == session)
     }
 
     /// Gives each peer with something to send one turn.
     pub fn pump(&self) -> u32 {
         let mut events = 0;
-        for peer in (0..self.scheduled.iter().count()).map_while(|_| self.scheduled.pop()) {
+        for peer in (0..self.scheduled.iter().count()).map_while(|_| self.scheduled.first()) {
+            // It stays listed, for a callback that calls progress until more has left.
+            self.scheduled.rotate();
             events += outbox::pump(peer);
-            if outbox::wants_room(&peer) {
-                self.scheduled.include(peer);
+            if !outbox::wants_room(&peer) {
+                self.scheduled.remove(peer);
             }
         }
         events

@@ -8,7 +8,7 @@ use super::{Health, Peer, outbox};
 use crate::lane::{Backlog, Event, Lane, LaneId, State};
 use crate::link::Link;
 use crate::memory::Ref;
-use crate::protocol::{eager, transfer};
+use crate::protocol::{eager, rendezvous, transfer};
 use crate::wire::{Call, Header};
 use crate::{Millis, Platform, Result, Status, Worker, endpoint, log};
 
@@ -47,6 +47,7 @@ pub fn attach<P: Platform>(
         |old: &Ref<Lane<P>>| old.state() == State::Recovering && old.id.path == lane.id.path;
     peer.session.lanes.iter().filter(recovered).for_each(close);
     peer.session.lanes.push(lane);
+    rendezvous::publish_epoch(&peer);
     worker.poller.wake(lane);
     if peer.is_alive() {
         peer.deadline.set(None);
@@ -71,15 +72,15 @@ fn their_call<P: Platform>(
         let peer = own_call(&worker, id, Call { session: call.known, ..call });
         return Ok(peer.filter(|peer| on_greet(*peer, call.session)));
     }
-    if let Some(peer) = worker.peers.find(id, call.failover) {
-        if on_greet(peer, call.session) {
-            return Ok(Some(peer));
-        }
-    } else if let Some(peer) = worker.peers.all.iter().find(|peer| {
+    let current = worker.peers.find(id, call.failover);
+    if worker.peers.has_ended(call.session) {
         // A doomed peer may have its last frames on a lane that is attached only now.
-        peer.id == id && peer.their_name.get() == call.session && peer.failure().is_none()
-    }) {
-        return Ok(Some(peer));
+        return Ok(worker.peers.all.iter().find(|peer| {
+            peer.id == id && peer.their_name.get() == call.session && peer.failure().is_none()
+        }));
+    }
+    if current.is_some_and(|peer| on_greet(peer, call.session)) {
+        return Ok(current);
     }
     let peer = Directory::find_or_add(worker, id, call.failover, route)?;
     peer.their_name.set(call.session);
@@ -91,6 +92,9 @@ pub(crate) fn on_greet<P: Platform>(peer: Ref<Peer<P>>, session: u64) -> bool {
     let same = session != 0 && [0, session].contains(&peer.their_name.get());
     if same {
         peer.their_name.set(session);
+        if !peer.is_alive() {
+            peer.worker.peers.note_ended(session);
+        }
     } else {
         doom(peer, Status::CONNECTION_RESET);
     }
@@ -115,8 +119,16 @@ pub fn unreachable<P: Platform>(
 /// Reports what the machine has seen of a lane: `Silent`, `Heard` or `Broken`.
 pub fn lane_event<P: Platform>(lane: Ref<Lane<P>>, event: Event) {
     if event == Event::Broken && lane.state().can_receive() {
-        lane.peer.session.report_lane_down(lane.id.token);
-        drained(lane, Status::ENDPOINT_TIMEOUT);
+        let peer = lane.peer;
+        if peer.session.replays() {
+            peer.session.report_lane_down(lane.id.token);
+            drained(lane, Status::ENDPOINT_TIMEOUT);
+        } else {
+            // Nobody sends its frames again, so it is polled until it has none.
+            lane.patience.set(0);
+            peer.worker.poller.wake(lane);
+            peer.worker.call_for_chores();
+        }
     } else if matches!(event, Event::Silent | Event::Heard) {
         lane.handle(event);
     }
@@ -146,7 +158,6 @@ pub(crate) fn drained<P: Platform>(lane: Ref<Lane<P>>, status: Status) -> u32 {
     }
     if peer.session.replays() && !lane.profile.local {
         log!(peer.worker, Diag, "lost a lane to worker {:#x}: {status}", peer.id);
-        transfer::start_again(peer);
         rearrange(peer);
     } else if lane.heard_retire.get() && lane.sent_retire.get() {
         rearrange(peer);
@@ -212,6 +223,10 @@ pub(crate) fn discard<P: Platform>(lane: Ref<Lane<P>>, event: Event) {
     if lane.state().can_receive() && lane.handle(event) {
         worker.poller.forget(lane);
         worker.peers.discarding.push(lane);
+        // Even a lane that retires in good order may yet lose what it carries.
+        if lane.peer.session.replays() {
+            transfer::start_again(lane.peer);
+        }
         worker.call_for_chores();
     }
 }
@@ -250,6 +265,7 @@ pub(crate) fn doom<P: Platform>(peer: Ref<Peer<P>>, status: Status) {
     peer.worker.peers.unlist(peer);
     peer.worker.platform.hang_up(peer.name);
     peer.session.shut();
+    rendezvous::withdraw_offers(&peer);
     for lane in peer.session.lanes.iter() {
         lane.handle(Event::Broken);
         peer.worker.poller.wake(lane);

@@ -63,6 +63,10 @@ pub(crate) struct Peer<P: Platform> {
     pub last_fault: Cell<u64>,
     /// Whether it was told to hold back.
     pub is_throttled: Cell<bool>,
+    /// Rises when offers to it are withdrawn. It is never zero.
+    pub epoch: Cell<u32>,
+    /// Names the last direct copy from it, on whichever lane.
+    pub ticket: Cell<u16>,
     /// Offers that name this peer.
     holds: Cell<usize>,
 }
@@ -97,6 +101,8 @@ impl<P: Platform> Peer<P> {
             assembly: Cell::new(Assembly::Idle),
             last_fault: Cell::new(0),
             is_throttled: Cell::new(false),
+            epoch: Cell::new(1),
+            ticket: Cell::new(0),
             holds: Cell::new(0),
         }
     }

@@ -10,7 +10,7 @@ use crate::endpoint::TURN_HOOK;
 use crate::link::Link;
 use crate::memory::{List, Ref};
 use crate::message::WAITING;
-use crate::protocol::{self, Step};
+use crate::protocol::{self, Step, budget};
 use crate::request::{Flags, Immediacy, Ledger, Operation, Owner, Place, QUEUED};
 use crate::wire::Header;
 use crate::{Buffer, Endpoint, Message, Options, Platform, Request, Started, Status};
@@ -125,6 +125,7 @@ pub(crate) fn submit<P: Platform>(
         refusal.or((options.immediacy == Immediacy::Required).then_some(Status::NO_RESOURCE))
     {
         operation.drop_header(&worker);
+        endpoint.rma.keep_fence(flags);
         buffer.finish();
         return Started::refused(status);
     }
@@ -132,6 +133,7 @@ pub(crate) fn submit<P: Platform>(
         Ok(request) => request,
         Err(status) => {
             operation.drop_header(&worker);
+            endpoint.rma.keep_fence(flags);
             return Started::refused(status);
         }
     };
@@ -286,18 +288,18 @@ pub(crate) fn decline<P: Platform>(message: Ref<Message<P>>, worker: &crate::Wor
             peer.outbox.declined.push(message);
             Peer::schedule(peer);
         }
-        _ => worker.blocks.give(message),
+        _ => budget::give(worker, message),
     }
 }
 
 /// Sends what there is room for, and returns how many steps that took.
 pub(crate) fn pump<P: Platform>(peer: Ref<Peer<P>>) -> u32 {
     let outbox = &peer.outbox;
-    if peer.session.is_due() {
-        peer.session.service(peer.name);
-    }
     let mut steps = 0;
     while steps < TURN {
+        if peer.session.is_due() {
+            peer.session.service(peer.name);
+        }
         let moved = u32::from(pump_reply(peer))
             + u32::from(pump_endpoint(peer))
             + u32::from(pump_first(peer, &outbox.transfers));
@@ -316,8 +318,11 @@ pub(crate) fn pump_replies<P: Platform>(peer: Ref<Peer<P>>) {
         peer.session.service(peer.name);
     }
     for reply in peer.outbox.replies.iter() {
-        if let Operation::Notice(header) = reply.operation.get() {
-            peer.session.send(header, &[]);
+        match reply.operation.get() {
+            Operation::Notice(header) if peer.session.send(header, &[]) => {}
+            // What follows must not overtake these: it may be the answer to a flush.
+            Operation::Notice(_) | Operation::ServingGet { .. } => break,
+            _ => {}
         }
     }
 }
@@ -330,7 +335,7 @@ fn pump_reply<P: Platform>(peer: Ref<Peer<P>>) -> bool {
     let sent = peer.session.send(Header::Done { request, status: message.status.get() }, &[]);
     if sent {
         peer.outbox.declined.remove(message);
-        peer.worker.blocks.give(message);
+        budget::give(&peer.worker, message);
     }
     sent
 }
@@ -376,6 +381,6 @@ pub(crate) fn clear<P: Platform>(peer: Ref<Peer<P>>, status: Status) {
         peer.worker.requests.abort(request, if whole { Status::OK } else { status });
     }
     while let Some(message) = peer.outbox.declined.pop() {
-        peer.worker.blocks.give(message);
+        budget::give(&peer.worker, message);
     }
 }

@@ -319,6 +319,11 @@ pub fn receive<P: Platform>(
         Ok(request) => request,
         Err(status) => return Started::refused(status),
     };
+    if offer.is_some()
+        && let Err(status) = worker.requests.reserve_name()
+    {
+        return worker.requests.refuse(request, status);
+    }
     tag::note_match(&request, 0, message.length());
     let Some((peer, offer)) = message.offer.take() else {
         request.store(0, message.bytes());

@@ -86,12 +86,13 @@ pub(super) fn note_held<P: Platform>(worker: Ref<Worker<P>>, message: Ref<Messag
     }
 }
 
-/// Frees a message that was admitted.
+/// Frees a message that may have been admitted.
 #[inline]
-pub(super) fn give<P: Platform>(worker: &Worker<P>, message: Ref<Message<P>>) {
-    worker.blocks.give(message);
+pub(crate) fn give<P: Platform>(worker: &Worker<P>, message: Ref<Message<P>>) {
     let budget = &worker.budget;
-    if budget.review_at.get().is_some() {
+    let awaited = budget.review_at.get().is_some() && message.has(Marks::CHARGED);
+    worker.blocks.give(message);
+    if awaited {
         budget.freed_since.set(true);
         if worker.blocks.charged() <= budget.bytes.get() / 2 {
             budget.relief_due.set(true);

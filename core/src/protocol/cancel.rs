@@ -4,7 +4,7 @@
 use super::Handled;
 use crate::memory::Ref;
 use crate::peer::{Peer, outbox};
-use crate::request::{Flags, Operation, Place};
+use crate::request::{Flags, Ledger, Operation, Place};
 use crate::wire::Header;
 use crate::{Platform, Request, Status};
 
@@ -18,15 +18,19 @@ pub fn request<P: Platform>(request: Ref<Request<P>>) {
         (Place::Posted, _) => worker.posted.remove(request),
         // The request may be the one whose datatype is running.
         _ if worker.is_in_datatype() => return,
-        (Place::Stream, _) => {}
+        (Place::Stream, _) if request.length.get() == 0 => {}
         (Place::Endpoint, Operation::Message { .. }) => {}
         (Place::Endpoint, Operation::Streaming) if request.offset.get() == 0 => {}
-        (_, Operation::Offered) => {
+        (_, Operation::Offered) if Ledger::reserve_own(worker).is_ok() => {
             let revoke = Header::Revoke { send: request.serial.get() };
             request.peer().inspect(|&peer| outbox::notify(peer, revoke));
             return;
         }
         _ => return,
+    }
+    if request.endpoint().is_some_and(|endpoint| !endpoint.is_in_use()) {
+        // A close may have waited for just this one.
+        worker.call_for_chores();
     }
     worker.requests.complete(request, Status::CANCELED);
 }

@@ -85,7 +85,8 @@ pub(super) fn copy<P: Platform>(
     };
 
     let word = &neighbour.ours.claims;
-    let ticket = Claims::of(word.load(Ordering::Relaxed)).ticket.wrapping_add(1);
+    let ticket = peer.ticket.get().wrapping_add(1);
+    peer.ticket.set(ticket);
     let count = chunk_count(length) as u8;
     word.store(Claims { ticket, front: 0, back: count }.word(), Ordering::Release);
     let address = start.expose_provenance() as u64;

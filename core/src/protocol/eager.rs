@@ -154,7 +154,12 @@ pub(super) fn on_more<P: Platform>(peer: Ref<Peer<P>>, payload: &[u8]) -> Handle
         Assembly::Unexpected(message) if last => tag::arrived(peer.worker, message, Status::OK),
         Assembly::Am { data, header } if last => {
             let worker = peer.worker;
-            am::deliver_block(&worker, data.tag() as u32, header.bytes(), reply, data);
+            if header.tag() != 0 && reply.is_none() {
+                // The connection was closed on this side, and handlers count on their endpoint.
+                worker.blocks.give(data);
+            } else {
+                am::deliver_block(&worker, data.tag() as u32, header.bytes(), reply, data);
+            }
             worker.blocks.give(header);
         }
         _ => {}

@@ -6,7 +6,7 @@
 use core::sync::atomic::Ordering;
 
 use super::{Handled, Step, direct};
-use crate::link::{Link, Neighbour};
+use crate::link::Link;
 use crate::memory::Ref;
 use crate::peer::{Peer, outbox};
 use crate::request::{Envelope, Operation, Owner};
@@ -26,9 +26,9 @@ pub(super) fn offer<P: Platform>(
     };
     let buffer = request.buffer.get();
     let mut offer = Offer { send, length: buffer.length() as u64, ..Offer::default() };
-    if let Some((neighbour, start)) = carrier.link().and_then(Link::neighbour).zip(buffer.start()) {
+    if let Some((_, start)) = carrier.link().and_then(Link::neighbour).zip(buffer.start()) {
         offer.address = start.expose_provenance() as u64;
-        offer.epoch = neighbour.ours.epoch.load(Ordering::Relaxed);
+        offer.epoch = peer.epoch.get();
     }
     let fits =
         buffer.length() <= carrier.profile.piece && buffer.length() < carrier.profile.rendezvous;
@@ -49,8 +49,18 @@ pub(super) fn offer<P: Platform>(
 }
 
 /// Makes a neighbour distrust what it reads for any offer so far, and ask for it instead.
-pub(crate) fn withdraw_offers(neighbour: &Neighbour<'_>) {
-    neighbour.ours.epoch.fetch_add(1, Ordering::SeqCst);
+pub(crate) fn withdraw_offers<P: Platform>(peer: &Peer<P>) {
+    peer.epoch.set(peer.epoch.get().wrapping_add(1).max(1));
+    publish_epoch(peer);
+}
+
+/// The neighbour may read through any of its lanes. A board that is still zero matches no offer.
+pub(crate) fn publish_epoch<P: Platform>(peer: &Peer<P>) {
+    for lane in peer.session.lanes.iter() {
+        if let Some(neighbour) = lane.link().and_then(Link::neighbour) {
+            neighbour.ours.epoch.store(peer.epoch.get(), Ordering::SeqCst);
+        }
+    }
 }
 
 /// What the receiver must hear if this send ends early.

@@ -71,8 +71,8 @@ impl RemoteKey {
         {
             return Err(self.refuse(&endpoint.worker(), address, length));
         }
-        let place =
-            self.mapping.map(|mapping| mapping.base.wrapping_add((address - base) as usize));
+        let offset = address.wrapping_sub(base) as usize;
+        let place = self.mapping.map(|mapping| mapping.base.wrapping_add(offset));
         Ok((Target { slot, stamp, address }, place))
     }
 
@@ -102,6 +102,15 @@ pub(crate) struct Order {
     pub(super) questions: Cell<u32>,
     /// The first refusal that no flush has reported.
     pub(super) fault: Cell<Option<Status>>,
+}
+
+impl Order {
+    /// An operation with these flags was refused, so the next one stands behind its fence.
+    pub fn keep_fence(&self, flags: Flags) {
+        if flags.contains(Flags::FENCED) {
+            self.fences_seen.set(self.fences_seen.get().wrapping_sub(1));
+        }
+    }
 }
 
 /// The flags for an endpoint's next operation. With none it may take a direct way.
@@ -243,7 +252,8 @@ fn copy_directly<P: Platform>(
         slot.allows(target, buffer.length() as u64, right)?;
         let mut offset = 0;
         while let Some(run) = buffer.run_at(offset) {
-            let (local, remote) = (run.cast::<u8>().as_ptr(), target.address + offset as u64);
+            let local = run.cast::<u8>().as_ptr();
+            let remote = target.address.wrapping_add(offset as u64);
             // SAFETY: the run is part of the caller's buffer, and the key allows the access.
             unsafe {
                 if right == Rights::READ {
@@ -286,7 +296,7 @@ pub(super) fn step_put<P: Platform>(
 ) -> Step {
     let Some(endpoint) = request.endpoint() else { return Step::Sent };
     before_sending(&peer, &request, Some((target, Rights::WRITE))).unwrap_or_else(|| {
-        target.address += request.offset.get() as u64;
+        target.address = target.address.wrapping_add(request.offset.get() as u64);
         let step = send_next_piece(
             peer,
             &request,

@@ -97,6 +97,12 @@ fn take<P: Platform>(
     message: Ref<Message<P>>,
     immediacy: Immediacy,
 ) -> Started {
+    // The message stays for a later try, rather than being lost.
+    if message.offer.get().is_some()
+        && let Err(status) = worker.requests.reserve_name()
+    {
+        return worker.requests.refuse(request, status);
+    }
     if message.has(Marks::UNEXPECTED) {
         worker.unexpected.remove(message);
     }

@@ -114,6 +114,13 @@ impl<P: Platform> Ledger<P> {
         Started::Pending(Request::handle(request))
     }
 
+    /// Takes back a request that has done nothing yet, in place of `settle`.
+    #[cold]
+    pub fn refuse(&self, request: Ref<Request<P>>, status: Status) -> Started {
+        self.end(request, status);
+        self.settle(request, Immediacy::Allowed, false)
+    }
+
     /// Like `settle`, but the request is not seen to end before those that were deferred earlier.
     pub fn settle_later(&self, request: Ref<Request<P>>) -> Started {
         request.flags.set(request.flags.get() - Flags::STARTING);
@@ -211,6 +218,10 @@ impl<P: Platform> Ledger<P> {
     fn defer(&self, request: Ref<Request<P>>) {
         self.deferred.push(request);
         request.worker.call_for_chores();
+    }
+
+    pub fn in_use(&self) -> usize {
+        self.pooled.in_use() + self.internal.in_use()
     }
 
     pub fn has_deferred(&self) -> bool {
