@@ -1,0 +1,115 @@
+//! Two workers of one process, joined by a chosen transport on loopback.
+#![allow(unsafe_code)]
+
+use ferrolane::config::Config;
+use ferrolane::{Context, Endpoint, ErrorMode, Features, Worker, WorkerParams};
+use ferrolane_core::{
+    Buffer, Extension, Options, Ref, Report, Request, Started, Status, flush, tag,
+};
+
+/// The values of `UCX_TLS` that select each transport.
+pub const TRANSPORTS: [&str; 4] = ["self", "posix,cma", "posix", "tcp"];
+
+pub struct Pair {
+    pub workers: [Ref<Worker>; 2],
+    pub endpoints: [Ref<Endpoint>; 2],
+}
+
+impl Pair {
+    /// With `self`, the two workers are one.
+    pub fn new(transports: &str, failover: bool) -> Pair {
+        let worker = || {
+            let mut config = Config::default();
+            config.modify("TLS", transports).unwrap();
+            config.modify("NET_DEVICES", "lo").unwrap();
+            let context = Context::new(config, Features::all(), Extension::default()).unwrap();
+            ferrolane::worker::create(&context, WorkerParams::default()).unwrap()
+        };
+        let mode = ErrorMode { handles_errors: true, failover };
+        let connect = |from: Ref<Worker>, to: Ref<Worker>| {
+            ferrolane::endpoint::connect(&from, &to.platform.address(false), mode).unwrap()
+        };
+        let first = worker();
+        let pair = if transports == "self" {
+            Pair { workers: [first; 2], endpoints: [connect(first, first); 2] }
+        } else {
+            let second = worker();
+            Pair {
+                workers: [first, second],
+                endpoints: [connect(first, second), connect(second, first)],
+            }
+        };
+        for endpoint in pair.endpoints {
+            pair.succeed(flush::endpoint(endpoint, &Options::default()));
+        }
+        pair
+    }
+
+    pub fn progress(&self) {
+        self.workers.iter().for_each(|worker| _ = worker.progress());
+    }
+
+    /// Progresses until `done`, and fails the test after far more calls than anything needs.
+    pub fn until(&self, mut done: impl FnMut() -> bool) {
+        for _ in 0..20_000_000 {
+            if done() {
+                return;
+            }
+            self.progress();
+            std::thread::yield_now();
+        }
+        panic!("it never happened");
+    }
+
+    pub fn finish(&self, started: Started) -> Report {
+        let handle = match started {
+            Started::Finished(report) => return report,
+            Started::Pending(handle) => handle,
+        };
+        // SAFETY: the handle was just returned, and is released below.
+        let request = unsafe { Request::<ferrolane::Host>::from_handle(handle) };
+        self.until(|| request.status() != Some(Status::IN_PROGRESS));
+        let report = request.report();
+        Request::release(request, false);
+        report
+    }
+
+    pub fn succeed(&self, started: Started) -> Report {
+        let report = self.finish(started);
+        assert_eq!(report.status, Status::OK);
+        report
+    }
+
+    /// The bytes stay as they are until the operation is finished.
+    pub fn send(&self, tag: u64, bytes: &[u8]) -> Started {
+        tag::send(self.endpoints[0], tag, lend(bytes), false, &Options::default())
+    }
+
+    pub fn receive(&self, tag: u64, room: &mut [u8]) -> Started {
+        tag::receive(self.workers[1], tag, u64::MAX, lend_mut(room), &Options::default())
+    }
+}
+
+impl Drop for Pair {
+    fn drop(&mut self) {
+        let count = if self.workers[0] == self.workers[1] { 1 } else { 2 };
+        for &worker in &self.workers[..count] {
+            // SAFETY: each worker is destroyed once, and last.
+            unsafe { ferrolane::worker::destroy(worker) };
+        }
+    }
+}
+
+pub fn lend(bytes: &[u8]) -> Buffer {
+    // SAFETY: the tests finish each send before they touch its bytes.
+    unsafe { Buffer::contiguous(bytes.as_ptr().cast_mut(), bytes.len()) }
+}
+
+pub fn lend_mut(room: &mut [u8]) -> Buffer {
+    // SAFETY: the tests finish each receive before they touch its room.
+    unsafe { Buffer::contiguous(room.as_mut_ptr(), room.len()) }
+}
+
+pub fn pattern(length: usize, seed: usize) -> Vec<u8> {
+    (0..length).map(|index| (index * 31 + index / 251 + seed) as u8).collect()
+}
