@@ -117,7 +117,13 @@ pub unsafe extern "C" fn ucp_rkey_ptr(
     Call("ucp_rkey_ptr").status(|call| {
         // SAFETY: both are null or valid.
         let (key, result) = unsafe { (call.object(rkey)?, call.output(addr_p, "addr_p")?) };
-        *result = key.pointer(raddr)?.cast();
+        *result = match key.pointer(raddr) {
+            Err(status @ UCS_ERR_INVALID_ADDR) => {
+                let why = format_args!("the key does not cover {raddr:#x}; use one that does");
+                return Err(call.refuse(status, why));
+            }
+            other => other?.cast(),
+        };
         Ok(())
     })
 }
