@@ -59,6 +59,14 @@ pub fn connect(worker: &Worker, address: &Address, mode: ErrorMode) -> Result<Re
     Ok(endpoint)
 }
 
+/// An endpoint within the worker, which pairs with the next or the previous one made this way.
+pub fn connect_twin(worker: &Worker, mode: ErrorMode) -> Result<Ref<Endpoint>> {
+    let route = Arc::new(worker.platform.address(false));
+    let endpoint = endpoint::connect_twin(worker.as_ref(), &route, mode.handles_errors)?;
+    endpoint.data.mode.set(Some(mode));
+    Ok(endpoint)
+}
+
 /// Asks the listener at `server` for an endpoint.
 pub fn request(
     worker: &Worker,

@@ -12,11 +12,11 @@ use ferrolane_core::regions::Rights;
 use ferrolane_core::wire::{Address, PackedKey};
 
 use crate::shm::handshake;
-use crate::shm::keys::{KeyTable, KeyView};
+use crate::shm::keys::KeyView;
 use crate::sys::memory::Mapping;
 use crate::{Endpoint, log};
 
-/// The key tables of other contexts, each mapped once.
+/// The key tables that keys refer to, each mapped once.
 #[derive(Default)]
 pub(crate) struct Views(Mutex<HashMap<u64, Weak<KeyView>>>);
 
@@ -36,14 +36,13 @@ impl Views {
 /// It may outlive its endpoint and its worker.
 pub struct Key {
     key: RemoteKey,
-    _own_table: Option<Arc<KeyTable>>,
-    _neighbour: Option<(Arc<KeyView>, Mapping)>,
+    _memory: Option<(Arc<KeyView>, Option<Mapping>)>,
 }
 
 impl Key {
     /// A region that cannot be mapped is reached by copies or messages instead.
     pub fn open(endpoint: &Endpoint, packed: PackedKey) -> Key {
-        let unmapped = Key { key: RemoteKey::new(packed), _own_table: None, _neighbour: None };
+        let unmapped = Key { key: RemoteKey::new(packed), _memory: None };
         let worker = endpoint.worker();
         let (station, context) = (&worker.platform.station, &worker.platform.context);
         let is_near = |remote: &Arc<Address>| {
@@ -52,38 +51,37 @@ impl Key {
         let owner =
             endpoint.route().filter(is_near).filter(|remote| remote.context == packed.context);
         let Some(owner) = owner else { return unmapped };
-        if packed.context == context.id {
-            let slot = context.keys.regions.slots().get(packed.slot as usize);
-            let Some(slot) = slot.filter(|slot| slot.describes(&packed)) else { return unmapped };
-            let base = std::ptr::with_exposed_provenance_mut(packed.base as usize);
-            // SAFETY: the region is our own, and the key keeps the table.
-            let key = unsafe { RemoteKey::mapped(packed, base, slot) };
-            return Key { key, _own_table: Some(context.keys.clone()), _neighbour: None };
-        }
-        if !packed.mappable {
+        let mapped = if packed.context == context.id {
+            context
+                .views
+                .of(context.id, &context.keys.file)
+                .and_then(|view| Key::through(view, None, packed))
+        } else if packed.mappable {
+            Key::fetch(&context.views, &owner, packed)
+        } else {
             return unmapped;
-        }
-        Key::map(&context.views, &owner, packed).unwrap_or_else(|error| {
+        };
+        mapped.unwrap_or_else(|error| {
             log!(Diag, "cannot map a neighbour's region, so it is reached more slowly: {error}");
             unmapped
         })
     }
 
-    fn map(views: &Views, owner: &Address, packed: PackedKey) -> io::Result<Key> {
+    fn fetch(views: &Views, owner: &Address, packed: PackedKey) -> io::Result<Key> {
         let [table, region] = handshake::fetch(owner, packed.slot, packed.stamp)?;
-        let view = views.of(packed.context, &table)?;
         let length = usize::try_from(packed.length).map_err(io::Error::other)?;
         let mapping = Mapping::of_file(&region, length, packed.rights & Rights::WRITE.bits() != 0)?;
+        Key::through(views.of(packed.context, &table)?, Some(mapping), packed)
+    }
+
+    /// Without a mapping, the region is one of this context's.
+    fn through(view: Arc<KeyView>, mapping: Option<Mapping>, packed: PackedKey) -> io::Result<Key> {
         let slot = view.slots().get(packed.slot as usize).filter(|slot| slot.describes(&packed));
-        // SAFETY: the key keeps both mappings, and the region's is long enough.
-        let key = unsafe {
-            RemoteKey::mapped(
-                packed,
-                mapping.start().as_ptr(),
-                slot.ok_or(io::ErrorKind::NotFound)?,
-            )
-        };
-        Ok(Key { key, _own_table: None, _neighbour: Some((view, mapping)) })
+        let own = std::ptr::with_exposed_provenance_mut(packed.base as usize);
+        let base = mapping.as_ref().map_or(own, |mapping| mapping.start().as_ptr());
+        // SAFETY: the key keeps the table and the mapping, which is long enough.
+        let key = unsafe { RemoteKey::mapped(packed, base, slot.ok_or(io::ErrorKind::NotFound)?) };
+        Ok(Key { key, _memory: Some((view, mapping)) })
     }
 }
 

@@ -49,7 +49,7 @@ impl Allocations {
 pub struct Region {
     key: PackedKey,
     context: Arc<Context>,
-    _mapping: Option<Mapping>,
+    mapping: Option<Mapping>,
 }
 
 impl Region {
@@ -70,7 +70,7 @@ impl Region {
             (start.expose_provenance() as u64, length as u64, rights.bits());
         let key =
             PackedKey { context: context.id, slot, stamp, base, length, rights, mappable: false };
-        Ok(Region { key, context: context.clone(), _mapping: None })
+        Ok(Region { key, context: context.clone(), mapping: None })
     }
 
     /// Zeroed memory, which neighbours can map if descriptors allow.
@@ -99,13 +99,18 @@ impl Region {
         // SAFETY: the region keeps the mapping.
         let mut region =
             unsafe { Region::register(context, mapping.start().as_ptr(), length, rights) }?;
-        region._mapping = Some(mapping);
+        region.mapping = Some(mapping);
         if let Some(file) = file {
             region.key.mappable = true;
             locked(&context.allocations.files)
                 .insert((region.key.slot, region.key.stamp), file.into());
         }
         Ok(region)
+    }
+
+    /// Closes the memory to peers, and leaves it to a program that may still be using it.
+    pub fn withdraw(mut self) {
+        std::mem::forget(self.mapping.take());
     }
 
     pub fn address(&self) -> *mut u8 {

@@ -11,7 +11,7 @@ use core::cell::Cell;
 pub use close::close;
 pub(crate) use close::{advance_closing, on_close};
 pub(crate) use pairing::for_channel;
-pub use pairing::{ErrorMode, Remote, accept, accepted, connect, refused, request};
+pub use pairing::{ErrorMode, Remote, accept, accepted, connect, connect_twin, refused, request};
 
 use crate::link::Profile;
 use crate::memory::{Extension, Hook, Hooked, List, Map, Pool, Ref, Source};
@@ -165,6 +165,8 @@ pub(crate) struct Roster<P: Platform> {
     pool: Pool<Endpoint<P>>,
     /// Clients whose listener has not answered.
     unbound: Map<Ref<Endpoint<P>>>,
+    /// The channel that the next `connect_twin` adopts, or zero.
+    waiting_twin: Cell<u64>,
     failed: List<Endpoint<P>, CHORE>,
     closing: List<Endpoint<P>, CHORE>,
     /// Those with stream data that the caller has not been told of.
@@ -176,6 +178,7 @@ impl<P: Platform> Roster<P> {
         Roster {
             pool: Pool::new(source, Extension::default()),
             unbound: Map::new(source),
+            waiting_twin: Cell::new(0),
             failed: List::new(),
             closing: List::new(),
             readable: List::new(),

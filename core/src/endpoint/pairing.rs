@@ -63,6 +63,25 @@ pub fn connect<P: Platform>(
     Ok(open(endpoint, mode))
 }
 
+/// Makes one half of a pair within the worker, which `route` leads to. The next call gets the other.
+pub fn connect_twin<P: Platform>(
+    worker: Ref<Worker<P>>,
+    route: &P::Route,
+    handles_errors: bool,
+) -> Result<Ref<Endpoint<P>>> {
+    let mode = ErrorMode { handles_errors, failover: false };
+    let peer = reach(worker, &Remote { id: worker.settings.id, route }, false)?;
+    if let Some(second) = peer.channels.get(worker.endpoints.waiting_twin.take()) {
+        return Ok(open(second, mode));
+    }
+    // Both are made now, so that what the first sends has somewhere to wait.
+    let channel = (worker.platform.random() | BY_LISTENER) & !1;
+    let second = add(peer, channel | 1)?;
+    let first = add(peer, channel).inspect_err(|_| super::close::free(second))?;
+    worker.endpoints.waiting_twin.set(channel | 1);
+    Ok(open(first, mode))
+}
+
 /// Makes a client's endpoint, which queues its operations until it is `accepted` or `refused`.
 pub fn request<P: Platform>(worker: Ref<Worker<P>>, mode: ErrorMode) -> Result<Ref<Endpoint<P>>> {
     let channel = worker.platform.random() | BY_LISTENER | 1;

@@ -93,11 +93,14 @@ pub unsafe extern "C" fn ucp_init_version(
     })
 }
 
-/// Ends a context. Workers and mapped memory that still exist keep what they need of it.
+/// Ends a context. Its remaining workers end too, and its mapped memory is closed to peers.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ucp_cleanup(context_p: ucp_context_h) {
     // SAFETY: it is null or live, and the caller gives it up.
-    drop(unsafe { Call("ucp_cleanup").take_back(context_p) });
+    unsafe {
+        super::leftovers::end(context_p);
+        drop(Call("ucp_cleanup").take_back(context_p));
+    }
 }
 
 /// Fills in the fields that `attr->field_mask` names.

@@ -45,7 +45,11 @@ unsafe fn open(call: Call, worker: &Worker, params: &ucp_ep_params_t) -> Result<
             let mode = if asked.is_some() { mode } else { request.mode() };
             endpoint::accept(worker, request, mode)
         } else if let Some(peer) = field!(params.address, UCP_EP_PARAM_FIELD_REMOTE_ADDRESS) {
-            endpoint::connect(worker, &address::import(call, peer)?, mode)
+            let peer = address::import(call, peer)?;
+            if flags & UCP_EP_PARAMS_FLAGS_NO_LOOPBACK != 0 && peer.worker == worker.settings.id {
+                return endpoint::connect_twin(worker, mode);
+            }
+            endpoint::connect(worker, &peer, mode)
         } else {
             Err(invalid!(
                 call,

@@ -1,5 +1,7 @@
 //! Memory handles.
 
+use std::ffi::c_void;
+
 use ferrolane::{Placement, Region};
 use ferrolane_core::regions::Rights;
 use ferrolane_core::{Result, Status};
@@ -7,13 +9,23 @@ use ferrolane_core::{Result, Status};
 use super::call::{Call, field, invalid};
 use super::context::Context;
 use super::handles::hand_over;
+use super::leftovers::{self, Kind};
+use super::remote_key;
 use crate::abi::*;
 
-pub(super) fn refuse_export(call: Call) -> Status {
-    call.refuse(
-        Status::UNSUPPORTED,
-        format_args!("Ferrolane has no exported memory handles; pack a remote key instead"),
-    )
+/// Host memory is of use only in its own process, so that is as far as a handle can be taken.
+unsafe fn import(call: Call, context: &Context, exported: *const c_void) -> Result<Region> {
+    // SAFETY: it is null or a packed handle.
+    let key = unsafe { remote_key::import(call, exported) }?;
+    if !leftovers::has_key(&key) {
+        let why = "the exported memory is unmapped, or belongs to another process; \
+                   reach another process's memory with a remote key";
+        return Err(call.refuse(Status::UNREACHABLE, format_args!("{why}")));
+    }
+    let start = std::ptr::with_exposed_provenance_mut(key.base as usize);
+    let rights = Rights::from_bits_truncate(key.rights);
+    // SAFETY: the C caller keeps the exported handle for as long as this one.
+    unsafe { Region::register(&context.shared, start, key.length as usize, rights) }
 }
 
 fn rights(params: &ucp_mem_map_params_t) -> Rights {
@@ -33,8 +45,11 @@ fn is_page_start(address: *mut u8) -> bool {
 }
 
 unsafe fn map(call: Call, context: &Context, params: &ucp_mem_map_params_t) -> Result<Region> {
-    if params.field_mask & UCP_MEM_MAP_PARAM_FIELD_EXPORTED_MEMH_BUFFER != 0 {
-        return Err(refuse_export(call));
+    if let Some(exported) =
+        field!(params.exported_memh_buffer, UCP_MEM_MAP_PARAM_FIELD_EXPORTED_MEMH_BUFFER)
+    {
+        // SAFETY: it is the C caller's argument.
+        return unsafe { import(call, context, exported) };
     }
     if let Some(kind) = field!(params.memory_type, UCP_MEM_MAP_PARAM_FIELD_MEMORY_TYPE) {
         call.require_host_memory(kind)?;
@@ -80,9 +95,10 @@ pub unsafe extern "C" fn ucp_mem_map(
 ) -> ucs_status_t {
     // SAFETY: each is null or valid, and the fields of `params` are as the header says.
     Call("ucp_mem_map").status(|call| unsafe {
-        let (context, params) = (call.object(context)?, call.input(params, "params")?);
+        let (owner, params) = (call.object(context)?, call.input(params, "params")?);
         let result = call.output(memh_p, "memh_p")?;
-        *result = hand_over(Box::new(map(call, &context, params)?));
+        *result = hand_over(Box::new(map(call, &owner, params)?));
+        leftovers::add(context, *result, Kind::Memory);
         Ok(())
     })
 }
@@ -93,6 +109,7 @@ pub unsafe extern "C" fn ucp_mem_unmap(context: ucp_context_h, memh: ucp_mem_h) 
     // SAFETY: both are null or live, and the caller gives up the memory handle.
     Call("ucp_mem_unmap").status(|call| unsafe {
         call.object(context)?;
+        leftovers::remove(memh);
         call.take_back(memh).map(drop)
     })
 }

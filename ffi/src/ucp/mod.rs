@@ -18,6 +18,7 @@ mod endpoint_close;
 mod flush;
 mod handles;
 mod info;
+mod leftovers;
 mod library;
 mod listener;
 mod memory;

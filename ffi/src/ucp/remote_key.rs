@@ -6,11 +6,22 @@ use ferrolane::Key;
 use ferrolane_core::Result;
 use ferrolane_core::wire::{PACKED_KEY, PackedKey};
 
-use super::call::{Call, field, invalid};
+use super::call::{Call, invalid};
 use super::handles::hand_over;
-use super::memory::refuse_export;
 use super::sealed;
 use crate::abi::*;
+
+/// # Safety
+/// `packed` is null or a packed key.
+pub(super) unsafe fn import(call: Call, packed: *const c_void) -> Result<PackedKey> {
+    if packed.is_null() {
+        return Err(call.null("the packed key"));
+    }
+    // SAFETY: the caller's promise.
+    unsafe { sealed::import(packed.cast(), PackedKey::MAGIC, PACKED_KEY) }
+        .and_then(PackedKey::unpack)
+        .map_err(|flaw| invalid!(call, "cannot use the remote key: {flaw}"))
+}
 
 unsafe fn pack(call: Call, memh: ucp_mem_h, buffer: *mut *mut c_void, size: *mut usize) -> Result {
     // SAFETY: these are the C caller's arguments.
@@ -34,11 +45,8 @@ pub unsafe extern "C" fn ucp_memh_pack(
 ) -> ucs_status_t {
     // SAFETY: each is null or valid.
     Call("ucp_memh_pack").status(|call| unsafe {
-        let params = call.input(params, "params")?;
-        let flags = field!(params.flags, UCP_MEMH_PACK_PARAM_FIELD_FLAGS).unwrap_or(0);
-        if flags & UCP_MEMH_PACK_FLAG_EXPORT != 0 {
-            return Err(refuse_export(call));
-        }
+        // A key serves as an exported handle too, so the flags make no difference.
+        call.input(params, "params")?;
         pack(call, memh, buffer_p, buffer_size_p)
     })
 }
@@ -85,13 +93,8 @@ pub unsafe extern "C" fn ucp_ep_rkey_unpack(
     Call("ucp_ep_rkey_unpack").status(|call| {
         // SAFETY: both are null or valid.
         let (endpoint, result) = unsafe { (call.object(ep)?, call.output(rkey_p, "rkey_p")?) };
-        if rkey_buffer.is_null() {
-            return Err(call.null("the packed key"));
-        }
-        // SAFETY: it is not null, so it is a packed key.
-        let packed = unsafe { sealed::import(rkey_buffer.cast(), PackedKey::MAGIC, PACKED_KEY) }
-            .and_then(PackedKey::unpack)
-            .map_err(|flaw| invalid!(call, "cannot use the remote key: {flaw}"))?;
+        // SAFETY: it is null or a packed key.
+        let packed = unsafe { import(call, rkey_buffer) }?;
         let worker = endpoint.worker();
         let _guard = worker.platform.lock.enter();
         *result = hand_over(Box::new(Key::open(&endpoint, packed)));

@@ -10,6 +10,7 @@ use ferrolane_core::Result;
 use super::call::{Call, field, invalid};
 use super::context::{given_name, store_name};
 use super::handles::handle_of;
+use super::leftovers::{self, Kind};
 use super::request::LONGEST_DESCRIPTION;
 use super::{address, listener};
 use crate::abi::*;
@@ -72,7 +73,7 @@ pub unsafe extern "C" fn ucp_worker_create(
 ) -> ucs_status_t {
     Call("ucp_worker_create").status(|call| {
         // SAFETY: each is null or valid.
-        let (context, params, result) = unsafe {
+        let (owner, params, result) = unsafe {
             (
                 call.object(context)?,
                 call.input(params, "params")?,
@@ -90,11 +91,12 @@ pub unsafe extern "C" fn ucp_worker_create(
         // SAFETY: its fields are as the header says.
         let params = unsafe { convert(call, params, thread_mode == UCS_THREAD_MODE_MULTI) }?;
         let has_callers_epoll = params.event_fd.is_some();
-        let worker = worker::create(&context.shared, params)?;
+        let worker = worker::create(&owner.shared, params)?;
         notes(&worker, |notes| {
             *notes = Notes { thread_mode, has_callers_epoll, listeners: vec![] }
         });
         *result = handle_of(worker);
+        leftovers::add(context, *result, Kind::Worker);
         Ok(())
     })
 }
@@ -104,6 +106,7 @@ pub unsafe extern "C" fn ucp_worker_create(
 pub unsafe extern "C" fn ucp_worker_destroy(worker: ucp_worker_h) {
     // SAFETY: it is null or live.
     let Ok(object) = (unsafe { Call("ucp_worker_destroy").object(worker) }) else { return };
+    leftovers::remove(worker);
     let notes = NOTES.lock().unwrap_or_else(PoisonError::into_inner).remove(&worker.addr());
     // SAFETY: the caller gives up the worker and all that belongs to it.
     unsafe {

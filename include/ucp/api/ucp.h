@@ -112,7 +112,7 @@ ucs_status_t ucp_init_version(unsigned int api_major_version,
                               const ucp_config_t *config,
                               ucp_context_h *context_p);
 
-/** Ends a context. Workers and mapped memory that still exist keep what they need of it. */
+/** Ends a context. Its remaining workers end too, and its mapped memory is closed to peers. */
 void ucp_cleanup(ucp_context_h context_p);
 
 /** Fills in the fields that `attr->field_mask` names. */

@@ -62,11 +62,14 @@ static void atomics_across_transports(int unused)
     start(UCP_ERR_HANDLING_MODE_NONE);
     if (rank == 1) {
         long own_adds = 0;
+        ucp_worker_h far;
 
-        OK(ucp_worker_query(me.worker, &attr));
+        /* Endpoints to one worker share their lanes, so TCP needs a worker of its own. */
+        OK(ucp_worker_create(me.context, &(ucp_worker_params_t){0}, &far));
+        OK(ucp_worker_query(far, &attr));
         tell(attr.address, attr.address_length);
         atomic_long *word = (atomic_long *)(region = expose(NULL, sizeof *word)).base;
-        for (; !*finished; spin())
+        for (; !*finished; ucp_worker_progress(far), spin())
             for (int i = 0; i < 100; i++, own_adds++)
                 ++*word;
         CHECK(*word == own_adds + 2 * ADDS, "%ld adds were lost", own_adds + 2 * ADDS - *word);

@@ -107,7 +107,37 @@ static void short_data(int unused)
     finish();
 }
 
+/* The first of the two sends before the second exists. */
+static void no_loopback(int unused)
+{
+    ucp_worker_attr_t attr = {.field_mask = UCP_WORKER_ATTR_FIELD_ADDRESS};
+    ucp_ep_h twins[2];
+    char in[4];
+    struct op op;
+
+    open_plain_node();
+    OK(ucp_worker_query(me.worker, &attr));
+    for (int i = 0; i < 2; i++) {
+        OK(try_endpoint((ucp_ep_params_t){.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS |
+                                                        UCP_EP_PARAM_FIELD_FLAGS,
+                                          .address = attr.address,
+                                          .flags = UCP_EP_PARAMS_FLAGS_NO_LOOPBACK},
+                        &twins[i]));
+        me.ep = twins[i];
+        COMPLETE(stream_send(&op, i == 0 ? "one" : "two", sizeof in));
+        spin_for(0.01);
+    }
+    for (int i = 0; i < 2; i++) {
+        me.ep = twins[i];
+        COMPLETE(stream_recv(&op, in, sizeof in, UCP_STREAM_RECV_FLAG_WAITALL));
+        EXPECT(strcmp(in, i == 0 ? "two" : "one") == 0);
+    }
+    ucp_worker_release_address(me.worker, attr.address);
+    close_node();
+}
+
 SCENARIOS = {
+    {"stream_no_loopback", no_loopback, SHM, .alone = true},
     {"stream_partial", pieces, SHM | TCP, PARTIAL},
     {"stream_waitall", pieces, SHM | TCP, WAITALL},
     {"stream_recv_data", pieces, SHM | TCP, IN_PLACE},
