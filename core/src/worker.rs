@@ -208,7 +208,7 @@ impl<P: Platform> Worker<P> {
     #[inline]
     pub(crate) fn call_for_chores(&self) {
         self.chores.set(true);
-        if self.depth.get() == 0 {
+        if self.depth.get() & !IN_DATATYPE == 0 {
             self.platform.stir();
         }
     }

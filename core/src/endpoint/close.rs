@@ -45,12 +45,11 @@ pub fn close<P: Platform>(endpoint: Ref<Endpoint<P>>, force: bool, options: &Opt
     endpoint.refusal.set(Status::NOT_CONNECTED);
     endpoint.life.set(Life::Closing(if force { Stage::Forcing } else { Stage::Finishing }));
     endpoint.closer.set(Some(request));
-    // Its result follows those of the operations that it ends.
-    let had_operations = force && has_operations(&endpoint) || !endpoint.stream.receives.is_empty();
     if worker.is_in_datatype() || !advance(endpoint) {
         worker.call_for_chores();
     }
-    if had_operations {
+    // Its result follows those of its operations.
+    if worker.requests.has_deferred() {
         return worker.requests.settle_later(request);
     }
     worker.requests.settle(request, options.immediacy, false)

@@ -89,7 +89,11 @@ fn their_call<P: Platform>(
 
 /// Returns whether the other side still means this session. If not, that is its end.
 pub(crate) fn on_greet<P: Platform>(peer: Ref<Peer<P>>, session: u64) -> bool {
-    let same = session != 0 && [0, session].contains(&peer.their_name.get());
+    let same = match peer.their_name.get() {
+        // Its frames may have taken effect in the session of ours that it had before.
+        0 => !peer.worker.peers.has_ended(session),
+        known => known == session,
+    };
     if same {
         peer.their_name.set(session);
         if !peer.is_alive() {

@@ -122,7 +122,8 @@ pub fn start<P: Platform>(
         );
         return Started::refused(Status::INVALID_PARAM);
     }
-    let (target, place) = match key.check(&endpoint, address, atomic.width(), Rights::all()) {
+    let checked = key.check(&endpoint, address, atomic.width(), Rights::all());
+    let (target, place) = match Ledger::reserve_finished(worker, options).and(checked) {
         Ok(checked) => checked,
         Err(status) => return Started::refused(status),
     };

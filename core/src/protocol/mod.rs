@@ -20,7 +20,7 @@ use crate::memory::Ref;
 use crate::peer::{Peer, lanes, outbox};
 use crate::request::{Ledger, Operation};
 use crate::wire::Header;
-use crate::{Platform, Request, Status, Worker, endpoint};
+use crate::{LaneEvent, Platform, Request, Status, Worker, endpoint};
 
 /// The result of trying to send a request's next frame.
 #[derive(Clone, Copy, PartialEq)]
@@ -191,7 +191,9 @@ pub(crate) fn on_lane_frame<P: Platform>(
         Header::Bulk { receive, attempt, offset } => {
             return transfer::on_bulk(lane, receive, attempt, offset, payload, missing);
         }
-        Header::Greet { session } => _ = lanes::on_greet(peer, session),
+        Header::Greet { session } if lanes::on_greet(peer, session) => {}
+        // What follows belongs to another session.
+        Header::Greet { .. } => lanes::discard(lane, LaneEvent::Close),
         Header::Resume { number } => {
             lane.next_number.set(number);
             if peer.failover && peer.is_alive() {

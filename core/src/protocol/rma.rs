@@ -192,7 +192,7 @@ fn access<P: Platform>(
     let length = buffer.length();
     let checked =
         if length == 0 { Err(Status::OK) } else { key.check(&endpoint, address, length, right) };
-    let (target, place) = match checked {
+    let (target, place) = match Ledger::reserve_finished(endpoint.worker(), options).and(checked) {
         Ok(checked) => checked,
         Err(status) => {
             buffer.finish();

@@ -94,6 +94,21 @@ impl<P: Platform> Ledger<P> {
         )
     }
 
+    /// Makes sure that `finished` succeeds, before an operation takes effect.
+    #[inline(always)]
+    pub fn reserve_finished(worker: Ref<Worker<P>>, options: &Options) -> Result {
+        if options.immediacy == Immediacy::Never { Self::reserve(worker, options) } else { Ok(()) }
+    }
+
+    #[inline(never)]
+    fn reserve(worker: Ref<Worker<P>>, options: &Options) -> Result {
+        let request = Self::begin(worker, Operation::Waiting, Buffer::EMPTY, options)?;
+        if !request.has(Flags::EXTERNAL) {
+            worker.requests.recycle(request);
+        }
+        Ok(())
+    }
+
     /// Makes sure that the next `own` succeeds.
     #[inline]
     pub fn reserve_own(worker: Ref<Worker<P>>) -> Result {

@@ -1,0 +1,219 @@
+//! A `Link` over two pipes, which uses every freedom that the trait allows.
+
+use std::cell::{Cell, RefCell};
+use std::ptr::NonNull;
+use std::rc::Rc;
+
+use ferrolane_core::link::{Arrival, Lent, Link, Neighbour, Profile};
+use ferrolane_core::wire::Header;
+use ferrolane_core::{Lane, LaneId, Millis, Ref, Result, Status};
+
+use super::Machine;
+use super::pipe::Pipe;
+use crate::solo::Frame;
+use crate::world::{trace, world};
+
+/// One end of a connection, as its machine sees it.
+pub struct Socket {
+    local: usize,
+    pub remote: usize,
+    pub id: LaneId,
+    pub incoming: Rc<Pipe>,
+    pub outgoing: Rc<Pipe>,
+    pub lane: Cell<Option<Ref<Lane<Machine>>>>,
+    pub is_closed: Cell<bool>,
+    pub awaits_frame: Cell<bool>,
+    pub awaits_room: Cell<bool>,
+    /// Whether the worker has a frame that it has not given back.
+    pub has_lent: Cell<bool>,
+    /// The missing part of the last frame.
+    rest: RefCell<Vec<u8>>,
+}
+
+impl Socket {
+    pub fn new(
+        local: usize,
+        remote: usize,
+        id: LaneId,
+        incoming: Rc<Pipe>,
+        outgoing: Rc<Pipe>,
+    ) -> Rc<Socket> {
+        Rc::new(Socket {
+            local,
+            remote,
+            id,
+            incoming,
+            outgoing,
+            lane: Cell::new(None),
+            is_closed: Cell::new(false),
+            awaits_frame: Cell::new(false),
+            awaits_room: Cell::new(false),
+            has_lent: Cell::new(false),
+            rest: RefCell::default(),
+        })
+    }
+
+    pub fn next_news(&self) -> Option<Millis> {
+        if self.rest.borrow().is_empty() { self.incoming.next_news() } else { Some(0) }
+    }
+
+    pub fn is_readable(&self, now: Millis) -> bool {
+        self.next_news().is_some_and(|due| due <= now)
+    }
+}
+
+pub struct SimLink {
+    pub socket: Rc<Socket>,
+    profile: Profile,
+    room: RefCell<Option<Frame>>,
+    lent: RefCell<Vec<Frame>>,
+    refuses_copies: Cell<bool>,
+}
+
+impl SimLink {
+    pub fn new(socket: Rc<Socket>) -> SimLink {
+        SimLink {
+            profile: world().network.way(socket.local, socket.remote).profile,
+            socket,
+            room: RefCell::default(),
+            lent: RefCell::default(),
+            refuses_copies: Cell::new(false),
+        }
+    }
+
+    /// # Safety
+    /// Both ranges are buffers of the model, which outlive every worker.
+    unsafe fn copy(&self, from: *const u8, to: *mut u8, length: usize) -> Result {
+        let w = world();
+        let neighbour = &w.nodes[self.socket.remote];
+        // The neighbour has a processor of its own.
+        if w.rng.one_in(2) && neighbour.is_alive() && !neighbour.is_in_call() {
+            neighbour.turn(&w);
+        }
+        self.refuses_copies.set(self.refuses_copies.get() || w.rng.one_in(30));
+        if self.refuses_copies.get() {
+            return Err(Status::UNSUPPORTED);
+        }
+        if neighbour.was_killed.get() {
+            return Err(Status::CONNECTION_RESET);
+        }
+        w.count("direct copies");
+        // SAFETY: promised by the caller.
+        unsafe { std::ptr::copy(from, to, length) };
+        Ok(())
+    }
+}
+
+// SAFETY: the room and the lent frames are kept for as long as the trait asks.
+unsafe impl Link for SimLink {
+    fn profile(&self) -> &Profile {
+        &self.profile
+    }
+
+    fn reserve(&self, length: usize) -> Option<NonNull<u8>> {
+        let mut room = self.room.borrow_mut();
+        *room = self.socket.outgoing.admits(length).then(|| Frame::zeroed(length));
+        room.as_ref().map(|frame| frame.bytes().cast())
+    }
+
+    fn commit(&self, length: usize) {
+        let (w, socket) = (world(), &self.socket);
+        let mut frame = self.room.take().expect("a commit follows its reserve");
+        frame.shorten(length);
+        let (header, payload) = frame.parse();
+        let (from, to, lane) = (socket.local, socket.remote, socket.id.token as u16);
+        trace!(w, "  {from} > {to} on {lane:x}: {header:x?} + {}", payload.len());
+        socket.outgoing.write(&w, frame);
+    }
+
+    fn is_delivered(&self) -> bool {
+        self.socket.outgoing.is_delivered(world().now.get())
+    }
+
+    fn next(&self) -> Arrival {
+        let (w, socket) = (world(), &self.socket);
+        assert!(socket.rest.borrow().is_empty(), "a frame was asked for before the last had ended");
+        let Some(frame) = socket.incoming.read(w.now.get()) else {
+            let has_ended = socket.is_readable(w.now.get());
+            return if has_ended {
+                Arrival::End(Status::CONNECTION_RESET)
+            } else {
+                Arrival::Nothing
+            };
+        };
+        let (header, payload) = frame.parse();
+        trace!(
+            w,
+            "  {} < {} on {:x}: {header:x?}", socket.local, socket.remote, socket.id.token as u16
+        );
+        let mut missing = 0;
+        if matches!(header, Header::Bulk { .. }) && !self.profile.local && w.rng.one_in(2) {
+            missing = w.rng.below(payload.len() + 1);
+            socket.rest.replace(payload[payload.len() - missing..].to_vec());
+            w.count("frames in parts");
+        }
+        let bytes = NonNull::slice_from_raw_parts(frame.bytes().cast(), frame.len() - missing);
+        self.lent.borrow_mut().push(frame);
+        socket.has_lent.set(true);
+        Arrival::Frame(Lent { bytes, missing })
+    }
+
+    unsafe fn receive_rest(&self, into: Option<NonNull<u8>>, length: usize) -> Result<usize> {
+        let (w, mut rest) = (world(), self.socket.rest.borrow_mut());
+        assert!(length <= rest.len(), "more was asked for than the frame has");
+        if self.socket.incoming.is_cut() && w.rng.one_in(2) {
+            return Err(Status::CONNECTION_RESET);
+        }
+        let length = if w.rng.one_in(2) { length } else { w.rng.below(length + 1) };
+        if let Some(into) = into {
+            // SAFETY: promised by the caller.
+            unsafe { std::ptr::copy(rest.as_ptr(), into.as_ptr(), length) };
+        }
+        rest.drain(..length);
+        Ok(length)
+    }
+
+    fn release(&self) {
+        self.socket.has_lent.set(false);
+        self.lent.borrow_mut().drain(..).for_each(|frame| self.socket.incoming.free(frame.len()));
+    }
+
+    fn rest(&self) -> bool {
+        self.socket.awaits_frame.set(true);
+        !self.socket.is_readable(world().now.get())
+    }
+
+    fn await_room(&self) -> bool {
+        self.socket.awaits_room.set(true);
+        !self.socket.outgoing.has_new_room.take()
+    }
+
+    fn neighbour(&self) -> Option<Neighbour<'_>> {
+        self.profile.local.then(|| Neighbour {
+            ours: &self.socket.outgoing.board,
+            theirs: &self.socket.incoming.board,
+            // SAFETY: the table lives as long as the world, which outlives every link.
+            keys: unsafe {
+                &*std::ptr::from_ref(world().nodes[self.socket.remote].regions.slots())
+            },
+        })
+    }
+
+    unsafe fn read(&self, local: *mut u8, remote: u64, length: usize) -> Result {
+        // SAFETY: no simulated peer lies about an address.
+        unsafe { self.copy(std::ptr::with_exposed_provenance(remote as usize), local, length) }
+    }
+
+    unsafe fn write(&self, local: *const u8, remote: u64, length: usize) -> Result {
+        // SAFETY: as for `read`.
+        unsafe { self.copy(local, std::ptr::with_exposed_provenance_mut(remote as usize), length) }
+    }
+}
+
+impl Drop for SimLink {
+    fn drop(&mut self) {
+        self.socket.is_closed.set(true);
+        self.socket.lane.set(None);
+        self.socket.outgoing.close(world().now.get());
+    }
+}

@@ -1,0 +1,145 @@
+//! The machines, and the paths between them.
+
+mod link;
+mod node;
+mod pipe;
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+use ferrolane_core::link::Profile;
+use ferrolane_core::wire::Call;
+use ferrolane_core::{LaneEvent, LaneId, Millis};
+
+use self::link::Socket;
+pub use self::node::{Event, Machine, Node};
+use self::pipe::Pipe;
+use crate::Rng;
+use crate::world::{Plan, World, trace};
+
+/// What lies between two machines.
+pub struct Way {
+    pub profile: Profile,
+    capacity: usize,
+    /// Whether each path is up.
+    paths: Vec<Cell<bool>>,
+    latency: usize,
+}
+
+impl Way {
+    fn draw(local: bool, scale: usize, rng: &Rng) -> Way {
+        let piece = rng.pick(&[24, 64, 200]) * scale;
+        let profile = Profile {
+            rank: u8::from(!local),
+            local,
+            piece,
+            bulk_piece: piece * rng.pick(&[1, 2]),
+            rendezvous: rng.pick(&[0, 40, 300, 300, 1000]) * scale,
+            direct: rng.pick(&[1, 100]) * scale,
+            patience: rng.pick(&[1, 2, 20]),
+        };
+        Way {
+            profile,
+            capacity: (profile.bulk_piece + 64) * rng.pick(&[1, 3, 40]),
+            paths: vec![Cell::new(true); if local { 1 } else { 1 + rng.below(3) }],
+            latency: if local { 0 } else { rng.pick(&[0, 2, 8]) },
+        }
+    }
+}
+
+struct Dial {
+    from: usize,
+    to: usize,
+    call: Call,
+    path: usize,
+    due: Millis,
+}
+
+pub struct Network {
+    ways: Vec<Way>,
+    dials: RefCell<Vec<Dial>>,
+}
+
+impl Network {
+    pub fn new(plan: &Plan, rng: &Rng) -> Network {
+        let pairs = (0..plan.nodes).flat_map(|high| (0..=high).map(move |low| low == high));
+        let ways = pairs.map(|itself| Way::draw(itself || rng.one_in(3), plan.scale, rng));
+        Network { ways: ways.collect(), dials: RefCell::default() }
+    }
+
+    pub fn way(&self, a: usize, b: usize) -> &Way {
+        &self.ways[a.max(b) * (a.max(b) + 1) / 2 + a.min(b)]
+    }
+
+    fn dial(&self, w: &World, from: usize, to: usize, call: Call, only: Option<u64>) {
+        let paths = 0..self.way(from, to).paths.len();
+        for path in paths.filter(|&path| only.is_none_or(|only| only == path as u64)) {
+            let due = w.now.get() + w.rng.pick(&[0, 1, 1, 5, 30]) + u64::from(only.is_some());
+            self.dials.borrow_mut().push(Dial { from, to, call, path, due });
+        }
+    }
+
+    fn hang_up(&self, unwanted: impl Fn(usize, u64) -> bool) {
+        self.dials.borrow_mut().retain(|dial| !unwanted(dial.from, dial.call.session));
+    }
+
+    pub fn next_dial(&self) -> Option<Millis> {
+        self.dials.borrow().iter().map(|dial| dial.due).min()
+    }
+
+    /// Completes the dials that are due. One on a path that is down keeps trying.
+    pub fn connect_due(&self, w: &World) {
+        let is_due = |dial: &mut Dial| {
+            dial.due <= w.now.get() && self.way(dial.from, dial.to).paths[dial.path].get()
+        };
+        for dial in self.dials.borrow_mut().extract_if(.., is_due) {
+            self.connect(w, &dial);
+        }
+    }
+
+    fn connect(&self, w: &World, &Dial { from, to, call, path, .. }: &Dial) {
+        let way = self.way(from, to);
+        if !w.nodes[to].is_alive() {
+            return w.nodes[from].post(w.now.get(), Event::Gone { remote: to, call });
+        }
+        let id = LaneId { token: w.rng.word(), path: path as u64 };
+        trace!(w, "{from} connects to {to}: {id:x?} {call:x?}");
+        let answered = w.now.get() + w.rng.below(way.latency + 1) as u64;
+        let back = Rc::new(Pipe::new(way.capacity, way.latency, answered));
+        let mut forth = back.clone();
+        if from != to {
+            forth = Rc::new(Pipe::new(way.capacity, way.latency, answered));
+            let socket = Socket::new(to, from, id, forth.clone(), back.clone());
+            w.nodes[to].plug(w.now.get(), socket, call, false);
+        }
+        w.nodes[from].plug(answered, Socket::new(from, to, id, back, forth), call, true);
+    }
+
+    /// Cuts the connections on one path, by a reset or in silence.
+    pub fn cut(&self, w: &World, a: usize, b: usize, path: usize, stays_down: bool) {
+        trace!(w, "path {path} between {a} and {b} is cut");
+        self.way(a, b).paths[path].set(!stays_down);
+        let silent = w.rng.one_in(2);
+        for (here, there) in [(a, b), (b, a)] {
+            let on_path = |s: &&Rc<Socket>| s.remote == there && s.id.path == path as u64;
+            for socket in w.nodes[here].sockets.borrow().iter().filter(on_path) {
+                w.count("sockets cut");
+                let noticed = w.now.get() + w.rng.pick(&[0, 3, 60]);
+                socket.incoming.cut(w.now.get(), (!silent).then_some(noticed));
+                socket.outgoing.lose_what_travels(w.now.get());
+                if silent {
+                    w.nodes[here].post(noticed, Event::Lane(socket.clone(), LaneEvent::Silent));
+                    w.nodes[here].post(noticed + 9, Event::Lane(socket.clone(), LaneEvent::Broken));
+                }
+            }
+        }
+    }
+
+    pub fn path_count(&self, a: usize, b: usize) -> usize {
+        self.way(a, b).paths.len()
+    }
+
+    pub fn repair(&self, a: usize, b: usize) {
+        self.way(a, b).paths.iter().for_each(|path| path.set(true));
+    }
+}

@@ -1,0 +1,277 @@
+//! One worker, whose peer is played by the caller: frames are fed in and looked at by hand.
+
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::fmt;
+use std::ptr::NonNull;
+use std::rc::Rc;
+
+use ferrolane_core::endpoint::{self, ErrorMode, Remote};
+use ferrolane_core::link::{Arrival, Board, Lent, Link, Neighbour, Profile};
+use ferrolane_core::peer::{self, Origin};
+use ferrolane_core::regions::{KeySlot, Regions};
+use ferrolane_core::wire::{Call, Header};
+use ferrolane_core::{
+    Endpoint, Extension, LaneId, Level, Millis, Owned, Platform, Ref, Result, Settings, Status,
+    Worker,
+};
+
+use crate::{Heap, Rng};
+
+pub const PEER: u64 = 4;
+/// The peer's name for its session.
+pub const SESSION: u64 = 9;
+pub const PIECE: usize = 64;
+
+/// The bytes of a frame, placed as links promise. They are spoilt when it is dropped.
+pub struct Frame {
+    words: Vec<Cell<u64>>,
+    length: usize,
+}
+
+impl Frame {
+    const START: usize = 4;
+
+    pub fn zeroed(length: usize) -> Frame {
+        Frame { words: vec![Cell::new(0); (Self::START + length).div_ceil(8)], length }
+    }
+
+    pub fn holding(bytes: &[u8]) -> Frame {
+        let frame = Frame::zeroed(bytes.len());
+        // SAFETY: nobody else has the new frame.
+        unsafe { frame.bytes().as_mut() }.copy_from_slice(bytes);
+        frame
+    }
+
+    pub fn bytes(&self) -> NonNull<[u8]> {
+        // SAFETY: there is at least one word.
+        let start = unsafe { NonNull::from(&self.words[..]).cast::<u8>().add(Self::START) };
+        NonNull::slice_from_raw_parts(start, self.length)
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.length
+    }
+
+    pub fn shorten(&mut self, length: usize) {
+        assert!(length <= self.length, "more was committed than reserved");
+        self.length = length;
+    }
+
+    pub fn parse(&self) -> (Header, &[u8]) {
+        // SAFETY: a frame is not written once it is committed.
+        Header::parse(unsafe { self.bytes().as_ref() }).expect("the core writes valid frames")
+    }
+}
+
+impl Drop for Frame {
+    fn drop(&mut self) {
+        self.words.iter().for_each(|word| word.set(0xdddd_dddd_dddd_dddd));
+        std::hint::black_box(&self.words);
+    }
+}
+
+pub fn encode(header: Header, payload: &[u8]) -> Vec<u8> {
+    let mut bytes = vec![0; header.size()];
+    header.write(&mut bytes);
+    bytes.extend(payload);
+    bytes
+}
+
+/// The far end of a link.
+#[derive(Default)]
+pub struct Tap {
+    /// Each frame, with how many bytes it lacks.
+    incoming: RefCell<VecDeque<(Frame, usize)>>,
+    pub sent: RefCell<Vec<Frame>>,
+    /// How many more frames the link takes.
+    pub room: Cell<usize>,
+    pub has_ended: Cell<bool>,
+    /// Whether copies to and from the neighbour claim to succeed. None touches its memory.
+    pub grants_copies: Cell<bool>,
+    pub ours: Board,
+    pub theirs: Board,
+}
+
+impl Tap {
+    pub fn feed(&self, header: Header, payload: &[u8]) {
+        self.feed_bytes(&encode(header, payload), 0);
+    }
+
+    pub fn feed_bytes(&self, bytes: &[u8], missing: usize) {
+        let missing = if Header::may_arrive_in_parts(bytes) { missing } else { 0 };
+        self.incoming.borrow_mut().push_back((Frame::holding(bytes), missing));
+    }
+}
+
+pub struct TappedLink {
+    tap: Rc<Tap>,
+    profile: Profile,
+    room: RefCell<Option<Frame>>,
+    lent: RefCell<Vec<Frame>>,
+}
+
+// SAFETY: the room and the lent frames are kept for as long as the trait asks.
+unsafe impl Link for TappedLink {
+    fn profile(&self) -> &Profile {
+        &self.profile
+    }
+
+    fn reserve(&self, length: usize) -> Option<NonNull<u8>> {
+        let mut room = self.room.borrow_mut();
+        *room = (self.tap.room.get() > 0).then(|| Frame::zeroed(length));
+        room.as_ref().map(|frame| frame.bytes().cast())
+    }
+
+    fn commit(&self, length: usize) {
+        let mut frame = self.room.take().expect("a commit follows its reserve");
+        frame.shorten(length);
+        assert!(frame.parse().1.len() <= PIECE, "a payload exceeds the profile");
+        self.tap.room.set(self.tap.room.get() - 1);
+        self.tap.sent.borrow_mut().push(frame);
+    }
+
+    fn next(&self) -> Arrival {
+        match self.tap.incoming.borrow_mut().pop_front() {
+            Some((frame, missing)) => {
+                let bytes = frame.bytes();
+                self.lent.borrow_mut().push(frame);
+                Arrival::Frame(Lent { bytes, missing })
+            }
+            None if self.tap.has_ended.get() => Arrival::End(Status::CONNECTION_RESET),
+            None => Arrival::Nothing,
+        }
+    }
+
+    unsafe fn receive_rest(&self, into: Option<NonNull<u8>>, length: usize) -> Result<usize> {
+        // SAFETY: promised by the caller.
+        into.inspect(|into| unsafe { into.write_bytes(0x5a, length) });
+        Ok(length)
+    }
+
+    fn release(&self) {
+        self.lent.borrow_mut().clear();
+    }
+
+    fn rest(&self) -> bool {
+        false
+    }
+
+    fn await_room(&self) -> bool {
+        self.tap.room.get() == 0
+    }
+
+    fn neighbour(&self) -> Option<Neighbour<'_>> {
+        let Tap { ours, theirs, .. } = &*self.tap;
+        self.profile.local.then_some(Neighbour { ours, theirs, keys: &[] })
+    }
+
+    unsafe fn read(&self, local: *mut u8, _: u64, length: usize) -> Result {
+        // SAFETY: promised by the caller.
+        unsafe { local.write_bytes(0x5a, length) };
+        // A live neighbour takes chunks meanwhile.
+        self.tap.ours.claims.fetch_and(!0xff, std::sync::atomic::Ordering::SeqCst);
+        self.tap.grants_copies.get().then_some(()).ok_or(Status::UNSUPPORTED)
+    }
+
+    unsafe fn write(&self, local: *const u8, _: u64, length: usize) -> Result {
+        // SAFETY: promised by the caller.
+        std::hint::black_box(unsafe { std::slice::from_raw_parts(local, length) }.to_vec());
+        self.tap.grants_copies.get().then_some(()).ok_or(Status::UNSUPPORTED)
+    }
+}
+
+pub struct Solo {
+    pub now: Cell<Millis>,
+    regions: Regions,
+    _slots: Vec<KeySlot>,
+    rng: Rng,
+}
+
+impl Solo {
+    pub fn worker(heap: &'static Heap, unexpected_budget: usize) -> Owned<Worker<Solo>> {
+        let slots: Vec<KeySlot> = (0..2).map(|_| KeySlot::default()).collect();
+        // SAFETY: the slots are zeroed, and go with the table.
+        let regions = unsafe { Regions::new(NonNull::from(&slots[..])) };
+        let platform = Solo { now: Cell::new(0), regions, _slots: slots, rng: Rng::new(0) };
+        let settings = Settings {
+            id: 2,
+            source: heap,
+            request_extension: Extension::default(),
+            am_alignment: 8,
+            unexpected_budget,
+            unexpected_limit: usize::MAX,
+            block_cache: 0,
+            failover_grace: 10_000,
+            stripes: 2,
+        };
+        Worker::new(platform, settings).expect("there is memory")
+    }
+
+    /// Adds a lane that the peer has dialled, greeted and made its carrier.
+    pub fn attach(worker: &Worker<Solo>, path: u64, local: bool, failover: bool) -> Rc<Tap> {
+        let tap = Rc::new(Tap { room: Cell::new(usize::MAX), ..Tap::default() });
+        let profile = Profile {
+            rank: 0,
+            local,
+            piece: PIECE,
+            bulk_piece: PIECE,
+            rendezvous: 3 * PIECE,
+            direct: 1,
+            patience: 1,
+        };
+        let link = TappedLink {
+            tap: tap.clone(),
+            profile,
+            room: RefCell::default(),
+            lent: RefCell::default(),
+        };
+        let origin = Origin::Accepted(Call { failover, session: SESSION, known: 0 }, &());
+        let id = LaneId { token: path, path };
+        peer::attach(worker.as_ref(), PEER, origin, id, link).expect("the session is new");
+        tap.feed(Header::Greet { session: SESSION }, &[]);
+        tap.feed(Header::Resume { number: 0 }, &[]);
+        tap
+    }
+
+    pub fn connect(worker: &Worker<Solo>, failover: bool) -> Result<Ref<Endpoint<Solo>>> {
+        let mode = ErrorMode { handles_errors: true, failover };
+        endpoint::connect(worker.as_ref(), &Remote { id: PEER, route: &() }, mode)
+    }
+}
+
+impl Platform for Solo {
+    type Link = TappedLink;
+    type Route = ();
+    type EndpointData = ();
+
+    fn poll(_: &Worker<Self>) -> u32 {
+        0
+    }
+
+    fn dial(&self, (): &(), _: Call, _: Option<u64>) {}
+
+    fn hang_up(&self, _: u64) {}
+
+    fn endpoint_failed(&self, _: Ref<Endpoint<Self>>, status: Status, _: bool) {
+        assert!(status.is_error(), "an endpoint failed without an error");
+    }
+
+    fn regions(&self) -> &Regions {
+        &self.regions
+    }
+
+    fn now(&self) -> Millis {
+        self.now.get()
+    }
+
+    fn set_alarm(&self, _: Millis) {}
+
+    fn stir(&self) {}
+
+    fn random(&self) -> u64 {
+        self.rng.word()
+    }
+
+    fn log(&self, _: Level, _: fmt::Arguments<'_>) {}
+}

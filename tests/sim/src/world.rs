@@ -1,0 +1,114 @@
+//! All the state of one seed. Callbacks reach it through the thread, as C's reach globals.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+use ferrolane_core::Millis;
+
+use crate::model::Model;
+use crate::net::{Network, Node};
+use crate::{Rng, Tally};
+
+/// What a seed decides before it starts. Each fault is left out of many seeds, because every one
+/// excuses some errors, and so hides others.
+#[derive(Debug)]
+pub struct Plan {
+    pub nodes: usize,
+    pub steps: usize,
+    /// Multiplies every size.
+    pub scale: usize,
+    pub cuts: bool,
+    pub outages: bool,
+    pub deaths: bool,
+    pub droughts: bool,
+    /// Of four endpoints, how many ask for failover.
+    pub failover_share: usize,
+    /// Which kinds of action are taken, one bit for each.
+    pub actions: u64,
+}
+
+impl Plan {
+    fn draw(rng: &Rng) -> Plan {
+        // Only large messages fill a replay buffer, or have several chunks to copy.
+        let large = rng.one_in(40);
+        Plan {
+            nodes: if large { 2 } else { rng.pick(&[2, 2, 3, 4]) },
+            steps: if large { 500 } else { rng.pick(&[40, 150, 400]) },
+            scale: if large { 128 } else { 1 },
+            cuts: rng.one_in(2),
+            outages: rng.one_in(10),
+            deaths: rng.one_in(4),
+            droughts: rng.one_in(4),
+            failover_share: rng.pick(&[0, 2, 4, 4]),
+            actions: if rng.one_in(3) { u64::MAX } else { rng.word() | rng.word() },
+        }
+    }
+
+    pub fn longest_message(&self) -> usize {
+        600 * self.scale
+    }
+}
+
+pub struct World {
+    pub rng: Rng,
+    pub plan: Plan,
+    pub now: Cell<Millis>,
+    pub nodes: Vec<Node>,
+    pub network: Network,
+    pub model: Model,
+    /// Whether the programs have stopped starting things of their own accord.
+    pub is_healing: Cell<bool>,
+    pub is_traced: bool,
+    pub tally: RefCell<Tally>,
+}
+
+thread_local!(static CURRENT: RefCell<Option<Rc<World>>> = const { RefCell::new(None) });
+
+pub fn world() -> Rc<World> {
+    CURRENT.with_borrow(|current| current.clone().expect("a seed is running"))
+}
+
+impl World {
+    pub fn enter(seed: u64, is_traced: bool) -> Rc<World> {
+        let rng = Rng::new(seed);
+        let plan = Plan::draw(&rng);
+        let world = Rc::new(World {
+            nodes: (0..plan.nodes).map(|index| Node::new(index, &rng)).collect(),
+            network: Network::new(&plan, &rng),
+            model: Model::default(),
+            now: Cell::new(0),
+            is_healing: Cell::new(false),
+            is_traced,
+            tally: RefCell::default(),
+            rng,
+            plan,
+        });
+        CURRENT.set(Some(world.clone()));
+        world
+    }
+
+    /// After a failure the workers may be in any state, so they are not dropped.
+    pub fn leave() {
+        let world = CURRENT.take();
+        if std::thread::panicking() {
+            std::mem::forget(world);
+        }
+    }
+
+    pub fn count(&self, what: &'static str) {
+        self.tally.borrow_mut().add(what, 1);
+    }
+
+    pub fn living(&self) -> impl Iterator<Item = &Node> {
+        self.nodes.iter().filter(|node| node.is_alive())
+    }
+}
+
+macro_rules! trace {
+    ($world:expr, $($text:tt)*) => {
+        if $world.is_traced {
+            eprintln!("{:>6} {}", $world.now.get(), format_args!($($text)*));
+        }
+    };
+}
+pub(crate) use trace;
