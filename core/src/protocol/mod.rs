@@ -127,6 +127,11 @@ fn on_rarer_frame<P: Platform>(peer: Ref<Peer<P>>, header: &Header, payload: &[u
     }
     match *header {
         Header::TagStart { tag, length } => eager::on_tag_start(peer, tag, length, payload),
+        Header::TagOffer { offer, .. } | Header::AmOffer { offer, .. }
+            if !cancel::still_stands(peer, offer) =>
+        {
+            Handled::Done
+        }
         Header::TagOffer { tag, offer, held } => tag::on_offer(peer, tag, offer, held, payload),
         Header::AmStart { id, channel, length } => {
             eager::on_am_start(peer, id, channel, length, payload)

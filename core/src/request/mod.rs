@@ -131,6 +131,8 @@ bitflags::bitflags! {
         const FENCED = 1 << 5;
         /// It must not overtake earlier operations by a direct copy.
         const BY_MESSAGE = 1 << 6;
+        /// Its offer to its own worker has been read.
+        const OFFER_READ = 1 << 7;
     }
 }
 
