@@ -56,6 +56,12 @@ impl<P: Platform> Poller<P> {
                 continue;
             }
             match link.next() {
+                Arrival::Frame(frame) if lane.profile.local => {
+                    // MPICH counts messages from several neighbours and tests for an exact total,
+                    // so it must get to look after each. The next call starts behind this lane.
+                    self.busy.make_last(lane);
+                    return events + self.drain(worker, lane, link, frame);
+                }
                 Arrival::Frame(frame) => events += self.drain(worker, lane, link, frame),
                 Arrival::Nothing => self.found_nothing(lane, link),
                 Arrival::End(status) => events += lanes::drained(lane, status),

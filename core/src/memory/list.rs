@@ -127,6 +127,12 @@ impl<T: Hooked, const HOOK: usize> List<T, HOOK> {
         self.head.set(self.head.get().and_then(|first| first.hook(HOOK).next.get()));
     }
 
+    /// Turns the list so that `item`, which is on it, comes last.
+    #[inline]
+    pub fn make_last(&self, item: Ref<T>) {
+        self.head.set(item.hook(HOOK).next.get());
+    }
+
     /// The item that was just yielded may be removed. Any other change may end the walk early.
     #[inline]
     pub fn iter(&self) -> impl Iterator<Item = Ref<T>> {
