@@ -70,3 +70,4 @@ clean:
 	rm -rf $(BUILD)
 
 -include tests/tests.mk
+-include tests/fuzz.mk

@@ -41,3 +41,8 @@ macro_rules! log {
     };
 }
 pub(crate) use log;
+
+#[cfg(test)]
+extern crate std;
+#[cfg(test)]
+mod tests;

@@ -6,7 +6,7 @@
 pub(crate) mod directory;
 pub(crate) mod lanes;
 pub(crate) mod outbox;
-mod replay;
+pub(crate) mod replay;
 pub(crate) mod session;
 
 use core::cell::{Cell, RefCell};

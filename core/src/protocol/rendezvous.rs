@@ -5,7 +5,7 @@
 
 use core::sync::atomic::Ordering;
 
-use super::{Handled, Step, direct};
+use super::{Handled, Step, direct, tag};
 use crate::link::Link;
 use crate::memory::Ref;
 use crate::peer::{Peer, outbox};
@@ -80,7 +80,7 @@ pub(super) fn accept<P: Platform>(
     inline.inspect(|bytes| receive.store(0, bytes));
     let finished = inline.is_some() || receive.outcome.get().is_error();
     if let Some(status) = peer.failure() {
-        return requests.complete(receive, if finished { Status::OK } else { status });
+        return requests.complete(receive, if finished { Status::OK } else { tag::loss(status) });
     }
     receive.owner.set(Owner::Peer(peer));
     if finished {

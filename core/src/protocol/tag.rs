@@ -131,6 +131,11 @@ pub(super) fn note_match<P: Platform>(receive: &Request<P>, tag: u64, length: us
     }
 }
 
+/// The status of a receive whose message is gone. `NO_MEMORY` would say that it is still there.
+pub(super) fn loss(cause: Status) -> Status {
+    if cause == Status::NO_MEMORY { Status::CONNECTION_RESET } else { cause }
+}
+
 fn consume<P: Platform>(worker: &Worker<P>, receive: Ref<Request<P>>, message: Ref<Message<P>>) {
     let status = message.status.get();
     if status == Status::OK {
@@ -140,7 +145,7 @@ fn consume<P: Platform>(worker: &Worker<P>, receive: Ref<Request<P>>, message: R
     if status == Status::OK {
         worker.requests.complete(receive, status);
     } else {
-        worker.requests.abort(receive, status);
+        worker.requests.abort(receive, loss(status));
     }
 }
 

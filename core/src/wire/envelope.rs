@@ -46,7 +46,7 @@ fn short_checksum(bytes: &[u8]) -> u16 {
 }
 
 /// Writes the envelope of `sealed`, whose body is in place behind it.
-pub(super) fn seal(magic: [u8; 3], sealed: &mut [u8]) {
+pub fn seal(magic: [u8; 3], sealed: &mut [u8]) {
     let (length, body) = (sealed.len() as u16, checksum(&sealed[ENVELOPE..]));
     let mut to = Filler(sealed);
     to.bytes(&magic);

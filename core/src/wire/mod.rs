@@ -11,7 +11,7 @@ mod handshake;
 mod key;
 
 pub use address::{Address, Interface, LONGEST_ADDRESS, MOST_INTERFACES, TRANSPORTS_TEXT};
-pub use envelope::{ENVELOPE, Flaw, sealed_length};
+pub use envelope::{ENVELOPE, Flaw, seal, sealed_length};
 pub use field::{Cursor, Field, Filler};
 pub use frame::{Header, LONGEST_HEADER, Offer, Target};
 pub use handshake::{Call, HANDSHAKE, Handshake, LONGEST_HANDSHAKE};

@@ -235,7 +235,7 @@ pub fn check_close(w: &World, close: &Op, force: bool) {
     check_nothing_pending(w, end);
     if !force && close.has_succeeded() && !end.may_fail(w) {
         end.has_drained.set(true);
-        end.window.check_applied(close);
+        end.window.check_applied(w, close);
     }
 }
 

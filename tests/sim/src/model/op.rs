@@ -230,7 +230,7 @@ impl Op {
             Kind::TagReceive { .. } => tag::check_receive(w, self, report),
             Kind::AmReceive { message } => am::check_receive(w, self, message, report),
             Kind::StreamReceive { .. } => stream::check_receive(self, report),
-            Kind::Write | Kind::Read => rma::check_access(self, report),
+            Kind::Write | Kind::Read => rma::check_access(w, self, report),
             Kind::Flush | Kind::FlushWorker => rma::check_flush(w, self),
             Kind::Close { force } => endpoints::check_close(w, self, force),
             _ => {}

@@ -51,12 +51,25 @@ impl Window {
         self.is_unmapped.get()
     }
 
+    /// An access may have failed although its callback has yet to say so.
+    fn is_certain(&self, w: &World) -> bool {
+        let is_failing = |op: &Rc<Op>| {
+            matches!(op.kind, Kind::Read | Kind::Write)
+                && std::ptr::eq(&op.end().window, self)
+                && op.is_outstanding()
+                && op.report_so_far().is_some_and(|report| report.status.is_error())
+        };
+        !self.is_uncertain.get() && !w.model.ops.borrow().iter().any(is_failing)
+    }
+
     /// The cells that nothing has touched since `flush` began hold what they should.
-    pub fn check_applied(&self, flush: &Op) {
-        let Some(Some((memory, _))) = self.region.get() else { return };
+    pub fn check_applied(&self, w: &World, flush: &Op) {
+        let Some(Some((memory, _))) = self.region.get().filter(|_| self.is_certain(w)) else {
+            return;
+        };
         let (expected, size) = (self.expected.borrow(), memory.len() / CELLS);
         let cells = memory.view().chunks(size).zip(expected.chunks(size)).zip(&self.last_access);
-        for ((found, expected), last) in cells.filter(|_| !self.is_uncertain.get()) {
+        for ((found, expected), last) in cells {
             let is_settled = last.get().is_none_or(|(access, _)| access < flush.id);
             assert!(!is_settled || found == expected, "{flush:?} ended before {last:x?} applied");
         }
@@ -149,11 +162,11 @@ fn any_atomic(w: &World, before: &[u8]) -> (Atomic, Vec<u8>) {
     (Atomic { opcode, wide, operand, replacement }, after)
 }
 
-pub fn check_access(op: &Op, report: Report) {
+pub fn check_access(w: &World, op: &Op, report: Report) {
     let window = &op.end().window;
     if report.status != Status::OK {
         window.is_uncertain.set(window.is_uncertain.get() || !op.is_void.get());
-    } else if op.kind == Kind::Read && !window.is_uncertain.get() {
+    } else if op.kind == Kind::Read && window.is_certain(w) {
         assert!(op.memory.view() == *op.bytes.borrow(), "{op:?} read a wrong value");
     }
 }
@@ -176,10 +189,10 @@ pub fn check_flush(w: &World, flush: &Op) {
     let Some(end) = &flush.end else {
         let is_sound = |end: &&Rc<End>| end.node == flush.node && end.is_open() && !end.may_fail(w);
         let ends = w.model.ends.borrow();
-        return ends.iter().filter(is_sound).for_each(|end| end.window.check_applied(flush));
+        return ends.iter().filter(is_sound).for_each(|end| end.window.check_applied(w, flush));
     };
     w.count("flushes checked");
-    end.window.check_applied(flush);
+    end.window.check_applied(w, flush);
     if end.failover && !w.network.way(end.node, end.remote).profile.local {
         let is_covered = |op: &&Rc<Op>| {
             op.end.as_ref().is_some_and(|its| its.id == end.id) && op.ended_before.get() <= flush.id

@@ -1,0 +1,54 @@
+//! The parts that need no platform, each against a plain model. The rest is in `tests/sim`.
+#![allow(unsafe_code)]
+
+mod callbacks;
+mod memory;
+mod replay;
+mod ring;
+mod wire;
+
+use core::alloc::Layout;
+use core::cell::Cell;
+use core::ptr::NonNull;
+use std::boxed::Box;
+
+use crate::Source;
+
+/// Runs `test` with the random numbers of each of a few seeds.
+fn for_seeds(count: u64, test: impl Fn(&mut dyn FnMut(usize) -> usize)) {
+    for seed in 1..=count {
+        std::println!("seed {seed}");
+        let mut state = seed;
+        test(&mut |bound| {
+            state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+            (state >> 33) as usize % bound
+        });
+    }
+}
+
+#[derive(Default)]
+struct Heap {
+    chunks: Cell<usize>,
+    is_dry: Cell<bool>,
+}
+
+fn heap() -> &'static Heap {
+    Box::leak(Box::default())
+}
+
+// SAFETY: the chunks are the global allocator's.
+unsafe impl Source for Heap {
+    fn take(&self, layout: Layout) -> Option<NonNull<u8>> {
+        assert_ne!(layout.size(), 0);
+        // SAFETY: the size is not zero.
+        let chunk = (!self.is_dry.get()).then(|| unsafe { std::alloc::alloc(layout) })?;
+        self.chunks.set(self.chunks.get() + 1);
+        NonNull::new(chunk)
+    }
+
+    unsafe fn give(&self, chunk: NonNull<u8>, layout: Layout) {
+        self.chunks.set(self.chunks.get() - 1);
+        // SAFETY: `take` allocated the chunk with this layout.
+        unsafe { std::alloc::dealloc(chunk.as_ptr(), layout) };
+    }
+}

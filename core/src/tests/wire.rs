@@ -1,0 +1,120 @@
+use core::fmt::Debug;
+use std::vec::Vec;
+
+use super::for_seeds;
+use crate::Status;
+use crate::wire::{
+    Address, Call, Flaw, Handshake, Header, Interface, LONGEST_ADDRESS, LONGEST_HEADER,
+    MOST_INTERFACES, PackedKey, TRANSPORTS_TEXT, VERSION,
+};
+
+fn address(interfaces: usize, text: usize) -> Address {
+    let interface =
+        |n: usize| Interface { ip: u128::MAX / 7 + n as u128, prefix_length: 24, port: 513 };
+    Address {
+        worker: 1 << 60,
+        secret: u128::MAX / 3,
+        context: 3,
+        host: 4,
+        user: 5,
+        process: 6,
+        shared_memory: true,
+        interfaces: (0..interfaces).map(interface).collect(),
+        transports: core::iter::repeat_n(b't', text).collect(),
+    }
+}
+
+const KEY: PackedKey = PackedKey {
+    context: 1,
+    slot: 2,
+    stamp: 3 << 40,
+    base: 4,
+    length: 5,
+    rights: 3,
+    mappable: true,
+};
+
+fn check_sealed<T: PartialEq + Debug>(
+    value: T,
+    packed: &[u8],
+    unpack: fn(&[u8]) -> Result<T, Flaw>,
+) {
+    assert_eq!(unpack(&[packed, b"whatever follows"].concat()), Ok(value));
+    for at in 0..packed.len() {
+        assert!(unpack(&packed[..at]).is_err(), "{at} bytes pass");
+        for flip in 1..=u8::MAX {
+            let mut damaged = [packed, &[0; 64]].concat();
+            damaged[at] ^= flip;
+            assert!(unpack(&damaged).is_err(), "byte {at} passes with {flip:#x} flipped");
+        }
+    }
+}
+
+#[test]
+fn an_address_passes_only_whole_and_unchanged() {
+    for address in [address(0, 0), address(2, 5), address(MOST_INTERFACES, TRANSPORTS_TEXT)] {
+        check_sealed(address.clone(), &address.pack(), Address::unpack);
+    }
+    assert_eq!(address(MOST_INTERFACES, TRANSPORTS_TEXT).pack().len(), LONGEST_ADDRESS);
+}
+
+#[test]
+fn a_key_passes_only_whole_and_unchanged() {
+    check_sealed(KEY, &KEY.pack(), PackedKey::unpack);
+}
+
+#[test]
+fn a_handshake_passes_only_whole_and_unchanged() {
+    let call = Call { failover: true, session: 7, known: 8 };
+    for (handshake, speaker) in [
+        (Handshake::Hello { worker: 1, secret: 2, call, token: 3 }, Some(address(1, 3))),
+        (Handshake::Fetch { worker: 1, secret: 2, slot: 3, stamp: 4 }, None),
+        (
+            Handshake::Request { channel: 1, client_id: 2, has_client_id: true, failover: false },
+            None,
+        ),
+        (Handshake::Answer { status: Status::REJECTED }, None),
+    ] {
+        let packed = handshake.pack(speaker.as_ref());
+        check_sealed((handshake, speaker), &packed, Handshake::unpack);
+    }
+}
+
+#[test]
+fn a_flaw_names_its_cause() {
+    assert_eq!(Address::unpack(&KEY.pack()), Err(Flaw::Foreign));
+    let mut newer = KEY.pack();
+    newer[PackedKey::MAGIC.len()] = VERSION + 1;
+    assert_eq!(PackedKey::unpack(&newer), Err(Flaw::Version(VERSION + 1)));
+}
+
+#[test]
+fn every_header_survives_a_round_trip_and_no_part_of_one_parses() {
+    for_seeds(20, |below| {
+        let mut known = 0;
+        for code in 0..300_u32 {
+            let noise = (0..LONGEST_HEADER).map(|_| below(256) as u8);
+            let bytes: Vec<u8> = code.to_le_bytes().into_iter().chain(noise).collect();
+            let Some((header, payload)) = Header::parse(&bytes) else { continue };
+            let mut written = bytes.clone();
+            written[..header.size()].fill(0);
+            header.write(&mut written);
+            assert_eq!(Header::parse(&written), Some((header, payload)));
+            assert!((0..header.size()).all(|length| Header::parse(&written[..length]).is_none()));
+            assert_eq!(header.is_numbered(), code < 64);
+            known += 1;
+        }
+        assert_eq!(known, 29);
+    });
+}
+
+#[test]
+fn a_peer_cannot_end_a_request_with_a_status_that_is_not_final() {
+    for (sent, read) in
+        [(0, Status::OK), (-16, Status::CANCELED), (1, Status::IO_ERROR), (-128, Status::IO_ERROR)]
+    {
+        let mut bytes = [0; LONGEST_HEADER];
+        Header::Done { request: 1, status: Status(sent) }.write(&mut bytes);
+        assert_eq!(Header::parse(&bytes).unwrap().0, Header::Done { request: 1, status: read });
+    }
+}

@@ -1,0 +1,99 @@
+//! Turns the fuzzer's bytes into values. Past their end, everything is zero.
+
+use ferrolane_core::Status;
+use ferrolane_core::wire::{Header, Offer, Target};
+
+/// The code of every type of frame.
+pub const FRAME_CODES: [u8; 29] = [
+    1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 64, 65, 66,
+    67, 68, 69,
+];
+
+pub struct Input<'a>(pub &'a [u8]);
+
+impl<'a> Input<'a> {
+    pub fn byte(&mut self) -> u8 {
+        self.0.split_off_first().copied().unwrap_or(0)
+    }
+
+    pub fn flag(&mut self) -> bool {
+        self.byte() & 1 == 1
+    }
+
+    pub fn bytes(&mut self, most: usize) -> &'a [u8] {
+        self.0.split_off(..most.min(self.0.len())).unwrap_or_default()
+    }
+
+    /// Mostly a small number, because the names of requests and channels are.
+    pub fn number(&mut self) -> u64 {
+        match self.byte() {
+            255 => u64::from_le_bytes(std::array::from_fn(|_| self.byte())),
+            254 => u64::MAX - u64::from(self.byte()),
+            253 => 1 << (self.byte() % 64),
+            small => small.into(),
+        }
+    }
+
+    fn status(&mut self) -> Status {
+        Status(self.byte() as i8)
+    }
+
+    fn offer(&mut self) -> Offer {
+        let [send, length, address, epoch] = std::array::from_fn(|_| self.number());
+        Offer { send, length, address, epoch: epoch as u32 }
+    }
+
+    /// A place at some distance from a real region, mostly with its key.
+    fn target(&mut self, region: Target) -> Target {
+        let address = region.address.wrapping_add(self.number());
+        match self.byte() {
+            255 => Target { slot: self.number() as u32, address, ..region },
+            254 => Target { stamp: self.number(), address, ..region },
+            _ => Target { address, ..region },
+        }
+    }
+
+    /// A header of the type that has this code.
+    pub fn header(&mut self, code: u8, region: Target) -> Header {
+        let (a, b) = (self.number(), self.number());
+        match code {
+            1 => Header::Tag { tag: a },
+            2 => Header::TagStart { tag: a, length: b },
+            3 => Header::TagOffer { tag: a, offer: self.offer(), held: b & 1 == 1 },
+            4 => Header::Am { id: a as u32, header_length: self.number() as u32, channel: b },
+            5 => Header::AmStart { id: a as u32, channel: b, length: self.number() },
+            6 => Header::AmOffer { id: a as u32, channel: b, offer: self.offer() },
+            7 => Header::More {},
+            8 => Header::Abandon {},
+            9 => Header::Stream { channel: a },
+            10 => Header::Pull { send: a, receive: b, in_order: self.flag() },
+            11 => Header::Piece { receive: a },
+            12 => Header::Assist { send: a, receive: b, address: self.number(), ticket: 0 },
+            13 => Header::Assisted { receive: a, status: self.status() },
+            14 => Header::Done { request: a, status: self.status() },
+            15 => Header::Revoke { send: a },
+            16 => Header::Put { channel: a, target: self.target(region) },
+            17 => Header::Get { receive: a, target: self.target(region), length: b },
+            18 => Header::Atomic {
+                channel: a,
+                receive: b,
+                target: self.target(region),
+                operation: self.byte(),
+                width: self.byte(),
+                operand: self.number(),
+                replacement: self.number(),
+            },
+            19 => Header::Fetched { receive: a, value: b },
+            20 => Header::Fault { channel: a, status: self.status() },
+            21 => Header::Flush { request: a },
+            22 => Header::Close { channel: a, reset: b & 1 == 1 },
+            23 => Header::Throttle { on: a & 1 == 1 },
+            64 => Header::Bulk { receive: a, attempt: b, offset: self.number() },
+            65 => Header::Greet { session: a },
+            66 => Header::Resume { number: a },
+            67 => Header::Ack { count: a },
+            68 => Header::LaneDown { token: a },
+            _ => Header::Retire {},
+        }
+    }
+}

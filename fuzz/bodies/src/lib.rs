@@ -1,0 +1,12 @@
+//! The bodies of the fuzz targets. Each takes any bytes, and panics if a guarantee does not hold.
+#![allow(unsafe_code, reason = "the core's callers vouch for buffers and callbacks, as C does")]
+
+mod input;
+mod parsers;
+mod ring;
+mod worker;
+
+pub use input::FRAME_CODES;
+pub use parsers::{address, config, frame, key};
+pub use ring::ring;
+pub use worker::{frames_handled, worker};
