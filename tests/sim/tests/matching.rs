@@ -61,11 +61,8 @@ fn run(seed: u64) {
                 }
                 (Started::Pending(handle), None) => {
                     // SAFETY: the handle is fresh.
-                    posted.push(Receive {
-                        tag,
-                        mask,
-                        request: unsafe { Request::from_handle(handle) },
-                    })
+                    let request = unsafe { Request::from_handle(handle) };
+                    posted.push(Receive { tag, mask, request });
                 }
                 _ => panic!("seed {seed}, step {step}: the model found {oldest:?}"),
             }

@@ -3,11 +3,14 @@
 //! Replies go first. Then endpoints take turns, a message each, with a frame of a large transfer
 //! in between. An endpoint's own operations leave in the order in which they were started.
 
+mod pump;
+
 use core::cell::Cell;
+
+pub(crate) use pump::{await_room, pump, pump_replies, wants_room};
 
 use super::{Peer, lanes};
 use crate::endpoint::TURN_HOOK;
-use crate::link::Link;
 use crate::memory::{List, Ref};
 use crate::message::WAITING;
 use crate::protocol::{self, Step, budget};
@@ -36,6 +39,7 @@ pub(crate) struct Outbox<P: Platform> {
     replies: List<Request<P>, QUEUED>,
     reply_count: Cell<u32>,
     transfers: List<Request<P>, QUEUED>,
+    is_transfers_turn: Cell<bool>,
     /// Offers that nobody wants, whose senders must be told.
     declined: List<Message<P>, WAITING>,
     granted_at: Cell<u32>,
@@ -58,6 +62,7 @@ impl<P: Platform> Outbox<P> {
             replies: List::new(),
             reply_count: Cell::new(0),
             transfers: List::new(),
+            is_transfers_turn: Cell::new(false),
             declined: List::new(),
             granted_at: Cell::new(0),
             questions: Cell::new(0),
@@ -290,87 +295,6 @@ pub(crate) fn decline<P: Platform>(message: Ref<Message<P>>, worker: &crate::Wor
         }
         _ => budget::give(worker, message),
     }
-}
-
-/// Sends what there is room for, and returns how many steps that took.
-pub(crate) fn pump<P: Platform>(peer: Ref<Peer<P>>) -> u32 {
-    let outbox = &peer.outbox;
-    let mut steps = 0;
-    while steps < TURN {
-        if peer.session.is_due() {
-            peer.session.service(peer.name);
-        }
-        let moved = u32::from(pump_reply(peer))
-            + u32::from(pump_endpoint(peer))
-            + u32::from(pump_first(peer, &outbox.transfers));
-        if moved == 0 {
-            break;
-        }
-        steps += moved;
-    }
-    outbox.stuck.set(steps < TURN);
-    steps
-}
-
-/// Sends the frames that the library owes, and touches no request of the caller's.
-pub(crate) fn pump_replies<P: Platform>(peer: Ref<Peer<P>>) {
-    if peer.session.is_due() {
-        peer.session.service(peer.name);
-    }
-    for reply in peer.outbox.replies.iter() {
-        match reply.operation.get() {
-            Operation::Notice(header) if peer.session.send(header, &[]) => {}
-            // What follows must not overtake these: it may be the answer to a flush.
-            Operation::Notice(_) | Operation::ServingGet { .. } => break,
-            _ => {}
-        }
-    }
-}
-
-fn pump_reply<P: Platform>(peer: Ref<Peer<P>>) -> bool {
-    let Some(message) = peer.outbox.declined.first() else {
-        return pump_first(peer, &peer.outbox.replies);
-    };
-    let request = message.offer.get().map_or(0, |(_, offer)| offer.send);
-    let sent = peer.session.send(Header::Done { request, status: message.status.get() }, &[]);
-    if sent {
-        peer.outbox.declined.remove(message);
-        budget::give(&peer.worker, message);
-    }
-    sent
-}
-
-fn pump_endpoint<P: Platform>(peer: Ref<Peer<P>>) -> bool {
-    if peer.outbox.abandoning.get() {
-        peer.outbox.abandoning.set(!peer.session.send(Header::Abandon {}, &[]));
-        review_limit(&peer);
-        return !peer.outbox.abandoning.get();
-    }
-    let request = peer.outbox.ready.first().and_then(|endpoint| endpoint.queue.first());
-    request.is_some_and(|request| take_turn(peer, request))
-}
-
-fn pump_first<P: Platform>(peer: Ref<Peer<P>>, queue: &List<Request<P>, QUEUED>) -> bool {
-    let Some(request) = queue.first() else { return false };
-    let step = protocol::step(peer, request);
-    conclude(request, step);
-    !matches!(step, Step::Blocked | Step::Held)
-}
-
-/// Whether progress must come back. A peer without a lane is scheduled again when it gets one.
-pub(crate) fn wants_room<P: Platform>(peer: &Peer<P>) -> bool {
-    let waiting = !peer.outbox.is_idle() || peer.outbox.abandoning.get();
-    peer.session.carrier().is_some() && (waiting || peer.session.is_due())
-}
-
-/// Returns whether the worker may sleep until the peer has made room.
-pub(crate) fn await_room<P: Platform>(peer: &Peer<P>) -> bool {
-    peer.outbox.stuck.get()
-        && peer
-            .session
-            .lanes
-            .iter()
-            .all(|lane| !lane.state().can_send() || lane.link().is_none_or(Link::await_room))
 }
 
 /// Ends the replies and receives of a peer that has failed.
