@@ -69,10 +69,17 @@ pub fn sealed_length(file: &OwnedFd) -> io::Result<usize> {
 
 #[derive(Clone, Copy, Default)]
 pub struct Placement {
-    /// The exact address, which must be free.
-    pub fixed_at: Option<*mut u8>,
+    pub(crate) fixed_at: Option<*mut u8>,
     /// Whether to fault the pages in at once.
     pub populate: bool,
+}
+
+impl Placement {
+    /// # Safety
+    /// Whatever is mapped at `address` may be replaced. OpenSHMEM reserves its heap's range first.
+    pub unsafe fn fix_at(&mut self, address: *mut u8) {
+        self.fixed_at = Some(address);
+    }
 }
 
 pub struct Mapping {
@@ -96,18 +103,14 @@ impl Mapping {
         let protection = libc::PROT_READ | if writable { libc::PROT_WRITE } else { 0 };
         let flags =
             if file.is_some() { libc::MAP_SHARED } else { libc::MAP_PRIVATE | libc::MAP_ANONYMOUS }
-                | if placement.fixed_at.is_some() { libc::MAP_FIXED_NOREPLACE } else { 0 }
+                | if placement.fixed_at.is_some() { libc::MAP_FIXED } else { 0 }
                 | if placement.populate { libc::MAP_POPULATE } else { 0 };
         let (hint, fd) =
             (placement.fixed_at.unwrap_or_default(), file.map_or(-1, AsRawFd::as_raw_fd));
-        // SAFETY: no existing mapping is replaced.
+        // SAFETY: a mapping is replaced only as promised to `Placement::fix_at`.
         let start = unsafe { libc::mmap(hint.cast(), length, protection, flags, fd, 0) };
         let start = NonNull::new(start.cast()).filter(|_| start != libc::MAP_FAILED);
-        let mapping = Mapping { start: start.ok_or_else(io::Error::last_os_error)?, length };
-        if placement.fixed_at.is_some_and(|wanted| wanted != mapping.start.as_ptr()) {
-            return Err(io::Error::from_raw_os_error(libc::EEXIST));
-        }
-        Ok(mapping)
+        Ok(Mapping { start: start.ok_or_else(io::Error::last_os_error)?, length })
     }
 
     /// All of a sealed file, which must be at least `shortest` bytes long.

@@ -100,7 +100,7 @@ pub unsafe extern "C" fn ucp_mem_print_info(
             let why = format_args!("Ferrolane has no '{kind}' memory; ask for host memory");
             return Err(call.refuse(Status::UNSUPPORTED, why));
         }
-        let placement = Placement { fixed_at: None, populate: false };
+        let placement = Placement::default();
         let region = Region::allocate(&context.shared, length, placement, Rights::all())?;
         let lines = [
             fact("length", format_args!("{} bytes", region.length())),

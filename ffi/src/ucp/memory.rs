@@ -68,8 +68,12 @@ unsafe fn map(call: Call, context: &Context, params: &ucp_mem_map_params_t) -> R
         ));
     }
     let region = if has(UCP_MEM_MAP_ALLOCATE) {
-        let fixed_at = has(UCP_MEM_MAP_FIXED).then_some(address);
-        let placement = Placement { fixed_at, populate: !has(UCP_MEM_MAP_NONBLOCK) };
+        let mut placement = Placement::default();
+        placement.populate = !has(UCP_MEM_MAP_NONBLOCK);
+        if has(UCP_MEM_MAP_FIXED) {
+            // SAFETY: with this flag the C caller gives up the range, as with `mmap`.
+            unsafe { placement.fix_at(address) };
+        }
         Region::allocate(&context.shared, length, placement, rights(params))?
     } else if address.is_null() && length > 0 {
         return Err(invalid!(call, "the address is NULL; pass one, or set UCP_MEM_MAP_ALLOCATE"));

@@ -71,6 +71,9 @@ static void kinds_of_memory(int unused)
     step("at a fixed address, as OpenSHMEM's heap is");
     map_and_use((void *)0x200000000, 2 * MIB,
                 UCP_MEM_MAP_ALLOCATE | UCP_MEM_MAP_FIXED | UCP_MEM_MAP_SYMMETRIC_RKEY);
+    step("over a range that was reserved first, as OpenSHMEM 5 does");
+    void *reserved = mmap(NULL, MIB, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    map_and_use(reserved, MIB, UCP_MEM_MAP_ALLOCATE | UCP_MEM_MAP_FIXED);
     finish();
 }
 
