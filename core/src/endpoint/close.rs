@@ -35,8 +35,10 @@ pub fn close<P: Platform>(endpoint: Ref<Endpoint<P>>, force: bool, options: &Opt
         if let Err(status) = Ledger::reserve_own(worker).and(worker.requests.reserve_name()) {
             return worker.requests.refuse(request, status);
         }
-        if let Started::Finished(report) = flush::endpoint(endpoint, &Options::DETACHED) {
-            request.outcome.set(report.status);
+        match flush::endpoint(endpoint, &Options::DETACHED) {
+            Started::Finished(report) => request.outcome.set(report.status),
+            // It takes the reserved name now, since nobody would hear if it found none later.
+            Started::Pending(_) => _ = endpoint.queue.last().map(|f| worker.requests.open(f)),
         }
     }
     worker.endpoints.failed.remove(endpoint);

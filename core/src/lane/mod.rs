@@ -62,6 +62,7 @@ pub struct Lane<P: Platform> {
     pub(crate) id: LaneId,
     /// Of two lanes on one path, both ends keep the one that the lower worker dialled.
     pub(crate) second_choice: bool,
+    pub(crate) losses_named: Cell<usize>,
     pub(crate) sent_retire: Cell<bool>,
     pub(crate) heard_retire: Cell<bool>,
     link: UnsafeCell<Option<P::Link>>,
@@ -88,6 +89,7 @@ impl<P: Platform> Lane<P> {
             hooks: [const { Hook::new() }; 3],
             id,
             second_choice,
+            losses_named: Cell::new(0),
             sent_retire: Cell::new(false),
             heard_retire: Cell::new(false),
             link: UnsafeCell::new(Some(link)),

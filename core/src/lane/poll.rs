@@ -201,6 +201,9 @@ fn out_of_turn<P: Platform>(lane: Ref<Lane<P>>) -> Handled {
             lane.next_number.set(number + 1);
             Handled::Done
         }
-        _ => Handled::Later,
+        _ => {
+            lanes::await_earlier_frames(lane.peer);
+            Handled::Later
+        }
     }
 }

@@ -90,8 +90,12 @@ fn their_call<P: Platform>(
 /// Returns whether the other side still means this session. If not, that is its end.
 pub(crate) fn on_greet<P: Platform>(peer: Ref<Peer<P>>, session: u64) -> bool {
     let same = match peer.their_name.get() {
-        // Its frames may have taken effect in the session of ours that it had before.
-        0 => !peer.worker.peers.has_ended(session),
+        // Its frames must not take effect in two sessions of ours.
+        0 => {
+            let current = peer.worker.peers.find(peer.id, peer.failover);
+            let is_taken = current.is_some_and(|other| other.their_name.get() == session);
+            !is_taken && !peer.worker.peers.has_ended(session)
+        }
         known => known == session,
     };
     if same {
@@ -125,7 +129,6 @@ pub fn lane_event<P: Platform>(lane: Ref<Lane<P>>, event: Event) {
     if event == Event::Broken && lane.state().can_receive() {
         let peer = lane.peer;
         if peer.session.replays() {
-            peer.session.report_lane_down(lane.id.token);
             drained(lane, Status::ENDPOINT_TIMEOUT);
         } else {
             // Nobody sends its frames again, so it is polled until it has none.
@@ -162,6 +165,7 @@ pub(crate) fn drained<P: Platform>(lane: Ref<Lane<P>>, status: Status) -> u32 {
     }
     if peer.session.replays() && !lane.profile.local {
         log!(peer.worker, Diag, "lost a lane to worker {:#x}: {status}", peer.id);
+        peer.session.report_lane_down(lane.id.token);
         rearrange(peer);
     } else if lane.heard_retire.get() && lane.sent_retire.get() {
         rearrange(peer);
@@ -202,6 +206,23 @@ fn set_deadline<P: Platform>(peer: Ref<Peer<P>>, delay: Millis) {
     peer.worker.alarm_by(deadline);
 }
 
+/// A lane's next frame is early. The lane with those before it may never come, and while this one
+/// waits, it does not see its own end either.
+pub(crate) fn await_earlier_frames<P: Platform>(peer: Ref<Peer<P>>) {
+    if peer.is_alive() && peer.deadline.get().is_none() {
+        set_deadline(peer, peer.worker.settings.failover_grace);
+    }
+}
+
+/// Whether a lane waits for earlier frames, and no other can have them.
+fn has_gap<P: Platform>(peer: &Peer<P>) -> bool {
+    let lanes = || peer.session.lanes.iter().filter(|lane| lane.state().can_receive());
+    let is_ahead = |lane: &Lane<P>| lane.next_number.get() > peer.session.received.get();
+    let is_stalled = |lane: &Lane<P>| matches!(lane.backlog.get(), Some(Backlog::Stalled(_)));
+    let is_quiet = |lane: &Lane<P>| is_stalled(lane) || lane.link().is_none_or(Link::rest);
+    lanes().any(|lane| is_stalled(&lane)) && lanes().all(|lane| is_ahead(&lane) && is_quiet(&lane))
+}
+
 pub(crate) fn on_deadline<P: Platform>(peer: Ref<Peer<P>>) {
     peer.deadline.set(None);
     let waits_for_memory = |lane: Ref<Lane<P>>| {
@@ -209,6 +230,7 @@ pub(crate) fn on_deadline<P: Platform>(peer: Ref<Peer<P>>) {
             && lane.next_number.get() == peer.session.received.get()
     };
     match peer.health.get() {
+        Health::Alive if peer.session.carrier().is_some() && !has_gap(&peer) => {}
         Health::Alive => doom(peer, Status::ENDPOINT_TIMEOUT),
         Health::Doomed(status) => {
             let quiet = peer.session.received.get() == peer.received_by_then.get();

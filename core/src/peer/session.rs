@@ -14,6 +14,8 @@ use crate::memory::{List, Ref, Source};
 use crate::wire::Header;
 use crate::{Platform, Result};
 
+const LOSSES: usize = 8;
+
 pub(crate) struct Session<P: Platform> {
     /// The carrier, while numbered frames may be put on it.
     open: Cell<Option<Ref<Lane<P>>>>,
@@ -28,6 +30,9 @@ pub(crate) struct Session<P: Platform> {
     due: Cell<bool>,
     unacknowledged: Cell<usize>,
     lane_down: Cell<Option<u64>>,
+    /// The lanes that were lost last, newest first. Every new lane names them, because a peer
+    /// that still counts on one would retire its successors as spare, one after the other.
+    lost: Cell<[Option<u64>; LOSSES]>,
     pub lanes: List<Lane<P>, OF_PEER>,
     replay: RefCell<Option<Replay>>,
 }
@@ -45,6 +50,7 @@ impl<P: Platform> Session<P> {
             due: Cell::new(false),
             unacknowledged: Cell::new(0),
             lane_down: Cell::new(None),
+            lost: Cell::new([None; LOSSES]),
             lanes: List::new(),
             replay: RefCell::new(None),
         }
@@ -157,6 +163,10 @@ impl<P: Platform> Session<P> {
 
     /// Tells the peer of a loss that it may not have noticed yet.
     pub fn report_lane_down(&self, token: u64) {
+        let mut lost = self.lost.get();
+        lost.rotate_right(1);
+        lost[0] = Some(token);
+        self.lost.set(lost);
         self.lane_down.set(Some(token));
         self.due.set(true);
     }
@@ -175,14 +185,31 @@ impl<P: Platform> Session<P> {
             {
                 lane.handle(Event::Greeted);
             }
-            finished &= lane.state() != State::Connecting
+            let served = lane.state() != State::Connecting
+                && self.name_losses(&lane, link)
                 && if Some(lane) == self.carrier.get() {
                     self.service_carrier(lane, link)
                 } else {
                     self.retire_if_spare(lane, link)
                 };
+            // The peer may not read on for long, and its path must be free for a new lane.
+            if !served && lane.heard_retire.get() && self.replays.get() {
+                super::lanes::discard(lane, Event::Close);
+            }
+            finished &= served;
         }
         self.due.set(!finished);
+    }
+
+    fn name_losses(&self, lane: &Lane<P>, link: &P::Link) -> bool {
+        for token in self.lost.get().into_iter().flatten().skip(lane.losses_named.get()) {
+            if !link.send(Header::LaneDown { token }, &[]) {
+                return false;
+            }
+            lane.losses_named.set(lane.losses_named.get() + 1);
+        }
+        lane.losses_named.set(LOSSES);
+        true
     }
 
     fn service_carrier(&self, lane: Ref<Lane<P>>, link: &P::Link) -> bool {

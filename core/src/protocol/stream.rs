@@ -21,12 +21,19 @@ const SMALLEST_BLOCK: usize = 768;
 pub(crate) struct Inbox<P: Platform> {
     data: List<Message<P>, WAITING>,
     waiting_bytes: Cell<usize>,
+    /// Whether a datatype is unpacking the data, which its callback must then leave alone.
+    is_being_read: Cell<bool>,
     pub receives: List<Request<P>, QUEUED>,
 }
 
 impl<P: Platform> Inbox<P> {
     pub fn new() -> Self {
-        Inbox { data: List::new(), waiting_bytes: Cell::new(0), receives: List::new() }
+        Inbox {
+            data: List::new(),
+            waiting_bytes: Cell::new(0),
+            is_being_read: Cell::new(false),
+            receives: List::new(),
+        }
     }
 }
 
@@ -65,7 +72,8 @@ pub fn receive<P: Platform>(
     let needed = if wait_all { buffer.length() } else { element.min(buffer.length()) };
     let at_hand = inbox.receives.is_empty() && inbox.waiting_bytes.get() >= needed;
     let must_not_wait = (options.immediacy == Immediacy::Required).then_some(Status::NO_RESOURCE);
-    if let Some(status) = endpoint.refusal().or(must_not_wait).filter(|_| !at_hand) {
+    let busy = inbox.is_being_read.get().then_some(Status::BUSY);
+    if let Some(status) = busy.or(endpoint.refusal().or(must_not_wait).filter(|_| !at_hand)) {
         buffer.finish();
         return Started::refused(status);
     }
@@ -81,6 +89,7 @@ pub fn receive<P: Platform>(
     let waiting = inbox.waiting_bytes.get();
     let whole = if at_hand && !wait_all { waiting / element * element } else { waiting };
     let wanted = whole.min(buffer.length());
+    inbox.is_being_read.set(true);
     while let Some(block) = inbox.data.first().filter(|_| request.length.get() < wanted) {
         let length = block.bytes().len().min(wanted - request.length.get());
         fill(&request, &block.bytes()[..length]);
@@ -91,6 +100,7 @@ pub fn receive<P: Platform>(
             budget::give(&worker, block);
         }
     }
+    inbox.is_being_read.set(false);
     if inbox.data.is_empty() {
         worker.endpoints.readable.remove(endpoint);
     }
@@ -144,17 +154,23 @@ pub(super) fn on_data<P: Platform>(
     if !rest.is_empty() && !keep(peer, endpoint, rest) {
         return Handled::Later;
     }
+    inbox.is_being_read.set(true);
     while let Some(receive) = inbox.receives.first().filter(|_| !payload.is_empty()) {
         let (length, ends) = share(&receive, payload.len());
         fill(&receive, &payload[..length]);
         payload = &payload[length..];
         // A callback may read on, so none runs before all of the frame is in place.
         match (ends, payload.is_empty() && rest.is_empty() && !worker.requests.has_deferred()) {
-            (true, true) => worker.requests.complete(receive, Status::OK),
+            (true, true) => {
+                inbox.is_being_read.set(false);
+                worker.requests.complete(receive, Status::OK);
+                return Handled::Done;
+            }
             (true, false) => worker.requests.abort(receive, Status::OK),
             (false, _) => {}
         }
     }
+    inbox.is_being_read.set(false);
     Handled::Done
 }
 
@@ -187,6 +203,9 @@ pub fn poll<P: Platform>(worker: &Worker<P>) -> Option<Ref<Endpoint<P>>> {
 /// Hands out the oldest data where it lies, until `release`.
 pub fn take_data<P: Platform>(endpoint: Ref<Endpoint<P>>) -> Result<Option<NonNull<[u8]>>> {
     let inbox = &endpoint.stream;
+    if inbox.is_being_read.get() {
+        return Err(Status::BUSY);
+    }
     let Some(block) = inbox.data.pop() else { return endpoint.refusal().map_or(Ok(None), Err) };
     inbox.waiting_bytes.set(inbox.waiting_bytes.get() - block.bytes().len());
     if inbox.data.is_empty() {

@@ -89,7 +89,7 @@ fn pump_first<P: Platform>(peer: Ref<Peer<P>>, queue: &List<Request<P>, QUEUED>)
 /// Whether progress must come back. A peer without a lane is scheduled again when it gets one.
 pub(crate) fn wants_room<P: Platform>(peer: &Peer<P>) -> bool {
     let waiting = !peer.outbox.is_idle() || peer.outbox.abandoning.get();
-    peer.session.carrier().is_some() && (waiting || peer.session.is_due())
+    peer.session.is_due() || waiting && peer.session.carrier().is_some()
 }
 
 /// Returns whether the worker may sleep until the peer has made room.

@@ -179,7 +179,9 @@ impl Op {
             Started::Finished(report) => {
                 let refused = report.status.is_error() && report.length == 0;
                 assert!(self.immediacy != Immediacy::Never || refused, "no handle for {self:?}");
-                self.is_void.set([Status::NO_MEMORY, Status::NO_RESOURCE].contains(&report.status));
+                self.is_void.set(
+                    [Status::NO_MEMORY, Status::NO_RESOURCE, Status::BUSY].contains(&report.status),
+                );
                 self.finish(w, report);
                 !self.is_void.get()
             }
@@ -255,6 +257,7 @@ impl Op {
             (Status::OK, _) => true,
             (Status::CANCELED, _) if self.was_cancelled.get() => true,
             (Status::NO_RESOURCE, _) => self.immediacy == Immediacy::Required,
+            (Status::BUSY, Kind::StreamReceive { .. }) => w.model.datatype_depth.get() > 0,
             (Status::NO_MEMORY, _) if w.nodes[self.node].has_run_dry.get() => true,
             (Status::MESSAGE_TRUNCATED, _) => report.length > self.memory.len(),
             (_, Kind::TagReceive { .. }) => tag::message_of(w, report.tag).may_break_off(w),

@@ -41,7 +41,11 @@ pub fn receive(w: &World, node: &Node) {
     if let Some(handle) = w.rng.one_in(4).then(|| stream::poll(&node.worker())).flatten() {
         let end = w.model.ends.borrow()[handle.data.get().expect("the program has it")].clone();
         assert!(end.is_open(), "{end:?} is readable after its close");
-        assert!(!has_own_stream(w, &end) || take(w, &end), "{end:?} is readable without data");
+        let may_be_busy = w.model.datatype_depth.get() > 0;
+        assert!(
+            !has_own_stream(w, &end) || take(w, &end) || may_be_busy,
+            "{end:?} is readable without data"
+        );
         return;
     }
     let Some(end) = pick(w, node) else { return };
