@@ -56,6 +56,11 @@ impl Platform for Host {
     type EndpointData = EndpointData;
 
     #[inline(always)]
+    fn has_news(&self) -> bool {
+        self.doorbell.has_rung() || self.tasks.has_work(&self.station.inlet)
+    }
+
+    #[inline(always)]
     fn poll(worker: &Worker) -> u32 {
         let host = &worker.platform;
         if host.doorbell.has_rung() {

@@ -116,6 +116,16 @@ unsafe impl link::Link for Link {
         }
     }
 
+    #[inline(always)]
+    fn send_quickly(&self, header: Header, parts: [&[u8]; 2]) -> bool {
+        matches!(&self.transport, Transport::Shm(shm) if shm.send_quickly(header, parts))
+    }
+
+    #[inline(always)]
+    fn is_quiet(&self) -> bool {
+        matches!(&self.transport, Transport::Shm(shm) if shm.is_quiet())
+    }
+
     fn push(&self) -> bool {
         self.tcp().is_none_or(TcpLink::push)
     }

@@ -133,9 +133,14 @@ impl<C> CallbackQueue<C> {
         }
     }
 
+    #[inline(always)]
+    pub fn has_work(&self, inlet: &Inlet<C>) -> bool {
+        self.count.get() != 0 || inlet.is_waiting()
+    }
+
     #[inline]
     pub fn dispatch(&self, inlet: &Inlet<C>, context: &C) -> u32 {
-        if self.count.get() == 0 && !inlet.is_waiting() { 0 } else { self.run(inlet, context) }
+        if self.has_work(inlet) { self.run(inlet, context) } else { 0 }
     }
 
     #[inline(never)]

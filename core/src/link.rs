@@ -80,6 +80,18 @@ pub unsafe trait Link {
         send_by_copy(self, header, payload)
     }
 
+    /// Sends a frame with two parts of payload, if a few instructions do it. It may always decline.
+    #[inline(always)]
+    fn send_quickly(&self, _header: Header, _parts: [&[u8]; 2]) -> bool {
+        false
+    }
+
+    /// Whether a few instructions show that `next` would find nothing.
+    #[inline(always)]
+    fn is_quiet(&self) -> bool {
+        false
+    }
+
     /// Passes on what the link still holds. Returns whether it holds nothing now.
     fn push(&self) -> bool {
         true
@@ -134,11 +146,19 @@ pub unsafe trait Link {
 pub fn send_by_copy<L: Link + ?Sized>(link: &L, header: Header, payload: &[u8]) -> bool {
     let length = header.size() + payload.len();
     let Some(frame) = room(link, length) else { return false };
-    let (head, rest) = frame.split_at_mut(header.size());
-    copy(rest, payload);
-    header.write(head);
+    compose(frame, header, [payload, &[]]);
     link.commit(length);
     true
+}
+
+/// Writes a frame that is exactly as long as its header and parts.
+#[inline(always)]
+pub fn compose(frame: &mut [u8], header: Header, [first, second]: [&[u8]; 2]) {
+    let (head, payload) = frame.split_at_mut(header.size());
+    let (front, back) = payload.split_at_mut(first.len());
+    copy(front, first);
+    copy(back, second);
+    header.write(head);
 }
 
 /// The room must be filled before the link is used again.

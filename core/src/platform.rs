@@ -18,6 +18,12 @@ pub trait Platform: Sized + 'static {
     /// What the layers above keep in each endpoint.
     type EndpointData: Default;
 
+    /// Whether `poll` may have anything to do. Progress is fastest where a few loads can say no.
+    #[inline(always)]
+    fn has_news(&self) -> bool {
+        true
+    }
+
     /// Looks for news at the start of every progress call. Returns how many events it handled.
     fn poll(worker: &Worker<Self>) -> u32;
 

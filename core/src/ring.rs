@@ -105,7 +105,7 @@ pub const fn longest_frame(bytes: usize) -> usize {
 
 #[inline]
 fn lines_for(length: usize) -> u32 {
-    (length + MARK).div_ceil(LINE) as u32
+    (length.wrapping_add(MARK + LINE - 1) / LINE) as u32
 }
 
 /// Positions count lines from the start and wrap at 2^32. Both stamps are rare in data.
@@ -119,27 +119,38 @@ pub struct Writer<S> {
     position: Cell<u32>,
     /// The position that may not be reached, as of the last look at the reader.
     limit: Cell<u32>,
+    /// For how many more lines the ring may hold payload, or a skipped mark, where a mark goes next.
+    untidy: Cell<u32>,
 }
 
 impl<S: Storage> Writer<S> {
     pub fn new(storage: S) -> Self {
         let limit = Cell::new(storage.lines());
-        Writer { storage, position: Cell::new(0), limit }
+        Writer { storage, position: Cell::new(0), limit, untidy: Cell::new(0) }
     }
 
     /// Room for a frame of up to `length` bytes, which is at most [`longest_frame`].
-    #[inline]
+    #[inline(always)]
     pub fn reserve(&self, length: usize) -> Option<NonNull<u8>> {
+        self.reserve_known(length).or_else(|| self.make_room(lines_for(length)))
+    }
+
+    /// Like `reserve`, but only if that takes no look at the reader and no new lap.
+    #[inline(always)]
+    pub fn reserve_known(&self, length: usize) -> Option<NonNull<u8>> {
         let (position, needed) = (self.position.get(), lines_for(length));
-        let until_end = self.storage.lines() - (position & (self.storage.lines() - 1));
-        if needed <= until_end && needed < self.limit.get().wrapping_sub(position) {
-            return Some(self.storage.body(position));
-        }
-        self.make_room(needed, until_end)
+        (needed <= self.until_end() && needed < self.limit.get().wrapping_sub(position))
+            .then(|| self.storage.body(position))
+    }
+
+    #[inline(always)]
+    fn until_end(&self) -> u32 {
+        self.storage.lines() - (self.position.get() & (self.storage.lines() - 1))
     }
 
     #[inline(never)]
-    fn make_room(&self, needed: u32, until_end: u32) -> Option<NonNull<u8>> {
+    fn make_room(&self, needed: u32) -> Option<NonNull<u8>> {
+        let until_end = self.until_end();
         let skipped = if needed > until_end { until_end } else { 0 };
         if needed > self.storage.lines() / 4 || skipped + needed >= self.free_lines() {
             return None;
@@ -165,18 +176,23 @@ impl<S: Storage> Writer<S> {
     }
 
     /// Publishes the first `length` bytes of what was reserved.
-    #[inline]
+    #[inline(always)]
     pub fn commit(&self, length: usize) {
         self.publish(length as u32, lines_for(length));
     }
 
-    #[inline]
+    #[inline(always)]
     fn publish(&self, length: u32, advance: u32) {
         let (position, lines) = (self.position.get(), self.storage.lines());
         let next = position.wrapping_add(advance);
-        // Old payload must not pass for the next mark. Clearing it only then spares a line.
-        if self.storage.load_mark(next, Ordering::Relaxed) & !LENGTH_MASK == stamp(next, lines) {
-            self.storage.store_mark(next, 0, Ordering::Relaxed);
+        // Old bytes must not pass for the next mark. Touching that line only if they might, and
+        // writing it only if they would, keeps a cache miss away from short messages.
+        if advance > 1 || self.untidy.get() > 0 {
+            self.untidy.set(if advance > 1 { lines } else { self.untidy.get() - 1 });
+            if self.storage.load_mark(next, Ordering::Relaxed) & !LENGTH_MASK == stamp(next, lines)
+            {
+                self.storage.store_mark(next, 0, Ordering::Relaxed);
+            }
         }
         self.storage.store_mark(position, stamp(position, lines) | length, Ordering::Release);
         self.position.set(next);
@@ -207,19 +223,19 @@ impl<S: Storage> Reader<S> {
     }
 
     /// The length in the next mark, or more than any length if there is no frame.
-    #[inline]
+    #[inline(always)]
     fn next_length(&self) -> u32 {
         let position = self.position.get();
         self.storage.load_mark(position, Ordering::Acquire) ^ stamp(position, self.storage.lines())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn is_empty(&self) -> bool {
         self.next_length() > LENGTH_MASK
     }
 
     /// Lends the next frame until `release`.
-    #[inline]
+    #[inline(always)]
     pub fn read(&self) -> Result<Option<NonNull<[u8]>>, Damaged> {
         let lines = self.storage.lines();
         let mut length = self.next_length();
@@ -239,7 +255,7 @@ impl<S: Storage> Reader<S> {
     }
 
     /// Ends the loan of every frame read so far. Returns whether the writer was told.
-    #[inline]
+    #[inline(always)]
     pub fn release(&self) -> bool {
         let position = self.position.get();
         let due = position.wrapping_sub(self.reported.get()) >= self.storage.lines() / 4;

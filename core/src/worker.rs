@@ -90,12 +90,40 @@ impl<P: Platform> Worker<P> {
     /// Returns how many events it handled. Inside a datatype callback it does nothing.
     #[inline(always)]
     pub fn progress(&self) -> u32 {
+        let ticks = self.ticks.get().wrapping_add(1);
+        self.ticks.set(ticks);
+        if self.chores.get() || ticks.is_multiple_of(SWEEP_EVERY) || self.platform.has_news() {
+            return self.progress_fully();
+        }
+        match self.poller.first_unquiet() {
+            None => 0,
+            Some(lane) => self.progress_lane(lane),
+        }
+    }
+
+    /// The common way for a message to arrive: only this lane has anything to say.
+    #[inline(never)]
+    fn progress_lane(&self, lane: Ref<Lane<P>>) -> u32 {
         let depth = self.depth.get();
         if depth >= IN_DATATYPE {
             return 0;
         }
         self.depth.set(depth + 1);
-        self.ticks.set(self.ticks.get().wrapping_add(1));
+        let mut events = self.poller.take_frames(self.as_ref(), lane);
+        if events > 0 && self.chores.get() {
+            events += self.do_chores(depth == 0);
+        }
+        self.depth.set(depth);
+        if events == 0 { self.progress_fully() } else { events }
+    }
+
+    #[inline(never)]
+    fn progress_fully(&self) -> u32 {
+        let depth = self.depth.get();
+        if depth >= IN_DATATYPE {
+            return 0;
+        }
+        self.depth.set(depth + 1);
         let mut events = P::poll(self);
         events += self.poller.poll(self.as_ref());
         if self.chores.get() {

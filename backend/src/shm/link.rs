@@ -7,8 +7,9 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use std::sync::atomic::{compiler_fence, fence};
 
-use ferrolane_core::link::{Arrival, Lent, Neighbour};
+use ferrolane_core::link::{Arrival, Lent, Neighbour, compose};
 use ferrolane_core::ring::{Reader, Shared, Writer};
+use ferrolane_core::wire::Header;
 use ferrolane_core::{Result, Status};
 
 use super::doorbell::Doorbell;
@@ -88,6 +89,21 @@ impl ShmLink {
     }
 
     #[inline(always)]
+    pub fn send_quickly(&self, header: Header, parts: [&[u8]; 2]) -> bool {
+        let length = header.size() + parts[0].len() + parts[1].len();
+        let Some(room) = self.writer.reserve_known(length) else { return false };
+        // SAFETY: that much was reserved.
+        compose(unsafe { std::slice::from_raw_parts_mut(room.as_ptr(), length) }, header, parts);
+        self.commit(length);
+        true
+    }
+
+    #[inline(always)]
+    pub fn is_quiet(&self) -> bool {
+        self.reader.is_empty() && !self.has_ended.get()
+    }
+
+    #[inline(always)]
     pub fn commit(&self, length: usize) {
         self.writer.commit(length);
         if let Some(line) = self.writer.free_line_ahead(PREFETCH_DISTANCE) {
@@ -139,7 +155,7 @@ impl ShmLink {
     pub fn rest(&self) -> bool {
         self.segment().ours().signals.0.resting.store(1, Relaxed);
         fence(SeqCst);
-        self.reader.is_empty() && !self.has_ended.get()
+        self.is_quiet()
     }
 
     pub fn await_room(&self) -> bool {

@@ -13,11 +13,12 @@ pub(crate) use close::{advance_closing, on_close};
 pub(crate) use pairing::for_channel;
 pub use pairing::{ErrorMode, Remote, accept, accepted, connect, connect_twin, refused, request};
 
-use crate::link::Profile;
+use crate::link::{Link, Profile};
 use crate::memory::{Extension, Hook, Hooked, List, Map, Pool, Ref, Source};
 use crate::peer::{Peer, outbox};
 use crate::protocol::{rendezvous, rma, stream};
 use crate::request::{OPEN, QUEUED};
+use crate::wire::Header;
 use crate::{Platform, Request, Status, Worker};
 
 pub(crate) const OF_PEER: usize = 0;
@@ -145,6 +146,20 @@ impl<P: Platform> Endpoint<P> {
         let peer = self.peer();
         let clear = self.refusal.get() == Status::OK && self.queue.is_empty();
         (clear && peer.outbox.admits_short(length)).then_some(peer)
+    }
+
+    /// The shortest way out for a frame. It declines whatever is not plain.
+    #[inline(always)]
+    pub(crate) fn send_quickly(&self, header: Header, parts: [&[u8]; 2]) -> bool {
+        let peer = self.peer();
+        let Some(lane) = peer.session.plain_lane() else { return false };
+        let Some(link) = lane.link() else { return false };
+        let sent = self.clear_for(parts[0].len() + parts[1].len()).is_some()
+            && link.send_quickly(header, parts);
+        if sent {
+            peer.session.note_sent();
+        }
+        sent
     }
 
     /// Notes that the caller has seen the endpoint, so it lives until the caller closes it.

@@ -122,6 +122,13 @@ impl<P: Platform> Lane<P> {
         self.state.get() != before
     }
 
+    /// The count of empty polls at which the link is next asked to rest.
+    #[inline(always)]
+    pub(crate) fn rest_after(&self) -> u32 {
+        let patience = self.patience.get();
+        patience << u32::from(self.empty_polls.get() > patience)
+    }
+
     /// Whether traffic may be put on the lane.
     pub(crate) fn is_usable(&self) -> bool {
         self.state().can_send() && !self.sent_retire.get() && !self.heard_retire.get()

@@ -7,7 +7,7 @@ use super::{Backlog, Lane, POLLED};
 use crate::link::{Arrival, Lent, Link};
 use crate::memory::{Hooked, List, Ref};
 use crate::peer::lanes;
-use crate::protocol::{self, Handled, transfer};
+use crate::protocol::{self, Handled, am, stream, tag, transfer};
 use crate::wire::Header;
 use crate::{Millis, Platform, Status, Worker};
 
@@ -44,6 +44,31 @@ impl<P: Platform> Poller<P> {
 
     pub fn forget(&self, lane: Ref<Lane<P>>) {
         self.busy.remove(lane);
+    }
+
+    /// Counts an empty poll for each lane that plainly has nothing, up to the first that may.
+    #[inline(always)]
+    pub fn first_unquiet(&self) -> Option<Ref<Lane<P>>> {
+        let mut lane = self.busy.first()?;
+        loop {
+            let polls = lane.empty_polls.get() + 1;
+            let quiet = lane.link().is_some_and(Link::is_quiet) && lane.backlog.get().is_none();
+            if !quiet || polls >= lane.rest_after() {
+                return Some(lane);
+            }
+            lane.empty_polls.set(polls);
+            lane = self.busy.after(lane)?;
+        }
+    }
+
+    /// Handles a neighbour's frames, and leaves all else to `poll`.
+    #[inline(always)]
+    pub fn take_frames(&self, worker: Ref<Worker<P>>, lane: Ref<Lane<P>>) -> u32 {
+        let plain = lane.profile.local && lane.backlog.get().is_none();
+        let Some(link) = lane.link().filter(|_| plain) else { return 0 };
+        let Arrival::Frame(frame) = link.next() else { return 0 };
+        self.busy.make_last(lane);
+        self.drain_inline(worker, lane, link, frame)
     }
 
     #[inline(always)]
@@ -95,6 +120,17 @@ impl<P: Platform> Poller<P> {
         worker: Ref<Worker<P>>,
         lane: Ref<Lane<P>>,
         link: &P::Link,
+        frame: Lent,
+    ) -> u32 {
+        self.drain_inline(worker, lane, link, frame)
+    }
+
+    #[inline(always)]
+    fn drain_inline(
+        &self,
+        worker: Ref<Worker<P>>,
+        lane: Ref<Lane<P>>,
+        link: &P::Link,
         mut frame: Lent,
     ) -> u32 {
         // A frame that ends a wait is probably alone. Looking for another would delay the caller
@@ -135,7 +171,7 @@ impl<P: Platform> Poller<P> {
     fn found_nothing(&self, lane: Ref<Lane<P>>, link: &P::Link) {
         let polls = lane.empty_polls.get() + 1;
         lane.empty_polls.set(polls);
-        if polls >= lane.patience.get() {
+        if polls >= lane.rest_after() {
             self.consider_rest(lane, link, polls);
         }
     }
@@ -145,12 +181,10 @@ impl<P: Platform> Poller<P> {
         let patience = lane.patience.get();
         if patience == 0 {
             lanes::drained(lane, Status::ENDPOINT_TIMEOUT);
-        } else if polls == patience || polls >= 2 * patience {
-            if !link.rest() {
-                lane.empty_polls.set(1);
-            } else if polls >= 2 * patience {
-                self.busy.remove(lane);
-            }
+        } else if !link.rest() {
+            lane.empty_polls.set(1);
+        } else if polls >= 2 * patience {
+            self.busy.remove(lane);
         }
     }
 
@@ -170,10 +204,41 @@ impl<P: Platform> Poller<P> {
 fn deliver<P: Platform>(worker: Ref<Worker<P>>, lane: Ref<Lane<P>>, frame: Lent) -> Handled {
     // SAFETY: the link lends the bytes until `release`, which waits for this handler.
     let bytes = unsafe { frame.bytes.as_ref() };
+    let (peer, length) = (lane.peer, bytes.len());
+    // The commonest frames are parsed apart, so that their fields stay in registers.
+    match Header::parse(bytes) {
+        Some((Header::Tag { tag }, payload)) => in_turn(
+            lane,
+            length,
+            #[inline(always)]
+            || tag::on_whole(worker, peer, tag, payload),
+        ),
+        Some((Header::Am { id, header_length, channel }, payload)) => {
+            in_turn(lane, length, || am::on_whole(peer, id, header_length, channel, payload))
+        }
+        Some((Header::Stream { channel }, payload)) => {
+            in_turn(lane, length, || stream::on_data(peer, channel, payload))
+        }
+        _ => deliver_rarer(lane, bytes, frame.missing),
+    }
+}
+
+#[inline(never)]
+fn deliver_rarer<P: Platform>(lane: Ref<Lane<P>>, bytes: &[u8], missing: usize) -> Handled {
     let Some((header, payload)) = Header::parse(bytes) else { return Handled::Invalid };
     if !header.is_numbered() {
-        return protocol::on_lane_frame(lane, header, payload, frame.missing);
+        return protocol::on_lane_frame(lane, header, payload, missing);
     }
+    in_turn(lane, bytes.len(), || protocol::on_frame(lane.peer, &header, payload))
+}
+
+/// Handles a numbered frame of this length, if its turn has come.
+#[inline(always)]
+fn in_turn<P: Platform>(
+    lane: Ref<Lane<P>>,
+    length: usize,
+    handle: impl FnOnce() -> Handled,
+) -> Handled {
     let peer = lane.peer;
     let number = lane.next_number.get();
     if number != peer.session.received.get() {
@@ -182,12 +247,12 @@ fn deliver<P: Platform>(worker: Ref<Worker<P>>, lane: Ref<Lane<P>>, frame: Lent)
     // Counted first, because the frame's callbacks may call progress.
     lane.next_number.set(number + 1);
     peer.session.received.set(number + 1);
-    let handled = protocol::on_frame(worker, peer, header, payload);
+    let handled = handle();
     if handled == Handled::Later {
         lane.next_number.set(number);
         peer.session.received.set(number);
     } else if peer.failover {
-        crate::peer::session::count_for_ack(peer, bytes.len());
+        crate::peer::session::count_for_ack(peer, length);
     }
     handled
 }

@@ -86,6 +86,17 @@ impl<P: Platform> Session<P> {
         sent
     }
 
+    /// The open link, if frames need nothing but it. Count what it takes with `note_sent`.
+    #[inline(always)]
+    pub fn plain_lane(&self) -> Option<Ref<Lane<P>>> {
+        self.open.get().filter(|lane| lane.profile.local && !self.replays.get())
+    }
+
+    #[inline(always)]
+    pub fn note_sent(&self) {
+        self.sent.set(self.sent.get() + 1);
+    }
+
     #[inline(never)]
     fn send_and_keep(&self, link: &P::Link, header: Header, payload: &[u8]) -> bool {
         let sent = self.can_keep(header.size() + payload.len()) && link.send(header, payload);

@@ -98,9 +98,17 @@ pub struct Outgoing<'a> {
     pub copy_header: bool,
 }
 
-/// Sends a short message at once and without a request, if nothing stands in the way.
+/// The shortest way to send, which declines whatever is not plain. `send` takes everything.
 #[inline(always)]
 pub fn try_send<P: Platform>(endpoint: &Endpoint<P>, message: &Outgoing<'_>, data: &[u8]) -> bool {
+    let channel = if message.wants_reply { endpoint.name_remote() } else { 0 };
+    let frame =
+        Header::Am { id: message.id.into(), header_length: message.header.len() as u32, channel };
+    message.eager != Some(false) && endpoint.send_quickly(frame, [data, message.header])
+}
+
+/// Sends a short message at once and without a request, if nothing stands in the way.
+fn send_short<P: Platform>(endpoint: &Endpoint<P>, message: &Outgoing<'_>, data: &[u8]) -> bool {
     message.eager != Some(false)
         && endpoint.clear_for(message.header.len() + data.len()).is_some_and(|peer| {
             let channel = if message.wants_reply { endpoint.name_remote() } else { 0 };
@@ -139,7 +147,7 @@ pub unsafe fn send<P: Platform>(
     options: &Options,
 ) -> Started {
     if options.immediacy != Immediacy::Never
-        && buffer.bytes().is_some_and(|data| try_send(&endpoint, message, data))
+        && buffer.bytes().is_some_and(|data| send_short(&endpoint, message, data))
     {
         return Started::DONE;
     }
@@ -190,7 +198,7 @@ fn handler_for<P: Platform>(worker: &Worker<P>, id: u32) -> Option<Handler<P>> {
 }
 
 #[inline(never)]
-pub(super) fn on_whole<P: Platform>(
+pub(crate) fn on_whole<P: Platform>(
     peer: Ref<Peer<P>>,
     id: u32,
     header_length: u32,

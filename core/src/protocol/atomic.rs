@@ -80,7 +80,7 @@ impl Atomic {
     ///
     /// # Safety
     /// `word` is writable for the atomic's width.
-    #[inline]
+    #[inline(always)]
     pub(super) unsafe fn apply(self, word: *mut u8) -> Result<u64> {
         match self.wide {
             _ if word.addr() & (self.width() - 1) != 0 => Err(Status::INVALID_PARAM),
@@ -100,6 +100,19 @@ fn store_result(reply: &mut Buffer, value: u64) -> Result {
         4 => reply.unpack(0, &(value as u32).to_ne_bytes()),
         _ => reply.unpack(0, &value.to_ne_bytes()),
     }
+}
+
+/// The shortest way: an atomic on mapped memory that nothing has to precede. Returns the old value.
+#[inline(always)]
+pub fn try_apply<P: Platform>(
+    endpoint: &Endpoint<P>,
+    atomic: Atomic,
+    address: u64,
+    key: &RemoteKey,
+) -> Option<u64> {
+    let word = key.place_at_hand(endpoint, address, atomic.width(), Rights::all())?;
+    // SAFETY: the word lies inside the mapped region.
+    unsafe { atomic.apply(word) }.ok()
 }
 
 /// `reply` is empty, or contiguous and as wide as the atomic; then it gets the old value.

@@ -20,7 +20,7 @@ use crate::memory::Ref;
 use crate::peer::{Peer, lanes, outbox};
 use crate::request::{Ledger, Operation};
 use crate::wire::Header;
-use crate::{LaneEvent, Platform, Request, Status, Worker, endpoint};
+use crate::{LaneEvent, Platform, Request, Status, endpoint};
 
 /// The result of trying to send a request's next frame.
 #[derive(Clone, Copy, PartialEq)]
@@ -101,26 +101,12 @@ fn send_next_piece<P: Platform>(peer: Ref<Peer<P>>, request: &Request<P>, header
     }
 }
 
-/// Handles a numbered frame whose turn has come.
-#[inline(always)]
+/// Handles a numbered frame whose turn has come, other than those that the receive loop knows.
 pub(crate) fn on_frame<P: Platform>(
-    worker: Ref<Worker<P>>,
     peer: Ref<Peer<P>>,
-    header: Header,
+    header: &Header,
     payload: &[u8],
 ) -> Handled {
-    match header {
-        Header::Tag { tag } => tag::on_whole(worker, peer, tag, payload),
-        Header::Am { id, header_length, channel } => {
-            am::on_whole(peer, id, header_length, channel, payload)
-        }
-        Header::Stream { channel } => stream::on_data(peer, channel, payload),
-        _ => on_rarer_frame(peer, &header, payload),
-    }
-}
-
-#[inline(never)]
-fn on_rarer_frame<P: Platform>(peer: Ref<Peer<P>>, header: &Header, payload: &[u8]) -> Handled {
     // Any of these may need one reply, which must not fail halfway.
     if !peer.outbox.can_reply() || Ledger::reserve_own(peer.worker).is_err() {
         return Handled::Later;

@@ -44,10 +44,9 @@ impl RemoteKey {
 
     /// Where a remote address can be read and written from here.
     pub fn pointer(&self, address: u64) -> Result<*mut u8> {
-        let mapping = self.mapping.ok_or(Status::UNREACHABLE)?;
+        let place = self.place(address).ok_or(Status::UNREACHABLE)?;
         let inside = contains(self.packed.base, self.packed.length, address, 1);
-        let offset = address.wrapping_sub(self.packed.base) as usize;
-        inside.then(|| mapping.base.wrapping_add(offset)).ok_or(Status::INVALID_ADDR)
+        inside.then_some(place).ok_or(Status::INVALID_ADDR)
     }
 
     /// Checks an access against the key, and returns its place here if the region is mapped.
@@ -59,21 +58,46 @@ impl RemoteKey {
         length: usize,
         needed: Rights,
     ) -> Result<(Target, Option<*mut u8>)> {
-        let PackedKey { slot, stamp, base, length: size, rights, .. } = self.packed;
         if let Some(status) = endpoint.refusal() {
             return Err(status);
         }
-        // SAFETY: promised to `mapped`.
-        let live = self.mapping.is_none_or(|mapping| unsafe { mapping.slot.as_ref() }.bears(stamp));
-        if !live
-            || !contains(base, size, address, length as u64)
-            || rights & needed.bits() != needed.bits()
-        {
+        if !self.allows(address, length, needed) {
             return Err(self.refuse(&endpoint.worker(), address, length));
         }
-        let offset = address.wrapping_sub(base) as usize;
-        let place = self.mapping.map(|mapping| mapping.base.wrapping_add(offset));
-        Ok((Target { slot, stamp, address }, place))
+        let PackedKey { slot, stamp, .. } = self.packed;
+        Ok((Target { slot, stamp, address }, self.place(address)))
+    }
+
+    /// The place of an access that is allowed, mapped, and free to go ahead of everything.
+    #[inline(always)]
+    pub(super) fn place_at_hand<P: Platform>(
+        &self,
+        endpoint: &Endpoint<P>,
+        address: u64,
+        length: usize,
+        needed: Rights,
+    ) -> Option<*mut u8> {
+        let order = &endpoint.rma;
+        let unfenced =
+            order.fences_seen.get() == endpoint.worker().fences.get() && !order.by_message.get();
+        let clear =
+            unfenced && endpoint.refusal().is_none() && self.allows(address, length, needed);
+        if clear { self.place(address) } else { None }
+    }
+
+    #[inline(always)]
+    fn allows(&self, address: u64, length: usize, needed: Rights) -> bool {
+        let PackedKey { stamp, base, length: size, rights, .. } = self.packed;
+        // SAFETY: promised to `mapped`.
+        self.mapping.is_none_or(|mapping| unsafe { mapping.slot.as_ref() }.bears(stamp))
+            && contains(base, size, address, length as u64)
+            && rights & needed.bits() == needed.bits()
+    }
+
+    #[inline(always)]
+    fn place(&self, address: u64) -> Option<*mut u8> {
+        let offset = address.wrapping_sub(self.packed.base) as usize;
+        self.mapping.map(|mapping| mapping.base.wrapping_add(offset))
     }
 
     #[cold]

@@ -37,9 +37,14 @@ impl<P: Platform> Inbox<P> {
     }
 }
 
-/// Sends a few bytes at once and without a request, if nothing stands in the way.
+/// The shortest way to send, which declines whatever is not plain. `send` takes everything.
 #[inline(always)]
 pub fn try_send<P: Platform>(endpoint: &Endpoint<P>, bytes: &[u8]) -> bool {
+    endpoint.send_quickly(Header::Stream { channel: endpoint.name_remote() }, [bytes, &[]])
+}
+
+/// Sends a few bytes at once and without a request, if nothing stands in the way.
+fn send_short<P: Platform>(endpoint: &Endpoint<P>, bytes: &[u8]) -> bool {
     let send = |peer: Ref<Peer<P>>| {
         peer.session.send(Header::Stream { channel: endpoint.name_remote() }, bytes)
     };
@@ -48,7 +53,7 @@ pub fn try_send<P: Platform>(endpoint: &Endpoint<P>, bytes: &[u8]) -> bool {
 
 pub fn send<P: Platform>(endpoint: Ref<Endpoint<P>>, buffer: Buffer, options: &Options) -> Started {
     if options.immediacy != Immediacy::Never
-        && buffer.bytes().is_some_and(|bytes| try_send(&endpoint, bytes))
+        && buffer.bytes().is_some_and(|bytes| send_short(&endpoint, bytes))
     {
         return Started::DONE;
     }
@@ -133,7 +138,7 @@ fn share<P: Platform>(receive: &Request<P>, available: usize) -> (usize, bool) {
 }
 
 #[inline(never)]
-pub(super) fn on_data<P: Platform>(
+pub(crate) fn on_data<P: Platform>(
     peer: Ref<Peer<P>>,
     channel: u64,
     mut payload: &[u8],

@@ -8,9 +8,14 @@ use crate::request::{Envelope, Flags, Immediacy, Ledger, Operation};
 use crate::wire::{Header, Offer};
 use crate::{Buffer, Endpoint, Message, Options, Platform, Request, Started, Status, Worker};
 
-/// Sends a short message at once and without a request, if nothing stands in the way.
+/// The shortest way to send, which declines whatever is not plain. `send` takes everything.
 #[inline(always)]
 pub fn try_send<P: Platform>(endpoint: &Endpoint<P>, tag: u64, bytes: &[u8]) -> bool {
+    endpoint.send_quickly(Header::Tag { tag }, [bytes, &[]])
+}
+
+/// Sends a short message at once and without a request, if nothing stands in the way.
+fn send_short<P: Platform>(endpoint: &Endpoint<P>, tag: u64, bytes: &[u8]) -> bool {
     endpoint
         .clear_for(bytes.len())
         .is_some_and(|peer| peer.session.send(Header::Tag { tag }, bytes))
@@ -26,7 +31,7 @@ pub fn send<P: Platform>(
 ) -> Started {
     if !synchronous
         && options.immediacy != Immediacy::Never
-        && buffer.bytes().is_some_and(|bytes| try_send(&endpoint, tag, bytes))
+        && buffer.bytes().is_some_and(|bytes| send_short(&endpoint, tag, bytes))
     {
         return Started::DONE;
     }
@@ -163,7 +168,7 @@ pub(super) fn arrived<P: Platform>(
 }
 
 #[inline(always)]
-pub(super) fn on_whole<P: Platform>(
+pub(crate) fn on_whole<P: Platform>(
     worker: Ref<Worker<P>>,
     peer: Ref<Peer<P>>,
     tag: u64,

@@ -1,7 +1,7 @@
 //! Atomic operations on a peer's memory.
 
 use std::ffi::{c_uint, c_void};
-use std::ptr::null_mut;
+use std::ptr::{NonNull, null_mut};
 
 use ferrolane::Features;
 use ferrolane_core::atomic::{self, Atomic, Opcode};
@@ -10,6 +10,7 @@ use ferrolane_core::{Buffer, Result, Started, Status};
 use super::call::{Call, invalid};
 use super::completion::{self, pointer, wait};
 use super::datatype::{BYTES, element};
+use super::handles::peek;
 use super::rma::Remote;
 use super::terms::Terms;
 use crate::abi::*;
@@ -114,6 +115,72 @@ fn bad_opcode(call: Call, opcode: c_uint) -> Status {
 /// only a flush tells that the operation has taken effect.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ucp_atomic_op_nbx(
+    ep: ucp_ep_h,
+    opcode: ucp_atomic_op_t,
+    buffer: *const c_void,
+    count: usize,
+    remote_addr: u64,
+    rkey: ucp_rkey_h,
+    param: *const ucp_request_param_t,
+) -> ucs_status_ptr_t {
+    let remote = Remote { address: remote_addr, rkey };
+    // SAFETY: the arguments are passed on under the same contract.
+    unsafe {
+        match applied_at_once(ep, opcode, buffer, count, remote, param) {
+            Some(()) => null_mut(),
+            None => start_nbx(ep, opcode, buffer, count, remote_addr, rkey, param),
+        }
+    }
+}
+
+/// It refuses nothing: whatever is not plain takes the full way, where the checks are.
+#[inline(always)]
+unsafe fn applied_at_once(
+    ep: ucp_ep_h,
+    opcode: ucp_atomic_op_t,
+    buffer: *const c_void,
+    count: usize,
+    remote: Remote,
+    param: *const ucp_request_param_t,
+) -> Option<()> {
+    const RELEVANT: u32 =
+        UCP_OP_ATTR_FIELD_DATATYPE | UCP_OP_ATTR_FIELD_MEMORY_TYPE | UCP_OP_ATTR_FLAG_NO_IMM_CMPL;
+    // SAFETY: these are the C caller's arguments, and a reply buffer is as wide as the atomic.
+    unsafe {
+        let param = param
+            .as_ref()
+            .filter(|param| param.op_attr_mask & RELEVANT == UCP_OP_ATTR_FIELD_DATATYPE)?;
+        let (endpoint, key) = (peek(ep)?, peek(remote.rkey)?);
+        let (wide, feature) = match element(param.datatype)? {
+            8 => (true, Features::AMO64),
+            4 => (false, Features::AMO32),
+            _ => return None,
+        };
+        let host = &endpoint.worker().platform;
+        if count != 1
+            || buffer.is_null()
+            || !host.features.intersects(feature)
+            || host.lock.is_multi()
+        {
+            return None;
+        }
+        let fetches = param.op_attr_mask & UCP_OP_ATTR_FIELD_REPLY_BUFFER != 0;
+        let reply = NonNull::new(if fetches { param.reply_buffer } else { null_mut() });
+        let (opcode, width) = (Opcode::from_number(opcode)?, if wide { 8 } else { 4 });
+        let replacement =
+            if opcode == Opcode::CompareSwap { load(reply?.as_ptr(), width) } else { 0 };
+        let atomic = Atomic { opcode, wide, operand: load(buffer, width), replacement };
+        match (atomic::try_apply(&endpoint, atomic, remote.address, &key)?, reply) {
+            (old, Some(reply)) if wide => reply.cast::<u64>().write_unaligned(old),
+            (old, Some(reply)) => reply.cast::<u32>().write_unaligned(old as u32),
+            (_, None) => {}
+        }
+        Some(())
+    }
+}
+
+#[inline(never)]
+unsafe extern "C" fn start_nbx(
     ep: ucp_ep_h,
     opcode: ucp_atomic_op_t,
     buffer: *const c_void,

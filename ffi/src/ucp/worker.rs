@@ -122,7 +122,7 @@ pub unsafe extern "C" fn ucp_worker_progress(worker: ucp_worker_h) -> c_uint {
     // SAFETY: it is null or live.
     match unsafe { Call("ucp_worker_progress").object(worker) } {
         Ok(worker) if worker.platform.lock.is_multi() => progress_locked(&worker),
-        Ok(worker) => progress(&worker),
+        Ok(worker) => worker.progress(),
         Err(_) => 0,
     }
 }
