@@ -71,3 +71,4 @@ clean:
 
 -include tests/tests.mk
 -include tests/fuzz.mk
+-include bench/bench.mk

@@ -15,7 +15,7 @@ test_cflags := -std=gnu11 -O2 -g -Wall -Wextra -Werror -MMD -MP
 test_ldflags := -L$(test_prefix)/lib -Wl,-rpath,$(test_prefix)/lib -lucp -lucs
 
 test_packages := iproute2 nftables valgrind hostname mpich libmpich-dev openmpi-bin libopenmpi-dev
-lint_packages := shellcheck libmpich-dev mpich
+lint_packages := shellcheck libmpich-dev mpich libopenmpi-dev openmpi-bin
 test_targets := test-rust test-loom check-headers test-abi test-ucs check-api-coverage \
                 test-api test-examples test-mpi test-planted-bugs
 
