@@ -99,6 +99,10 @@ impl Platform for Host {
         self.started.elapsed().as_millis() as Millis
     }
 
+    fn nanoseconds(&self) -> Option<u64> {
+        Some(self.started.elapsed().as_nanos() as u64)
+    }
+
     fn set_alarm(&self, at: Millis) {
         let (station, number) = (self.station.clone(), self.station.next_serial());
         self.alarm_job

@@ -126,6 +126,11 @@ unsafe impl link::Link for Link {
         matches!(&self.transport, Transport::Shm(shm) if shm.is_quiet())
     }
 
+    #[inline(always)]
+    fn expect_send(&self) {
+        self.shm().inspect(|shm| shm.expect_send());
+    }
+
     fn push(&self) -> bool {
         self.tcp().is_none_or(TcpLink::push)
     }

@@ -75,7 +75,11 @@ fn link(worker: &Worker, new: &NewLane, carrier: Carrier) -> io::Result<()> {
             (Transport::Tcp(link.into()), Kind::Tcp, path)
         }
     };
-    let link = Link { transport, profile: kind.profile(&host.station.config), _entry: entry };
+    let mut profile = kind.profile(&host.station.config);
+    if let Transport::Shm(shm) = &transport {
+        shm.widen(&mut profile, &host.station.config);
+    }
+    let link = Link { transport, profile, _entry: entry };
     let origin = if new.dialled {
         Origin::Dialled(new.call)
     } else {

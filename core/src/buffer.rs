@@ -151,7 +151,7 @@ impl Buffer {
     }
 
     /// Stores `from` at `offset`. What does not fit is an error, and nothing is stored then.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn unpack(&mut self, offset: usize, from: &[u8]) -> Result {
         if offset > self.length || from.len() > self.length - offset {
             return Err(Status::MESSAGE_TRUNCATED);

@@ -17,7 +17,7 @@ pub struct Profile {
     pub local: bool,
     /// The most payload in a numbered frame. The link takes `LONGEST_HEADER` bytes more.
     pub piece: usize,
-    /// The most payload in a `Bulk` frame.
+    /// The most payload in a `Bulk` frame, and on a local link in any.
     pub bulk_piece: usize,
     /// Messages of this length or more wait for their receive.
     pub rendezvous: usize,
@@ -25,6 +25,16 @@ pub struct Profile {
     pub direct: usize,
     /// How many empty polls pass before the link is asked to rest.
     pub patience: u32,
+}
+
+impl Profile {
+    /// The most payload in each numbered frame of a message. In a ring, about four fragments keep
+    /// both ends copying at once. They hold whole elements of any basic type.
+    #[inline]
+    pub fn fragment(&self, message: usize) -> usize {
+        let quarter = (message / 4).div_ceil(192).saturating_mul(192);
+        if self.local { quarter.min(self.bulk_piece).max(self.piece) } else { self.piece }
+    }
 }
 
 /// A frame on loan from a link.
@@ -91,6 +101,10 @@ pub unsafe trait Link {
     fn is_quiet(&self) -> bool {
         false
     }
+
+    /// A frame has ended a wait, so an answer is likely. The link may get ready for it.
+    #[inline(always)]
+    fn expect_send(&self) {}
 
     /// Passes on what the link still holds. Returns whether it holds nothing now.
     fn push(&self) -> bool {

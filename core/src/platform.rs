@@ -41,6 +41,11 @@ pub trait Platform: Sized + 'static {
 
     fn now(&self) -> Millis;
 
+    /// A fine clock that is cheap to read. Without one, a neighbour's messages are not timed.
+    fn nanoseconds(&self) -> Option<u64> {
+        None
+    }
+
     /// Asks for a call of [`Worker::on_alarm`], in place of any that was asked for before.
     fn set_alarm(&self, at: Millis);
 

@@ -104,7 +104,7 @@ pub const fn longest_frame(bytes: usize) -> usize {
 }
 
 #[inline]
-fn lines_for(length: usize) -> u32 {
+pub fn lines_for(length: usize) -> u32 {
     (length.wrapping_add(MARK + LINE - 1) / LINE) as u32
 }
 
@@ -264,11 +264,5 @@ impl<S: Storage> Reader<S> {
             self.storage.store_consumed(position, Ordering::Release);
         }
         due
-    }
-
-    /// The line `distance` ahead of the next frame.
-    #[inline]
-    pub fn line_ahead(&self, distance: u32) -> NonNull<u8> {
-        self.storage.body(self.position.get().wrapping_add(distance))
     }
 }

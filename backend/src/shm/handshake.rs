@@ -60,7 +60,7 @@ impl Line {
         let [doorbell, waker, keys] = files.try_into().map_err(|_| greeting::nonsense())?;
         let attaches = station.config.transports.cma && self.pid != 0;
         Ok(Parts {
-            segment: Arc::new(segment),
+            segment: Arc::new(segment.agreed()),
             doorbell: Arc::new(Doorbell::open(&doorbell, waker)?),
             keys: attaches.then(|| KeyView::open(&keys).ok()).flatten(),
             attach: if attaches { Attach::Process(self.pid) } else { Attach::Refused },

@@ -7,20 +7,23 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use std::sync::atomic::{compiler_fence, fence};
 
-use ferrolane_core::link::{Arrival, Lent, Neighbour, compose};
-use ferrolane_core::ring::{Reader, Shared, Writer};
+use ferrolane_core::link::{Arrival, Lent, Neighbour, Profile, compose};
+use ferrolane_core::ring::{LINE, Reader, Shared, Writer, lines_for};
 use ferrolane_core::wire::Header;
 use ferrolane_core::{Result, Status};
 
 use super::doorbell::Doorbell;
 use super::keys::KeyView;
-use super::segment::{Segment, Signals};
+use super::segment::{SMALLEST_RING, Segment, Signals};
+use crate::config::Config;
 use crate::log;
 use crate::sys::memory::prefetch_for_write;
 use crate::sys::process::{Direction, copy_across};
 
 /// How many lines ahead of the next frame the writer takes ownership.
 const PREFETCH_DISTANCE: u32 = 2;
+/// Just over 8 KiB, so that lengths which are powers of two leave no short last fragment.
+const WIDE_PIECE: usize = 43 * 192;
 
 /// How the peer's memory can be reached.
 #[derive(Clone, Copy, PartialEq)]
@@ -69,6 +72,18 @@ impl ShmLink {
         &self.parts.segment
     }
 
+    /// Fits a profile for the smallest ring to this one.
+    pub fn widen(&self, profile: &mut Profile, config: &Config) {
+        let scale = (self.segment().ring_size() / (64 << 10)).clamp(1, 4);
+        if self.segment().ring_size() > SMALLEST_RING {
+            (profile.piece, profile.bulk_piece) = (WIDE_PIECE, scale * WIDE_PIECE);
+        }
+        if config.rndv_thresh_local.is_none() {
+            // An eager message should fit the ring, or it waits for its sender's progress.
+            profile.rendezvous = profile.rendezvous.max(scale * (32 << 10) + 1);
+        }
+    }
+
     pub fn note_end(&self) {
         self.has_ended.set(true);
     }
@@ -85,13 +100,24 @@ impl ShmLink {
 
     #[inline(always)]
     pub fn reserve(&self, length: usize) -> Option<NonNull<u8>> {
-        self.writer.reserve(length)
+        self.writer.reserve(length).inspect(|_| self.prepare_behind(length))
+    }
+
+    /// A commit looks at the line behind a long frame, which can be fetched during the copy.
+    #[inline(always)]
+    fn prepare_behind(&self, length: usize) {
+        if length >= LINE
+            && let Some(line) = self.writer.free_line_ahead(lines_for(length))
+        {
+            prefetch_for_write(line);
+        }
     }
 
     #[inline(always)]
     pub fn send_quickly(&self, header: Header, parts: [&[u8]; 2]) -> bool {
         let length = header.size() + parts[0].len() + parts[1].len();
         let Some(room) = self.writer.reserve_known(length) else { return false };
+        self.prepare_behind(length);
         // SAFETY: that much was reserved.
         compose(unsafe { std::slice::from_raw_parts_mut(room.as_ptr(), length) }, header, parts);
         self.commit(length);
@@ -101,6 +127,15 @@ impl ShmLink {
     #[inline(always)]
     pub fn is_quiet(&self) -> bool {
         self.reader.is_empty() && !self.has_ended.get()
+    }
+
+    /// The reader polls the line of the next frame, and taking it back is half of a message's way.
+    /// Starting now hides the time that the program needs to answer.
+    #[inline(always)]
+    pub fn expect_send(&self) {
+        if let Some(line) = self.writer.free_line_ahead(0) {
+            prefetch_for_write(line);
+        }
     }
 
     #[inline(always)]

@@ -3,7 +3,7 @@
 
 use std::io;
 use std::os::fd::OwnedFd;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Ordering};
 
 use ferrolane_core::link::Board;
 use ferrolane_core::ring;
@@ -13,6 +13,27 @@ use crate::sys::memory::{Mapping, sealed_file};
 const HEADER: usize = 4096;
 pub const SMALLEST_RING: usize = 32 << 10;
 const LARGEST_RING: usize = 16 << 20;
+/// A process has this many segments with rings of the configured size. Later ones use no more than
+/// `MODEST_RING` of theirs, so that memory stays small among many neighbours.
+const MOST_ROOMY: usize = 8;
+const MODEST_RING: usize = 64 << 10;
+
+static ROOMY: AtomicUsize = AtomicUsize::new(0);
+
+struct Roomy;
+
+impl Roomy {
+    fn take() -> Option<Roomy> {
+        let more = |count| (count < MOST_ROOMY).then_some(count + 1);
+        ROOMY.fetch_update(Ordering::Relaxed, Ordering::Relaxed, more).ok().map(|_| Roomy)
+    }
+}
+
+impl Drop for Roomy {
+    fn drop(&mut self) {
+        ROOMY.fetch_sub(1, Ordering::Relaxed);
+    }
+}
 
 /// Two lines, because processors fetch lines in pairs.
 #[repr(C, align(128))]
@@ -26,6 +47,8 @@ pub struct Signals {
     pub wants_room: AtomicU32,
     /// This lane's bit on this side's doorbell.
     pub bell: AtomicU64,
+    /// Whether this side can afford all of the rings.
+    is_roomy: AtomicU32,
 }
 
 #[repr(C)]
@@ -39,6 +62,7 @@ pub struct Side {
 pub struct Segment {
     mapping: Mapping,
     ring_size: usize,
+    roomy: Option<Roomy>,
     /// The sides of this worker and of its peer, which are one for a worker's link to itself.
     ours: usize,
     theirs: usize,
@@ -52,7 +76,22 @@ impl Segment {
         if !ring_size.is_power_of_two() || !(SMALLEST_RING..=LARGEST_RING).contains(&ring_size) {
             return Err(io::Error::other("the peer's rings have an impossible size"));
         }
-        Ok(Segment { mapping, ring_size, ours, theirs, ended: AtomicBool::new(false) })
+        let (roomy, ended) = (Roomy::take(), AtomicBool::new(false));
+        let segment = Segment { mapping, ring_size, roomy, ours, theirs, ended };
+        segment.ours().signals.0.is_roomy.store(segment.roomy.is_some().into(), Ordering::Relaxed);
+        Ok(segment)
+    }
+
+    /// Settles the size of the rings, once both sides have opened the segment.
+    pub fn agreed(mut self) -> Segment {
+        if self.roomy.is_none() || self.theirs().signals.0.is_roomy.load(Ordering::Relaxed) == 0 {
+            (self.ring_size, self.roomy) = (self.ring_size.min(MODEST_RING), None);
+        }
+        self
+    }
+
+    pub fn ring_size(&self) -> usize {
+        self.ring_size
     }
 
     /// The caller's end, and the file for the other.
@@ -66,7 +105,8 @@ impl Segment {
     }
 
     pub fn to_self(ring_size: usize) -> io::Result<Segment> {
-        Segment::new(Mapping::private(HEADER + 2 * ring_size)?, 0, 0)
+        Segment::new(Mapping::private(HEADER + 2 * ring_size.min(MODEST_RING))?, 0, 0)
+            .map(|segment| Segment { roomy: None, ..segment })
     }
 
     fn side(&self, side: usize) -> &Side {

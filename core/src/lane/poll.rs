@@ -2,12 +2,14 @@
 #![allow(unsafe_code)]
 
 use core::cell::Cell;
+use core::ptr::NonNull;
 
 use super::{Backlog, Lane, POLLED};
 use crate::link::{Arrival, Lent, Link};
 use crate::memory::{Hooked, List, Ref};
 use crate::peer::lanes;
 use crate::protocol::{self, Handled, am, stream, tag, transfer};
+use crate::ring::LINE;
 use crate::wire::Header;
 use crate::{Millis, Platform, Status, Worker};
 
@@ -64,11 +66,46 @@ impl<P: Platform> Poller<P> {
     /// Handles a neighbour's frames, and leaves all else to `poll`.
     #[inline(always)]
     pub fn take_frames(&self, worker: Ref<Worker<P>>, lane: Ref<Lane<P>>) -> u32 {
-        let plain = lane.profile.local && lane.backlog.get().is_none();
-        let Some(link) = lane.link().filter(|_| plain) else { return 0 };
-        let Arrival::Frame(frame) = link.next() else { return 0 };
+        if !lane.profile.local || lane.backlog.get().is_some() {
+            return 0;
+        }
+        let Some(link) = lane.link() else { return 0 };
+        let Arrival::Frame(mut frame) = link.next() else { return 0 };
+        let ends_wait = lane.empty_polls.get() > 0;
+        // A longer answer takes too long to write: the peer's polling would undo the preparation.
+        if ends_wait && frame.bytes.len() < LINE {
+            link.expect_send();
+        }
         self.busy.make_last(lane);
-        self.drain_inline(worker, lane, link, frame)
+        let mut count = 0;
+        loop {
+            if lane.on_loan.get() || !deliver_plainly(worker, lane, frame) {
+                self.count(lane, count);
+                return count + self.drain(worker, lane, link, frame.bytes, frame.missing);
+            }
+            count += 1;
+            if ends_wait
+                || count == BATCH
+                || lane.backlog.get().is_some()
+                || !lane.state().can_receive()
+            {
+                break;
+            }
+            let Arrival::Frame(next) = link.next() else { break };
+            frame = next;
+        }
+        lane.empty_polls.set(0);
+        if lane.backlog.get().is_none() {
+            link.release();
+        }
+        self.count(lane, count);
+        count
+    }
+
+    #[inline(always)]
+    fn count(&self, lane: Ref<Lane<P>>, count: u32) {
+        let frames = &self.frames[usize::from(lane.profile.rank) % RANKS];
+        frames.set(frames.get() + u64::from(count));
     }
 
     #[inline(always)]
@@ -85,9 +122,11 @@ impl<P: Platform> Poller<P> {
                     // MPICH counts messages from several neighbours and tests for an exact total,
                     // so it must get to look after each. The next call starts behind this lane.
                     self.busy.make_last(lane);
-                    return events + self.drain(worker, lane, link, frame);
+                    return events + self.drain(worker, lane, link, frame.bytes, frame.missing);
                 }
-                Arrival::Frame(frame) => events += self.drain(worker, lane, link, frame),
+                Arrival::Frame(frame) => {
+                    events += self.drain(worker, lane, link, frame.bytes, frame.missing)
+                }
                 Arrival::Nothing => self.found_nothing(lane, link),
                 Arrival::End(status) => events += lanes::drained(lane, status),
             }
@@ -98,7 +137,9 @@ impl<P: Platform> Poller<P> {
     #[inline(never)]
     fn resume(&self, worker: Ref<Worker<P>>, lane: Ref<Lane<P>>, link: &P::Link) -> u32 {
         match lane.backlog.take() {
-            Some(Backlog::Stalled(frame)) => self.drain(worker, lane, link, frame),
+            Some(Backlog::Stalled(frame)) => {
+                self.drain(worker, lane, link, frame.bytes, frame.missing)
+            }
             Some(Backlog::Partial(rest)) => match transfer::receive_rest(lane, link, rest) {
                 Ok(true) => {
                     lane.empty_polls.set(0);
@@ -120,19 +161,10 @@ impl<P: Platform> Poller<P> {
         worker: Ref<Worker<P>>,
         lane: Ref<Lane<P>>,
         link: &P::Link,
-        frame: Lent,
+        bytes: NonNull<[u8]>,
+        missing: usize,
     ) -> u32 {
-        self.drain_inline(worker, lane, link, frame)
-    }
-
-    #[inline(always)]
-    fn drain_inline(
-        &self,
-        worker: Ref<Worker<P>>,
-        lane: Ref<Lane<P>>,
-        link: &P::Link,
-        mut frame: Lent,
-    ) -> u32 {
+        let mut frame = Lent { bytes, missing };
         // A frame that ends a wait is probably alone. Looking for another would delay the caller
         // by a cache miss or a system call.
         let limit = if lane.empty_polls.replace(0) > 0 { 1 } else { BATCH };
@@ -161,8 +193,7 @@ impl<P: Platform> Poller<P> {
         if !nested && !matches!(lane.backlog.get(), Some(Backlog::Stalled(_))) {
             link.release();
         }
-        let frames = &self.frames[usize::from(lane.profile.rank) % RANKS];
-        frames.set(frames.get() + u64::from(count));
+        self.count(lane, count);
         count
     }
 
@@ -198,6 +229,26 @@ impl<P: Platform> Poller<P> {
             lane.patience.get() > 0 && lane.link().is_none_or(Link::rest)
         })
     }
+}
+
+/// Handles a whole tagged message that the oldest receive simply takes. The frame is finished with
+/// before any callback runs, so a nested call may end its loan.
+#[inline(always)]
+fn deliver_plainly<P: Platform>(worker: Ref<Worker<P>>, lane: Ref<Lane<P>>, frame: Lent) -> bool {
+    // SAFETY: the link lends the bytes until `release`.
+    let Some((Header::Tag { tag }, payload)) = Header::parse(unsafe { frame.bytes.as_ref() })
+    else {
+        return false;
+    };
+    let (peer, number) = (lane.peer, lane.next_number.get());
+    if number != peer.session.received.get() || peer.failover {
+        return false;
+    }
+    let Some(receive) = tag::fill_oldest(&worker, tag, payload) else { return false };
+    lane.next_number.set(number + 1);
+    peer.session.received.set(number + 1);
+    worker.requests.complete_plain(receive);
+    true
 }
 
 #[inline(always)]

@@ -51,6 +51,11 @@ impl<P: Platform> Posted<P> {
         self.first_unindexed.set(self.first_unindexed.get().or(Some(receive)));
     }
 
+    #[inline(always)]
+    pub fn oldest_if_it_wants(&self, tag: u64) -> Option<Ref<Request<P>>> {
+        self.queue.first().filter(|first| wants(first, tag))
+    }
+
     #[inline]
     pub fn take(&self, tag: u64) -> Option<Ref<Request<P>>> {
         let first = self.queue.first()?;
@@ -59,7 +64,7 @@ impl<P: Platform> Posted<P> {
         Some(found)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn remove(&self, receive: Ref<Request<P>>) {
         if self.first_unindexed.get() == Some(receive) {
             self.first_unindexed.set(self.queue.after(receive));

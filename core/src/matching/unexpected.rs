@@ -40,6 +40,11 @@ impl<P: Platform> Unexpected<P> {
     }
 
     #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.queue.is_empty()
+    }
+
+    #[inline]
     pub fn push(&self, message: Ref<Message<P>>) {
         message.mark(Marks::UNEXPECTED, true);
         self.queue.push(message);

@@ -18,6 +18,7 @@ use self::session::Session;
 use crate::endpoint::OF_PEER;
 use crate::memory::{Hook, Hooked, List, Map, Ref};
 use crate::protocol::eager::Assembly;
+use crate::protocol::pace::Pace;
 use crate::request::OPEN;
 use crate::wire::Call;
 use crate::{Endpoint, Millis, Platform, Request, Status, Worker};
@@ -58,6 +59,7 @@ pub(crate) struct Peer<P: Platform> {
     pub created: Cell<u64>,
     /// Receives that wait for this peer.
     pub open: List<Request<P>, OPEN>,
+    pub pace: Pace,
     pub assembly: Cell<Assembly<P>>,
     /// The channel whose last refused write was reported, until the next flush.
     pub last_fault: Cell<u64>,
@@ -98,6 +100,7 @@ impl<P: Platform> Peer<P> {
             channels: Map::new(worker.settings.source),
             created: Cell::new(0),
             open: List::new(),
+            pace: Pace::default(),
             assembly: Cell::new(Assembly::Idle),
             last_fault: Cell::new(0),
             is_throttled: Cell::new(false),

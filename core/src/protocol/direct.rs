@@ -3,11 +3,15 @@
 //! The receiver publishes a word with the range of unclaimed chunks and invites the sender. It takes
 //! chunks from the front and the sender from the back, so neither waits if the other is busy. Any
 //! failure sends the whole message through the lanes instead.
+//!
+//! Where the ring has been faster, the receiver first gives the sender a moment to claim all of the
+//! message for the ring. So a message never waits for a sender that is away.
 #![allow(unsafe_code)]
 
 use core::ops::Range;
 use core::sync::atomic::{AtomicU32, Ordering};
 
+use super::pace::Way;
 use super::{Handled, rendezvous};
 use crate::link::{Board, Link};
 use crate::memory::Ref;
@@ -19,6 +23,8 @@ use crate::{Platform, Request, Result, Status};
 const CHUNK: usize = 256 << 10;
 const MOST_CHUNKS: usize = 64;
 const PAGE: usize = 4096;
+/// How many nanoseconds a sender has to answer a summons.
+const SUMMONS: u64 = 10_000;
 
 #[derive(Clone, Copy)]
 struct Claims {
@@ -85,14 +91,21 @@ pub(super) fn copy<P: Platform>(
     };
 
     let word = &neighbour.ours.claims;
-    let ticket = peer.ticket.get().wrapping_add(1);
-    peer.ticket.set(ticket);
+    let is_own = peer.id == peer.worker.settings.id;
+    if let Some(now) = peer.worker.platform.nanoseconds().filter(|_| !is_own)
+        && peer.pace.choose(length, now, peer.open.first() == Some(receive)) == Way::Ring
+    {
+        if summon(peer, &receive, offer.send, word, now + SUMMONS) {
+            return true;
+        }
+        peer.pace.note_absence(length);
+    }
     let count = chunk_count(length) as u8;
-    word.store(Claims { ticket, front: 0, back: count }.word(), Ordering::Release);
+    let ticket = publish(&peer, word, count);
     let address = start.expose_provenance() as u64;
     let invitation =
         Header::Assist { send: offer.send, receive: receive.serial.get(), address, ticket };
-    let invited = peer.id != peer.worker.settings.id && peer.session.send(invitation, &[]);
+    let invited = !is_own && peer.session.send(invitation, &[]);
 
     let (mut taken, mut result) = (0, Ok(()));
     // The bound holds even if the neighbour scribbles on the word.
@@ -114,10 +127,67 @@ pub(super) fn copy<P: Platform>(
     true
 }
 
+fn publish<P: Platform>(peer: &Peer<P>, word: &AtomicU32, chunks: u8) -> u16 {
+    let ticket = peer.ticket.get().wrapping_add(1);
+    peer.ticket.set(ticket);
+    word.store(Claims { ticket, front: 0, back: chunks }.word(), Ordering::Release);
+    ticket
+}
+
+/// Returns whether the sender has taken on the message by the deadline.
+fn summon<P: Platform>(
+    peer: Ref<Peer<P>>,
+    receive: &Request<P>,
+    send: u64,
+    word: &AtomicU32,
+    deadline: u64,
+) -> bool {
+    let ticket = publish(&peer, word, 1);
+    if !peer.session.send(Header::Summon { send, receive: receive.serial.get(), ticket }, &[]) {
+        return false;
+    }
+    let has_time = || peer.worker.platform.nanoseconds().is_some_and(|now| now < deadline);
+    while Claims::of(word.load(Ordering::Relaxed)).back > 0 && has_time() {
+        core::hint::spin_loop();
+    }
+    let answered = Claims::take(word, ticket, true).is_none();
+    if answered {
+        receive.operation.set(Operation::Receiving { send, attempt: 0 });
+    }
+    answered
+}
+
+pub(super) fn on_summon<P: Platform>(
+    peer: Ref<Peer<P>>,
+    send: u64,
+    receive: u64,
+    ticket: u16,
+) -> Handled {
+    let carrier = peer.session.carrier();
+    let neighbour = carrier.as_ref().and_then(|lane| lane.link()?.neighbour());
+    if offered(peer, send).is_some()
+        && neighbour.is_some_and(|n| Claims::take(&n.theirs.claims, ticket, false).is_some())
+    {
+        return rendezvous::on_pull(peer, send, receive, false);
+    }
+    Handled::Done
+}
+
+fn offered<P: Platform>(peer: Ref<Peer<P>>, send: u64) -> Option<Ref<Request<P>>> {
+    let request = peer.worker.requests.find(peer, send)?;
+    matches!(request.operation.get(), Operation::Offered).then_some(request)
+}
+
+/// A neighbour's message has arrived by this way.
+pub(super) fn note_arrival<P: Platform>(peer: &Peer<P>, way: Way, length: usize) {
+    peer.worker.platform.nanoseconds().inspect(|&now| peer.pace.note(way, length, now));
+}
+
 fn finish<P: Platform>(peer: Ref<Peer<P>>, receive: Ref<Request<P>>, offer: Offer, failed: bool) {
     if failed {
         rendezvous::pull(peer, receive, offer.send);
     } else {
+        note_arrival(&peer, Way::Direct, receive.length.get());
         rendezvous::conclude(peer, receive, offer.send);
     }
 }
@@ -129,9 +199,7 @@ pub(super) fn on_assist<P: Platform>(
     address: u64,
     ticket: u16,
 ) -> Handled {
-    let offered = |request: &Ref<Request<P>>| matches!(request.operation.get(), Operation::Offered);
-    let request = peer.worker.requests.find(peer, send).filter(offered);
-    let (Some(request), Some(carrier)) = (request, peer.session.carrier()) else {
+    let (Some(request), Some(carrier)) = (offered(peer, send), peer.session.carrier()) else {
         return Handled::Done;
     };
     let buffer = request.buffer.get();

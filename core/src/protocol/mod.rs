@@ -8,6 +8,7 @@ pub mod cancel;
 mod direct;
 pub(crate) mod eager;
 pub mod flush;
+pub(crate) mod pace;
 pub(crate) mod rendezvous;
 pub mod rma;
 mod serve;
@@ -77,7 +78,7 @@ fn send_last<P: Platform>(peer: Ref<Peer<P>>, header: Header) -> Step {
 fn send_next_piece<P: Platform>(peer: Ref<Peer<P>>, request: &Request<P>, header: Header) -> Step {
     let Some(profile) = peer.session.profile() else { return Step::Blocked };
     let (offset, buffer) = (request.offset.get(), request.buffer.get());
-    let most = (buffer.length() - offset).min(profile.piece);
+    let most = (buffer.length() - offset).min(profile.fragment(buffer.length()));
     let sent = match buffer.bytes() {
         Some(bytes) => peer.session.send(header, &bytes[offset..][..most]).then_some(most),
         None => {
@@ -132,6 +133,7 @@ pub(crate) fn on_frame<P: Platform>(
         Header::Assist { send, receive, address, ticket } => {
             direct::on_assist(peer, send, receive, address, ticket)
         }
+        Header::Summon { send, receive, ticket } => direct::on_summon(peer, send, receive, ticket),
         Header::Assisted { receive, status } => direct::on_assisted(peer, receive, status),
         Header::Done { request, status } => on_done(peer, request, status),
         Header::Revoke { send } => cancel::on_revoke(peer, send),

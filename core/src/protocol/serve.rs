@@ -80,7 +80,7 @@ pub(super) fn step_get<P: Platform>(
 ) -> Step {
     let Some(profile) = peer.session.profile() else { return Step::Blocked };
     let left = request.length.get() - request.offset.get();
-    let length = left.min(profile.piece);
+    let length = left.min(profile.fragment(request.length.get()));
     target.address = target.address.wrapping_add(request.offset.get() as u64);
     let send = |from: *mut u8| {
         let from = core::ptr::NonNull::new(from).unwrap_or(core::ptr::NonNull::dangling());

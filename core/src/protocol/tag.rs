@@ -6,7 +6,9 @@ use crate::message::Marks;
 use crate::peer::{Peer, outbox};
 use crate::request::{Envelope, Flags, Immediacy, Ledger, Operation};
 use crate::wire::{Header, Offer};
-use crate::{Buffer, Endpoint, Message, Options, Platform, Request, Started, Status, Worker};
+use crate::{
+    Buffer, Endpoint, Handle, Message, Options, Platform, Request, Started, Status, Worker,
+};
 
 /// The shortest way to send, which declines whatever is not plain. `send` takes everything.
 #[inline(always)]
@@ -38,6 +40,27 @@ pub fn send<P: Platform>(
     let eager = synchronous.then_some(false);
     let operation = Operation::Message { envelope: Envelope::Tag(tag), eager };
     outbox::submit(endpoint, operation, buffer, Flags::empty(), options)
+}
+
+/// The shortest way to post a receive, if no message waits and a request is at hand. Otherwise it
+/// leaves the buffer to `receive`, which takes everything.
+#[inline(always)]
+pub fn try_post<P: Platform>(
+    worker: Ref<Worker<P>>,
+    tag: u64,
+    mask: u64,
+    buffer: Buffer,
+    options: &Options,
+) -> Option<Handle> {
+    if !worker.unexpected.is_empty()
+        || !worker.requests.has_pooled()
+        || options.immediacy == Immediacy::Required
+    {
+        return None;
+    }
+    let request = Ledger::begin(worker, Operation::Waiting, buffer, options).ok()?;
+    worker.posted.push(request, tag, mask);
+    Some(worker.requests.settle_pending(request))
 }
 
 /// Receives the oldest message whose tag equals `tag` in the bits of `mask`.
@@ -180,6 +203,22 @@ pub(crate) fn on_whole<P: Platform>(
     receive.store(0, payload);
     worker.requests.complete(receive, Status::OK);
     Handled::Done
+}
+
+/// Gives a message to the oldest receive, if that wants it, is contiguous and has room.
+#[inline(always)]
+pub(crate) fn fill_oldest<P: Platform>(
+    worker: &Worker<P>,
+    tag: u64,
+    payload: &[u8],
+) -> Option<Ref<Request<P>>> {
+    let receive = worker.posted.oldest_if_it_wants(tag)?;
+    let mut buffer = receive.buffer.get();
+    buffer.start().and_then(|_| buffer.unpack(0, payload).ok())?;
+    worker.posted.remove(receive);
+    receive.tag.set(tag);
+    receive.length.set(payload.len());
+    Some(receive)
 }
 
 #[inline(never)]

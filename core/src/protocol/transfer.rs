@@ -5,7 +5,8 @@
 //! once and in order, so it uses numbered frames.
 #![allow(unsafe_code)]
 
-use super::{Handled, Step, rendezvous, send_next_piece};
+use super::pace::Way;
+use super::{Handled, Step, direct, rendezvous, send_next_piece};
 use crate::lane::{Backlog, Lane, Remainder, State};
 use crate::link::{Link, room};
 use crate::memory::Ref;
@@ -120,6 +121,13 @@ pub(super) fn on_piece<P: Platform>(peer: Ref<Peer<P>>, serial: u64, payload: &[
 fn count<P: Platform>(peer: Ref<Peer<P>>, receive: Ref<Request<P>>, length: usize) {
     receive.offset.set((receive.offset.get() + length).min(receive.length.get()));
     if receive.offset.get() == receive.length.get() {
+        let is_local = peer.session.profile().is_some_and(|profile| profile.local);
+        if is_local
+            && receive.buffer.get().start().is_some()
+            && matches!(receive.operation.get(), Operation::Receiving { .. })
+        {
+            direct::note_arrival(&peer, Way::Ring, receive.length.get());
+        }
         match receive.operation.get() {
             Operation::Receiving { send, .. } if peer.failover => {
                 rendezvous::conclude(peer, receive, send)

@@ -5,8 +5,8 @@ use core::cell::Cell;
 use core::sync::atomic::{AtomicI8, Ordering};
 
 use super::{
-    COMPLETING, Flags, Immediacy, OPEN, Operation, Options, Owner, Place, QUEUED, Request, Started,
-    Storage,
+    COMPLETING, Flags, Handle, Immediacy, OPEN, Operation, Options, Owner, Place, QUEUED, Request,
+    Started, Storage,
 };
 use crate::memory::{Extension, Hook, List, Map, Pool, Ref};
 use crate::peer::Peer;
@@ -136,6 +136,18 @@ impl<P: Platform> Ledger<P> {
         self.settle(request, Immediacy::Allowed, false)
     }
 
+    /// `settle` for a request that cannot have ended.
+    #[inline(always)]
+    pub fn settle_pending(&self, request: Ref<Request<P>>) -> Handle {
+        request.flags.set(request.flags.get() - Flags::STARTING);
+        Request::handle(request)
+    }
+
+    #[inline(always)]
+    pub fn has_pooled(&self) -> bool {
+        self.pooled.has_free()
+    }
+
     /// Like `settle`, but the request is not seen to end before those that were deferred earlier.
     pub fn settle_later(&self, request: Ref<Request<P>>) -> Started {
         request.flags.set(request.flags.get() - Flags::STARTING);
@@ -219,6 +231,17 @@ impl<P: Platform> Ledger<P> {
         self.end(request, status);
         if !request.has(Flags::STARTING) {
             self.publish(request);
+        }
+    }
+
+    /// `complete` for a contiguous receive that was posted, and has met no error.
+    #[inline(always)]
+    pub fn complete_plain(&self, receive: Ref<Request<P>>) {
+        receive.raise(Flags::ENDED);
+        if receive.callback.get().is_none() && !receive.has(Flags::RELEASED) {
+            receive.published.store(Status::OK.0, Ordering::Release);
+        } else {
+            self.publish(receive);
         }
     }
 

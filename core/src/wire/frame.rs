@@ -69,6 +69,8 @@ choice! {
         Close = 22 { channel: u64, reset: bool }
         /// Whether the sender of this frame is short of room for unexpected messages.
         Throttle = 23 { on: bool }
+        /// A `Pull` that counts only if the sender claims the ticket before the receiver does.
+        Summon = 40 { send: u64, receive: u64, ticket: u16 }
 
         /// Part of a large message, on any lane. A new attempt starts the count again.
         Bulk = 64 { receive: u64, attempt: u64, offset: u64 }

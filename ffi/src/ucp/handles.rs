@@ -59,6 +59,16 @@ pub(super) unsafe fn peek<H: Opaque>(handle: *mut H) -> Option<Ref<H::Object>> {
     NonNull::new(handle).map(|object| unsafe { Ref::from_raw(object.cast()) })
 }
 
+/// # Safety
+/// `request` is null, a status or live.
+#[inline(always)]
+pub(super) unsafe fn peek_request(request: *mut c_void) -> Option<Ref<Request>> {
+    let statuses = isize::from(UCS_ERR_LAST.0)..=isize::from(UCS_INPROGRESS.0);
+    // SAFETY: it is no status, and null is one, so it is live.
+    (!statuses.contains(&request.addr().cast_signed()))
+        .then(|| unsafe { Request::from_handle(NonNull::new_unchecked(request)) })
+}
+
 impl Call {
     #[inline(always)]
     pub(super) unsafe fn object<H: Opaque>(self, handle: *mut H) -> Result<Ref<H::Object>> {
@@ -98,12 +108,8 @@ impl Call {
     /// The calls that return requests return statuses too, and callers mix them up.
     #[inline(always)]
     pub(super) unsafe fn request(self, request: *mut c_void) -> Result<Ref<Request>> {
-        let statuses = isize::from(UCS_ERR_LAST.0)..=isize::from(UCS_INPROGRESS.0);
-        if statuses.contains(&request.addr().cast_signed()) {
-            return Err(self.no_request(request));
-        }
-        // SAFETY: it is not null, so it is live.
-        Ok(unsafe { Request::from_handle(NonNull::new_unchecked(request)) })
+        // SAFETY: the caller's promise.
+        unsafe { peek_request(request) }.ok_or_else(|| self.no_request(request))
     }
 
     /// The message whose data was handed to the caller.

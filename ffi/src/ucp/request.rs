@@ -2,11 +2,11 @@
 
 use std::ffi::{c_int, c_void};
 
-use ferrolane_core::{Ref, Report, Result, Status, cancel};
+use ferrolane_core::{Ref, Report, Status, cancel};
 
 use super::call::{Call, field};
 use super::completion::tag_info;
-use super::handles::Request;
+use super::handles::{Request, peek_request};
 use crate::abi::*;
 use crate::ucs::c_text;
 
@@ -52,13 +52,26 @@ unsafe fn test<T>(
 }
 
 #[inline(always)]
-unsafe fn release(call: Call, request: *mut c_void, keep_callback: bool) -> Result {
+unsafe fn give_back<const KEEP_CALLBACK: bool>(request: *mut c_void) {
     // SAFETY: this is the C caller's handle.
-    let request = unsafe { call.request(request) }?;
-    let worker = request.worker();
-    let _guard = worker.platform.lock.enter();
-    Request::release(request, keep_callback);
-    Ok(())
+    match unsafe { peek_request(request) } {
+        Some(request) if !request.worker().platform.lock.is_multi() => {
+            Request::release(request, KEEP_CALLBACK)
+        }
+        // SAFETY: as above.
+        _ => unsafe { give_back_locked(request, KEEP_CALLBACK) },
+    }
+}
+
+#[inline(never)]
+unsafe fn give_back_locked(request: *mut c_void, keep_callback: bool) {
+    let call = Call(if keep_callback { "ucp_request_release" } else { "ucp_request_free" });
+    // SAFETY: this is the C caller's handle.
+    if let Ok(request) = unsafe { call.request(request) } {
+        let worker = request.worker();
+        let _guard = worker.platform.lock.enter();
+        Request::release(request, keep_callback);
+    }
 }
 
 /// Returns `UCS_INPROGRESS`, or how the request has ended. It makes no progress.
@@ -113,14 +126,14 @@ pub unsafe extern "C" fn ucp_stream_recv_request_test(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ucp_request_free(request: *mut c_void) {
     // SAFETY: the handle is passed on under the same contract.
-    Call("ucp_request_free").or_default(|call| unsafe { release(call, request, false) })
+    unsafe { give_back::<false>(request) }
 }
 
 /// Like `ucp_request_free`, except that the callback still runs.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ucp_request_release(request: *mut c_void) {
     // SAFETY: the handle is passed on under the same contract.
-    Call("ucp_request_release").or_default(|call| unsafe { release(call, request, true) })
+    unsafe { give_back::<true>(request) }
 }
 
 /// Asks a send or a receive to end with `UCS_ERR_CANCELED`. If it is too late for that, the

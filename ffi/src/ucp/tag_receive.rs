@@ -4,12 +4,12 @@ use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
 
 use ferrolane::Features;
-use ferrolane_core::{Result, Started, tag};
+use ferrolane_core::{Buffer, Handle, Result, Started, tag};
 
 use super::call::Call;
 use super::completion::{self, pointer, received, tag_info};
-use super::datatype::{Data, Direction};
-use super::handles::handle_of;
+use super::datatype::{BYTES, Data, Direction, contiguous_length};
+use super::handles::{handle_of, peek};
 use super::terms::Terms;
 use crate::abi::*;
 
@@ -80,6 +80,58 @@ fn older_terms(datatype: ucp_datatype_t, cb: ucp_tag_recv_callback_t) -> Terms {
 /// `UCP_OP_ATTR_FLAG_NO_IMM_CMPL` the callback runs within the call instead.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ucp_tag_recv_nbx(
+    worker: ucp_worker_h,
+    buffer: *mut c_void,
+    count: usize,
+    tag: ucp_tag_t,
+    tag_mask: ucp_tag_t,
+    param: *const ucp_request_param_t,
+) -> ucs_status_ptr_t {
+    // SAFETY: the arguments are passed on under the same contract.
+    unsafe {
+        match posted_at_once(worker, buffer, count, tag, tag_mask, param) {
+            Some(handle) => handle.as_ptr(),
+            None => receive_nbx(worker, buffer, count, tag, tag_mask, param),
+        }
+    }
+}
+
+/// It refuses nothing: whatever is not plain takes the full way, where the checks are.
+#[inline(always)]
+unsafe fn posted_at_once(
+    worker: ucp_worker_h,
+    buffer: *mut c_void,
+    count: usize,
+    tag: ucp_tag_t,
+    mask: ucp_tag_t,
+    param: *const ucp_request_param_t,
+) -> Option<Handle> {
+    const UNUSUAL: u32 =
+        UCP_OP_ATTR_FIELD_REQUEST | UCP_OP_ATTR_FIELD_MEMORY_TYPE | UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL;
+    // SAFETY: these are the C caller's arguments, with a callback for a receive.
+    unsafe {
+        let (worker, param) = (peek(worker)?, param.as_ref()?);
+        let has = |bits| param.op_attr_mask & bits != 0;
+        let host = &worker.platform;
+        if has(UNUSUAL)
+            || buffer.is_null()
+            || host.lock.is_multi()
+            || !host.features.contains(Features::TAG)
+        {
+            return None;
+        }
+        let length = if has(UCP_OP_ATTR_FIELD_DATATYPE) {
+            contiguous_length(param.datatype, count)?
+        } else {
+            count
+        };
+        let terms = Terms::of(BYTES, 0).with_callback_of(param, completion::tag);
+        tag::try_post(worker, tag, mask, Buffer::contiguous(buffer.cast(), length), &terms.options)
+    }
+}
+
+#[inline(never)]
+unsafe extern "C" fn receive_nbx(
     worker: ucp_worker_h,
     buffer: *mut c_void,
     count: usize,

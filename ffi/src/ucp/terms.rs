@@ -46,12 +46,8 @@ impl Terms {
             if has(UCP_OP_ATTR_FIELD_DATATYPE) { param.datatype } else { BYTES },
             if has(UCP_OP_ATTR_FIELD_FLAGS) { param.flags } else { 0 },
         );
-        if has(UCP_OP_ATTR_FIELD_CALLBACK) {
-            let user_data =
-                if has(UCP_OP_ATTR_FIELD_USER_DATA) { param.user_data } else { null_mut() };
-            // SAFETY: every member of the union is a function pointer, and the adapter fits it.
-            terms = unsafe { terms.calling(adapter, param.cb.send.map(|f| f as _), user_data) };
-        }
+        // SAFETY: the caller's promise.
+        terms = unsafe { terms.with_callback_of(param, adapter) };
         if !has(UNUSUAL) {
             return Ok(terms);
         }
@@ -70,6 +66,19 @@ impl Terms {
                 (true, true) => return Err(contradiction(call)),
             };
         Ok(terms)
+    }
+
+    /// # Safety
+    /// `adapter` fits the callback in `param`.
+    #[inline(always)]
+    pub unsafe fn with_callback_of(self, param: &ucp_request_param_t, adapter: Adapter) -> Terms {
+        let has = |bits| param.op_attr_mask & bits != 0;
+        if !has(UCP_OP_ATTR_FIELD_CALLBACK) {
+            return self;
+        }
+        let user_data = if has(UCP_OP_ATTR_FIELD_USER_DATA) { param.user_data } else { null_mut() };
+        // SAFETY: every member of the union is a function pointer, and the adapter fits it.
+        unsafe { self.calling(adapter, param.cb.send.map(|f| f as _), user_data) }
     }
 
     /// # Safety

@@ -49,7 +49,6 @@ pub fn ring(bytes: &[u8]) {
             5 => {
                 reader.release();
                 let distance = input.number() as u32;
-                check(reader.line_ahead(distance), 1);
                 writer.free_line_ahead(distance).inspect(|&line| check(line, 1));
             }
             6 => {

@@ -273,6 +273,13 @@ impl Platform for Machine {
         world().now.get()
     }
 
+    /// Each look takes a while, so that a receiver's wait for its sender ends.
+    fn nanoseconds(&self) -> Option<u64> {
+        thread_local!(static NOW: std::cell::Cell<u64> = const { std::cell::Cell::new(0) });
+        NOW.set(NOW.get() + 4000);
+        Some(NOW.get())
+    }
+
     fn set_alarm(&self, at: Millis) {
         world().nodes[self.index].alarm.set(Some(at));
     }
