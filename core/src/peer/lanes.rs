@@ -167,7 +167,8 @@ pub(crate) fn drained<P: Platform>(lane: Ref<Lane<P>>, status: Status) -> u32 {
         log!(peer.worker, Diag, "lost a lane to worker {:#x}: {status}", peer.id);
         peer.session.report_lane_down(lane.id.token);
         rearrange(peer);
-    } else if lane.heard_retire.get() && lane.sent_retire.get() {
+    } else if lane.heard_retire.get() {
+        // The peer has moved to a twin, which may hold its last frames and not be attached yet.
         rearrange(peer);
     } else {
         doom(peer, status);

@@ -40,6 +40,7 @@ pub struct Node {
     alarm: Cell<Option<Millis>>,
     is_asleep: Cell<bool>,
     idle_turns: Cell<u32>,
+    fine_clock: Cell<u64>,
     /// How many calls into the worker are running.
     pub depth: Cell<u32>,
     pub was_killed: Cell<bool>,
@@ -62,6 +63,7 @@ impl Node {
             alarm: Cell::new(None),
             is_asleep: Cell::new(false),
             idle_turns: Cell::new(0),
+            fine_clock: Cell::new(0),
             depth: Cell::new(0),
             was_killed: Cell::new(false),
             has_run_dry: Cell::new(false),
@@ -275,9 +277,9 @@ impl Platform for Machine {
 
     /// Each look takes a while, so that a receiver's wait for its sender ends.
     fn nanoseconds(&self) -> Option<u64> {
-        thread_local!(static NOW: std::cell::Cell<u64> = const { std::cell::Cell::new(0) });
-        NOW.set(NOW.get() + 4000);
-        Some(NOW.get())
+        let clock = &world().nodes[self.index].fine_clock;
+        clock.set(clock.get() + 4000);
+        Some(clock.get())
     }
 
     fn set_alarm(&self, at: Millis) {
