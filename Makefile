@@ -8,7 +8,7 @@ WARNINGS := -Wall -Wextra -Werror
 BUILD := target
 DIST := $(BUILD)/dist
 LIB := $(DIST)/lib
-LIBRARIES := ucp ucs uct ucm
+LIBRARIES := ucp ucs uct ucm ucg
 
 RUST_ARCHIVE := $(BUILD)/release/libucp.a
 C_OBJECTS := $(patsubst ffi/c/%.c,$(BUILD)/c/%.o,$(wildcard ffi/c/*.c))
@@ -49,6 +49,13 @@ LINK_ucs = -Wl,--no-as-needed -lm
 LINK_ucp = -Wl,--no-as-needed $(LIB)/libucs.so.0 -Wl,--enable-new-dtags,-rpath,'$$ORIGIN' \
 	-Wl,-Bsymbolic-functions,-z,nodelete
 $(LIB)/libucp.so.0: | $(LIB)/libucs.so.0
+
+# The collectives' code lives in libucp, with the state that it needs. Static programs find it there.
+$(BUILD)/c/ucg_table.o: ffi/c/ucg/calls.h
+$(LIB)/libucg.so.0: ffi/c/ucg/library.c ffi/c/ucg/calls.h ffi/exports/ucg.map $(LIB)/libucp.so.0
+	$(CC) $(CFLAGS) $(WARNINGS) $(LDFLAGS) -fPIC -Iinclude -shared -o $@ $< -Wl,-soname,$(@F) \
+		-Wl,--version-script,ffi/exports/ucg.map,-z,defs,-z,relro,-z,now,-z,noexecstack \
+		$(LIB)/libucp.so.0 -Wl,--enable-new-dtags,-rpath,'$$ORIGIN'
 
 $(LIB)/lib%.so: | $(LIB)/lib%.so.0
 	ln -sf $(@F).0 $@

@@ -17,7 +17,7 @@ test_ldflags := -L$(test_prefix)/lib -Wl,-rpath,$(test_prefix)/lib -lucp -lucs
 test_packages := iproute2 nftables valgrind hostname mpich libmpich-dev openmpi-bin libopenmpi-dev
 lint_packages := shellcheck libmpich-dev mpich libopenmpi-dev openmpi-bin
 test_targets := test-rust test-loom check-headers test-abi test-ucs check-api-coverage \
-                test-api test-examples test-mpi test-planted-bugs
+                test-api test-examples test-ucg test-mpi test-planted-bugs
 
 .PHONY: demo test lint test-rust test-loom test-examples test-api check-api-coverage test-mpi
 
@@ -33,7 +33,7 @@ test-loom:
 
 # ---- c-examples
 
-example_programs := $(patsubst %.c,$(test_out)/%,$(wildcard c-examples/*.c))
+example_programs := $(patsubst %.c,$(test_out)/%,$(filter-out c-examples/ucg%,$(wildcard c-examples/*.c)))
 
 $(example_programs): $(test_out)/%: %.c | $(test_library)
 	@mkdir -p $(@D)
@@ -88,6 +88,8 @@ $(test_out)/mpi/openmpi/%: tests/mpi/%.c
 
 test-mpi: $(call mpi_programs,mpich) $(call mpi_programs,openmpi) | $(test_library)
 	@tests/mpi/run $(test_prefix)/lib $(test_out)/mpi
+
+include tests/ucg.mk
 
 # ---- Linters. Building the C programs is their check, as warnings are errors.
 

@@ -102,6 +102,10 @@ impl Context {
         &self.config
     }
 
+    pub fn collective_tuning(&self) -> ferrolane_core::collective::Tuning {
+        self.config.collectives
+    }
+
     pub fn features(&self) -> Features {
         self.features
     }

@@ -7,6 +7,7 @@ use std::net::SocketAddr;
 use std::rc::Rc;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use ferrolane_core::collective::Location;
 pub use ferrolane_core::endpoint::ErrorMode;
 use ferrolane_core::endpoint::{self, Remote};
 use ferrolane_core::wire::Address;
@@ -15,7 +16,7 @@ use ferrolane_core::{Ref, Result, Status};
 use crate::listener::{self, ConnectionRequest};
 use crate::station::Station;
 use crate::tcp::paths;
-use crate::{Endpoint, Worker, dial, log};
+use crate::{Endpoint, Host, Worker, dial, log};
 
 pub type FailureHandler = Rc<dyn Fn(Ref<Endpoint>, Status)>;
 
@@ -65,6 +66,13 @@ pub fn connect_twin(worker: &Worker, mode: ErrorMode) -> Result<Ref<Endpoint>> {
     let endpoint = endpoint::connect_twin(worker.as_ref(), &route, mode.handles_errors)?;
     endpoint.data.mode.set(Some(mode));
     Ok(endpoint)
+}
+
+/// The way to a member of a group, which needs no endpoint.
+pub fn locate(worker: &Worker, address: Address) -> Result<Location<Host>> {
+    let station = &worker.platform.station;
+    check_reach(station, &address)?;
+    Ok(Location { id: address.worker, route: address.into(), failover: station.config.failover })
 }
 
 /// Asks the listener at `server` for an endpoint.

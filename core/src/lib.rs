@@ -5,6 +5,7 @@
 
 mod buffer;
 pub mod callbacks;
+pub mod collective;
 pub mod endpoint;
 mod lane;
 mod level;

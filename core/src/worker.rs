@@ -6,6 +6,7 @@
 
 use core::cell::Cell;
 
+use crate::collective::Groups;
 use crate::endpoint::{self, Roster};
 use crate::lane::Lane;
 use crate::lane::poll::{Poller, RANKS};
@@ -52,6 +53,7 @@ pub struct Worker<P: Platform> {
     pub(crate) budget: Budget,
     pub(crate) endpoints: Roster<P>,
     pub(crate) peers: Directory<P>,
+    pub(crate) groups: Groups<P>,
     pub settings: Settings,
     pub platform: P,
 }
@@ -75,6 +77,7 @@ impl<P: Platform> Worker<P> {
             budget: Budget::new(&settings),
             endpoints: Roster::new(source),
             peers: Directory::new(source),
+            groups: Groups::new(source),
             settings,
             platform,
         };

@@ -1,6 +1,7 @@
 //! The C boundary of Ferrolane: conversion and nothing else.
 
 pub mod abi;
+mod ucg;
 mod ucm;
 mod ucp;
 mod ucs;

@@ -98,6 +98,27 @@ pub const HEADERS: &[Header] = &[
         ],
     },
     Header {
+        path: "ucg/api/ucg.h",
+        purpose: "The UCG API: collectives over groups of UCP workers.",
+        prologue: &["ucg/api/ucg_def.h", "ucg/api/ucg_inline.h"],
+        sources: &[All("ucg")],
+        epilogue: &[],
+    },
+    Header {
+        path: "ucg/api/ucg_def.h",
+        purpose: "The types and constants of the UCG API.",
+        prologue: &["ucg/api/ucg_distance.h", "ucp/api/ucp.h"],
+        sources: &[All("abi/ucg_def.rs")],
+        epilogue: &[],
+    },
+    Header {
+        path: "ucg/api/ucg_mpi.h",
+        purpose: "UCG's collectives under MPI's names, with a helper that creates each.",
+        prologue: &["ucg/api/ucg.h"],
+        sources: &[All("abi/ucg_mpi.rs")],
+        epilogue: &["ucg/api/ucg_mpi_inline.h"],
+    },
+    Header {
         path: "ucs/type/status.h",
         purpose: "The result of a call, and its text.",
         prologue: &["ucs/type/status_codes.h"],

@@ -11,7 +11,8 @@ use crate::declarations::name;
 use crate::layout::Header;
 
 /// Rust's names for types that are declared elsewhere in C.
-const FOREIGN_TYPES: [(&str, &str); 4] = [
+const FOREIGN_TYPES: [(&str, &str); 5] = [
+    ("ucg_group_member_distance_t", "enum ucg_group_member_distance"),
     ("Status", "ucs_status_t"),
     ("Name", "char *"),
     ("sockaddr", "struct sockaddr"),

@@ -3,6 +3,7 @@
 //! `settings` is the one table from which defaults, parsing, printing and the manual's page all
 //! come. Parsers are pure and return their complaints; only this module logs them.
 
+mod algorithms;
 mod devices;
 mod file;
 mod host;
@@ -23,6 +24,7 @@ use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
+use ferrolane_core::collective::Tuning;
 use ferrolane_core::{Result, Status};
 
 pub use devices::NetDevices;
@@ -68,6 +70,7 @@ pub struct Config {
     pub ptracer: bool,
     /// A power of two.
     pub shm_ring_size: usize,
+    pub collectives: Tuning,
     pub warn_unused: bool,
     /// UCX variables that were set and have no effect here. Consumers expect to read them back.
     pub inert: BTreeMap<String, String>,
@@ -157,6 +160,7 @@ impl Default for Config {
             unexpected_limit: 0,
             ptracer: false,
             shm_ring_size: 0,
+            collectives: Tuning::DEFAULT,
             warn_unused: false,
             inert: BTreeMap::new(),
         };

@@ -3,7 +3,7 @@
 use std::env;
 
 use super::value::{self, Parsed};
-use super::{AtomicMode, Config, Family, NetDevices, sources, transports};
+use super::{AtomicMode, Config, Family, NetDevices, algorithms, sources, transports};
 use crate::log;
 
 pub const LOG_LEVEL: &str = "UCX_LOG_LEVEL";
@@ -237,6 +237,39 @@ pub const ALL: &[Setting] = &[
                a process's first eight neighbours, rings are no larger than 64K.",
         parse: |config, text| ring_size(text).map(|v| config.shm_ring_size = v),
         show: |config| value::show_size(config.shm_ring_size),
+    },
+    Setting {
+        name: "FERROLANE_UCG_ALGORITHMS",
+        default: "auto",
+        syntax: "list of collective:algorithm",
+        help: "The algorithms that collectives use whatever their size, such as \
+               allreduce:ring,bcast:tree. All members of a group need the same UCG settings.",
+        parse: |config, text| algorithms::parse(text).map(|v| config.collectives.algorithms = v),
+        show: |config| algorithms::show(&config.collectives.algorithms),
+    },
+    Setting {
+        name: "FERROLANE_UCG_SEGMENT",
+        default: "256K",
+        syntax: "size",
+        help: "The pieces in which a large bcast or reduce is pipelined.",
+        parse: |config, text| {
+            let size = value::size(text)?;
+            if size == 0 {
+                return Err("write a size above zero, or inf for no pipelining".to_owned());
+            }
+            config.collectives.segment = size;
+            Ok(())
+        },
+        show: |config| value::show_size(config.collectives.segment),
+    },
+    Setting {
+        name: "FERROLANE_UCG_TWO_LEVELS",
+        default: "y",
+        syntax: "y or n",
+        help: "Whether only one member of each host crosses the network in a barrier, bcast, \
+               reduce or allreduce.",
+        parse: |config, text| value::boolean(text).map(|v| config.collectives.two_levels = v),
+        show: |config| value::show_boolean(config.collectives.two_levels),
     },
 ];
 

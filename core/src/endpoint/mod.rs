@@ -10,8 +10,8 @@ use core::cell::Cell;
 
 pub use close::close;
 pub(crate) use close::{advance_closing, on_close};
-pub(crate) use pairing::for_channel;
 pub use pairing::{ErrorMode, Remote, accept, accepted, connect, connect_twin, refused, request};
+pub(crate) use pairing::{for_channel, reach};
 
 use crate::link::{Link, Profile};
 use crate::memory::{Extension, Hook, Hooked, List, Map, Pool, Ref, Source};

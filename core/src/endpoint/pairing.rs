@@ -21,7 +21,7 @@ pub struct Remote<'a, P: Platform> {
     pub route: &'a P::Route,
 }
 
-fn reach<P: Platform>(
+pub(crate) fn reach<P: Platform>(
     worker: Ref<Worker<P>>,
     remote: &Remote<'_, P>,
     failover: bool,

@@ -47,7 +47,7 @@ impl Budget {
 
 /// A block for `room` bytes from `peer`, unless its frame has to wait.
 #[inline]
-pub(super) fn admit<P: Platform>(peer: Ref<Peer<P>>, room: usize) -> Option<Ref<Message<P>>> {
+pub(crate) fn admit<P: Platform>(peer: Ref<Peer<P>>, room: usize) -> Option<Ref<Message<P>>> {
     let worker = peer.worker;
     let charged = worker.blocks.charged();
     if charged > worker.budget.throttle_mark() {

@@ -21,7 +21,7 @@ use crate::memory::Ref;
 use crate::peer::{Peer, lanes, outbox};
 use crate::request::{Ledger, Operation};
 use crate::wire::Header;
-use crate::{LaneEvent, Platform, Request, Status, endpoint};
+use crate::{LaneEvent, Platform, Request, Status, collective, endpoint};
 
 /// The result of trying to send a request's next frame.
 #[derive(Clone, Copy, PartialEq)]
@@ -66,6 +66,7 @@ pub(crate) fn step<P: Platform>(peer: Ref<Peer<P>>, request: Ref<Request<P>>) ->
         Operation::ServingGet { receive, target } => {
             serve::step_get(peer, &request, receive, target)
         }
+        Operation::Sharing => collective::step(peer, &request),
         _ => Step::Sent,
     }
 }
@@ -147,6 +148,12 @@ pub(crate) fn on_frame<P: Platform>(
         Header::Fault { channel, status } => rma::on_fault(peer, channel, status),
         Header::Flush { request } => serve::on_flush(peer, request),
         Header::Close { channel, reset } => endpoint::on_close(peer, channel, reset),
+        Header::GroupPiece { key } => collective::on_piece(peer, key, payload, false),
+        Header::GroupLast { key } => collective::on_piece(peer, key, payload, true),
+        Header::GroupOffer { key, offer } => collective::on_offer(peer, key, offer),
+        Header::GroupAbort { key, status, onward } => {
+            collective::on_abort(peer, key, status, onward)
+        }
         Header::Throttle { on } => {
             peer.outbox.holding_back.set(on);
             outbox::review_limit(&peer);

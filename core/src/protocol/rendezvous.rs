@@ -11,7 +11,7 @@ use crate::memory::Ref;
 use crate::peer::{Peer, outbox};
 use crate::request::{Envelope, Operation, Owner};
 use crate::wire::{Header, Offer};
-use crate::{Platform, Request, Status};
+use crate::{Buffer, Lane, Platform, Request, Status};
 
 pub(super) fn offer<P: Platform>(
     peer: Ref<Peer<P>>,
@@ -25,11 +25,7 @@ pub(super) fn offer<P: Platform>(
         Err(status) => return Step::Ended(status),
     };
     let buffer = request.buffer.get();
-    let mut offer = Offer { send, length: buffer.length() as u64, ..Offer::default() };
-    if let Some((_, start)) = carrier.link().and_then(Link::neighbour).zip(buffer.start()) {
-        offer.address = start.expose_provenance() as u64;
-        offer.epoch = peer.epoch.get();
-    }
+    let offer = describe(&carrier, send, &buffer);
     let fits =
         buffer.length() <= carrier.profile.piece && buffer.length() < carrier.profile.rendezvous;
     let sent = match envelope {
@@ -46,6 +42,16 @@ pub(super) fn offer<P: Platform>(
     }
     request.operation.replace(Operation::Offered).drop_header(&peer.worker);
     Step::Sent
+}
+
+#[inline]
+pub(crate) fn describe<P: Platform>(carrier: &Lane<P>, send: u64, buffer: &Buffer) -> Offer {
+    let mut offer = Offer { send, length: buffer.length() as u64, ..Offer::default() };
+    if let Some((_, start)) = carrier.link().and_then(Link::neighbour).zip(buffer.start()) {
+        offer.address = start.expose_provenance() as u64;
+        offer.epoch = carrier.peer.epoch.get();
+    }
+    offer
 }
 
 /// Makes a neighbour distrust what it reads for any offer so far, and ask for it instead.
@@ -70,7 +76,7 @@ pub(crate) fn parting_word<P: Platform>(send: &Request<P>) -> Option<Header> {
 }
 
 /// Starts to receive an offered message, whose length is in the request. It may come `inline`.
-pub(super) fn accept<P: Platform>(
+pub(crate) fn accept<P: Platform>(
     peer: Ref<Peer<P>>,
     receive: Ref<Request<P>>,
     offer: Offer,

@@ -92,8 +92,9 @@ fn send_on<P: Platform>(lane: &Lane<P>, send: &Request<P>, header: Header) -> Op
 
 /// Some `Bulk` frames may have gone down with a lane.
 pub(crate) fn start_again<P: Platform>(peer: Ref<Peer<P>>) {
-    for endpoint in peer.endpoints.iter() {
-        for send in endpoint.open.iter() {
+    // The sends of collectives belong to the peer itself.
+    for endpoint in peer.endpoints.iter().map(Some).chain([None]) {
+        for send in endpoint.as_ref().map_or(&peer.open, |endpoint| &endpoint.open).iter() {
             if let Operation::Transferring { receive, in_order: false, attempt } =
                 send.operation.get()
             {

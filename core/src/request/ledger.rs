@@ -300,7 +300,7 @@ impl<P: Platform> Ledger<P> {
     }
 
     #[inline]
-    pub(super) fn recycle(&self, request: Ref<Request<P>>) {
+    pub(crate) fn recycle(&self, request: Ref<Request<P>>) {
         if request.has(Flags::INTERNAL) { &self.internal } else { &self.pooled }.give(request);
     }
 }

@@ -174,7 +174,7 @@ pub struct Request<P: Platform> {
     /// Its name on the wire, or zero.
     pub(crate) serial: Cell<u64>,
     pub(crate) owner: Cell<Owner<P>>,
-    callback: Cell<Option<Callback>>,
+    pub(crate) callback: Cell<Option<Callback>>,
     pub(crate) buffer: Cell<Buffer>,
     pub(crate) operation: Cell<Operation>,
 }

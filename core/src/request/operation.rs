@@ -36,6 +36,10 @@ pub(crate) enum Operation {
         attempt: u64,
     },
     Streaming,
+    /// A collective's message waits for room.
+    Sharing,
+    /// A collective waits for a message.
+    Expecting,
     Put(Target),
     Get(Target),
     Atomic(Target, Atomic),
@@ -100,6 +104,7 @@ impl Operation {
             Self::Continuing => "eager send in fragments",
             Self::Offered | Self::Transferring { .. } => "rendezvous send",
             Self::Streaming => "stream send",
+            Self::Sharing | Self::Expecting => "step of a collective",
             Self::Put(_) => "put",
             Self::Get(_) => "get",
             Self::Atomic(..) => "atomic",

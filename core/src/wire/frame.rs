@@ -72,6 +72,13 @@ choice! {
         /// A `Pull` that counts only if the sender claims the ticket before the receiver does.
         Summon = 40 { send: u64, receive: u64, ticket: u16 }
 
+        /// Part of a message of the collective that `key` names. `GroupLast` ends the message.
+        GroupPiece = 32 { key: u64 }
+        GroupLast = 33 { key: u64 }
+        GroupOffer = 34 { key: u64, offer: Offer }
+        /// The sender has given up this collective, and if `onward`, all later ones of its group.
+        GroupAbort = 35 { key: u64, status: Status, onward: bool }
+
         /// Part of a large message, on any lane. A new attempt starts the count again.
         Bulk = 64 { receive: u64, attempt: u64, offset: u64 }
         /// The first frame of a lane in each direction. Zero disowns the caller's session.

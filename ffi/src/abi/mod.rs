@@ -42,6 +42,9 @@ mod stream;
 mod system;
 mod tag;
 mod thread_mode;
+mod ucg_collective;
+mod ucg_def;
+mod ucg_mpi;
 mod version;
 mod worker;
 
@@ -62,5 +65,8 @@ pub use stream::*;
 pub use system::*;
 pub use tag::*;
 pub use thread_mode::*;
+pub use ucg_collective::*;
+pub use ucg_def::*;
+pub use ucg_mpi::*;
 pub use version::*;
 pub use worker::*;

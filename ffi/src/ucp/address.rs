@@ -19,7 +19,7 @@ pub(super) fn export(worker: &Worker, net_only: bool) -> Result<(*mut ucp_addres
 
 /// # Safety
 /// `address` is null, or the bytes of an address.
-pub(super) unsafe fn import(call: Call, address: *const ucp_address_t) -> Result<Address> {
+pub(crate) unsafe fn import(call: Call, address: *const ucp_address_t) -> Result<Address> {
     if address.is_null() {
         return Err(call.null("the worker address"));
     }

@@ -9,7 +9,7 @@ use crate::abi::*;
 
 /// The name of the C function.
 #[derive(Clone, Copy)]
-pub(super) struct Call(pub &'static str);
+pub(crate) struct Call(pub &'static str);
 
 /// Logs the cause and the remedy, and gives `INVALID_PARAM`.
 macro_rules! invalid {
@@ -17,7 +17,7 @@ macro_rules! invalid {
         $call.refuse(ferrolane_core::Status::INVALID_PARAM, format_args!($($text)*))
     };
 }
-pub(super) use invalid;
+pub(crate) use invalid;
 
 /// The value of a field, which is read only if its bit is set.
 macro_rules! field {
@@ -25,7 +25,7 @@ macro_rules! field {
         if $params.field_mask & $bit != 0 { Some($params.$field) } else { None }
     };
 }
-pub(super) use field;
+pub(crate) use field;
 
 impl Call {
     /// Runs the body of a call that returns a status.

@@ -21,7 +21,7 @@ pub(super) fn status_pointer(status: Status) -> ucs_status_ptr_t {
 }
 
 #[inline(always)]
-pub(super) fn pointer(started: Result<Started>) -> ucs_status_ptr_t {
+pub(crate) fn pointer(started: Result<Started>) -> ucs_status_ptr_t {
     match started {
         Ok(Started::Pending(handle)) => handle.as_ptr(),
         Ok(Started::Finished(Report { status, .. })) | Err(status) => status_pointer(status),
@@ -29,7 +29,7 @@ pub(super) fn pointer(started: Result<Started>) -> ucs_status_ptr_t {
 }
 
 #[inline(always)]
-pub(super) fn status(started: Result<Started>) -> Status {
+pub(crate) fn status(started: Result<Started>) -> Status {
     match started {
         Ok(Started::Pending(_)) => Status::IN_PROGRESS,
         Ok(Started::Finished(Report { status, .. })) | Err(status) => status,
@@ -82,7 +82,7 @@ pub(super) type Adapter = unsafe fn(&Callback, Handle, &Report);
 
 macro_rules! adapters {
     ($($name:ident: $target:ty = |$callback:pat, $report:ident| ($($argument:expr),*);)*) => {$(
-        pub(super) unsafe fn $name(callback: &Callback, request: Handle, $report: &Report) {
+        pub(crate) unsafe fn $name(callback: &Callback, request: Handle, $report: &Report) {
             let $callback = callback;
             // SAFETY: the target has this type, as promised to `Terms::calling`.
             unsafe {

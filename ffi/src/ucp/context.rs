@@ -13,7 +13,7 @@ use super::request::REQUEST_SIZE;
 use crate::abi::*;
 use crate::ucs::c_text;
 
-pub(super) struct Context {
+pub(crate) struct Context {
     pub shared: Arc<ferrolane::Context>,
     pub name: String,
     thread_mode: ucs_thread_mode_t,

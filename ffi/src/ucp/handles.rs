@@ -12,11 +12,11 @@ use super::call::{Call, invalid};
 use super::context::Context;
 use crate::abi::*;
 
-pub(super) type Request = ferrolane_core::Request<Host>;
+pub(crate) type Request = ferrolane_core::Request<Host>;
 pub(super) type Message = ferrolane_core::Message<Host>;
 
 /// The C type of a handle, and the object behind it.
-pub(super) trait Opaque {
+pub(crate) trait Opaque {
     type Object;
     const NAME: &str;
     const MAKER: &str;
@@ -44,7 +44,7 @@ opaque! {
 }
 
 #[inline(always)]
-pub(super) fn handle_of<H: Opaque>(object: Ref<H::Object>) -> *mut H {
+pub(crate) fn handle_of<H: Opaque>(object: Ref<H::Object>) -> *mut H {
     object.as_raw().as_ptr().cast()
 }
 
@@ -71,7 +71,7 @@ pub(super) unsafe fn peek_request(request: *mut c_void) -> Option<Ref<Request>> 
 
 impl Call {
     #[inline(always)]
-    pub(super) unsafe fn object<H: Opaque>(self, handle: *mut H) -> Result<Ref<H::Object>> {
+    pub(crate) unsafe fn object<H: Opaque>(self, handle: *mut H) -> Result<Ref<H::Object>> {
         // SAFETY: the same contract.
         unsafe { peek(handle) }.ok_or_else(|| self.null_handle::<H>())
     }
@@ -107,7 +107,7 @@ impl Call {
 
     /// The calls that return requests return statuses too, and callers mix them up.
     #[inline(always)]
-    pub(super) unsafe fn request(self, request: *mut c_void) -> Result<Ref<Request>> {
+    pub(crate) unsafe fn request(self, request: *mut c_void) -> Result<Ref<Request>> {
         // SAFETY: the caller's promise.
         unsafe { peek_request(request) }.ok_or_else(|| self.no_request(request))
     }

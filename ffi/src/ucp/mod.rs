@@ -6,24 +6,24 @@
 #![allow(unsafe_code)]
 
 mod active_message;
-mod address;
+pub(crate) mod address;
 mod atomic;
-mod call;
-mod completion;
+pub(crate) mod call;
+pub(crate) mod completion;
 mod config;
-mod context;
+pub(crate) mod context;
 mod datatype;
 mod endpoint;
 mod endpoint_close;
 mod flush;
-mod handles;
-mod info;
+pub(crate) mod handles;
+pub(crate) mod info;
 mod leftovers;
 mod library;
 mod listener;
 mod memory;
 mod remote_key;
-mod request;
+pub(crate) mod request;
 mod rma;
 mod scatter_gather;
 mod sealed;
@@ -34,4 +34,4 @@ mod tag_receive;
 mod tag_send;
 mod terms;
 mod wakeup;
-mod worker;
+pub(crate) mod worker;

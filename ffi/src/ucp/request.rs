@@ -16,7 +16,7 @@ pub(super) const REQUEST_SIZE: usize = size_of::<Request>().next_multiple_of(16)
 pub(super) const LONGEST_DESCRIPTION: usize = 128;
 
 #[inline(always)]
-fn status_of(request: Ref<Request>) -> Status {
+pub(crate) fn status_of(request: Ref<Request>) -> Status {
     request.status().unwrap_or_else(|| status_in_callback(request))
 }
 

@@ -33,7 +33,7 @@ pub(super) fn notes<R>(worker: &Worker, visit: impl FnOnce(&mut Notes) -> R) -> 
 
 /// For the calls that do not need a copy of their own. The lock is held.
 #[inline(never)]
-pub(super) fn progress(worker: &Worker) -> c_uint {
+pub(crate) fn progress(worker: &Worker) -> c_uint {
     worker.progress()
 }
 

@@ -19,7 +19,7 @@ pub struct Heap {
 impl Heap {
     /// The thread's own heap of that number.
     pub fn numbered(number: usize) -> &'static Heap {
-        thread_local!(static HEAPS: &'static [Heap; 4] = Box::leak(Box::default()));
+        thread_local!(static HEAPS: &'static [Heap] = Vec::from_iter((0..1024).map(|_| Heap::default())).leak());
         &HEAPS.with(|heaps| *heaps)[number]
     }
 

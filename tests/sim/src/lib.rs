@@ -4,6 +4,7 @@
 //! leads them through one seed. `solo` is a single worker whose peer is played by hand.
 #![allow(unsafe_code, reason = "the core's callers vouch for buffers and callbacks, as C does")]
 
+pub mod groups;
 mod heap;
 mod model;
 mod net;

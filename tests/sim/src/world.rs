@@ -71,7 +71,17 @@ pub fn world() -> Rc<World> {
 impl World {
     pub fn enter(seed: u64, is_traced: bool) -> Rc<World> {
         let rng = Rng::new(seed);
-        let plan = Plan::draw(&rng);
+        World::build(Plan::draw(&rng), rng, is_traced)
+    }
+
+    /// For a test that brings its own programs and faults.
+    pub fn enter_with_nodes(seed: u64, nodes: usize) -> Rc<World> {
+        let rng = Rng::new(seed);
+        let plan = Plan { nodes, scale: 1, ..Plan::draw(&rng) };
+        World::build(plan, rng, std::env::var_os("SIM_TRACE").is_some())
+    }
+
+    fn build(plan: Plan, rng: Rng, is_traced: bool) -> Rc<World> {
         let world = Rc::new(World {
             nodes: (0..plan.nodes).map(|index| Node::new(index, &rng)).collect(),
             network: Network::new(&plan, &rng),

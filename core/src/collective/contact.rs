@@ -1,0 +1,86 @@
+//! What is known of another worker: the receives that wait for it, and what it sent too early.
+//!
+//! This is apart from its peer, because early messages outlive a session, and because the two
+//! sides may differ in failover and so send through different peers.
+
+use core::cell::Cell;
+
+use super::Key;
+use crate::memory::{Extension, Hook, Hooked, List, Map, Pool, Ref, Source};
+use crate::message::WAITING;
+use crate::peer::outbox;
+use crate::request::QUEUED;
+use crate::{Message, Platform, Request, Result, Status, Worker};
+
+pub(super) struct Contact<P: Platform> {
+    pub expected: List<Request<P>, QUEUED>,
+    pub early: List<Message<P>, WAITING>,
+    /// How many members of groups it is.
+    pub users: Cell<usize>,
+    pub id: u64,
+    hook: Hook<Self>,
+}
+
+impl<P: Platform> Hooked for Contact<P> {
+    fn hook(&self, _: usize) -> &Hook<Self> {
+        &self.hook
+    }
+}
+
+impl<P: Platform> Contact<P> {
+    /// Drops early messages. A sender that waits for one hears the status.
+    pub fn decline(&self, worker: &Worker<P>, status: Status, unwanted: impl Fn(Key) -> bool) {
+        for message in self.early.iter().filter(|message| unwanted(Key(message.tag()))) {
+            self.early.remove(message);
+            message.status.set(status);
+            outbox::decline(message, worker);
+        }
+    }
+}
+
+pub(super) struct Contacts<P: Platform> {
+    by_id: Map<Ref<Contact<P>>>,
+    all: List<Contact<P>, 0>,
+    pool: Pool<Contact<P>>,
+}
+
+impl<P: Platform> Contacts<P> {
+    pub fn new(source: &'static dyn Source) -> Self {
+        let pool = Pool::new(source, Extension::default());
+        Contacts { by_id: Map::new(source), all: List::new(), pool }
+    }
+
+    #[inline]
+    pub fn find(&self, id: u64) -> Option<Ref<Contact<P>>> {
+        self.by_id.get(id)
+    }
+
+    pub fn find_or_add(&self, id: u64) -> Result<Ref<Contact<P>>> {
+        if let Some(contact) = self.find(id) {
+            return Ok(contact);
+        }
+        self.by_id.reserve()?;
+        let contact = self.pool.take(|| Contact {
+            expected: List::new(),
+            early: List::new(),
+            users: Cell::new(0),
+            id,
+            hook: Hook::new(),
+        })?;
+        self.by_id.insert(id, contact)?;
+        self.all.push(contact);
+        Ok(contact)
+    }
+
+    /// Drops what was kept for a group, and the contacts that nothing needs then.
+    pub fn forget(&self, worker: &Worker<P>, group: u32) {
+        for contact in self.all.iter() {
+            contact.decline(worker, Status::CANCELED, |key| key.group() == group);
+            if contact.users.get() == 0 && contact.early.is_empty() {
+                self.by_id.remove(contact.id);
+                self.all.remove(contact);
+                self.pool.give(contact);
+            }
+        }
+    }
+}

@@ -1,0 +1,240 @@
+//! Collectives that end early, and how the other members learn of it.
+//!
+//! A member whose collective fails tells those with whom it had steps left. Theirs fail in turn, so
+//! the error follows the dependencies and nobody waits for ever. A member that leaves a group in
+//! trouble ends all later collectives too, and that word is passed on to everyone.
+
+use super::executor::{self, Transfer};
+use super::operation::{Collective, Stage};
+use super::{Group, Key, Step};
+use crate::memory::Ref;
+use crate::message::Marks;
+use crate::peer::{Peer, outbox};
+use crate::protocol::{Handled, budget, rendezvous};
+use crate::request::{Flags, Operation};
+use crate::wire::Header;
+use crate::{Platform, Request, Status, Worker};
+
+/// On a kept abort: it holds for all later collectives too.
+const ONWARD: Marks = Marks::SPENT;
+
+/// Ends a collective with `CANCELED`, here and on the members that still need this one.
+pub fn cancel<P: Platform>(request: Ref<Request<P>>) {
+    let worker = request.worker();
+    let mut outstanding = worker.groups.all.iter().filter_map(|group| {
+        group.outstanding().find(|collective| collective.request.get() == Some(request))
+    });
+    let Some(collective) = outstanding.next() else { return };
+    let group = collective.group;
+    if group.check_caller().is_err() {
+        return;
+    }
+    if collective.plan.get().is_none() && collective.stage.get() == Stage::Held {
+        // Whom to tell is known only after the survey, so a stand-in keeps its place in the queue.
+        let Ok(stand_in) = Collective::unplanned(group, &collective.description) else { return };
+        stand_in.is_kept.set(false);
+        stand_in.key.set(collective.key.get());
+        stand_in.failure.set(Status::CANCELED);
+        stand_in.stage.set(Stage::Held);
+        let first = group.held.first().filter(|&first| first != collective).unwrap_or(stand_in);
+        while group.held.first() != Some(collective) {
+            group.held.rotate();
+        }
+        group.held.push(stand_in);
+        while group.held.first() != Some(first) {
+            group.held.rotate();
+        }
+    }
+    fail(collective, Status::CANCELED);
+}
+
+pub(super) fn fail<P: Platform>(collective: Ref<Collective<P>>, status: Status) {
+    if collective.failure.get() == Status::OK {
+        collective.failure.set(status);
+    }
+    match collective.stage.get() {
+        Stage::Running => executor::advance(collective),
+        Stage::Held => {
+            collective.group.held.remove(collective);
+            unwind(&collective);
+            executor::finish(collective);
+        }
+        Stage::Ready | Stage::Failing | Stage::Gone => {}
+    }
+}
+
+/// Visits the members with whom a collective has steps left.
+fn for_each_partner<P: Platform>(collective: &Collective<P>, mut visit: impl FnMut(u32)) {
+    (0..collective.begun.get())
+        .filter_map(|slot| collective.transfers.borrow()[slot])
+        .for_each(|transfer| visit(transfer.member));
+    collective.steps_left().iter().filter_map(Step::member).for_each(visit);
+}
+
+/// Tells the partners of a collective that has failed, and takes back its sends and receives.
+#[cold]
+pub(super) fn unwind<P: Platform>(collective: &Collective<P>) {
+    let (group, key, status) = (collective.group, collective.key.get(), collective.failure.get());
+    if status != Status::CANCELED {
+        group.last_failure.set(status);
+    }
+    for_each_partner(collective, |index| {
+        let Some(member) = group.member(index).filter(|member| member.told != Some(key)) else {
+            return;
+        };
+        group.members.borrow_mut()[index as usize].iter_mut().for_each(|m| m.told = Some(key));
+        outbox::notify(member.peer, Header::GroupAbort { key: key.0, status, onward: false });
+        member.contact.decline(&group.worker, status, |early| early == key);
+    });
+    for slot in 0..collective.begun.get() {
+        let transfer = collective.transfers.borrow()[slot];
+        if transfer.is_some_and(|transfer| take_back(&group, transfer, status)) {
+            collective.transfers.borrow_mut()[slot] = None;
+            collective.open.set(collective.open.get() - 1);
+        }
+    }
+    take_aborts(&group.worker, |kept, onward| kept == key && !onward, |_, _, _| {});
+}
+
+/// Returns false for a receive into which a neighbour is writing. That one ends soon by itself.
+fn take_back<P: Platform>(group: &Group<P>, transfer: Transfer<P>, status: Status) -> bool {
+    let request = transfer.request;
+    let Some(peer) = request.peer().filter(|_| !request.has(Flags::ENDED)) else {
+        Request::release(request, false);
+        return true;
+    };
+    let word = match request.operation.get() {
+        Operation::Assisted { .. } => return false,
+        Operation::Expecting => {
+            group.member(transfer.member).inspect(|member| member.contact.expected.remove(request));
+            None
+        }
+        Operation::Pulling { send } | Operation::Receiving { send, .. } => {
+            Some(Header::Done { request: send, status })
+        }
+        Operation::Concluding { send } => Some(Header::Done { request: send, status: Status::OK }),
+        Operation::Offered => {
+            rendezvous::withdraw_offers(&peer);
+            None
+        }
+        Operation::Transferring { receive, .. } => Some(Header::Done { request: receive, status }),
+        _ => None,
+    };
+    Request::release(request, false);
+    group.worker.requests.complete(request, status);
+    word.inspect(|&word| outbox::notify(peer, word));
+    true
+}
+
+/// Fails the collectives from `first` on, on every member.
+#[cold]
+pub(super) fn end_group<P: Platform>(group: &Group<P>, first: Key, status: Status) {
+    if group.end.get().is_some_and(|(end, _)| !first.is_before(end)) {
+        return;
+    }
+    group.end.set(Some((first, status)));
+    for member in (0..group.size as u32).filter_map(|index| group.member(index)) {
+        outbox::notify(member.peer, Header::GroupAbort { key: first.0, status, onward: true });
+    }
+    // Those that are held go first, so that the end of a barrier does not launch them.
+    let is_hit = |c: &Ref<Collective<P>>| !c.key.get().is_before(first);
+    let is_running = |c: &Ref<Collective<P>>| c.failure.get() == Status::OK;
+    while let Some(next) = group.held.iter().find(is_hit) {
+        fail(next, status);
+    }
+    while let Some(next) = group.running.iter().filter(is_hit).find(is_running) {
+        fail(next, status);
+    }
+}
+
+/// Ends what is outstanding in a group that is being destroyed.
+pub(super) fn leave<P: Platform>(group: &Group<P>) {
+    let (oldest, status) = (group.outstanding().next(), group.last_failure.get());
+    match oldest {
+        Some(oldest) => end_group(group, oldest.key.get(), Status::CANCELED),
+        // The others may have seen no error, and go on to collectives that need this member.
+        None if status != Status::CANCELED => end_group(group, group.next_key(), status),
+        None => {}
+    }
+}
+
+pub(crate) fn on_abort<P: Platform>(
+    peer: Ref<Peer<P>>,
+    key: u64,
+    status: Status,
+    onward: bool,
+) -> Handled {
+    if !status.is_error() {
+        return Handled::Invalid;
+    }
+    let (key, groups) = (Key(key), &peer.worker.groups);
+    let group = groups.by_id.get(key.group().into());
+    let begun = group.and_then(|group| group.find(key)).filter(|c| c.stage.get() != Stage::Held);
+    if let Some(group) = group.filter(|_| onward) {
+        end_group(&group, key, status);
+    } else if let Some(collective) = begun {
+        let mut depends = false;
+        for_each_partner(&collective, |index| {
+            depends |= collective.group.member(index).is_some_and(|m| m.contact.id == peer.id);
+        });
+        if depends {
+            fail(collective, status);
+        }
+    } else if groups.refusal(key).is_none() {
+        let Some(message) = budget::admit(peer, 0) else { return Handled::Later };
+        message.tag.set(key.0);
+        message.status.set(status);
+        message.mark(ONWARD, onward);
+        groups.aborts.push(message);
+    }
+    Handled::Done
+}
+
+fn take_aborts<P: Platform>(
+    worker: &Worker<P>,
+    wanted: impl Fn(Key, bool) -> bool,
+    mut act: impl FnMut(Key, Status, bool),
+) {
+    let aborts = &worker.groups.aborts;
+    while let Some(kept) = aborts.iter().find(|kept| wanted(Key(kept.tag()), kept.has(ONWARD))) {
+        let (key, status, onward) = (Key(kept.tag()), kept.status.get(), kept.has(ONWARD));
+        aborts.remove(kept);
+        budget::give(worker, kept);
+        act(key, status, onward);
+    }
+}
+
+pub(super) fn forget<P: Platform>(worker: &Worker<P>, group: u32) {
+    take_aborts(worker, |key, _| key.group() == group, |_, _, _| {});
+}
+
+#[inline]
+pub(super) fn is_any_known<P: Platform>(group: &Group<P>) -> bool {
+    group.end.get().is_some() || !group.worker.groups.aborts.is_empty()
+}
+
+/// Before its first step, plans a collective that waited for the survey, and applies what has been
+/// heard of failures.
+#[cold]
+pub(super) fn review<P: Platform>(collective: &Collective<P>) {
+    let (group, key) = (collective.group, collective.key.get());
+    let note = |status| {
+        if collective.failure.get() == Status::OK {
+            collective.failure.set(status);
+        }
+    };
+    // It must not end under this function.
+    collective.is_advancing.set(true);
+    let concerns = |kept: Key, onward| kept == key || onward && kept.group() == group.id;
+    take_aborts(&group.worker, concerns, |first, status, onward| {
+        if onward { end_group(&group, first, status) } else { note(status) }
+    });
+    if let Some((_, status)) = group.end.get().filter(|&(end, _)| !key.is_before(end)) {
+        note(status);
+    } else if collective.plan.get().is_none()
+        && let Err(status) = group.worker.in_datatype(|| collective.prepare(None))
+    {
+        end_group(&group, key, status);
+    }
+    collective.is_advancing.set(false);
+}

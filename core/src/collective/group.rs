@@ -1,0 +1,284 @@
+//! A group: its members, and the order of its collectives.
+#![allow(unsafe_code)]
+
+use core::cell::{Cell, RefCell};
+use core::ffi::{c_char, c_uint, c_void};
+
+use super::cache::Cache;
+use super::contact::Contact;
+use super::hosts::Survey;
+use super::operation::{Collective, OWNED, QUEUED};
+use super::{Key, Tuning, failure};
+use crate::endpoint::{self, Remote};
+use crate::memory::{Array, Hook, Hooked, List, Ref, Source};
+use crate::peer::Peer;
+use crate::{Platform, Result, Status, Worker, log};
+
+pub const LARGEST_ID: u32 = u32::MAX >> 1;
+pub const MOST_MEMBERS: usize = 1 << 30;
+
+/// Takes the operator, the left operands, the right ones that become the result, their count and
+/// their datatype.
+pub type Reducer = unsafe extern "C" fn(*mut c_void, *mut c_char, *mut c_char, c_uint, *mut c_void);
+
+pub struct Location<P: Platform> {
+    pub id: u64,
+    pub route: P::Route,
+    pub failover: bool,
+}
+
+/// `run` finds the worker of a member, with the help of the caller's `context`.
+pub struct Resolver<P: Platform> {
+    pub run: unsafe fn(&Self, &Worker<P>, usize) -> Result<Location<P>>,
+    pub context: [*mut c_void; 3],
+}
+
+pub struct GroupParams<'a, P: Platform> {
+    /// Up to `LARGEST_ID`. Without one, a worker's nth group meets the nth of the others.
+    pub id: Option<u32>,
+    /// From 1 to `MOST_MEMBERS`.
+    pub size: usize,
+    pub index: usize,
+    /// The first member on this host, if some other member is on another host.
+    pub first_on_host: Option<usize>,
+    /// The sources and the destinations of the neighbour exchange, all below `size`.
+    pub neighbours: Option<[&'a [u32]; 2]>,
+    pub reducer: Option<Reducer>,
+    pub resolver: Resolver<P>,
+    pub tuning: Tuning,
+    /// The number of the first collective, the same on all members.
+    pub first_number: u32,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Counters {
+    pub plans_created: u64,
+    pub plans_reused: u64,
+    pub operations_created: u64,
+    pub operations_reused: u64,
+    pub operations_started: u64,
+    pub operations_immediate: u64,
+    pub members_connected: u64,
+    pub plans_cached: u64,
+    pub operations_cached: u64,
+}
+
+pub(super) struct Member<P: Platform> {
+    pub peer: Ref<Peer<P>>,
+    pub contact: Ref<Contact<P>>,
+    /// The last collective of whose failure it was told.
+    pub told: Option<Key>,
+}
+
+impl<P: Platform> Clone for Member<P> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<P: Platform> Copy for Member<P> {}
+
+pub struct Group<P: Platform> {
+    pub(super) worker: Ref<Worker<P>>,
+    pub(super) id: u32,
+    pub(super) next_number: Cell<u32>,
+    pub(super) size: usize,
+    pub(super) index: usize,
+    pub(super) members: RefCell<Array<Option<Member<P>>>>,
+    pub(super) running: List<Collective<P>, QUEUED>,
+    /// Started, and waiting behind the barrier.
+    pub(super) held: List<Collective<P>, QUEUED>,
+    pub(super) barrier: Cell<Option<Ref<Collective<P>>>>,
+    pub(super) is_releasing: Cell<bool>,
+    pub(super) owned: List<Collective<P>, OWNED>,
+    pub(super) cache: Cache<P>,
+    pub(super) counters: RefCell<Counters>,
+    pub(super) reducer: Option<Reducer>,
+    pub(super) survey: Survey<P>,
+    /// The collective from which on all fail, because a member has left.
+    pub(super) end: Cell<Option<(Key, Status)>>,
+    /// `CANCELED` until a collective has failed for another reason.
+    pub(super) last_failure: Cell<Status>,
+    pub(super) neighbours: RefCell<Option<[Array<u32>; 2]>>,
+    pub(super) tuning: Tuning,
+    resolver: Resolver<P>,
+    hook: Hook<Self>,
+}
+
+impl<P: Platform> Hooked for Group<P> {
+    fn hook(&self, _: usize) -> &Hook<Self> {
+        &self.hook
+    }
+}
+
+fn copy_of(source: &'static dyn Source, list: &[u32]) -> Result<Array<u32>> {
+    let mut copy = super::operation::array(source, list.len(), 0)?;
+    copy.copy_from_slice(list);
+    Ok(copy)
+}
+
+impl<P: Platform> Group<P> {
+    /// Contacts nobody.
+    ///
+    /// # Safety
+    /// The resolver can be run until the group is destroyed.
+    pub unsafe fn create(worker: Ref<Worker<P>>, params: GroupParams<'_, P>) -> Result<Ref<Self>> {
+        let (groups, source) = (&worker.groups, worker.settings.source);
+        let GroupParams { size, index, .. } = params;
+        let id = params.id.unwrap_or(groups.next_unnamed());
+        if groups.by_id.get(id.into()).is_some() {
+            log!(worker, Error, "the worker has a group with the id {id}; choose another id");
+            return Err(Status::INVALID_PARAM);
+        }
+        groups.by_id.reserve()?;
+        let members = Array::filled(source, size, None)?;
+        let neighbours = match params.neighbours {
+            Some([from, to]) => Some([copy_of(source, from)?, copy_of(source, to)?]),
+            None => None,
+        };
+        let first_on_host = params.first_on_host.filter(|_| params.tuning.two_levels && size > 2);
+        let group = groups.pool.take(|| Group {
+            worker,
+            id,
+            next_number: Cell::new(params.first_number),
+            size,
+            index,
+            members: RefCell::new(members),
+            running: List::new(),
+            held: List::new(),
+            barrier: Cell::new(None),
+            is_releasing: Cell::new(false),
+            owned: List::new(),
+            cache: Cache::new(),
+            counters: RefCell::default(),
+            reducer: params.reducer,
+            survey: Survey::new(first_on_host),
+            end: Cell::new(None),
+            last_failure: Cell::new(Status::CANCELED),
+            neighbours: RefCell::new(neighbours),
+            tuning: params.tuning,
+            resolver: params.resolver,
+            hook: Hook::new(),
+        })?;
+        groups.by_id.insert(id.into(), group)?;
+        groups.all.push(group);
+        groups.unnamed.set(groups.unnamed.get().wrapping_add(params.id.is_none().into()));
+        Ok(group)
+    }
+
+    /// Cancels all collectives and frees the group with them. `IN_PROGRESS` asks for progress and
+    /// another call, because a neighbour is in the middle of writing to a buffer.
+    pub fn destroy(group: Ref<Self>) -> Status {
+        if let Err(status) = group.check_caller() {
+            return status;
+        }
+        failure::leave(&group);
+        if !group.running.is_empty() {
+            return Status::IN_PROGRESS;
+        }
+        let (worker, groups) = (group.worker, &group.worker.groups);
+        group.owned.iter().for_each(Collective::free);
+        group.cache.drop_plans(groups);
+        for member in group.members.replace(Array::empty(worker.settings.source)).iter().flatten() {
+            member.contact.users.set(member.contact.users.get() - 1);
+            Peer::let_go(member.peer);
+        }
+        group.neighbours.take();
+        group.survey.clear();
+        groups.contacts.forget(&worker, group.id);
+        failure::forget(&worker, group.id);
+        groups.by_id.remove(group.id.into());
+        groups.all.remove(group);
+        groups.pool.give(group);
+        Status::OK
+    }
+
+    #[inline]
+    pub fn worker(&self) -> Ref<Worker<P>> {
+        self.worker
+    }
+
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
+    #[inline]
+    pub fn index(&self) -> usize {
+        self.index
+    }
+
+    /// How many sources and destinations the neighbour exchange has.
+    pub fn degrees(&self) -> [usize; 2] {
+        self.neighbours.borrow().as_ref().map_or([self.size; 2], |[a, b]| [a.len(), b.len()])
+    }
+
+    pub fn counters(&self) -> Counters {
+        let (plans_cached, operations_cached) = self.cache.counts();
+        Counters { plans_cached, operations_cached, ..*self.counters.borrow() }
+    }
+
+    #[inline]
+    pub(super) fn next_key(&self) -> Key {
+        Key::new(self.id, self.next_number.get())
+    }
+
+    /// The collectives that were started and have not ended, the oldest first.
+    pub(super) fn outstanding(&self) -> impl Iterator<Item = Ref<Collective<P>>> {
+        self.running.iter().chain(self.held.iter())
+    }
+
+    pub(super) fn find(&self, key: Key) -> Option<Ref<Collective<P>>> {
+        self.outstanding().find(|collective| collective.key.get() == key)
+    }
+
+    #[inline]
+    pub(super) fn check_caller(&self) -> Result {
+        if self.worker.is_in_datatype() { Err(self.refuse_caller()) } else { Ok(()) }
+    }
+
+    #[cold]
+    fn refuse_caller(&self) -> Status {
+        log!(
+            self.worker,
+            Error,
+            "a reduce, resolve or datatype callback used a group; do that after it has returned"
+        );
+        Status::BUSY
+    }
+
+    #[inline]
+    pub(super) fn member(&self, index: u32) -> Option<Member<P>> {
+        self.members.borrow().get(index as usize).copied().flatten()
+    }
+
+    pub(super) fn connect(&self, index: u32) -> Result {
+        if self.member(index).is_some() {
+            return Ok(());
+        }
+        let worker = self.worker;
+        // SAFETY: promised to `create`.
+        let location = unsafe { (self.resolver.run)(&self.resolver, &worker, index as usize) }?;
+        if location.id | 1 == worker.settings.id | 1 {
+            log!(
+                worker,
+                Error,
+                "member {index} has the address of member {}, which is this worker; give each \
+                 member a worker of its own",
+                self.index
+            );
+            return Err(Status::INVALID_PARAM);
+        }
+        // The resolver may have called progress, and a callback may have needed the same member.
+        if self.member(index).is_none() {
+            let remote = Remote { id: location.id, route: &location.route };
+            let peer = endpoint::reach(worker, &remote, location.failover)?;
+            let contact = worker.groups.contacts.find_or_add(peer.id)?;
+            peer.hold();
+            contact.users.set(contact.users.get() + 1);
+            self.members.borrow_mut()[index as usize] = Some(Member { peer, contact, told: None });
+            self.counters.borrow_mut().members_connected += 1;
+        }
+        Ok(())
+    }
+}

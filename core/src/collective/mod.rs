@@ -1,0 +1,109 @@
+//! Collectives over groups of workers.
+//!
+//! A planner turns a [`Shape`] into a [`Plan`], and one executor runs every plan. Messages go to
+//! peers in frames of their own, so they use no endpoint, tag or handler of the caller's.
+//!
+//! Completion callbacks are left to progress, so they never find a group half changed. The
+//! reducer does run in the middle, and calls from inside it are refused.
+
+mod cache;
+mod contact;
+mod executor;
+mod failure;
+mod group;
+mod hosts;
+mod operation;
+mod plan;
+mod planner;
+mod receive;
+mod send;
+mod shape;
+mod start;
+
+use core::cell::Cell;
+
+pub use failure::cancel;
+pub(crate) use failure::on_abort;
+pub use group::{
+    Counters, Group, GroupParams, LARGEST_ID, Location, MOST_MEMBERS, Reducer, Resolver,
+};
+pub use operation::Collective;
+pub use plan::{Area, Plan, Span, Step};
+pub(crate) use receive::{abandon, on_offer, on_piece};
+pub(crate) use send::step;
+pub use shape::{Algorithm, Block, Blocks, Description, Kind, Shape, Signature, Tuning};
+pub use start::start;
+
+use self::cache::SharedPlan;
+use self::contact::Contacts;
+use crate::memory::{Extension, List, Map, Pool, Ref, Source};
+use crate::message::WAITING;
+use crate::{Message, Platform};
+
+/// Names a collective on the wire: its group's id, and its number in the group.
+#[derive(Clone, Copy, PartialEq)]
+struct Key(u64);
+
+impl Key {
+    fn new(group: u32, number: u32) -> Key {
+        Key(u64::from(group) << 32 | u64::from(number))
+    }
+
+    fn group(self) -> u32 {
+        (self.0 >> 32) as u32
+    }
+
+    fn number(self) -> u32 {
+        self.0 as u32
+    }
+
+    /// Numbers wrap around. Those in use at one time lie within half of their range.
+    fn is_before(self, other: Key) -> bool {
+        self.number().wrapping_sub(other.number()).cast_signed() < 0
+    }
+}
+
+/// A worker's groups.
+pub(crate) struct Groups<P: Platform> {
+    by_id: Map<Ref<Group<P>>>,
+    all: List<Group<P>, 0>,
+    /// How many groups were made without an id.
+    unnamed: Cell<u32>,
+    contacts: Contacts<P>,
+    /// Word of failures in collectives that have not begun here.
+    aborts: List<Message<P>, WAITING>,
+    pool: Pool<Group<P>>,
+    plans: Pool<SharedPlan>,
+    collectives: Pool<Collective<P>>,
+}
+
+impl<P: Platform> Groups<P> {
+    pub fn new(source: &'static dyn Source) -> Self {
+        Groups {
+            by_id: Map::new(source),
+            all: List::new(),
+            unnamed: Cell::new(0),
+            contacts: Contacts::new(source),
+            aborts: List::new(),
+            pool: Pool::new(source, Extension::default()),
+            plans: Pool::new(source, Extension::default()),
+            collectives: Pool::new(source, Extension::default()),
+        }
+    }
+
+    /// The ids of groups that were given none lie above those that callers choose.
+    fn next_unnamed(&self) -> u32 {
+        self.unnamed.get() | !LARGEST_ID
+    }
+
+    /// If a collective has ended here, the status with which to refuse what comes late for it.
+    fn refusal(&self, key: Key) -> Option<crate::Status> {
+        let Some(group) = self.by_id.get(key.group().into()) else {
+            let age = self.next_unnamed().wrapping_sub(key.group()) & LARGEST_ID;
+            let was_destroyed = key.group() > LARGEST_ID && (1..LARGEST_ID / 2).contains(&age);
+            return was_destroyed.then_some(crate::Status::CANCELED);
+        };
+        let has_ended = key.is_before(group.next_key()) && group.find(key).is_none();
+        has_ended.then(|| group.last_failure.get())
+    }
+}

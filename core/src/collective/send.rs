@@ -1,0 +1,84 @@
+//! Sending a step's bytes: in pieces at once, or as an offer that the rendezvous protocol serves.
+
+use super::executor::begin_transfer;
+use super::operation::Collective;
+use crate::link::Profile;
+use crate::memory::Ref;
+use crate::peer::{Peer, outbox};
+use crate::protocol::{Step, rendezvous};
+use crate::request::Operation;
+use crate::wire::Header;
+use crate::{Buffer, Platform, Request, Result, Status};
+
+#[inline(always)]
+fn is_eager<P: Platform>(peer: &Peer<P>, profile: &Profile, length: usize) -> bool {
+    length == 0 || length < profile.rendezvous && !peer.outbox.holding_back.get()
+}
+
+/// Sends pieces from `offset` on while there is room. Returns whether the last has left.
+#[inline(always)]
+fn send_pieces<P: Platform>(peer: &Peer<P>, key: u64, bytes: &[u8], offset: &mut usize) -> bool {
+    let Some(piece) = peer.session.carrier().map(|lane| lane.profile.piece) else { return false };
+    while bytes.len() - *offset > piece {
+        if !peer.session.send(Header::GroupPiece { key }, &bytes[*offset..][..piece]) {
+            return false;
+        }
+        *offset += piece;
+    }
+    peer.session.send(Header::GroupLast { key }, &bytes[*offset..])
+}
+
+#[inline(always)]
+pub(super) fn start<P: Platform>(
+    collective: Ref<Collective<P>>,
+    member: u32,
+    buffer: Buffer,
+) -> Result {
+    let peer = collective.group.member(member).ok_or(Status::NOT_CONNECTED)?.peer;
+    let (bytes, mut offset) = (buffer.bytes().unwrap_or_default(), 0);
+    if peer.session.carrier().is_some_and(|lane| is_eager(&peer, &lane.profile, bytes.len()))
+        && send_pieces(&peer, collective.key.get().0, bytes, &mut offset)
+    {
+        return Ok(());
+    }
+    send_later(collective, member, peer, buffer, offset)
+}
+
+#[inline(never)]
+fn send_later<P: Platform>(
+    collective: Ref<Collective<P>>,
+    member: u32,
+    peer: Ref<Peer<P>>,
+    buffer: Buffer,
+    offset: usize,
+) -> Result {
+    peer.failure().map_or(Ok(()), Err)?;
+    let requests = &peer.worker.requests;
+    requests.reserve_name()?;
+    let request = begin_transfer(collective, member, peer, Operation::Sharing, buffer)?;
+    request.offset.set(offset);
+    // An open request also ends with its peer.
+    requests.open(request)?;
+    match step(peer, &request) {
+        Step::Blocked => outbox::transfer(peer, request),
+        Step::Ended(status) => requests.complete(request, status),
+        _ => {}
+    }
+    Ok(())
+}
+
+pub(crate) fn step<P: Platform>(peer: Ref<Peer<P>>, request: &Request<P>) -> Step {
+    let Some(carrier) = peer.session.carrier() else { return Step::Blocked };
+    let (key, buffer, mut offset) = (request.tag.get(), request.buffer.get(), request.offset.get());
+    if offset > 0 || is_eager(&peer, &carrier.profile, buffer.length()) {
+        let ended = send_pieces(&peer, key, buffer.bytes().unwrap_or_default(), &mut offset);
+        request.offset.set(offset);
+        return if ended { Step::Ended(Status::OK) } else { Step::Blocked };
+    }
+    let offer = rendezvous::describe(&carrier, request.serial.get(), &buffer);
+    if !peer.session.send(Header::GroupOffer { key, offer }, &[]) {
+        return Step::Blocked;
+    }
+    request.operation.set(Operation::Offered);
+    Step::Sent
+}

@@ -1,0 +1,131 @@
+//! Collectives.
+
+use std::ffi::c_void;
+use std::ptr::NonNull;
+
+use ferrolane_core::collective;
+use ferrolane_core::{Callback, Options, Ref, Result, Started};
+use libc::FILE;
+
+use super::description::{complete, describe, signature};
+use super::{Collective, Group};
+use crate::abi::*;
+use crate::ucp::call::{Call, invalid};
+use crate::ucp::completion;
+
+#[inline(always)]
+unsafe fn object(call: Call, coll: ucg_coll_h) -> Result<Ref<Collective>> {
+    let object = NonNull::new(coll).ok_or_else(|| {
+        invalid!(call, "the collective is NULL; pass one from ucg_collective_create")
+    })?;
+    // SAFETY: it is not null, so it is live.
+    Ok(unsafe { Ref::from_raw(object.cast()) })
+}
+
+#[inline(never)]
+unsafe fn create(
+    call: Call,
+    group: Ref<Group>,
+    params: &ucg_collective_params_t,
+) -> Result<Ref<Collective>> {
+    let mut description = describe(call, &group, params)?;
+    // SAFETY: the arrays are the C caller's, and these two functions check what the core needs.
+    unsafe {
+        if !description.shape.kind.is_variable() {
+            return Collective::create(group, &description, None);
+        }
+        let table = complete(call, &group, params, &mut description.shape)?;
+        Collective::create(group, &description, Some(&table))
+    }
+}
+
+/// Makes a collective and connects the members that it needs, or finds an equal one in the cache.
+/// The arrays are read now, and the buffers only once it is started.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucg_collective_create(
+    group: ucg_group_h,
+    params: *const ucg_collective_params_t,
+    coll: *mut ucg_coll_h,
+) -> ucs_status_t {
+    // SAFETY: each is null or valid.
+    Call("ucg_collective_create").status(|call| unsafe {
+        let (group, params) = (call.object(group)?, call.input(params, "params")?);
+        let (result, worker) = (call.output(coll, "coll")?, group.worker());
+        let _guard = worker.platform.lock.enter();
+        let cached = Collective::reuse(&group, &signature(params));
+        *result = cached.map_or_else(|| create(call, group, params), Ok)?.as_raw().as_ptr().cast();
+        Ok(())
+    })
+}
+
+#[inline(always)]
+unsafe fn start(call: Call, coll: ucg_coll_h, mut options: Options) -> Result<Started> {
+    // SAFETY: it is null or live.
+    let collective = unsafe { object(call, coll) }?;
+    let worker = collective.group().worker();
+    let _guard = worker.platform.lock.enter();
+    let (target, user_data) = (collective.description().callback, std::ptr::null_mut());
+    if !target.is_null() {
+        // SAFETY: a collective's callback has the type that this adapter calls.
+        unsafe {
+            options.set_callback(Callback { run: completion::older_send, target, user_data })
+        };
+    }
+    Ok(collective::start(collective, &options))
+}
+
+/// Starts a collective. All members start those of a group in the same order. Returns NULL if it
+/// has succeeded already, an error, or a request for `ucg_request_free`. Unless it is persistent,
+/// its handle is gone once it has ended.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucg_collective_start_nb(coll: ucg_coll_h) -> ucs_status_ptr_t {
+    // SAFETY: the handle is passed on under the same contract.
+    completion::pointer(unsafe { start(Call("ucg_collective_start_nb"), coll, Options::default()) })
+}
+
+/// Like `ucg_collective_start_nb` with a request of the caller's, and `UCS_INPROGRESS` while that
+/// is in use. Before `req` lie as many bytes as `ucg_context_query` gives for `request_size`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucg_collective_start_nbr(
+    coll: ucg_coll_h,
+    req: *mut c_void,
+) -> ucs_status_t {
+    let call = Call("ucg_collective_start_nbr");
+    let Some(handle) = NonNull::new(req).filter(|req| req.cast::<u64>().is_aligned()) else {
+        return invalid!(call, "req is {req:p}; pass the 8-byte aligned end of a request's room");
+    };
+    let mut options = Options::default();
+    // SAFETY: the caller's room lasts until the collective has ended.
+    unsafe {
+        options.set_storage(handle);
+        completion::status(start(call, coll, options))
+    }
+}
+
+/// Ends a handle that is persistent or was never started. One that runs goes on to its end first.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucg_collective_destroy(coll: ucg_coll_h) {
+    // SAFETY: it is null or live.
+    let Ok(collective) = (unsafe { object(Call("ucg_collective_destroy"), coll) }) else { return };
+    let worker = collective.group().worker();
+    let _guard = worker.platform.lock.enter();
+    Collective::destroy(collective);
+}
+
+/// Prints this member's plan, one step to a line.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ferrolane_ucg_collective_print(coll: ucg_coll_h, stream: *mut FILE) {
+    // SAFETY: both are null or valid.
+    Call("ferrolane_ucg_collective_print").or_default(|call| unsafe {
+        let collective = object(call, coll)?;
+        let stream = NonNull::new(stream).ok_or_else(|| call.null("stream"))?;
+        let (group, worker) = (collective.group(), collective.group().worker());
+        let _guard = worker.platform.lock.enter();
+        let plan = collective.with_plan(ToString::to_string);
+        let plan = plan.as_deref().unwrap_or("no plan before the hosts have been surveyed\n");
+        let name = collective.description().shape.kind.name();
+        let text = format!("{name}, member {} of {}: {plan}", group.index(), group.size());
+        libc::fwrite(text.as_ptr().cast(), 1, text.len(), stream.as_ptr());
+        Ok(())
+    })
+}

@@ -1,0 +1,40 @@
+//! The requests of collectives, which are UCP's in all but their cancelling.
+
+use std::ffi::c_void;
+
+use ferrolane_core::collective;
+
+use crate::abi::*;
+use crate::ucp::call::Call;
+use crate::ucp::request;
+
+/// Returns `UCS_INPROGRESS`, or how the collective has ended. It makes no progress.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucg_request_check_status(request: *mut c_void) -> ucs_status_t {
+    // SAFETY: it is null, a status or live.
+    match unsafe { Call("ucg_request_check_status").request(request) } {
+        Ok(request) => request::status_of(request),
+        Err(status) => status,
+    }
+}
+
+/// Ends a collective with `UCS_ERR_CANCELED`, here and on the members that still need this one,
+/// unless it has ended already. Wait for the request as usual. The group stays usable.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucg_request_cancel(worker: ucp_worker_h, request: *mut c_void) {
+    Call("ucg_request_cancel").or_default(|call| {
+        // SAFETY: both are null or live.
+        let (_, request) = unsafe { (call.object(worker)?, call.request(request)?) };
+        let owner = request.worker();
+        let _guard = owner.platform.lock.enter();
+        collective::cancel(request);
+        Ok(())
+    })
+}
+
+/// Gives a request back. A collective that runs goes on, but its callback will not run.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucg_request_free(request: *mut c_void) {
+    // SAFETY: the handle is passed on under the same contract.
+    Call("ucg_request_free").or_default(|call| unsafe { request::release(call, request, false) })
+}
