@@ -45,7 +45,7 @@ impl NetDevices {
             }
             match item.trim_start_matches('^') {
                 "" => {}
-                all if all.eq_ignore_ascii_case("all") => {
+                all if all.eq_ignore_ascii_case("all") || value::is_auto(all) => {
                     return Ok(NetDevices { negated: !negated, ..NetDevices::default() });
                 }
                 item => devices.add(item)?,
