@@ -40,6 +40,8 @@ impl<P: Platform> Contact<P> {
 
 pub(super) struct Contacts<P: Platform> {
     by_id: Map<Ref<Contact<P>>>,
+    /// The last that was found, which spares the next frame a search.
+    recent: Cell<Option<Ref<Contact<P>>>>,
     all: List<Contact<P>, 0>,
     pool: Pool<Contact<P>>,
 }
@@ -47,12 +49,15 @@ pub(super) struct Contacts<P: Platform> {
 impl<P: Platform> Contacts<P> {
     pub fn new(source: &'static dyn Source) -> Self {
         let pool = Pool::new(source, Extension::default());
-        Contacts { by_id: Map::new(source), all: List::new(), pool }
+        Contacts { by_id: Map::new(source), recent: Cell::new(None), all: List::new(), pool }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, id: u64) -> Option<Ref<Contact<P>>> {
-        self.by_id.get(id)
+        if self.recent.get().is_none_or(|recent| recent.id != id) {
+            self.recent.set(self.by_id.get(id));
+        }
+        self.recent.get()
     }
 
     pub fn find_or_add(&self, id: u64) -> Result<Ref<Contact<P>>> {
@@ -74,6 +79,7 @@ impl<P: Platform> Contacts<P> {
 
     /// Drops what was kept for a group, and the contacts that nothing needs then.
     pub fn forget(&self, worker: &Worker<P>, group: u32) {
+        self.recent.set(None);
         for contact in self.all.iter() {
             contact.decline(worker, Status::CANCELED, |key| key.group() == group);
             if contact.users.get() == 0 && contact.early.is_empty() {

@@ -8,7 +8,7 @@ use super::operation::{Collective, Stage};
 use super::{Group, Span, Step, failure, receive, send};
 use crate::memory::Ref;
 use crate::peer::Peer;
-use crate::request::{Ledger, Operation, Owner};
+use crate::request::{Flags, Ledger, Operation, Owner};
 use crate::{
     Buffer, Callback, Handle, Immediacy, Options, Platform, Report, Request, Result, Status,
 };
@@ -97,16 +97,13 @@ pub(super) fn run<P: Platform>(collective: Ref<Collective<P>>) -> bool {
     has_succeeded
 }
 
-#[inline(never)]
+#[inline(always)]
 fn take<P: Platform>(collective: Ref<Collective<P>>, step: &Step) -> Result {
-    let start =
-        |span: &Span| collective.areas[span.area as usize].get().wrapping_offset(span.offset);
-    // SAFETY: planners stay inside the buffers that were promised to `create`, and the scratch.
-    let buffer = |span: &Span| unsafe { Buffer::contiguous(start(span), span.length) };
+    let start = |span: &Span| collective.start_of(span);
     match step {
-        Step::Send { member, from } => return send::start(collective, *member, buffer(from)),
-        Step::Receive { member, into } => return receive::start(collective, *member, buffer(into)),
-        // SAFETY: as for the buffers.
+        Step::Send { member, from } => return send::start(collective, *member, from),
+        Step::Receive { member, into } => return receive::start(collective, *member, into),
+        // SAFETY: as in `Collective::buffer`.
         Step::Copy { from, into } => unsafe { start(from).copy_to(start(into), from.length) },
         Step::Reduce { from, into } => reduce(&collective, start(from), start(into), from.length),
         Step::Wait => {}
@@ -114,7 +111,7 @@ fn take<P: Platform>(collective: Ref<Collective<P>>, step: &Step) -> Result {
     Ok(())
 }
 
-#[inline]
+#[inline(never)]
 fn reduce<P: Platform>(collective: &Collective<P>, from: *mut u8, into: *mut u8, length: usize) {
     let (group, description) = (collective.group, &collective.description);
     let Some(reducer) = group.reducer else { return };
@@ -140,6 +137,9 @@ pub(super) fn finish<P: Platform>(collective: Ref<Collective<P>>) {
     match collective.request.take() {
         Some(request) if request.callback.get().is_some() => {
             group.worker.requests.abort(request, status)
+        }
+        Some(request) if status == Status::OK && !request.has(Flags::STARTING) => {
+            group.worker.requests.complete_plain(request)
         }
         Some(request) => group.worker.requests.complete(request, status),
         None => {}

@@ -8,9 +8,9 @@ use core::ptr::NonNull;
 use super::cache::{self, SharedPlan};
 use super::executor::Transfer;
 use super::plan::{Area, SCRATCH_ALIGNMENT};
-use super::{Blocks, Description, Group, Key, Plan, Signature, Step};
+use super::{Blocks, Description, Group, Key, Plan, Signature, Span, Step};
 use crate::memory::{Array, Hook, Hooked, Ref, Source};
-use crate::{Platform, Request, Result, Status, log};
+use crate::{Buffer, Platform, Request, Result, Status, log};
 
 /// The hook for the group's running, held or idle collectives.
 pub(super) const QUEUED: usize = 0;
@@ -55,7 +55,7 @@ pub struct Collective<P: Platform> {
     pub(super) begun: Cell<usize>,
     pub(super) open: Cell<usize>,
     /// Where each `Area` starts.
-    pub(super) areas: [Cell<*mut u8>; 3],
+    areas: [Cell<*mut u8>; 3],
     pub(super) scratch_bytes: Cell<usize>,
     scratch: Cell<Option<Array<Line>>>,
 }
@@ -213,6 +213,17 @@ impl<P: Platform> Collective<P> {
     pub(super) fn steps_left(&self) -> &[Step] {
         // SAFETY: a plan's steps stay as they are while it has a user.
         unsafe { self.steps.get().as_ref() }.get(self.cursor.get()..).unwrap_or_default()
+    }
+
+    #[inline(always)]
+    pub(super) fn start_of(&self, span: &Span) -> *mut u8 {
+        self.areas[span.area as usize].get().wrapping_offset(span.offset)
+    }
+
+    #[inline(always)]
+    pub(super) fn buffer(&self, span: &Span) -> Buffer {
+        // SAFETY: planners stay inside the buffers that were promised to `create`, and the scratch.
+        unsafe { Buffer::contiguous(self.start_of(span), span.length) }
     }
 
     #[inline]

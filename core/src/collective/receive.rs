@@ -1,9 +1,9 @@
 //! Receiving a step's bytes, whether the step or the message comes first.
 
-use super::Key;
 use super::contact::Contact;
 use super::executor::{begin_transfer, end_receive};
 use super::operation::Collective;
+use super::{Key, Span};
 use crate::memory::Ref;
 use crate::message::Marks;
 use crate::peer::{Peer, outbox};
@@ -28,24 +28,26 @@ fn mismatch<P: Platform>(worker: &Worker<P>, expected: usize, more: bool) -> Sta
 #[inline(always)]
 fn store<P: Platform>(
     worker: &Worker<P>,
-    mut buffer: Buffer,
+    buffer: &Buffer,
     offset: usize,
     piece: &[u8],
     is_last: bool,
 ) -> Result<usize> {
     let (end, length) = (offset + piece.len(), buffer.length());
-    if is_last != (end >= length) || buffer.unpack(offset, piece).is_err() {
+    let is_stored = || piece.is_empty() || { *buffer }.unpack(offset, piece).is_ok();
+    if is_last != (end >= length) || !is_stored() {
         return Err(mismatch(worker, length, end >= length));
     }
     Ok(end)
 }
 
-#[inline(always)]
+#[inline(never)]
 pub(super) fn start<P: Platform>(
     collective: Ref<Collective<P>>,
     index: u32,
-    buffer: Buffer,
+    into: &Span,
 ) -> Result {
+    let buffer = collective.buffer(into);
     let member = collective.group.member(index).ok_or(Status::NOT_CONNECTED)?;
     let mut offset = 0;
     if !member.contact.early.is_empty() {
@@ -79,7 +81,7 @@ fn take_early<P: Platform>(
             return Ok(None);
         }
         let is_last = !message.has(Marks::ARRIVING);
-        offset = store(&worker, buffer, offset, message.bytes(), is_last)?;
+        offset = store(&worker, &buffer, offset, message.bytes(), is_last)?;
         contact.early.remove(message);
         budget::give(&worker, message);
         if is_last {
@@ -105,10 +107,14 @@ type Expected<P> = (Ref<Contact<P>>, Ref<Request<P>>);
 #[inline(always)]
 fn expected<P: Platform>(peer: &Peer<P>, key: u64) -> Option<Expected<P>> {
     let contact = peer.worker.groups.contacts.find(peer.id)?;
-    let request = contact.expected.iter().find(|request| request.tag.get() == key)?;
+    let mut request = contact.expected.first()?;
+    while request.tag.get() != key {
+        request = contact.expected.after(request)?;
+    }
     Some((contact, request))
 }
 
+#[inline(never)]
 pub(crate) fn on_piece<P: Platform>(
     peer: Ref<Peer<P>>,
     key: u64,
@@ -117,19 +123,28 @@ pub(crate) fn on_piece<P: Platform>(
 ) -> Handled {
     let worker = peer.worker;
     let Some((contact, request)) = expected(&peer, key) else {
-        if worker.groups.refusal(Key(key)).is_some() {
-            return Handled::Done;
-        }
-        let Some(message) = keep(peer, key, piece) else { return Handled::Later };
-        message.mark(Marks::ARRIVING, !is_last);
-        return Handled::Done;
+        return on_unexpected_piece(peer, key, piece, is_last);
     };
-    match store(&worker, request.buffer.get(), request.offset.get(), piece, is_last) {
+    match store(&worker, &request.buffer.get(), request.offset.get(), piece, is_last) {
         Ok(offset) if !is_last => request.offset.set(offset),
         result => {
             contact.expected.remove(request);
             end_receive(request, result.map(drop).into());
         }
+    }
+    Handled::Done
+}
+
+#[inline(never)]
+fn on_unexpected_piece<P: Platform>(
+    peer: Ref<Peer<P>>,
+    key: u64,
+    piece: &[u8],
+    is_last: bool,
+) -> Handled {
+    if peer.worker.groups.refusal(Key(key)).is_none() {
+        let Some(message) = keep(peer, key, piece) else { return Handled::Later };
+        message.mark(Marks::ARRIVING, !is_last);
     }
     Handled::Done
 }

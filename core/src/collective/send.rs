@@ -1,14 +1,18 @@
 //! Sending a step's bytes: in pieces at once, or as an offer that the rendezvous protocol serves.
 
+use super::Span;
 use super::executor::begin_transfer;
 use super::operation::Collective;
-use crate::link::Profile;
+use crate::link::{Link, Profile};
 use crate::memory::Ref;
 use crate::peer::{Peer, outbox};
 use crate::protocol::{Step, rendezvous};
 use crate::request::Operation;
 use crate::wire::Header;
-use crate::{Buffer, Platform, Request, Result, Status};
+use crate::{Platform, Request, Result, Status};
+
+/// What every link takes in one frame.
+const SHORT: usize = 16;
 
 #[inline(always)]
 fn is_eager<P: Platform>(peer: &Peer<P>, profile: &Profile, length: usize) -> bool {
@@ -16,9 +20,9 @@ fn is_eager<P: Platform>(peer: &Peer<P>, profile: &Profile, length: usize) -> bo
 }
 
 /// Sends pieces from `offset` on while there is room. Returns whether the last has left.
-#[inline(always)]
 fn send_pieces<P: Platform>(peer: &Peer<P>, key: u64, bytes: &[u8], offset: &mut usize) -> bool {
-    let Some(piece) = peer.session.carrier().map(|lane| lane.profile.piece) else { return false };
+    let Some(carrier) = peer.session.carrier() else { return false };
+    let piece = carrier.profile.fragment(bytes.len());
     while bytes.len() - *offset > piece {
         if !peer.session.send(Header::GroupPiece { key }, &bytes[*offset..][..piece]) {
             return false;
@@ -28,30 +32,39 @@ fn send_pieces<P: Platform>(peer: &Peer<P>, key: u64, bytes: &[u8], offset: &mut
     peer.session.send(Header::GroupLast { key }, &bytes[*offset..])
 }
 
-#[inline(always)]
+#[inline(never)]
 pub(super) fn start<P: Platform>(
     collective: Ref<Collective<P>>,
     member: u32,
-    buffer: Buffer,
+    from: &Span,
 ) -> Result {
     let peer = collective.group.member(member).ok_or(Status::NOT_CONNECTED)?.peer;
-    let (bytes, mut offset) = (buffer.bytes().unwrap_or_default(), 0);
-    if peer.session.carrier().is_some_and(|lane| is_eager(&peer, &lane.profile, bytes.len()))
-        && send_pieces(&peer, collective.key.get().0, bytes, &mut offset)
+    let (key, buffer) = (collective.key.get().0, collective.buffer(from));
+    if from.length <= SHORT
+        && let Some(lane) = peer.session.plain_lane()
+        && is_eager(&peer, &lane.profile, from.length)
+        && let Some((link, bytes)) = lane.link().zip(buffer.bytes())
+        && link.send_quickly(Header::GroupLast { key }, [bytes, &[]])
     {
+        peer.session.note_sent();
         return Ok(());
     }
-    send_later(collective, member, peer, buffer, offset)
+    start_longer(collective, member, peer, from)
 }
 
 #[inline(never)]
-fn send_later<P: Platform>(
+fn start_longer<P: Platform>(
     collective: Ref<Collective<P>>,
     member: u32,
     peer: Ref<Peer<P>>,
-    buffer: Buffer,
-    offset: usize,
+    from: &Span,
 ) -> Result {
+    let (key, buffer, mut offset) = (collective.key.get().0, collective.buffer(from), 0);
+    if peer.session.carrier().is_some_and(|lane| is_eager(&peer, &lane.profile, from.length))
+        && send_pieces(&peer, key, buffer.bytes().unwrap_or_default(), &mut offset)
+    {
+        return Ok(());
+    }
     peer.failure().map_or(Ok(()), Err)?;
     let requests = &peer.worker.requests;
     requests.reserve_name()?;

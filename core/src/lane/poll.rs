@@ -11,7 +11,7 @@ use crate::peer::lanes;
 use crate::protocol::{self, Handled, am, stream, tag, transfer};
 use crate::ring::LINE;
 use crate::wire::Header;
-use crate::{Millis, Platform, Status, Worker};
+use crate::{Millis, Platform, Status, Worker, collective};
 
 /// The most frames taken from one lane before the others get their turn.
 const BATCH: u32 = 32;
@@ -277,6 +277,9 @@ fn deliver<P: Platform>(worker: Ref<Worker<P>>, lane: Ref<Lane<P>>, frame: Lent)
 #[inline(never)]
 fn deliver_rarer<P: Platform>(lane: Ref<Lane<P>>, bytes: &[u8], missing: usize) -> Handled {
     let Some((header, payload)) = Header::parse(bytes) else { return Handled::Invalid };
+    if let Header::GroupLast { key } = header {
+        return in_turn(lane, bytes.len(), || collective::on_piece(lane.peer, key, payload, true));
+    }
     if !header.is_numbered() {
         return protocol::on_lane_frame(lane, header, payload, missing);
     }

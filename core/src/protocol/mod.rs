@@ -149,7 +149,6 @@ pub(crate) fn on_frame<P: Platform>(
         Header::Flush { request } => serve::on_flush(peer, request),
         Header::Close { channel, reset } => endpoint::on_close(peer, channel, reset),
         Header::GroupPiece { key } => collective::on_piece(peer, key, payload, false),
-        Header::GroupLast { key } => collective::on_piece(peer, key, payload, true),
         Header::GroupOffer { key, offer } => collective::on_offer(peer, key, offer),
         Header::GroupAbort { key, status, onward } => {
             collective::on_abort(peer, key, status, onward)

@@ -36,5 +36,5 @@ pub unsafe extern "C" fn ucg_request_cancel(worker: ucp_worker_h, request: *mut 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ucg_request_free(request: *mut c_void) {
     // SAFETY: the handle is passed on under the same contract.
-    Call("ucg_request_free").or_default(|call| unsafe { request::release(call, request, false) })
+    unsafe { request::ucp_request_free(request) }
 }
