@@ -50,7 +50,7 @@ LINK_ucp = -Wl,--no-as-needed $(LIB)/libucs.so.0 -Wl,--enable-new-dtags,-rpath,'
 	-Wl,-Bsymbolic-functions,-z,nodelete
 $(LIB)/libucp.so.0: | $(LIB)/libucs.so.0
 
-# The collectives' code lives in libucp, with the state that it needs. Static programs find it there.
+# The collectives' code lives in libucp, with the state that it needs.
 $(BUILD)/c/ucg_table.o: ffi/c/ucg/calls.h
 $(LIB)/libucg.so.0: ffi/c/ucg/library.c ffi/c/ucg/calls.h ffi/exports/ucg.map $(LIB)/libucp.so.0
 	$(CC) $(CFLAGS) $(WARNINGS) $(LDFLAGS) -fPIC -Iinclude -shared -o $@ $< -Wl,-soname,$(@F) \

@@ -119,7 +119,8 @@ int main(void)
         input[i] = i + 1;
     OK(ucg_group_create(worker, &params, &group));
     if (rank == 0)
-        printf("%-10s %8s %10s %12s %7s\n", "collective", "bytes", "UCG us", "Open MPI us", "ratio");
+        printf("%-10s %8s %10s %12s %7s\n", "collective", "bytes", "UCG us", "Open MPI us",
+               "ratio");
     for (int i = 0; i < count; i++) {
         double ratio = measure(&jobs[i]);
         product *= ratio;

@@ -33,7 +33,9 @@ ucg-packages:
 test-ucg: $(ucg_programs)
 	@tests/ucg/run $(ucg_out)
 
-bench: bench-ucg
+lint-c: $(ucg_programs) $(ucg_out)/bench
+
+bench: $(if $(SECTIONS),,bench-ucg)
 
 bench-ucg: $(ucg_out)/bench
 	@bench/ucg-run $<

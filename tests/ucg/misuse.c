@@ -25,7 +25,8 @@ static bool log_has(const char *words)
     return strstr(text, words);
 }
 
-#define FAILS(call, status, words) (capture_log(), CHECK_STATUS(call, status), CHECK(log_has(words)))
+#define FAILS(call, status, words) \
+    (capture_log(), CHECK_STATUS(call, status), CHECK(log_has(words)))
 #define INVALID(call, words) FAILS(call, UCS_ERR_INVALID_PARAM, words)
 
 #define BAD_GROUP(change, words) \
@@ -100,7 +101,8 @@ static void bad_collectives(void)
     INVALID(ucg_coll_alltoallw_init(in, out, ones, NULL, NULL, places, ones, lengths, NULL, places,
                                     TAIL(0, 0)), "send.dts_len is NULL");
     INVALID(ucg_coll_neighbor_alltoallw_init(in, out, ones, lengths, NULL, places, ones, lengths,
-                                             NULL, places, TAIL(0, MODIFIER(IN_PLACE))), "in place");
+                                             NULL, places, TAIL(0, MODIFIER(IN_PLACE))),
+            "in place");
     FAILS(ucg_coll_allreduce_init(in, out, 1, 8, NULL, TAIL(0, MODIFIER(AGGREGATE_PARTIAL))),
           UCS_ERR_UNSUPPORTED, "no scans");
     INVALID(ferrolane_ucg_group_counter(groups[0], 99, &value), "no counter 99");
@@ -133,7 +135,8 @@ static void check_refusal(ucg_group_params_t params, ucs_status_t status, const 
 {
     params.field_mask |= FERROLANE_UCG_GROUP_PARAM_FIELD_ID;
     OK(ucg_group_create(workers[0], &params, &group));
-    FAILS(ucg_coll_allreduce_init(in, out, 1, 8, NULL, group, NULL, NULL, 0, 0, &coll), status, words);
+    FAILS(ucg_coll_allreduce_init(in, out, 1, 8, NULL, group, NULL, NULL, 0, 0, &coll), status,
+          words);
     ucg_group_destroy(group);
 }
 
@@ -142,7 +145,7 @@ static void bad_callbacks(void)
     address_t garbage[2] = {0}, twice[2] = {addresses[0], addresses[0]};
     ucg_group_params_t params = group_params(2, 0, addresses);
 
-    check_refusal(group_params(2, 0, garbage), UCS_ERR_INVALID_ADDR, "cannot use the worker address");
+    check_refusal(group_params(2, 0, garbage), UCS_ERR_INVALID_ADDR, "the worker address");
     check_refusal(group_params(2, 0, twice), UCS_ERR_INVALID_PARAM, "a worker of its own");
     params.resolve_address_f = know_nobody;
     check_refusal(params, UCS_ERR_NO_ELEM, "no address for member 1");

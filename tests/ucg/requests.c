@@ -185,7 +185,18 @@ static void the_caches_are_used_and_bounded(void)
     CHECK(COUNTER(PLANS_CACHED) == 32 && COUNTER(OPERATIONS_CACHED) == 16);
 }
 
+/* The workers are destroyed with this still running, and valgrind must find no leak. */
+static void a_worker_takes_its_groups_with_it(void)
+{
+    ucg_group_h left[SIZE];
+
+    make_groups(left);
+    ucs_status_ptr_t request = start_sum(left[0], large[0], LARGE);
+    let_time_pass();
+    CHECK_STATUS(ucg_request_check_status(request), UCS_INPROGRESS);
+}
+
 TESTS(a_barrier_holds_later_collectives_back, a_cancel_reaches_all_who_depend_on_it,
       a_freed_request_goes_on_without_its_callback, destroying_a_group_cancels_its_collectives,
       a_callback_may_start_its_collective_again, a_request_may_be_the_callers,
-      the_caches_are_used_and_bounded)
+      the_caches_are_used_and_bounded, a_worker_takes_its_groups_with_it)

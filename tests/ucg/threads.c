@@ -28,8 +28,8 @@ static void *member(void *argument)
     for (int round = 0; round < ROUNDS; round++) {
         int count = round % 10 ? 1 : COUNT;
         values[count - 1] = 1000 * id + round;
-        OK(ucg_coll_allreduce_init(values, values, count, sizeof(long), NULL, group, NULL, NULL, 0, 0,
-                                   &coll));
+        OK(ucg_coll_allreduce_init(values, values, count, sizeof(long), NULL, group, NULL, NULL, 0,
+                                   0, &coll));
         OK(await(ucg_collective_start_nb(coll), progress));
         CHECK(values[count - 1] == SIZE * (1000 * id + round));
     }

@@ -49,7 +49,7 @@ static struct blocks lay_out(const struct call *call, bool sending)
     for (int i = (is_ring ? DEGREE : size) - 1, end = 0; i >= 0; i--) {
         int other = is_ring ? (sending ? destinations : sources)[i] : i;
         int from = sending ? rank : other, to = sending ? other : rank;
-        int key = is_gather ? i + 1 : is_ring ? from + i : from + (call->in_place ? to : 2 * to + 1);
+        int key = is_gather ? i + 1 : from + (is_ring ? i : call->in_place ? to : 2 * to + 1);
         bool narrow = !is_gather && key % 2;
         blocks.counts[i] = call->count * (key % 4) / 3;
         blocks.lengths[i] = narrow ? 4 : 8;
@@ -111,7 +111,8 @@ static ucg_coll_h prepare(const struct call *call, void *input, void *ours, void
         break;
     case UCG_PRIMITIVE_ALLGATHERV:
         MPI_Allgatherv(from, r.counts[rank], T, theirs, r.counts, r.displs, T, all);
-        OK(ucg_coll_allgatherv_init(in, ours, r.counts[rank], 8, T, r.counts, 8, T, r.displs, TAIL));
+        OK(ucg_coll_allgatherv_init(in, ours, r.counts[rank], 8, T, r.counts, 8, T, r.displs,
+                                    TAIL));
         break;
     case UCG_PRIMITIVE_ALLTOALL:
         MPI_Alltoall(from, n, T, theirs, n, T, all);
@@ -147,7 +148,7 @@ static void compare(const struct call *call)
     if (call->kind == UCG_PRIMITIVE_REDUCE_SCATTER && call->in_place)
         words = call->count;
     if (memcmp(ours, theirs, 8 * words) != 0) {
-        fprintf(stderr, "rank %d differs: collective %d, count %d, root %d, in place %d, ordered %d\n",
+        fprintf(stderr, "rank %d differs: kind %d, count %d, root %d, in place %d, ordered %d\n",
                 rank, call->kind, call->count, call->root, call->in_place, call->ordered);
         MPI_Abort(MPI_COMM_WORLD, 1);
     }
@@ -175,7 +176,8 @@ int main(void)
     const enum ucg_predefined two_levels[] = {UCG_PRIMITIVE_BARRIER, UCG_PRIMITIVE_BCAST,
                                               UCG_PRIMITIVE_REDUCE, UCG_PRIMITIVE_ALLREDUCE};
     ucg_group_params_t params = enter_world();
-    ucg_group_member_index_t around[] = {(rank + 1) % size, (rank + size - 1) % size, (rank + 1) % size};
+    int next = (rank + 1) % size, previous = (rank + size - 1) % size;
+    ucg_group_member_index_t around[] = {next, previous, next};
     enum ucg_group_member_distance distances[MOST_RANKS];
     int compared = 0, weights[DEGREE] = {1, 1};
 

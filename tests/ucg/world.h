@@ -25,7 +25,8 @@ static inline ucg_group_params_t enter_world(void)
     addresses = calloc(size, sizeof *addresses);
     context = open_context(0);
     worker = open_worker(context, UCS_THREAD_MODE_SINGLE, &addresses[rank]);
-    MPI_Allgather(MPI_IN_PLACE, 0, MPI_BYTE, addresses, sizeof *addresses, MPI_BYTE, MPI_COMM_WORLD);
+    MPI_Allgather(MPI_IN_PLACE, 0, MPI_BYTE, addresses, sizeof *addresses, MPI_BYTE,
+                  MPI_COMM_WORLD);
 
     ucg_group_params_t params = group_params(size, rank, addresses);
     params.mpi_reduce_f = reduce_by_mpi;

@@ -18,8 +18,8 @@ fn mismatch<P: Platform>(worker: &Worker<P>, expected: usize, more: bool) -> Sta
     log!(
         worker,
         Error,
-        "a member sent {than} than the {expected} bytes that a collective expects; all members must \
-         start the same collectives in the same order, with matching counts and equal settings"
+        "a member sent {than} than the {expected} bytes that a collective expects; all members \
+         must start the same collectives in the same order, with matching counts and equal settings"
     );
     Status::MESSAGE_TRUNCATED
 }
