@@ -1,13 +1,15 @@
-# `make` leaves a prefix in target/dist. It needs only Rust and a C compiler.
+# `make` leaves a prefix in target/dist. It needs Rust and a C compiler, and for io_demo C++.
 
 CARGO ?= cargo
 OBJCOPY ?= objcopy
 CFLAGS ?= -O2 -g
+CXXFLAGS ?= -O2
 WARNINGS := -Wall -Wextra -Werror
 
 BUILD := target
 DIST := $(BUILD)/dist
 LIB := $(DIST)/lib
+BIN := $(DIST)/bin
 LIBRARIES := ucp ucs uct ucm ucg
 
 RUST_ARCHIVE := $(BUILD)/release/libucp.a
@@ -15,10 +17,12 @@ C_OBJECTS := $(patsubst ffi/c/%.c,$(BUILD)/c/%.o,$(wildcard ffi/c/*.c))
 HEADERS := $(shell find include -name '*.h' 2>/dev/null)
 SYSTEM_LIBRARIES := -pthread -ldl -lrt -lm
 
-.PHONY: all headers check-headers test-abi test-ucs clean FORCE
+.PHONY: all library tools headers check-headers test-abi test-ucs clean FORCE
 .DELETE_ON_ERROR:
 
-all: $(LIB)/libucp.a $(LIBRARIES:%=$(LIB)/lib%.so.0) $(LIBRARIES:%=$(LIB)/lib%.so) \
+all: library tools
+
+library: $(LIB)/libucp.a $(LIBRARIES:%=$(LIB)/lib%.so.0) $(LIBRARIES:%=$(LIB)/lib%.so) \
 	$(HEADERS:%=$(DIST)/%)
 
 # Only Cargo knows whether the archive is stale. It leaves a fresh one untouched.
@@ -64,13 +68,35 @@ $(DIST)/include/%.h: include/%.h
 	@mkdir -p $(@D)
 	@cp $< $@
 
+RUST_TOOLS := ucx_perftest ucx_info ferrolane
+IO_DEMO := $(wildcard c-examples/io_demo/*)
+HAS_CXX := $(shell command -v $(firstword $(CXX)))
+
+tools: $(RUST_TOOLS:%=$(BIN)/%) $(if $(HAS_CXX),$(BIN)/io_demo) | library
+	$(if $(HAS_CXX),,@echo "io_demo was left out, because the C++ compiler $(CXX) is missing")
+
+$(RUST_TOOLS:%=$(BUILD)/tools/%): rust-tools ;
+.PHONY: rust-tools
+rust-tools:
+	$(CARGO) build --profile tools --package ferrolane-tools --target-dir $(BUILD)
+
+$(RUST_TOOLS:%=$(BIN)/%): $(BIN)/%: $(BUILD)/tools/%
+	install -D $< $@
+
+# One translation unit reads the standard headers once, which halves the time.
+$(BIN)/io_demo: $(IO_DEMO) $(HEADERS) | library
+	@mkdir -p $(@D)
+	printf '#include "%s"\n' $(filter %.cc,$^) | $(CXX) -std=c++17 $(CXXFLAGS) $(WARNINGS) \
+		-I. -Iinclude -x c++ - -o $@ $(LDFLAGS) -L$(LIB) -lucp -lucs \
+		-Wl,--enable-new-dtags,-rpath,'$$ORIGIN/../lib'
+
 headers check-headers:
 	$(CARGO) run --quiet --package xtask --target-dir $(BUILD) -- $@
 
-test-abi: all
+test-abi: library
 	tests/abi/run $(DIST)
 
-test-ucs: all
+test-ucs: library
 	tests/ucs/run $(DIST)
 
 clean:
@@ -79,3 +105,4 @@ clean:
 -include tests/tests.mk
 -include tests/fuzz.mk
 -include bench/bench.mk
+-include tests/tools.mk

@@ -8,7 +8,7 @@ export ONLY
 
 test_prefix := $(abspath $(UCP_PREFIX))
 test_out := target/tests/$(notdir $(test_prefix))
-test_library := $(if $(filter $(abspath target/dist),$(test_prefix)),all)
+test_library := $(if $(filter $(abspath target/dist),$(test_prefix)),library)
 # Warnings count in our own headers, but not in those of another installation.
 test_headers := $(if $(test_library),-I,-isystem )$(test_prefix)/include
 test_cflags := -std=gnu11 -O2 -g -Wall -Wextra -Werror -MMD -MP

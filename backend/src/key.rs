@@ -42,6 +42,7 @@ pub struct Key {
 impl Key {
     /// A region that cannot be mapped is reached by copies or messages instead.
     pub fn open(endpoint: &Endpoint, packed: PackedKey) -> Key {
+        crate::witness::key_opened();
         let unmapped = Key { key: RemoteKey::new(packed), _memory: None };
         let worker = endpoint.worker();
         let (station, context) = (&worker.platform.station, &worker.platform.context);

@@ -6,6 +6,7 @@ mod dial;
 pub mod endpoint;
 mod greeting;
 mod host;
+pub mod inspect;
 mod key;
 mod link;
 mod listener;
@@ -19,7 +20,9 @@ pub mod sleep;
 mod station;
 mod switchboard;
 mod sys;
+mod tap;
 mod tcp;
+pub mod witness;
 pub mod worker;
 
 pub use context::{Context, Features, Resource};

@@ -11,6 +11,7 @@ use crate::config::Config;
 use crate::shm::link::ShmLink;
 use crate::switchboard::Entry;
 use crate::sys::process::Direction;
+use crate::tap::Tap;
 use crate::tcp::{self, link::TcpLink};
 
 /// The most payload in a frame of the smallest ring, in whole elements of any basic type.
@@ -57,12 +58,14 @@ impl Kind {
 
 pub enum Transport {
     Shm(ShmLink),
+    TappedShm(Box<ShmLink>),
     Tcp(Box<TcpLink>),
 }
 
 pub struct Link {
     pub(crate) transport: Transport,
     pub(crate) profile: Profile,
+    pub(crate) tap: Option<Box<Tap>>,
     pub(crate) _entry: Entry,
 }
 
@@ -73,7 +76,11 @@ impl Link {
 
     #[inline]
     pub(crate) fn shm(&self) -> Option<&ShmLink> {
-        if let Transport::Shm(shm) = &self.transport { Some(shm) } else { None }
+        match &self.transport {
+            Transport::Shm(shm) => Some(shm),
+            Transport::TappedShm(shm) => Some(shm),
+            _ => None,
+        }
     }
 }
 
@@ -81,7 +88,18 @@ macro_rules! pass {
     ($link:ident.$method:ident($($argument:expr),*)) => {
         match &$link.transport {
             Transport::Shm(shm) => shm.$method($($argument),*),
+            Transport::TappedShm(shm) => apart(|| shm.$method($($argument),*)),
             Transport::Tcp(tcp) => apart(|| tcp.$method($($argument),*)),
+        }
+    };
+}
+
+/// Plain shared memory makes the first call. Any other link, which may have a tap, makes the second.
+macro_rules! unless_plain {
+    ($link:ident, $shm:pat => $plain:expr, $other:expr) => {
+        match &$link.transport {
+            Transport::Shm($shm) => $plain,
+            _ => apart(move || $other),
         }
     };
 }
@@ -100,20 +118,29 @@ unsafe impl link::Link for Link {
 
     #[inline(always)]
     fn reserve(&self, length: usize) -> Option<NonNull<u8>> {
-        pass!(self.reserve(length))
+        unless_plain!(self, shm => shm.reserve(length), {
+            let room = pass!(self.reserve(length));
+            self.tap.iter().for_each(|tap| tap.reserved(room));
+            room
+        })
     }
 
     #[inline(always)]
     fn commit(&self, length: usize) {
-        pass!(self.commit(length))
+        unless_plain!(self, shm => shm.commit(length), {
+            self.tap.iter().for_each(|tap| tap.committing(length));
+            pass!(self.commit(length))
+        })
     }
 
     #[inline(always)]
     fn send(&self, header: Header, payload: &[u8]) -> bool {
-        match &self.transport {
-            Transport::Shm(_) => link::send_by_copy(self, header, payload),
-            Transport::Tcp(tcp) => apart(move || tcp.send(header, payload)),
-        }
+        unless_plain!(self, _ => link::send_by_copy(self, header, payload), {
+            let Some(tcp) = self.tcp() else { return link::send_by_copy(self, header, payload) };
+            let sent = tcp.send(header, payload);
+            self.tap.iter().filter(|_| sent).for_each(|tap| tap.sent(header, payload));
+            sent
+        })
     }
 
     #[inline(always)]
@@ -141,7 +168,11 @@ unsafe impl link::Link for Link {
 
     #[inline(always)]
     fn next(&self) -> Arrival {
-        pass!(self.next())
+        unless_plain!(self, shm => shm.next(), {
+            let arrival = pass!(self.next());
+            self.tap.iter().for_each(|tap| tap.arrived(&arrival));
+            arrival
+        })
     }
 
     unsafe fn receive_rest(&self, into: Option<NonNull<u8>>, length: usize) -> Result<usize> {

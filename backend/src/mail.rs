@@ -79,7 +79,8 @@ fn link(worker: &Worker, new: &NewLane, carrier: Carrier) -> io::Result<()> {
     if let Transport::Shm(shm) = &transport {
         shm.widen(&mut profile, &host.station.config);
     }
-    let link = Link { transport, profile, _entry: entry };
+    let link = Link { transport, profile, tap: None, _entry: entry };
+    let link = link.tapped_if_wanted(new.remote.worker);
     let origin = if new.dialled {
         Origin::Dialled(new.call)
     } else {

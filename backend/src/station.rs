@@ -87,6 +87,10 @@ impl Station {
         self.mailbox.events.lock().unwrap_or_else(PoisonError::into_inner).pop_front()
     }
 
+    pub fn unread_events(&self) -> usize {
+        self.mailbox.events.lock().unwrap_or_else(PoisonError::into_inner).len()
+    }
+
     /// A number that names nothing else of this worker, and is not zero.
     pub fn next_serial(&self) -> u64 {
         self.mailbox.last_serial.fetch_add(1, Ordering::Relaxed) + 1

@@ -70,6 +70,8 @@ pub fn create(context: &Arc<Context>, params: WorkerParams) -> Result<Ref<Worker
     };
     let worker = Worker::new(host, settings)?;
     let job = station.job(station.next_serial());
+    crate::inspect::serve(&worker, job);
+    crate::witness::record(crate::witness::WORKER_STARTED);
     if let Some(socket) = doors.local {
         let station = station.clone();
         let receive = move |caller| shm::handshake::receive(station.clone(), caller);
@@ -173,6 +175,7 @@ pub unsafe fn destroy(worker: Ref<Worker>) {
     let traffic =
         Kind::NAMES.iter().zip(worker.traffic()).map(|(name, frames)| format!(" {name}={frames}"));
     log!(Info, "worker {} ends; traffic:{}", host.name, traffic.collect::<String>());
+    crate::witness::worker_ends(&worker);
     for link in host.switchboard.lanes().iter().filter_map(|lane| lane.link()) {
         link.tcp().inspect(|tcp| tcp.linger(LINGER));
         link.shm().inspect(|shm| shm.segment().wait_out_copy());

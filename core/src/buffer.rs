@@ -43,7 +43,7 @@ enum Shape {
 #[derive(Clone, Copy)]
 pub struct Buffer {
     shape: Shape,
-    length: usize,
+    pub(crate) length: usize,
 }
 
 impl Buffer {

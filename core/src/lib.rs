@@ -7,6 +7,7 @@ mod buffer;
 pub mod callbacks;
 pub mod collective;
 pub mod endpoint;
+pub mod inspect;
 mod lane;
 mod level;
 pub mod link;

@@ -42,12 +42,12 @@ bitflags::bitflags! {
 }
 
 pub struct Message<P: Platform> {
-    hooks: [Hook<Self>; INDEXED + INDEXES],
+    pub(crate) hooks: [Hook<Self>; INDEXED + INDEXES],
     pub(crate) tag: Cell<u64>,
     /// The length of the whole message, whether it is here or not.
     pub(crate) length: Cell<usize>,
     data: Cell<NonNull<u8>>,
-    filled: Cell<usize>,
+    pub(crate) filled: Cell<usize>,
     size: usize,
     /// The sender that waits for an answer. The message holds that peer.
     pub(crate) offer: Cell<Option<(Ref<Peer<P>>, Offer)>>,
@@ -147,7 +147,7 @@ pub(crate) struct Blocks<P: Platform> {
     /// So that blocks which the caller never released go with the worker.
     live: List<Message<P>, OWNED>,
     cache_room: Cell<usize>,
-    charged: Cell<usize>,
+    pub charged: Cell<usize>,
     source: &'static dyn Source,
 }
 

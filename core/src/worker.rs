@@ -39,7 +39,7 @@ pub struct Census {
 pub struct Worker<P: Platform> {
     /// How many progress calls are running.
     depth: Cell<u32>,
-    ticks: Cell<u32>,
+    pub(crate) ticks: Cell<u32>,
     /// Whether progress has more to do than to poll.
     chores: Cell<bool>,
     pub(crate) fences: Cell<u32>,
@@ -54,6 +54,8 @@ pub struct Worker<P: Platform> {
     pub(crate) endpoints: Roster<P>,
     pub(crate) peers: Directory<P>,
     pub(crate) groups: Groups<P>,
+    /// The frames received that carried nothing for the program.
+    pub(crate) upkeep: Cell<u64>,
     pub settings: Settings,
     pub platform: P,
 }
@@ -78,6 +80,7 @@ impl<P: Platform> Worker<P> {
             endpoints: Roster::new(source),
             peers: Directory::new(source),
             groups: Groups::new(source),
+            upkeep: Cell::new(0),
             settings,
             platform,
         };

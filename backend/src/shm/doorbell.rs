@@ -70,6 +70,10 @@ impl Doorbell {
         }
     }
 
+    pub fn is_sleeping(&self) -> bool {
+        self.page().sleeping.load(SeqCst) != 0
+    }
+
     pub fn set_sleeping(&self, sleeping: bool) {
         self.page().sleeping.store(sleeping.into(), SeqCst);
     }

@@ -50,7 +50,7 @@ pub struct Endpoint<P: Platform> {
     peer: Cell<Ref<Peer<P>>>,
     pub(crate) queue: List<Request<P>, QUEUED>,
     /// Why new operations are refused, or `OK`.
-    refusal: Cell<Status>,
+    pub(crate) refusal: Cell<Status>,
     life: Cell<Life>,
     /// Whether its other half is told of a forced close.
     handles_errors: Cell<bool>,
@@ -63,8 +63,8 @@ pub struct Endpoint<P: Platform> {
     /// Operations that have left and wait for the peer.
     pub(crate) open: List<Request<P>, OPEN>,
     pub(crate) stream: stream::Inbox<P>,
-    closer: Cell<Option<Ref<Request<P>>>>,
-    hooks: [Hook<Self>; 4],
+    pub(crate) closer: Cell<Option<Ref<Request<P>>>>,
+    pub(crate) hooks: [Hook<Self>; 4],
     pub data: P::EndpointData,
 }
 
@@ -177,7 +177,7 @@ impl<P: Platform> Endpoint<P> {
 
 /// A worker's endpoints.
 pub(crate) struct Roster<P: Platform> {
-    pool: Pool<Endpoint<P>>,
+    pub pool: Pool<Endpoint<P>>,
     /// Clients whose listener has not answered.
     unbound: Map<Ref<Endpoint<P>>>,
     /// The channel that the next `connect_twin` adopts, or zero.

@@ -52,13 +52,13 @@ pub struct Lane<P: Platform> {
     pub(crate) peer: Ref<Peer<P>>,
     pub(crate) empty_polls: Cell<u32>,
     pub(crate) profile: Profile,
-    state: Cell<State>,
+    pub(crate) state: Cell<State>,
     pub(crate) backlog: Cell<Option<Backlog>>,
     /// Whether one of its frames is being handled.
     pub(crate) on_loan: Cell<bool>,
     /// How many empty polls pass before it rests. A broken lane has none, and ends at the first.
     pub(crate) patience: Cell<u32>,
-    hooks: [Hook<Self>; 3],
+    pub(crate) hooks: [Hook<Self>; 3],
     pub(crate) id: LaneId,
     /// Of two lanes on one path, both ends keep the one that the lower worker dialled.
     pub(crate) second_choice: bool,

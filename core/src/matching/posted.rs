@@ -11,7 +11,7 @@ use crate::{Platform, Request};
 const MASKS: usize = 8;
 
 pub(crate) struct Posted<P: Platform> {
-    queue: List<Request<P>, QUEUED>,
+    pub queue: List<Request<P>, QUEUED>,
     /// The indexes hold the queue up to, and not including, this receive.
     first_unindexed: Cell<Option<Ref<Request<P>>>>,
     posted: Cell<u64>,

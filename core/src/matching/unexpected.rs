@@ -16,7 +16,7 @@ struct Index<P: Platform> {
 }
 
 pub(crate) struct Unexpected<P: Platform> {
-    queue: List<Message<P>, WAITING>,
+    pub queue: List<Message<P>, WAITING>,
     searches: Cell<u64>,
     indexes: [Index<P>; INDEXES],
 }

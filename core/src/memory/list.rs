@@ -5,7 +5,7 @@ use core::cell::Cell;
 use super::Ref;
 
 pub(crate) struct Hook<T> {
-    next: Cell<Option<Ref<T>>>,
+    pub next: Cell<Option<Ref<T>>>,
     previous: Cell<Option<Ref<T>>>,
 }
 
@@ -58,7 +58,7 @@ pub(crate) mod ring {
 }
 
 pub(crate) struct List<T, const HOOK: usize> {
-    head: Cell<Option<Ref<T>>>,
+    pub head: Cell<Option<Ref<T>>>,
 }
 
 impl<T: Hooked, const HOOK: usize> List<T, HOOK> {

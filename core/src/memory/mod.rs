@@ -10,6 +10,6 @@ pub(crate) use array::Array;
 pub use array::Owned;
 pub(crate) use list::{Hook, Hooked, List, ring};
 pub(crate) use map::Map;
-pub(crate) use pool::Pool;
+pub(crate) use pool::{Chunk, Pool};
 pub use pool::{Extension, Ref};
 pub use source::Source;

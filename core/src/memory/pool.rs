@@ -75,11 +75,11 @@ impl Extension {
     }
 }
 
-struct Chunk {
-    older: Option<NonNull<Chunk>>,
+pub(crate) struct Chunk {
+    pub older: Option<NonNull<Chunk>>,
     layout: Layout,
-    slots: usize,
-    used: usize,
+    pub slots: usize,
+    pub used: usize,
 }
 
 type FreeLink<T> = Option<NonNull<T>>;
@@ -89,8 +89,8 @@ const CHUNK_HEADER: usize = size_of::<Chunk>().next_multiple_of(ALIGNMENT);
 const LARGEST_CHUNK: usize = 64 << 10;
 
 pub(crate) struct Pool<T> {
-    free: Cell<FreeLink<T>>,
-    newest: Cell<Option<NonNull<Chunk>>>,
+    pub free: Cell<FreeLink<T>>,
+    pub newest: Cell<Option<NonNull<Chunk>>>,
     extension: Extension,
     source: &'static dyn Source,
 }

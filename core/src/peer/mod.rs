@@ -42,7 +42,7 @@ pub(crate) struct Peer<P: Platform> {
     pub failover: bool,
     pub health: Cell<Health>,
     pub worker: Ref<Worker<P>>,
-    hooks: [Hook<Self>; 2],
+    pub hooks: [Hook<Self>; 2],
     /// The other worker's id.
     pub id: u64,
     /// This side's name for the session, and the other side's once it is known.

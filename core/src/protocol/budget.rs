@@ -19,7 +19,7 @@ use crate::{Immediacy, Message, Millis, Options, Platform, Result, Settings, Wor
 const STUCK_AFTER: Millis = 10_000;
 
 pub(crate) struct Budget {
-    bytes: Cell<usize>,
+    pub bytes: Cell<usize>,
     /// When to look again, while anyone is held back.
     review_at: Cell<Option<Millis>>,
     freed_since: Cell<bool>,

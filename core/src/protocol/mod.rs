@@ -113,6 +113,7 @@ pub(crate) fn on_frame<P: Platform>(
     if !peer.outbox.can_reply() || Ledger::reserve_own(peer.worker).is_err() {
         return Handled::Later;
     }
+    peer.worker.count_upkeep(header);
     match *header {
         Header::TagStart { tag, length } => eager::on_tag_start(peer, tag, length, payload),
         Header::TagOffer { offer, .. } | Header::AmOffer { offer, .. }
@@ -205,5 +206,6 @@ pub(crate) fn on_lane_frame<P: Platform>(
         Header::Retire {} => lanes::on_retire(lane),
         _ => return Handled::Invalid,
     }
+    peer.worker.count_upkeep(&header);
     Handled::Done
 }

@@ -30,6 +30,7 @@ pub(super) fn offer<P: Platform>(
         buffer.length() <= carrier.profile.piece && buffer.length() < carrier.profile.rendezvous;
     let sent = match envelope {
         Envelope::Tag(tag) => {
+            request.tag.set(tag);
             let inline = buffer.bytes().filter(|_| fits && !held).unwrap_or_default();
             peer.session.send(Header::TagOffer { tag, offer, held }, inline)
         }

@@ -20,7 +20,7 @@ const SMALLEST_BLOCK: usize = 768;
 /// Data waits only while no receive does.
 pub(crate) struct Inbox<P: Platform> {
     data: List<Message<P>, WAITING>,
-    waiting_bytes: Cell<usize>,
+    pub waiting_bytes: Cell<usize>,
     /// Whether a datatype is unpacking the data, which its callback must then leave alone.
     is_being_read: Cell<bool>,
     pub receives: List<Request<P>, QUEUED>,

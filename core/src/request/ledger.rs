@@ -13,8 +13,8 @@ use crate::peer::Peer;
 use crate::{Buffer, Platform, Result, Settings, Status, Worker};
 
 pub(crate) struct Ledger<P: Platform> {
-    pooled: Pool<Request<P>>,
-    internal: Pool<Request<P>>,
+    pub pooled: Pool<Request<P>>,
+    pub internal: Pool<Request<P>>,
     named: Map<Ref<Request<P>>>,
     last_serial: Cell<u64>,
     /// Ended, with a callback that must not run inside the current call.

@@ -166,7 +166,7 @@ pub struct Request<P: Platform> {
     flags: Cell<Flags>,
     pub(crate) place: Cell<Place>,
     worker: Ref<Worker<P>>,
-    hooks: [Hook<Self>; 2],
+    pub(crate) hooks: [Hook<Self>; 2],
     pub(crate) tag: Cell<u64>,
     pub(crate) length: Cell<usize>,
     /// How much has been sent or received.

@@ -7,12 +7,15 @@ use crate::{Platform, Worker};
 
 /// What tells the receiver where a message belongs.
 #[derive(Clone, Copy)]
+#[repr(u8)]
 pub(crate) enum Envelope {
     Tag(u64),
     Am { id: u32, channel: u64, header: UserHeader },
 }
 
+/// `inspect` reads the discriminants of this and of `Envelope` as bytes.
 #[derive(Clone, Copy)]
+#[repr(u8)]
 pub(crate) enum Operation {
     /// It ends when something else says so.
     Waiting,
