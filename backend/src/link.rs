@@ -135,7 +135,7 @@ unsafe impl link::Link for Link {
 
     #[inline(always)]
     fn send(&self, header: Header, payload: &[u8]) -> bool {
-        unless_plain!(self, _ => link::send_by_copy(self, header, payload), {
+        unless_plain!(self, shm => shm.send(header, [payload, &[]], true), {
             let Some(tcp) = self.tcp() else { return link::send_by_copy(self, header, payload) };
             let sent = tcp.send(header, payload);
             self.tap.iter().filter(|_| sent).for_each(|tap| tap.sent(header, payload));
@@ -145,7 +145,7 @@ unsafe impl link::Link for Link {
 
     #[inline(always)]
     fn send_quickly(&self, header: Header, parts: [&[u8]; 2]) -> bool {
-        matches!(&self.transport, Transport::Shm(shm) if shm.send_quickly(header, parts))
+        matches!(&self.transport, Transport::Shm(shm) if shm.send(header, parts, false))
     }
 
     #[inline(always)]

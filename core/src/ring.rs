@@ -14,6 +14,13 @@ const MARK: usize = size_of::<u32>();
 
 const LENGTH_BITS: u32 = 24;
 const LENGTH_MASK: u32 = (1 << LENGTH_BITS) - 1;
+/// The top of the length field counts the words between the mark and the frame.
+const SHIFT_AT: u32 = 21;
+const WORD: usize = 8;
+/// Lines left free behind a frame of middling length. The reader's processor fetches ahead, and
+/// would take away the lines of the next frame while that is being written.
+const GAP: u32 = 15;
+const GAP_UNTIL: u32 = 128;
 /// The length that sends the reader to the start of the next lap.
 const SKIP: u32 = LENGTH_MASK;
 
@@ -100,12 +107,15 @@ impl Storage for Shared {
 /// The longest frame of a ring of `bytes` bytes. A quarter of the ring may be read but not yet
 /// reported, and as much again may be skipped at its end.
 pub const fn longest_frame(bytes: usize) -> usize {
-    bytes / 4 - MARK
+    let lines = if bytes / 4 < 1 << 20 { bytes / 4 / LINE } else { (1 << 20) / LINE };
+    let gap = if lines > GAP as usize && lines < GAP_UNTIL as usize { GAP as usize } else { 0 };
+    (lines - gap) * LINE - MARK
 }
 
 #[inline]
 pub fn lines_for(length: usize) -> u32 {
-    (length.wrapping_add(MARK + LINE - 1) / LINE) as u32
+    let lines = (length.wrapping_add(MARK + LINE - 1) / LINE) as u32;
+    if lines <= GAP { lines } else { lines.max(lines.saturating_add(GAP).min(GAP_UNTIL)) }
 }
 
 /// Positions count lines from the start and wrap at 2^32. Both stamps are rare in data.
@@ -181,6 +191,12 @@ impl<S: Storage> Writer<S> {
         self.publish(length as u32, lines_for(length));
     }
 
+    /// Publishes a frame that starts `shift` bytes into the room: a multiple of 8 below a line.
+    #[inline(always)]
+    pub fn commit_shifted(&self, shift: usize, length: usize) {
+        self.publish(((shift / WORD) << SHIFT_AT | length) as u32, lines_for(shift + length));
+    }
+
     #[inline(always)]
     fn publish(&self, length: u32, advance: u32) {
         let (position, lines) = (self.position.get(), self.storage.lines());
@@ -246,12 +262,16 @@ impl<S: Storage> Reader<S> {
         if length > LENGTH_MASK {
             return Ok(None);
         }
-        let (position, taken) = (self.position.get(), lines_for(length as usize));
+        let (shift, length) =
+            ((length >> SHIFT_AT) as usize * WORD, length as usize % (1 << SHIFT_AT));
+        let (position, taken) = (self.position.get(), lines_for(shift + length));
         if taken > lines - (position & (lines - 1)) {
             return Err(Damaged);
         }
         self.position.set(position.wrapping_add(taken));
-        Ok(Some(NonNull::slice_from_raw_parts(self.storage.body(position), length as usize)))
+        // SAFETY: the shift is less than a line's body.
+        let start = unsafe { self.storage.body(position).add(shift) };
+        Ok(Some(NonNull::slice_from_raw_parts(start, length)))
     }
 
     /// Ends the loan of every frame read so far. Returns whether the writer was told.

@@ -231,10 +231,10 @@ pub const ALL: &[Setting] = &[
     },
     Setting {
         name: "FERROLANE_SHM_RING_SIZE",
-        default: "256K",
+        default: "512K",
         syntax: "size: a power of two from 32K to 16M",
         help: "The shared-memory ring for each direction between two workers on a host. Past \
-               a process's first eight neighbours, rings are no larger than 64K.",
+               a process's first six neighbours, rings are no larger than 64K.",
         parse: |config, text| ring_size(text).map(|v| config.shm_ring_size = v),
         show: |config| value::show_size(config.shm_ring_size),
     },

@@ -20,8 +20,9 @@ use crate::log;
 use crate::sys::memory::prefetch_for_write;
 use crate::sys::process::{Direction, copy_across};
 
-/// How many lines ahead of the next frame the writer takes ownership.
+/// How many lines ahead of the next short frame the writer takes ownership.
 const PREFETCH_DISTANCE: u32 = 2;
+const ALIGN_FROM: usize = 1024;
 /// Just over 8 KiB, so that lengths which are powers of two leave no short last fragment.
 const WIDE_PIECE: usize = 43 * 192;
 
@@ -74,13 +75,13 @@ impl ShmLink {
 
     /// Fits a profile for the smallest ring to this one.
     pub fn widen(&self, profile: &mut Profile, config: &Config) {
-        let scale = (self.segment().ring_size() / (64 << 10)).clamp(1, 4);
+        let scale = (self.segment().ring_size() / (64 << 10)).clamp(1, 6);
         if self.segment().ring_size() > SMALLEST_RING {
             (profile.piece, profile.bulk_piece) = (WIDE_PIECE, scale * WIDE_PIECE);
         }
         if config.rndv_thresh_local.is_none() {
             // An eager message should fit the ring, or it waits for its sender's progress.
-            profile.rendezvous = profile.rendezvous.max(scale * (32 << 10) + 1);
+            profile.rendezvous = profile.rendezvous.max(scale.min(4) * (32 << 10) + 1);
         }
     }
 
@@ -113,14 +114,26 @@ impl ShmLink {
         }
     }
 
+    /// With `may_look`, it asks the reader for room if none is known of.
     #[inline(always)]
-    pub fn send_quickly(&self, header: Header, parts: [&[u8]; 2]) -> bool {
+    pub fn send(&self, header: Header, parts: [&[u8]; 2], may_look: bool) -> bool {
         let length = header.size() + parts[0].len() + parts[1].len();
-        let Some(room) = self.writer.reserve_known(length) else { return false };
-        self.prepare_behind(length);
+        // Long copies run fastest between equally aligned addresses, so such a payload gets the
+        // place in its line that it has in the caller's buffer.
+        let misfit = parts[0].as_ptr().addr().wrapping_sub(size_of::<u32>() + header.size());
+        let shift = if length >= ALIGN_FROM { misfit & (LINE - 8) } else { 0 };
+        let room = if may_look {
+            self.writer.reserve(shift + length)
+        } else {
+            self.writer.reserve_known(shift + length)
+        };
+        let Some(room) = room else { return false };
+        self.prepare_behind(shift + length);
         // SAFETY: that much was reserved.
-        compose(unsafe { std::slice::from_raw_parts_mut(room.as_ptr(), length) }, header, parts);
-        self.commit(length);
+        let frame = unsafe { std::slice::from_raw_parts_mut(room.add(shift).as_ptr(), length) };
+        compose(frame, header, parts);
+        self.writer.commit_shifted(shift, length);
+        self.announce(length);
         true
     }
 
@@ -141,7 +154,14 @@ impl ShmLink {
     #[inline(always)]
     pub fn commit(&self, length: usize) {
         self.writer.commit(length);
-        if let Some(line) = self.writer.free_line_ahead(PREFETCH_DISTANCE) {
+        self.announce(length);
+    }
+
+    #[inline(always)]
+    fn announce(&self, length: usize) {
+        if length < ALIGN_FROM
+            && let Some(line) = self.writer.free_line_ahead(PREFETCH_DISTANCE)
+        {
             prefetch_for_write(line);
         }
         if self.peer_may_sleep {

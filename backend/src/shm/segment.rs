@@ -15,7 +15,7 @@ pub const SMALLEST_RING: usize = 32 << 10;
 const LARGEST_RING: usize = 16 << 20;
 /// A process has this many segments with rings of the configured size. Later ones use no more than
 /// `MODEST_RING` of theirs, so that memory stays small among many neighbours.
-const MOST_ROOMY: usize = 8;
+const MOST_ROOMY: usize = 6;
 const MODEST_RING: usize = 64 << 10;
 
 static ROOMY: AtomicUsize = AtomicUsize::new(0);

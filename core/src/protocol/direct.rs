@@ -5,7 +5,7 @@
 //! failure sends the whole message through the lanes instead.
 //!
 //! Where the ring has been faster, the receiver first gives the sender a moment to claim all of the
-//! message for the ring. So a message never waits for a sender that is away.
+//! message for the ring. A sender that is away then is not waited for.
 #![allow(unsafe_code)]
 
 use core::ops::Range;
@@ -93,8 +93,14 @@ pub(super) fn copy<P: Platform>(
     let word = &neighbour.ours.claims;
     let is_own = peer.id == peer.worker.settings.id;
     if let Some(now) = peer.worker.platform.nanoseconds().filter(|_| !is_own)
-        && peer.pace.choose(length, now, peer.open.first() == Some(receive)) == Way::Ring
+        && peer.pace.choose(length, now, is_alone(&peer)) == Way::Ring
     {
+        let pulls =
+            |other: Ref<Request<P>>| matches!(other.operation.get(), Operation::Receiving { .. });
+        if peer.open.first().is_some_and(pulls) {
+            // The sender is filling the ring already, and a wait for it would stop the flow.
+            return false;
+        }
         if summon(peer, &receive, offer.send, word, now + SUMMONS) {
             return true;
         }
@@ -125,6 +131,10 @@ pub(super) fn copy<P: Platform>(
         finish(peer, receive, offer, failed || taken < count);
     }
     true
+}
+
+fn is_alone<P: Platform>(peer: &Peer<P>) -> bool {
+    peer.open.first() == peer.open.last()
 }
 
 fn publish<P: Platform>(peer: &Peer<P>, word: &AtomicU32, chunks: u8) -> u16 {
@@ -180,7 +190,10 @@ fn offered<P: Platform>(peer: Ref<Peer<P>>, send: u64) -> Option<Ref<Request<P>>
 
 /// A neighbour's message has arrived by this way.
 pub(super) fn note_arrival<P: Platform>(peer: &Peer<P>, way: Way, length: usize) {
-    peer.worker.platform.nanoseconds().inspect(|&now| peer.pace.note(way, length, now));
+    peer.worker
+        .platform
+        .nanoseconds()
+        .inspect(|&now| peer.pace.note(way, length, now, is_alone(peer)));
 }
 
 fn finish<P: Platform>(peer: Ref<Peer<P>>, receive: Ref<Request<P>>, offer: Offer, failed: bool) {

@@ -19,7 +19,7 @@ pub(crate) mod transfer;
 use crate::lane::Lane;
 use crate::memory::Ref;
 use crate::peer::{Peer, lanes, outbox};
-use crate::request::{Ledger, Operation};
+use crate::request::{Flags, Ledger, Operation};
 use crate::wire::Header;
 use crate::{LaneEvent, Platform, Request, Status, collective, endpoint};
 
@@ -79,7 +79,13 @@ fn send_last<P: Platform>(peer: Ref<Peer<P>>, header: Header) -> Step {
 fn send_next_piece<P: Platform>(peer: Ref<Peer<P>>, request: &Request<P>, header: Header) -> Step {
     let Some(profile) = peer.session.profile() else { return Step::Blocked };
     let (offset, buffer) = (request.offset.get(), request.buffer.get());
-    let most = (buffer.length() - offset).min(profile.fragment(buffer.length()));
+    // Behind other messages, both ends are copying anyway, and fewer fragments cost less.
+    let alone = request.has(Flags::STARTING);
+    let most = (buffer.length() - offset).min(profile.fragment(if alone {
+        buffer.length()
+    } else {
+        usize::MAX
+    }));
     let sent = match buffer.bytes() {
         Some(bytes) => peer.session.send(header, &bytes[offset..][..most]).then_some(most),
         None => {

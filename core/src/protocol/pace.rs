@@ -2,14 +2,17 @@
 //!
 //! Two copies through the ring are the faster way between cores that share a cache, and a direct
 //! copy between cores that do not, or when the sender is away. All of that changes while a program
-//! runs, so the receiver times each message and now and then tries the other way.
+//! runs, so the receiver times its messages and now and then tries the other way.
 
 use core::cell::Cell;
 
 /// Messages are compared with others in the same class of length.
 const CLASS_LIMITS: [usize; 2] = [512 << 10, 4 << 20];
-/// The first messages of a trial only move the buffers into the right caches.
-const TRIAL: u32 = 3;
+/// The first sample of a trial only moves the buffers into the right caches.
+const TRIAL: u32 = 2;
+/// Messages overlap, so they are timed together: until none is left, or this many have arrived.
+const LONGEST_RUN: u32 = 8;
+const HIGHEST_COST: u32 = u32::MAX / 4;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Way {
@@ -21,7 +24,7 @@ pub(crate) enum Way {
 struct Class {
     /// Nanoseconds for 64 KiB, by way. Zero is unknown.
     costs: [Cell<u32>; 2],
-    /// Messages since the last trial.
+    /// Samples since the last trial.
     count: Cell<u32>,
 }
 
@@ -30,13 +33,37 @@ impl Class {
         let [ring, direct] = [0, 1].map(|way| self.costs[way].get());
         if ring <= direct { Way::Ring } else { Way::Direct }
     }
+
+    /// The other way, and after how many samples it is tried. A direct copy's cost changes less.
+    fn trial(&self) -> (Way, u32) {
+        match self.best() {
+            Way::Ring => (Way::Direct, 250),
+            Way::Direct => (Way::Ring, 30),
+        }
+    }
+
+    fn current(&self) -> Way {
+        let (other, period) = self.trial();
+        if self.count.get() >= period { other } else { self.best() }
+    }
+
+    fn record(&self, way: Way, sample: u32) {
+        let (best, cost, count) = (self.best(), &self.costs[way as usize], self.count.get() + 1);
+        let is_over = count >= self.trial().1 + TRIAL;
+        // One interruption must not unseat the better way, but the other's last word counts in full.
+        let smoothed = (3 * cost.get() + sample.min(2 * cost.get())).div_ceil(4);
+        cost.set(if way == best && cost.get() != 0 { smoothed } else { sample });
+        self.count.set(if is_over || self.best() != best { 0 } else { count });
+    }
 }
 
 #[derive(Default)]
 pub(crate) struct Pace {
     classes: [Class; 3],
-    /// Since when the receiver has been busy with the current message.
+    /// The start of the run that is being timed, and what has arrived since.
     since: Cell<u64>,
+    messages: Cell<u32>,
+    kib: Cell<u64>,
 }
 
 impl Pace {
@@ -44,38 +71,40 @@ impl Pace {
         &self.classes[CLASS_LIMITS.partition_point(|&limit| limit <= length)]
     }
 
-    /// `idle` says that no other message of this peer is under way.
-    pub fn choose(&self, length: usize, now: u64, idle: bool) -> Way {
-        let class = self.class(length);
-        if idle {
-            self.since.set(now);
+    fn start_run(&self, now: u64) {
+        self.since.set(now);
+        self.messages.set(0);
+        self.kib.set(0);
+    }
+
+    /// `alone` says that no other message of this peer is under way.
+    pub fn choose(&self, length: usize, now: u64, alone: bool) -> Way {
+        if alone {
+            self.start_run(now);
         }
-        // The cost of a direct copy hardly changes, so it needs fewer trials than the ring.
-        let (other, period) = match class.best() {
-            Way::Ring => (Way::Direct, 100),
-            Way::Direct => (Way::Ring, 40),
-        };
-        let count = class.count.get() + 1;
-        class.count.set(if count >= period + TRIAL { 0 } else { count });
-        if count > period { other } else { class.best() }
+        self.class(length).current()
     }
 
     /// The sender did not answer, which counts as a slow message through the ring.
     pub fn note_absence(&self, length: usize) {
-        let [ring, direct] = &self.class(length).costs;
-        let raised = ring.get() + ring.get() / 4 + 1;
-        ring.set(raised.min(direct.get().saturating_mul(2).max(1)).min(u32::MAX / 4));
+        let class = self.class(length);
+        let direct = class.costs[Way::Direct as usize].get();
+        class.record(Way::Ring, (2 * direct).clamp(1, HIGHEST_COST));
     }
 
-    pub fn note(&self, way: Way, length: usize, now: u64) {
-        let elapsed = now.saturating_sub(self.since.replace(now));
-        let sample = u32::try_from(elapsed.saturating_mul(64) / (length as u64 >> 10).max(1))
-            .unwrap_or(u32::MAX);
-        let (class, sample) = (self.class(length), sample.clamp(1, u32::MAX / 4));
-        let cost = &class.costs[way as usize];
-        // One interruption must not unseat the better way, but the other's last word counts in full.
-        let smoothed = (3 * cost.get() + sample.min(2 * cost.get())) / 4;
-        cost.set(if way == class.best() && cost.get() != 0 { smoothed.max(1) } else { sample });
+    pub fn note(&self, way: Way, length: usize, now: u64, alone: bool) {
+        let class = self.class(length);
+        if way != class.current() {
+            return self.start_run(now);
+        }
+        self.messages.set(self.messages.get() + 1);
+        self.kib.set(self.kib.get() + (length as u64 >> 10));
+        if alone || self.messages.get() == LONGEST_RUN {
+            let cost =
+                now.saturating_sub(self.since.get()).saturating_mul(64) / self.kib.get().max(1);
+            class.record(way, cost.clamp(1, HIGHEST_COST.into()) as u32);
+            self.start_run(now);
+        }
     }
 }
 
@@ -88,7 +117,7 @@ mod tests {
         let one = |_: &usize| {
             let way = pace.choose(1 << 20, *now, true);
             *now += if way == Way::Ring { ring } else { direct };
-            pace.note(way, 1 << 20, *now);
+            pace.note(way, 1 << 20, *now, true);
             way == Way::Ring
         };
         (0..messages).filter(one).count()

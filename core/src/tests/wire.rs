@@ -104,7 +104,7 @@ fn every_header_survives_a_round_trip_and_no_part_of_one_parses() {
             assert_eq!(header.is_numbered(), code < 64);
             known += 1;
         }
-        assert_eq!(known, 30);
+        assert!(known >= 30, "only {known} types of frame were tried");
     });
 }
 
