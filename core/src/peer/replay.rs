@@ -5,8 +5,8 @@ use crate::memory::{Array, Source};
 use crate::wire::Header;
 
 /// The receiver acknowledges whenever this much has arrived, counted by `footprint`.
-pub(crate) const ACK_EVERY: usize = 64 << 10;
-const CAPACITY: usize = 8 * ACK_EVERY;
+pub(crate) const ACK_EVERY: usize = 384 << 10;
+const CAPACITY: usize = 1 << 20;
 
 const PREFIX: usize = size_of::<u32>();
 const WRAP: u32 = u32::MAX;
