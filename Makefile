@@ -1,4 +1,5 @@
 # `make` leaves a prefix in target/dist. It needs Rust and a C compiler, and for io_demo C++.
+# It includes verbs if it finds what that needs. VERBS=y insists, and VERBS=n leaves it out.
 
 CARGO ?= cargo
 OBJCOPY ?= objcopy
@@ -17,6 +18,12 @@ C_OBJECTS := $(patsubst ffi/c/%.c,$(BUILD)/c/%.o,$(wildcard ffi/c/*.c))
 HEADERS := $(shell find include -name '*.h' 2>/dev/null)
 SYSTEM_LIBRARIES := -pthread -ldl -lrt -lm
 
+verbs_packages := libibverbs-dev librdmacm-dev libclang-dev pkg-config
+has_libclang = [ -n "$$LIBCLANG_PATH" ] || PATH=$$PATH:/sbin ldconfig -p | grep -qE 'libclang[-.0-9]*\.so'
+VERBS ?= $(shell { pkg-config --exists libibverbs librdmacm && { $(has_libclang); }; } 2>/dev/null \
+                 && echo y)
+FEATURES = $(if $(filter y,$(VERBS)),--features ferrolane/verbs)
+
 .PHONY: all library tools headers check-headers test-abi test-ucs clean FORCE
 .DELETE_ON_ERROR:
 
@@ -27,7 +34,8 @@ library: $(LIB)/libucp.a $(LIBRARIES:%=$(LIB)/lib%.so.0) $(LIBRARIES:%=$(LIB)/li
 
 # Only Cargo knows whether the archive is stale. It leaves a fresh one untouched.
 $(RUST_ARCHIVE): FORCE
-	$(CARGO) build --release --package ferrolane-ffi --target-dir $(BUILD)
+	$(if $(VERBS),,@echo "Building without RDMA verbs. To have it, install: $(verbs_packages)")
+	$(CARGO) build --release $(FEATURES) --package ferrolane-ffi --target-dir $(BUILD)
 
 $(BUILD)/c/%.o: ffi/c/%.c $(HEADERS)
 	@mkdir -p $(@D)
@@ -78,7 +86,7 @@ tools: $(RUST_TOOLS:%=$(BIN)/%) $(if $(HAS_CXX),$(BIN)/io_demo) | library
 $(RUST_TOOLS:%=$(BUILD)/tools/%): rust-tools ;
 .PHONY: rust-tools
 rust-tools:
-	$(CARGO) build --profile tools --package ferrolane-tools --target-dir $(BUILD)
+	$(CARGO) build --profile tools $(FEATURES) --package ferrolane-tools --target-dir $(BUILD)
 
 $(RUST_TOOLS:%=$(BIN)/%): $(BIN)/%: $(BUILD)/tools/%
 	install -D $< $@
@@ -104,5 +112,6 @@ clean:
 
 -include tests/tests.mk
 -include tests/fuzz.mk
+-include tests/verbs.mk
 -include bench/bench.mk
 -include tests/tools.mk

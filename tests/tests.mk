@@ -14,10 +14,11 @@ test_headers := $(if $(test_library),-I,-isystem )$(test_prefix)/include
 test_cflags := -std=gnu11 -O2 -g -Wall -Wextra -Werror -MMD -MP
 test_ldflags := -L$(test_prefix)/lib -Wl,-rpath,$(test_prefix)/lib -lucp -lucs
 
-test_packages := iproute2 nftables valgrind hostname mpich libmpich-dev openmpi-bin libopenmpi-dev
-lint_packages := shellcheck libmpich-dev mpich libopenmpi-dev openmpi-bin
+test_packages := iproute2 nftables valgrind hostname mpich libmpich-dev openmpi-bin libopenmpi-dev \
+                 $(verbs_packages)
+lint_packages := shellcheck libmpich-dev mpich libopenmpi-dev openmpi-bin $(verbs_packages)
 test_targets := test-rust test-loom check-headers test-abi test-ucs check-api-coverage \
-                test-api test-examples test-ucg test-mpi test-planted-bugs
+                test-api test-examples test-ucg test-mpi test-verbs test-planted-bugs
 
 .PHONY: demo test lint test-rust test-loom test-examples test-api check-api-coverage test-mpi
 
@@ -103,6 +104,7 @@ lint:
 	@tests/install-packages $(lint_packages)
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --workspace --all-targets -- -D warnings
+	$(CARGO) clippy --package ferrolane --features verbs --all-targets -- -D warnings
 	shellcheck --external-sources $(shell_scripts)
 	@$(MAKE) --no-print-directory lint-c
 

@@ -12,7 +12,7 @@ use crate::service::{self, Service};
 use crate::shm::keys::KeyTable;
 use crate::sys::interfaces::Interface;
 use crate::sys::{self, process};
-use crate::{log, tcp};
+use crate::{log, tcp, verbs};
 
 bitflags::bitflags! {
     #[derive(Clone, Copy, Debug, PartialEq)]
@@ -41,6 +41,7 @@ pub struct Context {
     pub(crate) host: u64,
     pid: u32,
     pub(crate) interfaces: Arc<[Interface]>,
+    pub(crate) ports: verbs::Ports,
     pub(crate) keys: Arc<KeyTable>,
     pub(crate) allocations: Arc<Allocations>,
     pub(crate) views: Views,
@@ -59,15 +60,21 @@ impl Context {
             if transports.tcp { tcp::paths::usable_interfaces(&config) } else { Ok(Vec::new()) };
         let interfaces =
             interfaces.map_err(|error| sys::report("list the network interfaces", &error))?;
-        let is_missing =
-            |name: &&String| transports.tcp && !interfaces.iter().any(|found| found.name == **name);
+        let ports = verbs::Ports::find(&config);
+        let port_names = ports.names();
+        let is_missing = |name: &&String| {
+            let is_port = |port: &String| port == *name || port.split(':').next() == Some(name);
+            let is_found = interfaces.iter().any(|found| found.name == **name)
+                || port_names.iter().any(is_port);
+            !is_found && if name.contains(':') { transports.verbs } else { transports.tcp }
+        };
         for name in config.net_devices.named().iter().filter(is_missing) {
             log!(
                 Warn,
                 "network device '{name}' is not up, or has no address; check UCX_NET_DEVICES"
             );
         }
-        if !transports.shm && !transports.own && interfaces.is_empty() {
+        if !transports.shm && !transports.own && interfaces.is_empty() && port_names.is_empty() {
             log!(
                 Error,
                 "UCX_TLS='{}' leaves no usable transport; add sm, self or tcp, and check UCX_NET_DEVICES",
@@ -82,6 +89,7 @@ impl Context {
             KeyTable::create().map_err(|error| sys::report("create the key table", &error))?;
         let thread = service::Thread::start()
             .map_err(|error| sys::report("start the service thread", &error))?;
+        ports.watch(&thread.service);
         Ok(Arc::new(Context {
             config: config.into(),
             features,
@@ -90,6 +98,7 @@ impl Context {
             host: process::host_id(),
             pid: std::process::id(),
             interfaces: interfaces.into(),
+            ports,
             keys: keys.into(),
             allocations: Arc::default(),
             views: Views::default(),
@@ -120,6 +129,8 @@ impl Context {
         let memory =
             memory.into_iter().filter(|(on, _)| *on).map(|(_, transport)| (transport, "memory"));
         let mut named: Vec<_> = memory.collect();
+        let ports = self.ports.names();
+        named.extend(ports.iter().map(|port| ("rc_verbs", port.as_str())));
         for interface in self.interfaces.iter() {
             if !named.contains(&("tcp", &interface.name)) {
                 named.push(("tcp", &interface.name));
@@ -141,6 +152,7 @@ impl Drop for Context {
     fn drop(&mut self) {
         if self.is_inherited() {
             _ = ManuallyDrop::new(self.thread.take());
+            _ = ManuallyDrop::new(std::mem::take(&mut self.ports));
         }
     }
 }

@@ -1,8 +1,10 @@
-//! Reaching a peer: shared memory if it is a neighbour, and else every TCP path that works.
+//! Reaching a peer: shared memory if it is a neighbour, and else verbs, and else every TCP path that
+//! works. Under failover TCP is dialled beside verbs.
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::io::{self, ErrorKind};
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -12,7 +14,7 @@ use ferrolane_core::wire::{Address, Call};
 use crate::service::reactor;
 use crate::station::{Event, Station};
 use crate::tcp::paths::{self, Attempt, Path};
-use crate::{Host, Worker, shm, sys, tcp};
+use crate::{Host, Worker, shm, sys, tcp, verbs};
 
 const YIELD_TASK: usize = 3;
 /// How long progress gives way to the service thread, which may share its core.
@@ -20,6 +22,8 @@ const YIELD_FOR: Duration = Duration::from_millis(20);
 const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
 /// How long one round of addresses has to itself.
 const ROUND: Duration = Duration::from_millis(300);
+/// How long verbs has to itself. Nothing tells a peer that is slow from one that it cannot reach.
+const VERBS_ROUND: Duration = Duration::from_secs(3);
 const REDIAL_EVERY: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
@@ -57,6 +61,7 @@ fn give_way(worker: &Worker) -> u32 {
 pub fn is_reachable(station: &Station, remote: &Address) -> bool {
     remote.worker == station.address.worker
         || station.shares_memory_with(remote)
+        || verbs::first_device_to(station, remote).is_some()
         || !paths::attempts(station, remote).is_empty()
 }
 
@@ -68,6 +73,10 @@ pub fn start(host: &Host, remote: &Arc<Address>, call: Call, path: Option<u64>) 
             host.dialler.paths.borrow().get(&key).and_then(|path| path.attempt(&remote))
         {
             host.station.service.spawn(job, move || redial(station, remote, call, attempt));
+        } else if host.hub.has_departed(remote.worker) {
+            give_up(&station, &remote, call, true, "it has ended".into());
+        } else {
+            host.station.service.spawn(job, move || verbs::redial(station, remote, call, key));
         }
     } else if remote.worker == station.address.worker {
         if let Err(error) = shm::handshake::dial_self(&station, &remote, call) {
@@ -102,39 +111,36 @@ async fn insist(dial: impl AsyncFn() -> io::Result<()>) -> io::Result<()> {
     }
 }
 
+type Failures = RefCell<Vec<(String, io::Error)>>;
+
 async fn dial(station: Arc<Station>, remote: Arc<Address>, call: Call) {
-    let failures = RefCell::new(Vec::new());
+    let failures = Failures::default();
     if station.shares_memory_with(&remote) {
         match insist(async || shm::handshake::dial(&station, &remote, call).await).await {
             Ok(()) => return,
             Err(error) => failures.borrow_mut().push(("shared memory".to_owned(), error)),
         }
     }
-    let attempts = paths::attempts(&station, &remote);
-    let (linked, unfinished) = (Cell::new(false), RefCell::new(attempts.clone()));
-    let first_round = attempts.first().map_or(0, |attempt| attempt.round);
-    let make = async |attempt: &Attempt| {
-        let turn = Instant::now() + ROUND * (attempt.round - first_round) as u32;
-        while Instant::now() < turn
-            && unfinished.borrow().iter().any(|other| other.round < attempt.round)
-        {
+    let (by_verbs, by_tcp, verbs_is_over) = (Cell::new(false), Cell::new(false), Cell::new(false));
+    let try_verbs = async {
+        let failed = verbs::dial(&station, &remote, call, CONNECT_PATIENCE, &by_verbs).await;
+        failures.borrow_mut().extend(failed);
+        verbs_is_over.set(true);
+    };
+    let try_tcp = async {
+        let turn = Instant::now() + VERBS_ROUND;
+        while !by_verbs.get() && !verbs_is_over.get() && Instant::now() < turn {
             reactor::pause(&[], 0, Some(turn)).await;
         }
-        if attempt.round == first_round || !linked.get() {
-            match insist(async || {
-                tcp::handshake::dial(&station, &remote, call, *attempt, CONNECT_PATIENCE).await
-            })
-            .await
-            {
-                Ok(()) => linked.set(true),
-                Err(error) => failures.borrow_mut().push((attempt.to.to_string(), error)),
-            }
+        if call.failover || !by_verbs.get() {
+            dial_tcp(&station, &remote, call, &by_tcp, &failures).await;
         }
-        unfinished.borrow_mut().retain(|other| other.to != attempt.to);
     };
-    reactor::join_all(attempts.iter().map(make)).await;
-    if !linked.get() {
-        let failures = failures.into_inner();
+    let (try_verbs, try_tcp) = (pin!(try_verbs), pin!(try_tcp));
+    let both: [Pin<&mut dyn Future<Output = ()>>; 2] = [try_verbs, try_tcp];
+    reactor::join_all(both).await;
+    if !by_verbs.get() && !by_tcp.get() {
+        let failures = failures.take();
         let gone = failures.iter().any(|(_, error)| error.kind() == ErrorKind::ConnectionRefused);
         let remedy = if failures.iter().any(|(_, error)| sys::is_shortage(error)) {
             "raise the limits on descriptors and memory"
@@ -145,6 +151,38 @@ async fn dial(station: Arc<Station>, remote: Arc<Address>, call: Call) {
             failures.iter().map(|(way, error)| format!("{way}: {error}; ")).collect();
         give_up(&station, &remote, call, gone, causes + remedy);
     }
+}
+
+async fn dial_tcp(
+    station: &Arc<Station>,
+    remote: &Arc<Address>,
+    call: Call,
+    linked: &Cell<bool>,
+    failures: &Failures,
+) {
+    let attempts = paths::attempts(station, remote);
+    let unfinished = RefCell::new(attempts.clone());
+    let first_round = attempts.first().map_or(0, |attempt| attempt.round);
+    let make = async |attempt: &Attempt| {
+        let turn = Instant::now() + ROUND * (attempt.round - first_round) as u32;
+        while Instant::now() < turn
+            && unfinished.borrow().iter().any(|other| other.round < attempt.round)
+        {
+            reactor::pause(&[], 0, Some(turn)).await;
+        }
+        if attempt.round == first_round || !linked.get() {
+            match insist(async || {
+                tcp::handshake::dial(station, remote, call, *attempt, CONNECT_PATIENCE).await
+            })
+            .await
+            {
+                Ok(()) => linked.set(true),
+                Err(error) => failures.borrow_mut().push((attempt.to.to_string(), error)),
+            }
+        }
+        unfinished.borrow_mut().retain(|other| other.to != attempt.to);
+    };
+    reactor::join_all(attempts.iter().map(make)).await;
 }
 
 /// Goes on until the path is back, the worker is known to be gone, or the core hangs up.

@@ -16,7 +16,7 @@ use ferrolane_core::{Ref, Result, Status};
 use crate::listener::{self, ConnectionRequest};
 use crate::station::Station;
 use crate::tcp::paths;
-use crate::{Endpoint, Host, Worker, dial, log};
+use crate::{Endpoint, Host, Worker, dial, log, verbs};
 
 pub type FailureHandler = Rc<dyn Fn(Ref<Endpoint>, Status)>;
 
@@ -137,14 +137,18 @@ pub fn transports(endpoint: &Endpoint) -> Vec<(&'static CStr, &'static CStr)> {
         return vec![(c"self", c"memory")];
     }
     let (mut local, mut attaches, mut addresses) = (false, false, Vec::new());
+    let mut ports = BTreeSet::new();
     endpoint.for_each_link(|link| {
+        ports.extend(link.verbs().map(|verbs| verbs.device()));
         local |= link.shm().is_some();
         attaches |= link.shm().is_some_and(|shm| shm.can_attach());
         addresses.extend(link.tcp().map(|tcp| Some(tcp.connection.path.local)));
     });
-    if !local && addresses.is_empty() {
+    if !local && addresses.is_empty() && ports.is_empty() {
+        ports.extend(verbs::first_device_to(station, &remote));
         (local, attaches) = (station.shares_memory_with(&remote), station.config.transports.cma);
-        addresses.extend(paths::attempts(station, &remote).first().map(|attempt| attempt.from));
+        let first = paths::attempts(station, &remote).first().map(|attempt| attempt.from);
+        addresses.extend(first.filter(|_| ports.is_empty()));
     }
     if local {
         return [c"posix", c"cma"][..1 + usize::from(attaches)]
@@ -160,12 +164,17 @@ pub fn transports(endpoint: &Endpoint) -> Vec<(&'static CStr, &'static CStr)> {
             .map_or(c"any", |own| permanent(&own.name))
     };
     let devices: BTreeSet<_> = addresses.into_iter().map(device).collect();
-    devices.into_iter().map(|device| (c"tcp", device)).collect()
+    let ports = ports.iter().map(|port| (c"rc_verbs", permanent(port)));
+    ports.chain(devices.into_iter().map(|device| (c"tcp", device))).collect()
 }
 
 /// The seconds that a message takes, by a model of each kind of lane. It is good for comparing.
 pub fn estimate(endpoint: &Endpoint, bytes: usize) -> f64 {
-    let remote = transports(endpoint).first().is_none_or(|(transport, _)| *transport == c"tcp");
-    let (latency, bytes_per_second) = if remote { (10e-6, 2e9) } else { (0.15e-6, 10e9) };
+    let first = transports(endpoint).first().map(|(transport, _)| transport.to_bytes());
+    let (latency, bytes_per_second) = match first {
+        None | Some(b"tcp") => (10e-6, 2e9),
+        Some(b"rc_verbs") => (1.5e-6, 10e9),
+        Some(_) => (0.15e-6, 10e9),
+    };
     latency + bytes as f64 / bytes_per_second
 }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use ferrolane_core::callbacks::CallbackQueue;
 use ferrolane_core::regions::Regions;
-use ferrolane_core::wire::{Address, Call};
+use ferrolane_core::wire::{Address, Call, Grants};
 use ferrolane_core::{Level, Millis, Platform, Ref, Status};
 
 use crate::dial::{self, Dialler};
@@ -22,7 +22,7 @@ use crate::shm::doorbell::Doorbell;
 use crate::station::{Event, Station};
 use crate::switchboard::Switchboard;
 use crate::sys::process;
-use crate::{Context, Endpoint, Features, Worker, log};
+use crate::{Context, Endpoint, Features, Worker, log, verbs};
 
 pub struct Host {
     pub lock: WorkerLock,
@@ -31,6 +31,7 @@ pub struct Host {
     pub(crate) doorbell: Arc<Doorbell>,
     pub(crate) station: Arc<Station>,
     pub(crate) switchboard: Rc<Switchboard>,
+    pub(crate) hub: Rc<verbs::Hub>,
     pub(crate) dialler: Dialler,
     pub(crate) listeners: Listeners,
     pub(crate) alarm_job: Cell<Option<u64>>,
@@ -75,6 +76,7 @@ impl Platform for Host {
 
     fn hang_up(&self, session: u64) {
         self.station.service.cancel(self.station.job(session));
+        self.hub.end_session(session);
     }
 
     fn endpoint_failed(&self, endpoint: Ref<Endpoint>, status: Status, lost_requests: bool) {
@@ -118,6 +120,22 @@ impl Platform for Host {
     #[inline]
     fn stir(&self) {
         self.doorbell.wake();
+    }
+
+    fn lend(&self, session: u64, send: u64, ports: u8, bytes: &[u8]) -> (Grants, u32) {
+        self.hub.lend(session, send, ports, bytes)
+    }
+
+    fn take_back(&self, session: u64, send: u64) {
+        self.hub.take_back(session, send);
+    }
+
+    fn recall_loans(&self) {
+        self.hub.recall_loans();
+    }
+
+    fn wait_out(worker: &Worker, ticket: u64, patience: bool) {
+        verbs::wait_out(worker, ticket, patience);
     }
 
     fn random(&self) -> u64 {

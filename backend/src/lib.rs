@@ -22,6 +22,8 @@ mod switchboard;
 mod sys;
 mod tap;
 mod tcp;
+#[cfg_attr(not(feature = "verbs"), path = "verbs/absent.rs")]
+mod verbs;
 pub mod witness;
 pub mod worker;
 

@@ -3,6 +3,7 @@
 
 use std::ptr::NonNull;
 
+use ferrolane_core::adapter::{Reach, Work};
 use ferrolane_core::link::{self, Arrival, Neighbour, Profile};
 use ferrolane_core::wire::Header;
 use ferrolane_core::{Result, Status};
@@ -13,21 +14,27 @@ use crate::switchboard::Entry;
 use crate::sys::process::Direction;
 use crate::tap::Tap;
 use crate::tcp::{self, link::TcpLink};
+use crate::verbs::VerbsLink;
 
 /// The most payload in a frame of the smallest ring, in whole elements of any basic type.
 pub const SHM_PIECE: usize = 42 * 192;
+/// The same in a receive buffer of 8 KiB.
+pub const VERBS_PIECE: usize = 42 * 192;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
     Own,
     /// With or without cross-memory attach.
     Shm(bool),
-    Tcp,
+    #[cfg_attr(not(feature = "verbs"), expect(dead_code))]
+    Verbs,
+    /// Whether its frames may have to be replayed on verbs, whose buffers are shorter.
+    Tcp(bool),
 }
 
 impl Kind {
     /// The names of the kinds, by rank.
-    pub const NAMES: [&str; 3] = ["self", "shm", "tcp"];
+    pub const NAMES: [&str; 4] = ["self", "shm", "rc", "tcp"];
 
     pub fn profile(self, config: &Config) -> Profile {
         let local = |rank, rendezvous, direct| Profile {
@@ -43,10 +50,19 @@ impl Kind {
             Kind::Own => local(0, 16 << 10, 0),
             Kind::Shm(true) => local(1, 32 << 10, SHM_PIECE),
             Kind::Shm(false) => local(1, 256 << 10, usize::MAX),
-            Kind::Tcp => Profile {
+            Kind::Verbs => Profile {
                 rank: 2,
                 local: false,
-                piece: tcp::PIECE,
+                piece: VERBS_PIECE,
+                bulk_piece: VERBS_PIECE,
+                rendezvous: config.rndv_thresh_remote.unwrap_or(64 << 10),
+                direct: 2 * VERBS_PIECE,
+                patience: 2,
+            },
+            Kind::Tcp(beside_verbs) => Profile {
+                rank: 3,
+                local: false,
+                piece: if beside_verbs { VERBS_PIECE } else { tcp::PIECE },
                 bulk_piece: tcp::BULK_PIECE,
                 rendezvous: config.rndv_thresh_remote.unwrap_or(512 << 10),
                 direct: usize::MAX,
@@ -60,6 +76,8 @@ pub enum Transport {
     Shm(ShmLink),
     TappedShm(Box<ShmLink>),
     Tcp(Box<TcpLink>),
+    #[cfg_attr(not(feature = "verbs"), expect(dead_code))]
+    Verbs(Box<VerbsLink>),
 }
 
 pub struct Link {
@@ -72,6 +90,10 @@ pub struct Link {
 impl Link {
     pub(crate) fn tcp(&self) -> Option<&TcpLink> {
         if let Transport::Tcp(tcp) = &self.transport { Some(tcp) } else { None }
+    }
+
+    pub(crate) fn verbs(&self) -> Option<&VerbsLink> {
+        if let Transport::Verbs(verbs) = &self.transport { Some(verbs) } else { None }
     }
 
     #[inline]
@@ -90,6 +112,7 @@ macro_rules! pass {
             Transport::Shm(shm) => shm.$method($($argument),*),
             Transport::TappedShm(shm) => apart(|| shm.$method($($argument),*)),
             Transport::Tcp(tcp) => apart(|| tcp.$method($($argument),*)),
+            Transport::Verbs(verbs) => apart(|| verbs.$method($($argument),*)),
         }
     };
 }
@@ -104,13 +127,13 @@ macro_rules! unless_plain {
     };
 }
 
-/// Keeps code that makes a system call anyway out of the paths of shared memory.
+/// Keeps the code of the networks out of the paths of shared memory.
 #[inline(never)]
 fn apart<R>(call: impl FnOnce() -> R) -> R {
     call()
 }
 
-// SAFETY: both transports keep room and frames in mappings of their own, behind a 4-byte prefix.
+// SAFETY: all transports keep room and frames in mappings of their own, behind a 4-byte prefix.
 unsafe impl link::Link for Link {
     fn profile(&self) -> &Profile {
         &self.profile
@@ -164,6 +187,7 @@ unsafe impl link::Link for Link {
 
     fn is_delivered(&self) -> bool {
         self.tcp().is_none_or(TcpLink::is_delivered)
+            && self.verbs().is_none_or(VerbsLink::is_delivered)
     }
 
     #[inline(always)]
@@ -196,6 +220,15 @@ unsafe impl link::Link for Link {
     #[inline]
     fn neighbour(&self) -> Option<Neighbour<'_>> {
         self.shm()?.neighbour()
+    }
+
+    fn reach(&self) -> Option<Reach> {
+        self.verbs().map(VerbsLink::reach)
+    }
+
+    unsafe fn start(&self, work: &Work) -> Result<usize> {
+        // SAFETY: promised by the caller.
+        unsafe { self.verbs().ok_or(Status::UNSUPPORTED)?.start(work) }
     }
 
     unsafe fn read(&self, local: *mut u8, remote: u64, length: usize) -> Result {

@@ -4,13 +4,13 @@ use std::io;
 
 use ferrolane_core::callbacks::Task;
 use ferrolane_core::peer::{self, Origin};
-use ferrolane_core::{LaneId, Status};
+use ferrolane_core::{Lane, LaneId, Ref, Status};
 
 use crate::link::{Kind, Link, Transport};
 use crate::shm::link::{Attach, ShmLink};
 use crate::station::{Carrier, Event, NewLane};
 use crate::tcp::link::TcpLink;
-use crate::{Worker, listener, log, switchboard, sys};
+use crate::{Host, Worker, listener, log, switchboard, sys, verbs};
 
 /// The name of the one-shot that reads the mail.
 pub const TASK: usize = 1;
@@ -22,8 +22,8 @@ pub fn read(worker: &Worker) -> u32 {
         count += 1;
         match event {
             Event::Linked(lane, carrier) => {
-                host.dialler.note_result(&lane.call);
                 if let Err(error) = link(worker, &lane, carrier) {
+                    host.dialler.note_result(&lane.call);
                     let status = sys::report("set up a lane", &error);
                     peer::unreachable(worker, lane.remote.worker, lane.call, status, false);
                 }
@@ -47,6 +47,7 @@ pub fn read(worker: &Worker) -> u32 {
                 let status = if gone { Status::CONNECTION_RESET } else { Status::UNREACHABLE };
                 peer::unreachable(worker, id, call, status, gone);
             }
+            Event::Verbs => verbs::on_news(worker),
             Event::Alarm => worker.on_alarm(),
             Event::Request { listener, request } => host.listeners.offer(listener, request),
             Event::Answer { channel, outcome } => listener::on_answer(worker, channel, outcome),
@@ -57,7 +58,6 @@ pub fn read(worker: &Worker) -> u32 {
 
 fn link(worker: &Worker, new: &NewLane, carrier: Carrier) -> io::Result<()> {
     let host = &worker.platform;
-    let entry = host.switchboard.entry(new.serial);
     let (transport, kind, path) = match carrier {
         Carrier::Shm(parts) => {
             let kind = if parts.attach == Attach::Own {
@@ -69,12 +69,29 @@ fn link(worker: &Worker, new: &NewLane, carrier: Carrier) -> io::Result<()> {
         }
         Carrier::Tcp(connection) => {
             let path = host.dialler.remember(connection.path);
-            let link = TcpLink::new(connection, host.switchboard.clone(), new.serial)?;
+            let link = TcpLink::new(connection, host.switchboard.clone(), new.serial)
+                .inspect_err(|_| host.station.service.cancel(host.station.job(new.serial)))?;
             // The queue has a slot for each of the backend's tasks.
             _ = host.tasks.add(Task { name: switchboard::TASK, run: switchboard::poll_sockets });
-            (Transport::Tcp(link.into()), Kind::Tcp, path)
+            let have_ports = !host.station.address.ports.is_empty() && !new.remote.ports.is_empty();
+            (Transport::Tcp(link.into()), Kind::Tcp(new.call.failover && have_ports), path)
         }
     };
+    attach(worker, new, transport, kind, path);
+    Ok(())
+}
+
+/// Makes a lane, unless no session wants it.
+pub fn attach(
+    worker: &Worker,
+    new: &NewLane,
+    transport: Transport,
+    kind: Kind,
+    path: u64,
+) -> Option<Ref<Lane<Host>>> {
+    let host = &worker.platform;
+    host.dialler.note_result(&new.call);
+    let entry = host.switchboard.entry(new.serial);
     let mut profile = kind.profile(&host.station.config);
     if let Transport::Shm(shm) = &transport {
         shm.widen(&mut profile, &host.station.config);
@@ -86,15 +103,9 @@ fn link(worker: &Worker, new: &NewLane, carrier: Carrier) -> io::Result<()> {
     } else {
         Origin::Accepted(new.call, &new.remote)
     };
-    match peer::attach(
-        worker.as_ref(),
-        new.remote.worker,
-        origin,
-        LaneId { token: new.token, path },
-        link,
-    ) {
-        Ok(lane) => host.switchboard.plug_in(new.serial, lane),
-        Err(status) => log!(Debug, "dropped a lane to worker {:#x}: {status}", new.remote.worker),
-    }
-    Ok(())
+    let (id, lane) = (new.remote.worker, LaneId { token: new.token, path });
+    peer::attach(worker.as_ref(), id, origin, lane, link)
+        .inspect(|&lane| host.switchboard.plug_in(new.serial, lane))
+        .inspect_err(|status| log!(Debug, "dropped a lane to worker {id:#x}: {status}"))
+        .ok()
 }

@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 use std::io;
 use std::os::fd::OwnedFd;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 
 use ferrolane_core::regions::Rights;
 use ferrolane_core::wire::PackedKey;
@@ -14,7 +14,7 @@ use crate::shm::keys::SLOTS;
 use crate::shm::segment::Segment;
 use crate::sys::memory::{self, Mapping, Placement};
 use crate::sys::{self, process};
-use crate::{Context, log};
+use crate::{Context, log, verbs};
 
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
@@ -48,6 +48,8 @@ impl Allocations {
 /// Once it is dropped, no peer reads or writes the memory any more.
 pub struct Region {
     key: PackedKey,
+    /// Made for the first key, since a region that is only used locally needs none.
+    exposure: OnceLock<verbs::Exposure>,
     context: Arc<Context>,
     mapping: Option<Mapping>,
 }
@@ -68,9 +70,16 @@ impl Region {
             .inspect_err(|_| log!(Error, "a context holds at most {SLOTS} regions; unmap some"))?;
         let (base, length, rights) =
             (start.expose_provenance() as u64, length as u64, rights.bits());
-        let key =
-            PackedKey { context: context.id, slot, stamp, base, length, rights, mappable: false };
-        Ok(Region { key, context: context.clone(), mapping: None })
+        let key = PackedKey {
+            context: context.id,
+            slot,
+            stamp,
+            base,
+            length,
+            rights,
+            ..PackedKey::default()
+        };
+        Ok(Region { key, exposure: OnceLock::new(), context: context.clone(), mapping: None })
     }
 
     /// Zeroed memory, which neighbours can map if descriptors allow.
@@ -122,7 +131,13 @@ impl Region {
     }
 
     pub fn key(&self) -> PackedKey {
-        self.key
+        let Context { ports, config, .. } = &*self.context;
+        let memory = std::ptr::slice_from_raw_parts_mut(self.address(), self.length());
+        let rights = Rights::from_bits_truncate(self.key.rights);
+        // SAFETY: promised to `register`.
+        let exposure =
+            self.exposure.get_or_init(|| unsafe { ports.expose(config, memory, rights) });
+        PackedKey { grants: exposure.grants(), atomic_ports: exposure.atomic_ports, ..self.key }
     }
 
     pub fn lock_pages(&self) -> Result {
@@ -149,7 +164,9 @@ impl Region {
 impl Drop for Region {
     fn drop(&mut self) {
         let Context { keys, allocations, .. } = &*self.context;
-        if !self.context.is_inherited() {
+        if self.context.is_inherited() {
+            _ = std::mem::ManuallyDrop::new(self.exposure.take());
+        } else {
             locked(&allocations.files).remove(&(self.key.slot, self.key.stamp));
             keys.regions.remove(self.key.slot, || allocations.wait_out_copies());
         }

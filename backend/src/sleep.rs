@@ -22,6 +22,7 @@ pub fn arm(worker: &Worker) -> Result {
     host.doorbell.set_sleeping(true);
     let may_sleep = !signalled
         && host.switchboard.prepare_to_sleep()
+        && host.hub.prepare_to_sleep(worker)
         && worker.prepare_to_sleep()
         && !host.doorbell.has_rung()
         && !host.station.inlet.is_waiting();

@@ -17,7 +17,7 @@ use crate::shm::doorbell::Doorbell;
 use crate::shm::keys::KeyTable;
 use crate::sys::events::EventFd;
 use crate::sys::interfaces::Interface;
-use crate::{Worker, mail, shm, tcp};
+use crate::{Worker, mail, shm, tcp, verbs};
 
 pub struct NewLane {
     /// Names the lane within this worker.
@@ -46,6 +46,9 @@ pub enum Event {
         reason: String,
     },
     Alarm,
+    /// The worker's hub has something to look at.
+    #[cfg_attr(not(feature = "verbs"), expect(dead_code))]
+    Verbs,
     Request {
         listener: u64,
         request: Box<ConnectionRequest>,
@@ -62,6 +65,8 @@ pub struct Station {
     pub doorbell_file: OwnedFd,
     pub address: Address,
     pub interfaces: Arc<[Interface]>,
+    #[cfg_attr(not(feature = "verbs"), expect(dead_code))]
+    pub berths: verbs::Berths,
     pub config: Arc<Config>,
     pub keys: Arc<KeyTable>,
     pub allocations: Arc<Allocations>,

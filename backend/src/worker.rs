@@ -20,7 +20,7 @@ use crate::switchboard::Switchboard;
 use crate::sys::events::{self, EDGE, Epoll, READABLE};
 use crate::sys::memory::Heap;
 use crate::sys::{self, local, process};
-use crate::{Context, Features, Host, Worker, log, shm, tcp};
+use crate::{Context, Features, Host, Worker, log, shm, tcp, verbs};
 
 /// How long a worker that ends waits for a peer that takes none of its last bytes.
 const LINGER: Duration = Duration::from_secs(2);
@@ -82,6 +82,7 @@ pub fn create(context: &Arc<Context>, params: WorkerParams) -> Result<Ref<Worker
         let receive = move |caller| tcp::handshake::receive(station.clone(), caller);
         context.service.spawn(job, move || door::serve(job, socket, receive));
     }
+    verbs::Berths::serve(&station, &context.ports, job);
     Ok(worker.into_ref())
 }
 
@@ -117,7 +118,8 @@ fn open_doors(context: &Context) -> io::Result<(Address, Doors)> {
 }
 
 fn build(context: &Arc<Context>, params: WorkerParams) -> io::Result<(Host, Doors)> {
-    let (address, doors) = open_doors(context)?;
+    let (mut address, doors) = open_doors(context)?;
+    let (berths, hub) = verbs::Berths::open(&context.ports, &mut address);
     let (doorbell, doorbell_file) =
         Doorbell::create(context.features().contains(Features::WAKEUP))?;
     let station = Arc::new(Station {
@@ -126,6 +128,7 @@ fn build(context: &Arc<Context>, params: WorkerParams) -> io::Result<(Host, Door
         doorbell_file,
         address,
         interfaces: context.interfaces.clone(),
+        berths,
         config: context.config.clone(),
         keys: context.keys.clone(),
         allocations: context.allocations.clone(),
@@ -134,6 +137,7 @@ fn build(context: &Arc<Context>, params: WorkerParams) -> io::Result<(Host, Door
     });
     let epoll = Epoll::new()?;
     epoll.add(station.waker().0.as_raw_fd(), READABLE, WAKER)?;
+    hub.install(&context.config, &epoll)?;
     if let Some(theirs) = params.event_fd {
         let wanted = if params.edge_triggered { READABLE | EDGE } else { READABLE };
         events::control(
@@ -151,6 +155,7 @@ fn build(context: &Arc<Context>, params: WorkerParams) -> io::Result<(Host, Door
         doorbell: station.doorbell.clone(),
         switchboard: Rc::new(Switchboard::new(epoll, station.clone())),
         station,
+        hub: hub.into(),
         dialler: Default::default(),
         listeners: Default::default(),
         alarm_job: Cell::new(None),
@@ -191,8 +196,9 @@ pub unsafe fn destroy(worker: Ref<Worker>) {
         );
     }
     let (station, _context) = (host.station.clone(), host.context.clone());
+    let hub = host.hub.clone();
     // SAFETY: promised by the caller.
-    drop(unsafe { Owned::from_ref(worker, &Heap) });
+    hub.close(LINGER, || drop(unsafe { Owned::from_ref(worker, &Heap) }));
     station.service.cancel_worker(station.address.worker);
     station.service.settle();
 }

@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use ferrolane::sleep;
 use ferrolane_core::{Options, Status, endpoint, tag};
-use support::{Pair, TRANSPORTS, lend, pattern};
+use support::{Pair, lend, pattern};
 
 fn on_each(check: impl Fn(&Pair)) {
-    for transports in TRANSPORTS {
+    for transports in support::transports() {
         for failover in [false, true] {
             println!("UCX_TLS={transports}, failover {failover}");
             check(&Pair::new(transports, failover));
@@ -101,7 +101,7 @@ fn two_workers_that_dial_at_once_keep_one_lane() {
 
 #[test]
 fn what_was_sent_is_delivered_before_the_peers_end_is_reported() {
-    for transports in &TRANSPORTS[1..] {
+    for transports in support::transports().iter().filter(|&&name| name != "self") {
         let mut pair = Pair::new(transports, false);
         (0..10).for_each(|tag| _ = pair.succeed(pair.send(tag, b"last words")));
         pair.succeed(endpoint::close(pair.endpoints[0], false, &Options::default()));

@@ -12,7 +12,7 @@ use ferrolane_core::am::{self, Delivery, Handler, Outgoing};
 use ferrolane_core::atomic::{self, Atomic, Opcode};
 use ferrolane_core::regions::Rights;
 use ferrolane_core::{Options, Status, flush, rma, stream, tag};
-use support::{Pair, TRANSPORTS, lend, lend_mut, pattern};
+use support::{Pair, lend, lend_mut, pattern};
 
 thread_local! {
     static CALLS: Cell<usize> = const { Cell::new(0) };
@@ -83,7 +83,7 @@ fn traffic_takes_no_memory_after_warm_up() {
     let messages = [8, 1000, 20_000, 100_000, LONGEST].map(|length| pattern(length, 1));
     let (mut room, mut exposed) = (vec![0; LONGEST], vec![0u64; LONGEST / 8]);
     for (transports, failover) in
-        TRANSPORTS.into_iter().flat_map(|name| [(name, false), (name, true)])
+        support::transports().iter().flat_map(|&name| [(name, false), (name, true)])
     {
         let pair = Pair::new(transports, failover);
         let (target, argument) = (std::ptr::null(), std::ptr::null_mut());

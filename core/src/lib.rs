@@ -3,6 +3,7 @@
 //! A [`Platform`] supplies memory, time and [`link::Link`]s. Everything else hangs off a [`Worker`].
 #![no_std]
 
+pub mod adapter;
 mod buffer;
 pub mod callbacks;
 pub mod collective;

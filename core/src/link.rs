@@ -4,6 +4,7 @@
 use core::ptr::NonNull;
 use core::sync::atomic::AtomicU32;
 
+use crate::adapter::{Reach, Work};
 use crate::regions::KeySlot;
 use crate::wire::Header;
 use crate::{Result, Status};
@@ -21,7 +22,7 @@ pub struct Profile {
     pub bulk_piece: usize,
     /// Messages of this length or more wait for their receive.
     pub rendezvous: usize,
-    /// Neighbours copy messages of this length or more directly.
+    /// Neighbours and adapters copy messages of this length or more directly.
     pub direct: usize,
     /// How many empty polls pass before the link is asked to rest.
     pub patience: u32,
@@ -152,6 +153,19 @@ pub unsafe trait Link {
     /// # Safety
     /// `local` holds `length` bytes, and the neighbour has granted the place at `remote`.
     unsafe fn write(&self, _local: *const u8, _remote: u64, _length: usize) -> Result {
+        Err(Status::UNSUPPORTED)
+    }
+
+    fn reach(&self) -> Option<Reach> {
+        None
+    }
+
+    /// Hands work to the adapter, and returns how many bytes of the buffer that covers.
+    /// `NO_RESOURCE` means that there is no room yet.
+    ///
+    /// # Safety
+    /// The buffer stays valid until the work is reported, or `Platform::wait_out` has returned.
+    unsafe fn start(&self, _work: &Work) -> Result<usize> {
         Err(Status::UNSUPPORTED)
     }
 }

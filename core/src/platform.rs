@@ -5,7 +5,7 @@ use core::fmt;
 use crate::link::Link;
 use crate::memory::{Extension, Ref, Source};
 use crate::regions::Regions;
-use crate::wire::Call;
+use crate::wire::{Call, Grants};
 use crate::{Endpoint, Level, Status, Worker};
 
 /// Milliseconds on a clock that never goes back.
@@ -55,6 +55,21 @@ pub trait Platform: Sized + 'static {
     fn random(&self) -> u64;
 
     fn log(&self, level: Level, text: fmt::Arguments<'_>);
+
+    /// Lets adapters read `bytes` through the `ports` that have a bit, until `take_back` or until
+    /// the session is hung up. Returns the keys, if any, and the epoch.
+    fn lend(&self, _session: u64, _send: u64, _ports: u8, _bytes: &[u8]) -> (Grants, u32) {
+        (Grants::default(), 0)
+    }
+
+    fn take_back(&self, _session: u64, _send: u64) {}
+
+    /// Raises the epoch that peers read.
+    fn recall_loans(&self) {}
+
+    /// Returns once no work with this ticket touches its buffer. Without `patience`, or if the work
+    /// takes too long, its lane is broken. None of the caller's code runs.
+    fn wait_out(_worker: &Worker<Self>, _ticket: u64, _patience: bool) {}
 }
 
 #[derive(Clone, Copy)]

@@ -60,6 +60,13 @@ pub struct Config {
     /// `None` turns keepalive off. Never zero.
     pub keepalive_interval: Option<Duration>,
     pub atomic_mode: AtomicMode,
+    /// `None` picks the best one.
+    pub ib_gid_index: Option<u8>,
+    /// At most 15.
+    pub ib_service_level: u8,
+    pub ib_traffic_class: u8,
+    /// The most bytes that a worker keeps registered between transfers.
+    pub registration_cache: usize,
     pub failover: bool,
     /// At most a century, so that adding it to a time cannot overflow.
     pub failover_grace: Duration,
@@ -154,6 +161,10 @@ impl Default for Config {
             listener_backlog: None,
             keepalive_interval: None,
             atomic_mode: AtomicMode::Guess,
+            ib_gid_index: None,
+            ib_service_level: 0,
+            ib_traffic_class: 0,
+            registration_cache: 0,
             failover: false,
             failover_grace: Duration::ZERO,
             unexpected_budget: 0,

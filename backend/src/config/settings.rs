@@ -120,6 +120,34 @@ pub const ALL: &[Setting] = &[
         show: |config| show_auto(config.tcp_rcvbuf),
     },
     Setting {
+        name: "UCX_IB_GID_INDEX",
+        default: "auto",
+        syntax: "number",
+        help: "The entry of each port's GID table that verbs uses. With auto it is 0 on \
+               InfiniBand, and on Ethernet one of RoCE v2, for IPv4 if there is one.",
+        parse: |config, text| {
+            value::or_auto(text, |text| up_to(text, u8::MAX)).map(|v| config.ib_gid_index = v)
+        },
+        show: |config| config.ib_gid_index.map_or("auto".to_owned(), |n| n.to_string()),
+    },
+    Setting {
+        name: "UCX_IB_SL",
+        default: "0",
+        syntax: "number from 0 to 15",
+        help: "The service level of all packets that verbs sends.",
+        parse: |config, text| up_to(text, 15).map(|v| config.ib_service_level = v),
+        show: |config| config.ib_service_level.to_string(),
+    },
+    Setting {
+        name: "UCX_IB_TRAFFIC_CLASS",
+        default: "0",
+        syntax: "number from 0 to 255",
+        help: "The traffic class of those packets. With RoCE v2 it is the DSCP times four, plus \
+               the ECN bits.",
+        parse: |config, text| up_to(text, u8::MAX).map(|v| config.ib_traffic_class = v),
+        show: |config| config.ib_traffic_class.to_string(),
+    },
+    Setting {
         name: "UCX_LISTENER_BACKLOG",
         default: "auto",
         syntax: "number",
@@ -148,7 +176,7 @@ pub const ALL: &[Setting] = &[
         default: "guess",
         syntax: "cpu, device or guess",
         help: "Whether the processor or the network adapter carries out atomics. With guess the \
-               library picks one that is coherent across the lanes in use.",
+               library picks one that is coherent across the lanes in use. See docs/verbs.md.",
         parse: |config, text| value::choice(text, ATOMIC_MODES).map(|v| config.atomic_mode = v),
         show: |config| value::show_choice(config.atomic_mode, ATOMIC_MODES),
     },
@@ -221,6 +249,15 @@ pub const ALL: &[Setting] = &[
         show: |config| value::show_size(config.unexpected_limit),
     },
     Setting {
+        name: "FERROLANE_REGISTRATION_CACHE",
+        default: "1G",
+        syntax: "size",
+        help: "How much of the program's memory a worker keeps registered with adapters between \
+               transfers. With 0, each transfer registers its buffer anew.",
+        parse: |config, text| value::size(text).map(|v| config.registration_cache = v),
+        show: |config| value::show_size(config.registration_cache),
+    },
+    Setting {
         name: "FERROLANE_PTRACER",
         default: "y",
         syntax: "y or n",
@@ -280,6 +317,11 @@ fn show_auto(size: Option<usize>) -> String {
 /// A value for the kernel, which takes an `int` and applies its own ceiling.
 fn c_int(text: &str, parse: fn(&str) -> Parsed<usize>) -> Parsed<Option<usize>> {
     Ok(value::or_auto(text, parse)?.map(|value| value.min(libc::c_int::MAX as usize)))
+}
+
+fn up_to(text: &str, most: u8) -> Parsed<u8> {
+    let number = text.parse().ok().filter(|&number| number <= most);
+    number.ok_or_else(|| format!("write a whole number from 0 to {most}"))
 }
 
 fn families(text: &str) -> Parsed<Vec<Family>> {

@@ -8,7 +8,16 @@ use ferrolane_core::{
 };
 
 /// The values of `UCX_TLS` that select each transport.
-pub const TRANSPORTS: [&str; 4] = ["self", "posix,cma", "posix", "tcp"];
+const TRANSPORTS: [&str; 4] = ["self", "posix,cma", "posix", "tcp"];
+
+/// `tests/verbs/run` sets this to an adapter, and the tests then run on verbs instead.
+fn adapter() -> Option<String> {
+    std::env::var("TEST_ADAPTER").ok()
+}
+
+pub fn transports() -> &'static [&'static str] {
+    if adapter().is_some() { &["rc"] } else { &TRANSPORTS }
+}
 
 pub struct Pair {
     pub workers: [Ref<Worker>; 2],
@@ -21,7 +30,7 @@ impl Pair {
         let worker = || {
             let mut config = Config::default();
             config.modify("TLS", transports).unwrap();
-            config.modify("NET_DEVICES", "lo").unwrap();
+            config.modify("NET_DEVICES", adapter().as_deref().unwrap_or("lo")).unwrap();
             let context = Context::new(config, Features::all(), Extension::default()).unwrap();
             ferrolane::worker::create(&context, WorkerParams::default()).unwrap()
         };

@@ -69,6 +69,8 @@ pub(crate) struct Peer<P: Platform> {
     pub epoch: Cell<u32>,
     /// Names the last direct copy from it, on whichever lane.
     pub ticket: Cell<u16>,
+    /// Whether a buffer was ever lent to its adapter.
+    pub has_borrowed: Cell<bool>,
     /// Offers that name this peer.
     holds: Cell<usize>,
 }
@@ -106,6 +108,7 @@ impl<P: Platform> Peer<P> {
             is_throttled: Cell::new(false),
             epoch: Cell::new(1),
             ticket: Cell::new(0),
+            has_borrowed: Cell::new(false),
             holds: Cell::new(0),
         }
     }

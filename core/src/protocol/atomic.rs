@@ -1,8 +1,10 @@
-//! Remote atomics. Whoever applies one uses the processor's, so all ways to a word agree.
+//! Remote atomics. Whoever applies one uses the processor's, so all ways to a word agree. Only a
+//! region's owner can hand its atomics to an adapter instead.
 #![allow(unsafe_code)]
 
 use core::sync::atomic::Ordering::SeqCst;
 
+use super::offload::Purpose;
 use super::{Handled, Step, rma};
 use crate::memory::Ref;
 use crate::peer::{Peer, outbox};
@@ -146,7 +148,12 @@ pub fn start<P: Platform>(
         let result = unsafe { atomic.apply(word) }.and_then(|old| store_result(&mut reply, old));
         return Ledger::finished(worker, result, options);
     }
-    let operation = Operation::Atomic(target, atomic);
+    let operation = match key.packed.atomic_ports {
+        ports if ports != 0 && atomic.wide => {
+            Operation::Offloadable(target, key.packed.grants.only(ports), Purpose::Atomic(atomic))
+        }
+        _ => Operation::Atomic(target, atomic),
+    };
     if reply.length() > 0 || options.immediacy == Immediacy::Never {
         return outbox::submit(endpoint, operation, reply, flags, options);
     }

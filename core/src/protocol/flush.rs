@@ -14,7 +14,7 @@ use crate::{Buffer, Endpoint, Options, Platform, Request, Started, Status, Worke
 fn has_unconfirmed<P: Platform>(endpoint: &Endpoint<P>) -> bool {
     let (order, peer) = (&endpoint.rma, endpoint.peer());
     order.unflushed.get()
-        || order.questions.get() > 0
+        || order.awaits_any()
         || peer.session.replays() && peer.session.confirmed.get() < peer.session.sent.get()
 }
 
@@ -64,6 +64,9 @@ pub(super) fn step<P: Platform>(peer: Ref<Peer<P>>, request: Ref<Request<P>>) ->
     let Some(endpoint) = request.endpoint().filter(|_| peer.session.carrier().is_some()) else {
         return Step::Blocked;
     };
+    if endpoint.rma.offloaded.get() > 0 {
+        return Step::Held;
+    }
     if !has_unconfirmed(&endpoint) {
         return Step::Ended(endpoint.rma.fault.take().unwrap_or(Status::OK));
     }

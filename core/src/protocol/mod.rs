@@ -8,6 +8,8 @@ pub mod cancel;
 mod direct;
 pub(crate) mod eager;
 pub mod flush;
+mod loan;
+pub(crate) mod offload;
 pub(crate) mod pace;
 pub(crate) mod rendezvous;
 pub mod rma;
@@ -57,6 +59,10 @@ pub(crate) fn step<P: Platform>(peer: Ref<Peer<P>>, request: Ref<Request<P>>) ->
         Operation::Put(target) => rma::step_put(peer, request, target),
         Operation::Get(target) => rma::step_get(peer, request, target),
         Operation::Atomic(target, atomic) => atomic::step(peer, request, target, atomic),
+        Operation::Offloadable(target, grants, purpose) => {
+            offload::choose(peer, request, target, grants, purpose)
+        }
+        Operation::Offloaded(errand) => offload::step(peer, request, errand),
         Operation::Flush => flush::step(peer, request),
         Operation::Pulling { send } => rendezvous::step_pull(peer, &request, send),
         Operation::Concluding { send } => {
@@ -171,6 +177,7 @@ pub(crate) fn on_frame<P: Platform>(
 
 /// An answer for a request that has ended meanwhile is passed over, here and everywhere.
 fn on_done<P: Platform>(peer: Ref<Peer<P>>, serial: u64, status: Status) -> Handled {
+    loan::end(&peer, serial);
     let Some(request) = peer.worker.requests.find(peer, serial) else { return Handled::Done };
     let status = match request.operation.get() {
         Operation::Offered | Operation::Transferring { .. } => status,

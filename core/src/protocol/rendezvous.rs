@@ -5,7 +5,7 @@
 
 use core::sync::atomic::Ordering;
 
-use super::{Handled, Step, direct, tag};
+use super::{Handled, Step, direct, loan, offload, tag};
 use crate::link::Link;
 use crate::memory::Ref;
 use crate::peer::{Peer, outbox};
@@ -25,7 +25,14 @@ pub(super) fn offer<P: Platform>(
         Err(status) => return Step::Ended(status),
     };
     let buffer = request.buffer.get();
-    let offer = describe(&carrier, send, &buffer);
+    let mut offer = describe(&carrier, send, &buffer);
+    if buffer.length() >= carrier.profile.direct && !carrier.profile.local {
+        // Lending may register the buffer, which is too dear to repeat while the lane is full.
+        if carrier.link().and_then(Link::reach).is_some_and(|reach| reach.is_full) {
+            return Step::Blocked;
+        }
+        loan::grant(&peer, &buffer, &mut offer);
+    }
     let fits =
         buffer.length() <= carrier.profile.piece && buffer.length() < carrier.profile.rendezvous;
     let sent = match envelope {
@@ -39,6 +46,7 @@ pub(super) fn offer<P: Platform>(
         }
     };
     if !sent {
+        loan::end(&peer, send);
         return Step::Blocked;
     }
     request.operation.replace(Operation::Offered).drop_header(&peer.worker);
@@ -59,6 +67,7 @@ pub(crate) fn describe<P: Platform>(carrier: &Lane<P>, send: u64, buffer: &Buffe
 pub(crate) fn withdraw_offers<P: Platform>(peer: &Peer<P>) {
     peer.epoch.set(peer.epoch.get().wrapping_add(1).max(1));
     publish_epoch(peer);
+    loan::recall(peer);
 }
 
 /// The neighbour may read through any of its lanes. A board that is still zero matches no offer.
@@ -97,7 +106,8 @@ pub(crate) fn accept<P: Platform>(
         receive.outcome.set(status);
         return conclude(peer, receive, offer.send);
     }
-    if !direct::copy(peer, receive, offer) {
+    let copy = if offer.grants.any() { offload::read } else { direct::copy };
+    if !copy(peer, receive, offer) {
         pull(peer, receive, offer.send);
     }
 }
@@ -128,6 +138,7 @@ pub(super) fn on_pull<P: Platform>(
     receive: u64,
     in_order: bool,
 ) -> Handled {
+    loan::end(&peer, send);
     let Some(request) = peer.worker.requests.find(peer, send) else {
         outbox::notify(peer, Header::Done { request: receive, status: Status::CONNECTION_RESET });
         return Handled::Done;

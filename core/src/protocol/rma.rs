@@ -9,7 +9,7 @@ use core::cell::Cell;
 use core::ptr::NonNull;
 use core::sync::atomic::{Ordering, fence};
 
-use super::{Handled, Step, direct, send_next_piece};
+use super::{Handled, Step, direct, offload, send_next_piece};
 use crate::link::Link;
 use crate::memory::Ref;
 use crate::peer::{Peer, outbox};
@@ -124,6 +124,8 @@ pub(crate) struct Order {
     pub(super) unflushed: Cell<bool>,
     /// Gets, fetching atomics and flushes that wait for an answer.
     pub(super) questions: Cell<u32>,
+    /// Puts, gets and atomics that an adapter is carrying out.
+    pub(super) offloaded: Cell<u32>,
     /// The first refusal that no flush has reported.
     pub(super) fault: Cell<Option<Status>>,
 }
@@ -146,9 +148,7 @@ pub(super) fn ordering<P: Platform>(endpoint: &Endpoint<P>) -> Flags {
     if !fenced && !order.by_message.get() {
         return Flags::empty();
     }
-    order
-        .by_message
-        .set(order.unflushed.get() || order.questions.get() > 0 || !endpoint.queue.is_empty());
+    order.by_message.set(order.unflushed.get() || order.awaits_any() || !endpoint.queue.is_empty());
     match (order.by_message.get(), fenced) {
         (false, _) => Flags::empty(),
         (true, false) => Flags::BY_MESSAGE,
@@ -225,7 +225,7 @@ fn access<P: Platform>(
     };
     let flags = ordering(&endpoint);
     let Some(place) = place.filter(|_| flags.is_empty() && !buffer.is_generic()) else {
-        return access_unmapped(endpoint, buffer, target, right, flags, options);
+        return access_unmapped(endpoint, buffer, target, key, right, flags, options);
     };
     // SAFETY: `check` found the range inside the mapped region.
     let result = unsafe {
@@ -247,6 +247,7 @@ fn access_unmapped<P: Platform>(
     endpoint: Ref<Endpoint<P>>,
     buffer: Buffer,
     target: Target,
+    key: &RemoteKey,
     right: Rights,
     flags: Flags,
     options: &Options,
@@ -256,8 +257,7 @@ fn access_unmapped<P: Platform>(
     {
         return Ledger::finished(endpoint.worker(), result, options);
     }
-    let operation =
-        if right == Rights::READ { Operation::Get(target) } else { Operation::Put(target) };
+    let operation = offload::put_or_get(target, key.packed.grants, &buffer, right);
     outbox::submit(endpoint, operation, buffer, flags, options)
 }
 
@@ -303,7 +303,7 @@ pub(super) fn before_sending<P: Platform>(
     request: &Request<P>,
     direct: Option<(Target, Rights)>,
 ) -> Option<Step> {
-    if request.has(Flags::FENCED) && request.endpoint()?.rma.questions.get() > 0 {
+    if request.has(Flags::FENCED) && request.endpoint()?.rma.awaits_any() {
         return Some(Step::Held);
     }
     // It may have been queued before there was a lane.

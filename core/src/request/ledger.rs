@@ -193,6 +193,10 @@ impl<P: Platform> Ledger<P> {
         Ok(request.serial.get())
     }
 
+    pub fn named(&self, serial: u64) -> Option<Ref<Request<P>>> {
+        self.named.get(serial)
+    }
+
     /// A peer reaches only the requests that are its business.
     pub fn find(&self, peer: Ref<Peer<P>>, serial: u64) -> Option<Ref<Request<P>>> {
         self.named.get(serial).filter(|request| request.peer() == Some(peer))

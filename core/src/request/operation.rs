@@ -2,7 +2,8 @@
 
 use crate::protocol::am::UserHeader;
 use crate::protocol::atomic::Atomic;
-use crate::wire::{Header, Offer, Target};
+use crate::protocol::offload::{Errand, Purpose};
+use crate::wire::{Grants, Header, Offer, Target};
 use crate::{Platform, Worker};
 
 /// What tells the receiver where a message belongs.
@@ -46,6 +47,9 @@ pub(crate) enum Operation {
     Put(Target),
     Get(Target),
     Atomic(Target, Atomic),
+    /// One of the three above, which an adapter may carry out.
+    Offloadable(Target, Grants, Purpose),
+    Offloaded(Errand),
     Flush,
     /// A flush has left, behind this many numbered frames.
     Flushing {
@@ -111,6 +115,7 @@ impl Operation {
             Self::Put(_) => "put",
             Self::Get(_) => "get",
             Self::Atomic(..) => "atomic",
+            Self::Offloadable(..) | Self::Offloaded(_) => "remote access by the adapter",
             Self::Flush | Self::Flushing { .. } => "flush",
             Self::Fetching => "remote read",
             Self::Posted { .. } => "tag receive",

@@ -4,13 +4,14 @@ use std::vec::Vec;
 use super::for_seeds;
 use crate::Status;
 use crate::wire::{
-    Address, Call, Flaw, Handshake, Header, Interface, LONGEST_ADDRESS, LONGEST_HEADER,
-    MOST_INTERFACES, PackedKey, TRANSPORTS_TEXT, VERSION,
+    Address, Call, Flaw, Grants, Handshake, Header, Interface, LONGEST_ADDRESS, LONGEST_HEADER,
+    MOST_INTERFACES, MOST_PORTS, PackedKey, Port, TRANSPORTS_TEXT, Terms, VERSION,
 };
 
 fn address(interfaces: usize, text: usize) -> Address {
     let interface =
         |n: usize| Interface { ip: u128::MAX / 7 + n as u128, prefix_length: 24, port: 513 };
+    let port = |n: usize| Port { gid: u128::MAX / 5, lid: n as u16, door: 17, mtu: 5 };
     Address {
         worker: 1 << 60,
         secret: u128::MAX / 3,
@@ -20,6 +21,7 @@ fn address(interfaces: usize, text: usize) -> Address {
         process: 6,
         shared_memory: true,
         interfaces: (0..interfaces).map(interface).collect(),
+        ports: (0..interfaces.min(MOST_PORTS)).map(port).collect(),
         transports: core::iter::repeat_n(b't', text).collect(),
     }
 }
@@ -32,6 +34,8 @@ const KEY: PackedKey = PackedKey {
     length: 5,
     rights: 3,
     mappable: true,
+    grants: Grants { first: 6, second: 0, third: 7, fourth: 8 },
+    atomic_ports: 1,
 };
 
 fn check_sealed<T: PartialEq + Debug>(
@@ -48,6 +52,16 @@ fn check_sealed<T: PartialEq + Debug>(
             assert!(unpack(&damaged).is_err(), "byte {at} passes with {flip:#x} flipped");
         }
     }
+}
+
+#[test]
+fn a_datagram_passes_only_whole() {
+    let terms = Terms { token: 9, queue_pair: 17, window: 16, ..Terms::default() };
+    let hello = Handshake::Hello { worker: 2, secret: 3, call: Call::default(), token: 9 };
+    let speaker = address(MOST_INTERFACES, TRANSPORTS_TEXT);
+    let packed = terms.pack(hello, &speaker);
+    assert_eq!(Terms::unpack(&packed), Ok((terms, hello, speaker)));
+    assert!((0..packed.len()).all(|length| Terms::unpack(&packed[..length]).is_err()));
 }
 
 #[test]

@@ -4,12 +4,13 @@ use heapless::Vec;
 
 use super::envelope::{ENVELOPE, Flaw, open, seal};
 use super::field::record;
-use super::{Cursor, Field, Filler};
+use super::{Cursor, Field, Filler, MOST_PORTS, Port};
 
 pub const MOST_INTERFACES: usize = 16;
 pub const TRANSPORTS_TEXT: usize = 48;
-pub const LONGEST_ADDRESS: usize = FIXED + MOST_INTERFACES * Interface::SIZE + TRANSPORTS_TEXT;
-const FIXED: usize = ENVELOPE + 5 * size_of::<u64>() + size_of::<u128>() + 2;
+pub const LONGEST_ADDRESS: usize =
+    FIXED + MOST_INTERFACES * Interface::SIZE + MOST_PORTS * Port::SIZE + TRANSPORTS_TEXT;
+const FIXED: usize = ENVELOPE + 5 * size_of::<u64>() + size_of::<u128>() + 3;
 
 record! {
     /// A listening TCP socket.
@@ -32,6 +33,7 @@ pub struct Address {
     pub process: u64,
     pub shared_memory: bool,
     pub interfaces: Vec<Interface, MOST_INTERFACES>,
+    pub ports: Vec<Port, MOST_PORTS>,
     /// The worker's choice of transports, for the message when there is none in common.
     pub transports: Vec<u8, TRANSPORTS_TEXT>,
 }
@@ -40,7 +42,10 @@ impl Address {
     pub const MAGIC: [u8; 3] = *b"FLa";
 
     pub fn pack(&self) -> Vec<u8, LONGEST_ADDRESS> {
-        let length = FIXED + self.interfaces.len() * Interface::SIZE + self.transports.len();
+        let length = FIXED
+            + self.interfaces.len() * Interface::SIZE
+            + self.ports.len() * Port::SIZE
+            + self.transports.len();
         let mut packed: Vec<u8, LONGEST_ADDRESS> = core::iter::repeat_n(0, length).collect();
         let mut to = Filler(&mut packed[ENVELOPE..]);
         to.put(self.worker);
@@ -52,6 +57,8 @@ impl Address {
         to.put(self.shared_memory);
         to.put(self.interfaces.len() as u8);
         self.interfaces.iter().for_each(|&interface| to.put(interface));
+        to.put(self.ports.len() as u8);
+        self.ports.iter().for_each(|&port| to.put(port));
         to.bytes(&self.transports);
         seal(Self::MAGIC, &mut packed);
         packed
@@ -74,6 +81,9 @@ impl Address {
         };
         for _ in 0..from.take::<u8>()? {
             address.interfaces.push(from.take()?).ok()?;
+        }
+        for _ in 0..from.take::<u8>()? {
+            address.ports.push(from.take()?).ok()?;
         }
         address.transports = Vec::from_slice(from.0).ok()?;
         Some(address)

@@ -3,6 +3,7 @@
 //! `send` and `receive` name a request of the sending or receiving side by a serial number that
 //! its worker never reuses. A `channel` names an endpoint of the side that reads the frame.
 
+use super::Grants;
 use super::field::{choice, record};
 use crate::Status;
 
@@ -15,6 +16,8 @@ record! {
         address: u64,
         /// The sender's count of withdrawals when it made the offer.
         epoch: u32,
+        /// With these, an adapter may read it at `address`.
+        grants: Grants,
     }
 }
 

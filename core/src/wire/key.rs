@@ -2,7 +2,7 @@
 
 use super::envelope::{ENVELOPE, Flaw, open, seal};
 use super::field::record;
-use super::{Field, Filler};
+use super::{Field, Filler, Grants};
 
 record! {
     /// The right to a region, for as long as its slot bears the stamp.
@@ -15,6 +15,10 @@ record! {
         rights: u8,
         /// Whether a neighbour can map the region.
         mappable: bool,
+        /// What adapters need to reach the region.
+        grants: Grants,
+        /// A bit for each port whose adapter may carry out atomics.
+        atomic_ports: u8,
     }
 }
 

@@ -5,6 +5,7 @@
 
 mod address;
 mod envelope;
+mod fabric;
 mod field;
 mod frame;
 mod handshake;
@@ -12,6 +13,7 @@ mod key;
 
 pub use address::{Address, Interface, LONGEST_ADDRESS, MOST_INTERFACES, TRANSPORTS_TEXT};
 pub use envelope::{ENVELOPE, Flaw, seal, sealed_length};
+pub use fabric::{Grants, LONGEST_DATAGRAM, MOST_PORTS, Port, Prefix, Terms};
 pub use field::{Cursor, Field, Filler};
 pub use frame::{Header, LONGEST_HEADER, Offer, Target};
 pub use handshake::{Call, HANDSHAKE, Handshake, LONGEST_HANDSHAKE};

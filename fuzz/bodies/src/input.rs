@@ -40,7 +40,8 @@ impl<'a> Input<'a> {
 
     fn offer(&mut self) -> Offer {
         let [send, length, address, epoch] = std::array::from_fn(|_| self.number());
-        Offer { send, length, address, epoch: epoch as u32 }
+        let grants = ferrolane_core::wire::Grants::from_fn(|_| (epoch >> 32) as u32);
+        Offer { send, length, address, epoch: epoch as u32, grants }
     }
 
     /// A place at some distance from a real region, mostly with its key.

@@ -27,6 +27,7 @@ enum transport {
     SHM_TCP = 2, /* a listener is reached over TCP, even by a client that then moves off it */
     TCP = 4,
     LOOP = 8, /* the self transport: there is one rank, and it is its own peer */
+    RC = 16,  /* verbs; tests/verbs/run selects it, also for the scenarios of TCP */
     EVERY = SHM | TCP | LOOP,
 };
 

@@ -19,6 +19,7 @@ static const struct transport_setting transports[] = {
     {SHM_TCP, "shm-tcp", "sm,self,tcp"},
     {TCP, "tcp", "tcp"},
     {LOOP, "self", "self"},
+    {RC, "rc", "rc"},
 };
 
 static struct job jobs[MAX_JOBS];
@@ -109,12 +110,16 @@ static void add_jobs(const char *file, const struct scenario *scenario, char **g
     const char *group_end = strrchr(file, '/');
     const char *group = (const char *)memrchr(file, '/', group_end - file) + 1;
 
+    unsigned wanted = scenario->transports & ~RC;
+
+    if (getenv("SCENARIO_VERBS"))
+        wanted = scenario->transports & (TCP | RC) ? RC : 0;
     for (size_t t = 0; t < COUNT(transports); t++) {
         struct job job = {scenario, &transports[t]};
 
         snprintf(job.name, sizeof job.name, "%.*s/%s.%s", (int)(group_end - group), group,
                  scenario->name, transports[t].name);
-        if (!(scenario->transports & transports[t].bit) || !is_selected(job.name, globs))
+        if (!(wanted & transports[t].bit) || !is_selected(job.name, globs))
             continue;
         snprintf(job.log_path, sizeof job.log_path, "%s/%s.%s.log", getenv("SCENARIO_LOGS"),
                  scenario->name, transports[t].name);

@@ -1,0 +1,110 @@
+//! The datagram queue pair through which a worker's connections on one port are set up.
+//!
+//! Only the service thread uses it. Datagrams may be lost, so callers repeat theirs.
+#![allow(unsafe_code)]
+
+use std::collections::VecDeque;
+use std::io;
+use std::os::fd::RawFd;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use ferrolane_core::wire::LONGEST_DATAGRAM;
+
+use super::ibv::{
+    CompletionQueue, Destination, Device, Pinned, QueuePair, ReceiveQueue, Route, Send,
+};
+
+/// Every received datagram starts with room for a routing header.
+const ROUTING_HEADER: usize = 40;
+const SIZE: usize = 1024;
+const _: () = assert!(ROUTING_HEADER + LONGEST_DATAGRAM <= SIZE);
+const RECEIVES: usize = 96;
+const SENDS: usize = 32;
+/// The id of every send. Receives have their buffer's address.
+const SENT: u64 = 1;
+
+#[derive(Default)]
+struct Outgoing {
+    count: usize,
+    /// Where the sends in flight go, the oldest first.
+    destinations: VecDeque<Destination>,
+}
+
+pub struct Door {
+    pair: QueuePair,
+    completions: Arc<CompletionQueue>,
+    receives: Arc<ReceiveQueue>,
+    outgoing: Mutex<Outgoing>,
+    memory: Pinned,
+    device: Arc<Device>,
+}
+
+impl Door {
+    pub fn open(device: &Arc<Device>, port: u8) -> io::Result<Door> {
+        let completions = Arc::new(CompletionQueue::new(device, RECEIVES + SENDS)?);
+        let receives = Arc::new(ReceiveQueue::new(device, RECEIVES)?);
+        let memory = Pinned::new(device, (RECEIVES + SENDS) * SIZE)?;
+        let pair = QueuePair::unreliable(device, (&completions, &receives), port, SENDS)?;
+        let (outgoing, device) = (Mutex::default(), device.clone());
+        let door = Door { pair, completions, receives, outgoing, memory, device };
+        (0..RECEIVES).try_for_each(|index| door.post_receive(index * SIZE))?;
+        Ok(door)
+    }
+
+    pub fn number(&self) -> u32 {
+        self.pair.number
+    }
+
+    pub fn fd(&self) -> RawFd {
+        self.completions.fd()
+    }
+
+    fn post_receive(&self, offset: usize) -> io::Result<()> {
+        let buffer = (self.memory.at(offset), self.memory.registration.local_key);
+        // SAFETY: the buffer is that long, and is read only after its completion.
+        unsafe { self.receives.post([buffer].into_iter(), SIZE) }
+    }
+
+    pub fn send(&self, route: &Route, door: u32, datagram: &[u8]) -> io::Result<()> {
+        let mut outgoing = self.outgoing.lock().unwrap_or_else(PoisonError::into_inner);
+        if outgoing.destinations.len() == SENDS {
+            return Err(io::ErrorKind::WouldBlock.into());
+        }
+        let destination = Destination::new(&self.device, route, door)?;
+        let buffer = self.memory.at((RECEIVES + outgoing.count % SENDS) * SIZE).as_ptr();
+        let (length, key) = (datagram.len().min(SIZE), self.memory.registration.local_key);
+        // SAFETY: sends complete in order, so this buffer is free, and stays until its completion.
+        unsafe {
+            buffer.copy_from_nonoverlapping(datagram.as_ptr(), length);
+            self.pair.post(
+                Send::datagram(&destination).bytes(buffer, length, Some(key)),
+                SENT,
+                true,
+            )
+        }?;
+        outgoing.count += 1;
+        outgoing.destinations.push_back(destination);
+        Ok(())
+    }
+
+    /// What has arrived. If that is nothing, the descriptor is readable when something does.
+    pub fn collect(&self) -> Vec<Vec<u8>> {
+        self.completions.silence();
+        self.completions.arm();
+        let mut datagrams = Vec::new();
+        while self.completions.poll(|done| {
+            if done.id == SENT {
+                let mut outgoing = self.outgoing.lock().unwrap_or_else(PoisonError::into_inner);
+                return drop(outgoing.destinations.pop_front());
+            }
+            let offset = done.id as usize - self.memory.at(0).addr().get();
+            // SAFETY: the adapter has finished with the buffer, and wrote that much.
+            let bytes =
+                unsafe { std::slice::from_raw_parts(self.memory.at(offset).as_ptr(), done.length) };
+            datagrams.extend(bytes.get(ROUTING_HEADER..).map(<[u8]>::to_vec));
+            // It fails only with the whole device.
+            _ = self.post_receive(offset);
+        }) {}
+        datagrams
+    }
+}

@@ -1,0 +1,246 @@
+//! How two workers connect a pair of queue pairs. All of it runs on the service thread.
+//!
+//! The caller repeats a hello until it is answered. It then sends an empty message on the new
+//! connection, and until that arrives the other side sends nothing there.
+#![allow(unsafe_code)]
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+use std::io;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use ferrolane_core::Status;
+use ferrolane_core::wire::{Address, Call, Handshake, Terms};
+
+use super::berth::{Arrival, Berth};
+use super::connection::{DEPTH, UNCOUNTED};
+use super::ibv::{Far, QueuePair, Send};
+use super::paths::{self, Path};
+use super::ports;
+use super::receives::Share;
+use crate::service::reactor;
+use crate::station::{Event, NewLane, Station};
+use crate::sys::events::READABLE;
+use crate::sys::process;
+use crate::{greeting, log};
+
+const FIRST_REPEAT: Duration = Duration::from_millis(20);
+const LAST_REPEAT: Duration = Duration::from_millis(320);
+/// How long the likeliest paths have to themselves, and how long the others go on once one works.
+const ROUND: Duration = Duration::from_secs(2);
+/// How long a repeated hello is known as such.
+const MEMORY: Duration = Duration::from_secs(60);
+/// Packets are repeated after 0.54 s, or under failover 0.13 s, so a lane fails in 4 s or in 1 s.
+const TIMEOUT: u8 = 17;
+const FAILOVER_TIMEOUT: u8 = 15;
+const MOST_READS: i32 = 16;
+
+/// This side of a connection that is being made.
+struct Half {
+    pair: QueuePair,
+    share: Share,
+    terms: Terms,
+}
+
+impl Half {
+    fn new(station: &Station, berth: &Berth, token: u64) -> io::Result<Half> {
+        let (found, share) = (&berth.port.found, berth.receives.share()?);
+        let queues = (&berth.completions, &berth.receives.queue);
+        // The one request more is the caller's empty message.
+        let pair = QueuePair::reliable(&found.device, queues, found.number, DEPTH + 1)?;
+        let terms = Terms {
+            token,
+            port: berth.index,
+            queue_pair: pair.number,
+            first_packet: process::random() as u32 >> 8,
+            window: share.window as u16,
+            reads: found.device.limits.max_qp_rd_atom.clamp(1, MOST_READS) as u8,
+            epoch_address: station.berths.epoch.as_ref().map_or(0, |epoch| epoch.address()),
+            epoch_key: berth.epoch.remote_key,
+        };
+        Ok(Half { pair, share, terms })
+    }
+
+    fn hand_over(
+        self,
+        station: &Station,
+        berth: &Berth,
+        theirs: Terms,
+        lane: NewLane,
+    ) -> io::Result<Arc<QueuePair>> {
+        let port =
+            lane.remote.ports.get(usize::from(theirs.port)).ok_or_else(greeting::nonsense)?;
+        let found = &berth.port.found;
+        let flow = if found.is_ethernet() { theirs.token as u32 >> 12 } else { 0 };
+        let far = Far {
+            route: berth.port.route_to(&station.config, port, flow)?,
+            queue_pair: theirs.queue_pair,
+            first_packet: theirs.first_packet,
+            mtu: port.mtu.min(found.attributes.active_mtu as u8),
+            reads: theirs.reads.min(found.device.limits.max_qp_init_rd_atom.min(MOST_READS) as u8),
+            timeout: if lane.call.failover { FAILOVER_TIMEOUT } else { TIMEOUT },
+        };
+        self.pair.connect(&far, self.terms.reads, self.terms.first_packet)?;
+        let pair = Arc::new(self.pair);
+        berth.arrivals().push(Arrival { pair: pair.clone(), share: self.share, theirs, lane });
+        station.post(Event::Verbs);
+        Ok(pair)
+    }
+}
+
+fn say(
+    station: &Station,
+    berth: &Berth,
+    (remote, port): (&Address, u8),
+    terms: Terms,
+    handshake: Handshake,
+) -> io::Result<()> {
+    let port = remote.ports.get(usize::from(port)).ok_or_else(greeting::nonsense)?;
+    let route = berth.port.route_to(&station.config, port, 0)?;
+    berth.door.send(&route, port.door, &terms.pack(handshake, &station.address))
+}
+
+/// Takes a call off its berth's list, also when its task is cancelled.
+struct Listed<'a>(&'a Berth, u64);
+
+impl Drop for Listed<'_> {
+    fn drop(&mut self) {
+        self.0.calls().remove(&self.1);
+    }
+}
+
+async fn call_on(
+    station: &Station,
+    remote: &Arc<Address>,
+    call: Call,
+    path: Path,
+    is_over: impl Fn() -> bool,
+) -> io::Result<()> {
+    let (berth, token) = (&station.berths.all[usize::from(path.local)], process::random());
+    let half = Half::new(station, berth, token)?;
+    let _listed = Listed(berth, token);
+    berth.calls().insert(token, (station.job(call.session), None));
+    let (mut interval, mut next, mut trouble) = (FIRST_REPEAT, Instant::now(), None);
+    let theirs = loop {
+        if let Some(&(_, Some(theirs))) = berth.calls().get(&token) {
+            break theirs;
+        }
+        if is_over() {
+            return Err(trouble.unwrap_or_else(|| io::ErrorKind::TimedOut.into()));
+        }
+        if Instant::now() >= next {
+            let hello = greeting::hello(remote, call, token);
+            trouble = say(station, berth, (remote, path.remote), half.terms, hello).err();
+            (next, interval) = (Instant::now() + interval, (2 * interval).min(LAST_REPEAT));
+        }
+        reactor::pause(&[], 0, Some(next)).await;
+    };
+    let serial = station.next_serial();
+    let lane = NewLane { serial, token, call, dialled: true, remote: remote.clone() };
+    let pair = half.hand_over(station, berth, theirs, lane)?;
+    // SAFETY: the message has no bytes. If it cannot be posted, the lane fails like any other.
+    _ = unsafe { pair.post(Send::message(), UNCOUNTED, false) };
+    Ok(())
+}
+
+/// Makes a lane on each rail that works, and sets `linked` with the first. Returns what failed.
+pub async fn dial(
+    station: &Station,
+    remote: &Arc<Address>,
+    call: Call,
+    patience: Duration,
+    linked: &Cell<bool>,
+) -> Vec<(String, io::Error)> {
+    let candidates = paths::candidates(&station.address, remote);
+    let most = station.config.max_rndv_rails.max(if call.failover { 2 } else { 1 });
+    let rails = paths::rails(&candidates, most);
+    let (started, failures) = (Instant::now(), RefCell::new(Vec::new()));
+    let deadline = Cell::new(started + patience);
+    let attempt = async |&path: &Path| {
+        while !rails.contains(&path) && started.elapsed() < ROUND && !linked.get() {
+            reactor::pause(&[], 0, Some(started + ROUND)).await;
+        }
+        if !rails.contains(&path) && linked.get() {
+            return;
+        }
+        match call_on(station, remote, call, path, || Instant::now() > deadline.get()).await {
+            Ok(()) => {
+                linked.set(true);
+                deadline.set(deadline.get().min(Instant::now() + ROUND));
+                station.service.nudge(station.job(call.session));
+            }
+            Err(error) => {
+                let name = station.berths.all[usize::from(path.local)].port.found.name();
+                let text = format!("{error}{}", ports::remedy(&error));
+                failures.borrow_mut().push((name, io::Error::other(text)));
+            }
+        }
+    };
+    reactor::join_all(candidates.iter().map(attempt)).await;
+    failures.into_inner()
+}
+
+/// Goes on until the path is back, or the core hangs up. Returns at once if it is not one of verbs.
+pub async fn redial(station: Arc<Station>, remote: Arc<Address>, call: Call, key: u64) {
+    let mut candidates = paths::candidates(&station.address, &remote).into_iter();
+    let Some(path) = candidates.find(|path| path.key(&station.address, &remote) == key) else {
+        return;
+    };
+    while call_on(&station, &remote, call, path, || false).await.is_err() {
+        reactor::sleep(LAST_REPEAT).await;
+    }
+}
+
+/// Answers the hellos that come to a door, and passes answers on to their calls.
+pub async fn serve(station: Arc<Station>, berth: Arc<Berth>) {
+    let mut answered: HashMap<u64, (Instant, Terms)> = HashMap::new();
+    loop {
+        let datagrams = berth.door.collect();
+        for (theirs, handshake, speaker) in datagrams.iter().flat_map(|bytes| Terms::unpack(bytes))
+        {
+            match handshake {
+                // Only the worker that was called has seen the token.
+                Handshake::Answer { status: Status::OK } => {
+                    if let Some((job, answer)) = berth.calls().get_mut(&theirs.token) {
+                        *answer = Some(theirs);
+                        station.service.nudge(*job);
+                    }
+                }
+                Handshake::Hello { call, .. } if station.admits(&handshake) => {
+                    if let Err(error) =
+                        answer(&station, &berth, &mut answered, theirs, call, speaker)
+                    {
+                        log!(Diag, "cannot answer a call: {error}{}", ports::remedy(&error));
+                    }
+                }
+                _ => log!(Debug, "turned away a caller on {}", berth.port.found.name()),
+            }
+        }
+        answered.retain(|_, (heard, _)| heard.elapsed() < MEMORY);
+        reactor::pause(&[berth.door.fd()], READABLE, None).await;
+    }
+}
+
+fn answer(
+    station: &Station,
+    berth: &Berth,
+    answered: &mut HashMap<u64, (Instant, Terms)>,
+    theirs: Terms,
+    call: Call,
+    caller: Address,
+) -> io::Result<()> {
+    let (token, remote) = (theirs.token, Arc::new(caller));
+    let terms = match answered.get(&token) {
+        Some(&(_, terms)) => terms,
+        None => {
+            let half = Half::new(station, berth, token)?;
+            let (terms, serial) = (half.terms, station.next_serial());
+            let lane = NewLane { serial, token, call, dialled: false, remote: remote.clone() };
+            half.hand_over(station, berth, theirs, lane)?;
+            terms
+        }
+    };
+    answered.insert(token, (Instant::now(), terms));
+    say(station, berth, (&remote, theirs.port), terms, greeting::answer(Status::OK))
+}

@@ -1,0 +1,37 @@
+//! libibverbs, loaded when it is first needed, with an owner for each of its objects.
+//!
+//! Each object keeps those that it was made from, so they are destroyed in the order that verbs
+//! demands. The library lets any thread use any of them.
+#![allow(unsafe_code)]
+
+mod device;
+mod library;
+mod queue_pair;
+mod queues;
+
+use std::io;
+use std::ptr::NonNull;
+
+pub use device::{Access, Device, Pinned, Registration, device_names};
+pub use queue_pair::{Destination, Far, QueuePair, Route, Send};
+pub use queues::{Completion, CompletionQueue, ReceiveQueue};
+
+fn made<T>(object: *mut T) -> io::Result<NonNull<T>> {
+    NonNull::new(object).ok_or_else(io::Error::last_os_error)
+}
+
+/// Most calls return an error number, and some providers -1.
+fn succeeded(result: libc::c_int) -> io::Result<()> {
+    match result {
+        0 => Ok(()),
+        code if code > 0 => Err(io::Error::from_raw_os_error(code)),
+        _ => Err(io::Error::last_os_error()),
+    }
+}
+
+fn set_nonblocking(fd: libc::c_int) -> io::Result<()> {
+    // SAFETY: neither call takes a pointer.
+    succeeded(unsafe {
+        libc::fcntl(fd, libc::F_SETFL, libc::fcntl(fd, libc::F_GETFL) | libc::O_NONBLOCK)
+    })
+}

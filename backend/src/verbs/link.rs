@@ -1,0 +1,113 @@
+//! A connection as the core's link.
+#![allow(unsafe_code)]
+
+use std::cell::Cell;
+use std::ptr::NonNull;
+use std::rc::Rc;
+
+use ferrolane_core::Result;
+use ferrolane_core::adapter::{Reach, Work};
+use ferrolane_core::link::{Arrival, Lent};
+use ferrolane_core::wire::Prefix;
+
+use super::connection::Connection;
+use super::rail::Rail;
+use super::slots::Slot;
+use super::{PREFIX, work};
+
+pub struct VerbsLink {
+    connection: Rc<Connection>,
+    rail: Rc<Rail>,
+    /// The room that was reserved and not committed.
+    reserved: Cell<Option<Slot>>,
+}
+
+impl VerbsLink {
+    pub(super) fn new(connection: Rc<Connection>, rail: Rc<Rail>) -> VerbsLink {
+        VerbsLink { connection, rail, reserved: Cell::new(None) }
+    }
+
+    pub fn device(&self) -> String {
+        self.rail.name()
+    }
+
+    fn is_full(&self) -> bool {
+        self.connection.credits.get() == 0 || !self.connection.has_room(&self.rail)
+    }
+
+    /// Every frame that the profile allows fits a slot.
+    pub fn reserve(&self, _length: usize) -> Option<NonNull<u8>> {
+        if self.is_full() {
+            return None;
+        }
+        self.reserved.set(self.reserved.get().or_else(|| self.rail.slots.take()));
+        // SAFETY: a slot is longer than its prefix.
+        self.reserved.get().map(|slot| unsafe { slot.add(PREFIX) })
+    }
+
+    pub fn commit(&self, length: usize) {
+        let Some(slot) = self.reserved.take() else { return };
+        self.connection.credits.set(self.connection.credits.get() - 1);
+        if !self.connection.send(&self.rail, slot, length, 0) {
+            self.rail.slots.give(slot);
+        }
+    }
+
+    /// The adapter forgets what it has not sent when the program ends.
+    pub fn is_delivered(&self) -> bool {
+        let connection = &self.connection;
+        if connection.unsignalled.get() > 0 {
+            connection.probe(&self.rail);
+        }
+        connection.end.get().is_some() || connection.posted.borrow().is_empty()
+    }
+
+    pub fn next(&self) -> Arrival {
+        let Connection { inbox, lent, end, .. } = &*self.connection;
+        let Some(&buffer) = inbox.borrow().get(lent.get()) else {
+            return end.get().map_or(Arrival::Nothing, Arrival::End);
+        };
+        lent.set(lent.get() + 1);
+        // SAFETY: only buffers with more than a prefix are in the inbox.
+        let start = unsafe { buffer.cast::<u8>().add(PREFIX) };
+        let bytes = NonNull::slice_from_raw_parts(start, buffer.len() - PREFIX);
+        Arrival::Frame(Lent { bytes, missing: 0 })
+    }
+
+    pub fn release(&self) {
+        self.connection.release(&self.rail);
+    }
+
+    /// The rail wakes the lane when it polls a frame.
+    pub fn rest(&self) -> bool {
+        let Connection { inbox, lent, end, .. } = &*self.connection;
+        inbox.borrow().len() == lent.get() && end.get().is_none()
+    }
+
+    /// Room comes only with a completion, and each of those wakes the worker.
+    pub fn await_room(&self) -> bool {
+        true
+    }
+
+    pub fn reach(&self) -> Reach {
+        let berth = &self.rail.berth;
+        let (local, remote) = (berth.index, self.connection.theirs.port);
+        Reach { local, remote, atomics: berth.port.has_atomics(), is_full: self.is_full() }
+    }
+
+    /// # Safety
+    /// As for `Link::start`.
+    pub unsafe fn start(&self, work: &Work) -> Result<usize> {
+        // SAFETY: promised by the caller.
+        unsafe { work::start(&self.connection, &self.rail, work) }
+    }
+}
+
+impl Drop for VerbsLink {
+    fn drop(&mut self) {
+        self.reserved.take().inspect(|&slot| self.rail.slots.give(slot));
+        let is_last = self.rail.is_closing.get();
+        self.connection
+            .leave(&self.rail, if is_last { Prefix::WORKER_ENDS } else { Prefix::LANE_ENDS });
+    }
+}

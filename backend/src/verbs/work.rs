@@ -1,0 +1,109 @@
+//! Reads, writes and atomics on a peer's memory.
+//!
+//! Long ones use the caller's buffer where it lies. Short ones, and those whose buffer cannot be
+//! registered, pass through a slot.
+#![allow(unsafe_code)]
+
+use ferrolane_core::adapter::{self, Action, Finished, Work};
+use ferrolane_core::{Result, Status};
+
+use super::BUFFER;
+use super::cache::Use;
+use super::connection::{Connection, Posted};
+use super::ibv::Send;
+use super::rail::Rail;
+use crate::Worker;
+
+/// Frames share the send queue, so no work may keep them waiting for long.
+const LONGEST_WORK: usize = 1 << 20;
+/// Enough to keep an adapter busy, and few enough that a faster rail takes more of a message.
+const MOST_BYTES_IN_FLIGHT: usize = 4 * LONGEST_WORK;
+
+/// What the core is told when a work ends.
+#[derive(Clone, Copy)]
+pub struct Report {
+    pub ticket: u64,
+    offset: usize,
+    length: u32,
+    /// Whether that many bytes are brought back in the slot.
+    fetches: bool,
+}
+
+/// # Safety
+/// As for `Link::start`.
+pub unsafe fn start(connection: &Connection, rail: &Rail, work: &Work) -> Result<usize> {
+    let Work { ticket, action, buffer, offset, remote, key, .. } = *work;
+    if let Some(status) = connection.end.get() {
+        return Err(status);
+    }
+    let in_flight = || -> usize {
+        let posted = connection.posted.borrow();
+        posted.iter().filter_map(|posted| posted.report).map(|report| report.length as usize).sum()
+    };
+    if !connection.has_room(rail) || work.length > BUFFER && in_flight() >= MOST_BYTES_IN_FLIGHT {
+        return Err(Status::NO_RESOURCE);
+    }
+    let (send, length) = match action {
+        Action::Read | Action::Write => {
+            let longest = LONGEST_WORK.min(rail.berth.port.found.attributes.max_msg_sz as usize);
+            (Send::transfer(action == Action::Write, remote, key), work.length.min(longest))
+        }
+        Action::Add(operand) => (Send::atomic(remote, key, operand, None), size_of::<u64>()),
+        Action::CompareSwap { expected, replacement } => {
+            (Send::atomic(remote, key, expected, Some(replacement)), size_of::<u64>())
+        }
+        Action::ReadEpoch => {
+            let theirs = &connection.theirs;
+            (Send::transfer(false, theirs.epoch_address, theirs.epoch_key), size_of::<u32>())
+        }
+    };
+    let (place, is_write) = (buffer.cast::<u8>().wrapping_add(offset), action == Action::Write);
+    let report = |length, fetches| Some(Report { ticket, offset, length: length as u32, fetches });
+    let part = std::ptr::slice_from_raw_parts_mut(place, length);
+    let usage = if is_write { Use::Source } else { Use::Sink };
+    // SAFETY: neither use opens the memory to peers.
+    let register = || unsafe { rail.cache.register(&rail.berth, ticket, buffer, part, usage) };
+    let (send, length, holds) = if let Some(made) = (length > BUFFER).then(register).flatten() {
+        let send = send.bytes(place, length, Some(made.local_key));
+        (
+            send,
+            length,
+            Posted { slot: None, registration: Some(made), report: report(length, false) },
+        )
+    } else if is_write && length <= connection.pair.inline {
+        let holds = Posted { report: report(length, false), ..Posted::default() };
+        (send.bytes(place, length, None), length, holds)
+    } else {
+        let (slot, length) = (rail.slots.take().ok_or(Status::NO_RESOURCE)?, length.min(BUFFER));
+        if is_write {
+            // SAFETY: both have that many bytes.
+            unsafe { slot.as_ptr().copy_from_nonoverlapping(place, length) };
+        }
+        let holds =
+            Posted { slot: Some(slot), registration: None, report: report(length, !is_write) };
+        (send.bytes(slot.as_ptr(), length, Some(rail.slots.key())), length, holds)
+    };
+    // SAFETY: the caller keeps its buffer, and `holds` the rest.
+    unsafe { connection.post(rail, send, holds, true) };
+    Ok(length.min(work.length))
+}
+
+/// Tells the core of the works that have ended, which runs the caller's code.
+pub fn report(rail: &Rail, worker: &Worker) -> u32 {
+    let mut count = 0;
+    while let Some((report, status, slot)) = { rail.finished.borrow_mut().pop_front() } {
+        let fetched = slot.filter(|_| report.fetches && status == Status::OK);
+        // SAFETY: the adapter has written that much, and the slot is ours until it is given back.
+        let bytes = fetched.map_or(&[][..], |slot| unsafe {
+            std::slice::from_raw_parts(slot.as_ptr(), report.length as usize)
+        });
+        let Report { ticket, offset, .. } = report;
+        adapter::on_finished(worker, &Finished { ticket, status, offset, bytes });
+        if let Some(slot) = slot {
+            rail.slots.give(slot);
+            rail.settle();
+        }
+        count += 1;
+    }
+    count
+}

@@ -1,0 +1,41 @@
+# The tests of verbs. Included by the Makefile, after tests.mk.
+#
+#   test-verbs      runs them on Soft-RoCE, in one boot of a guest
+#   check-adapter   runs those that cut no link on this host's adapter, and measures it
+
+verbs_test_packages := $(verbs_packages) qemu-system-x86 busybox-static kmod iproute2 nftables \
+                       ibverbs-providers hostname mpich libmpich-dev openmpi-bin libopenmpi-dev
+verbs_objects := $(patsubst tests/%.c,$(test_out)/%.o,$(wildcard tests/verbs/*.c))
+verbs_program := $(test_out)/verbs/scenarios
+verbs_mpi := $(foreach mpi,mpich openmpi,$(test_out)/mpi/$(mpi)/pt2pt)
+
+.PHONY: test-verbs check-adapter verbs-programs
+
+$(verbs_objects): $(test_out)/%.o: tests/%.c | $(test_library)
+	@mkdir -p $(@D)
+	@echo "CC $<"
+	@$(CC) $(test_cflags) -Wno-unused-parameter -Wno-missing-field-initializers -D_GNU_SOURCE \
+	    -Itests/api/harness $(test_headers) -c -o $@ $<
+
+$(verbs_program): $(verbs_objects) $(api_objects)
+	@$(CC) -pthread -o $@ $^ $(test_ldflags) -Wl,--export-dynamic
+
+# The guest has no Cargo, and emulation is too slow for a debug build.
+verbs-programs: $(verbs_program) $(verbs_mpi)
+	CARGO_PROFILE_RELEASE_LTO=off $(CARGO) test --release --no-run --features verbs \
+	    --package ferrolane --test conformance --test no_allocation --target-dir $(BUILD) \
+	    --message-format json-render-diagnostics >$(test_out)/verbs/cargo.json
+
+# A make of its own, since what is built depends on the packages.
+test-verbs:
+	@tests/install-packages $(verbs_test_packages)
+	@$(MAKE) --no-print-directory VERBS=y verbs-programs
+	@tests/verbs/run guest $(test_prefix)/lib $(test_out)
+
+check-adapter:
+	@$(MAKE) --no-print-directory VERBS=y $(verbs_program)
+	@tests/verbs/run adapter $(test_prefix)/lib $(test_out)
+
+lint-c: $(verbs_objects)
+
+-include $(wildcard $(test_out)/verbs/*.d)

@@ -1,0 +1,82 @@
+#include "fabric.h"
+
+#define DEVICES 4
+#define LARGEST_PACKET 4096
+
+long counter(const char *device, const char *name)
+{
+    char path[200];
+    long value = -1;
+
+    snprintf(path, sizeof path, "/sys/class/infiniband/%s/ports/1/hw_counters/%s", device, name);
+    FILE *file = fopen(path, "r");
+    if (file) {
+        SETUP(fscanf(file, "%ld", &value) == 1);
+        fclose(file);
+    }
+    return value;
+}
+
+long packets(void)
+{
+    char device[] = "rxe0";
+    long sum = 0;
+
+    if (!getenv("IN_GUEST"))
+        return -1;
+    for (; device[3] < '0' + DEVICES; device[3]++)
+        sum += counter(device, "rcvd_pkts");
+    return sum;
+}
+
+void expect_carried(long before, size_t bytes)
+{
+    long count = packets() - before;
+
+    EXPECT(lanes_of("rc_verbs") > 0);
+    if (before < 0 || rank != 0)
+        return;
+    CHECK(count >= (long)(bytes / LARGEST_PACKET), "%ld packets cannot hold %zu bytes", count, bytes);
+    note("%zu MiB, %ld packets", bytes / MIB, count);
+}
+
+long registration_of(size_t length)
+{
+    char line[400], wanted[40];
+    long number = 0;
+    FILE *list = popen("rdma resource show mr", "r");
+
+    SETUP(list != NULL);
+    snprintf(wanted, sizeof wanted, " mrlen %zu ", length);
+    while (fgets(line, sizeof line, list)) {
+        const char *own = strstr(line, " pid "), *name = strstr(line, " mrn ");
+
+        if (strstr(line, wanted) && own && name && atoi(own + strlen(" pid ")) == getpid())
+            number = atol(name + strlen(" mrn ")) + 1;
+    }
+    SETUP(pclose(list) == 0);
+    return number;
+}
+
+int lanes_of(const char *transport_name)
+{
+    ucp_transport_entry_t entries[8];
+    ucp_ep_attr_t attr = {.field_mask = UCP_EP_ATTR_FIELD_TRANSPORTS,
+                          .transports = {entries, COUNT(entries), sizeof *entries}};
+    int count = 0;
+
+    OK(ucp_ep_query(me.ep, &attr));
+    for (unsigned i = 0; i < attr.transports.num_entries; i++)
+        count += strcmp(entries[i].transport_name, transport_name) == 0;
+    return count;
+}
+
+void use_the_switch(int rails)
+{
+    static const char *const devices[2][RANKS] = {{"rxe0:1,lo", "rxe2:1,lo"},
+                                                  {"rxe0:1,rxe1:1", "rxe2:1,rxe3:1"}};
+
+    if (!getenv("IN_GUEST"))
+        skip("it needs the guest's switch");
+    setenv("UCX_NET_DEVICES", devices[rails - 1][rank], 1);
+}

@@ -1,0 +1,172 @@
+/* Cut rails, killed peers and aborted transfers. */
+#include "fabric.h"
+
+/* A probe is due after half the keepalive interval, and the adapter retries for 4 s. */
+#define DETECTION_S 20
+
+enum { UNPLUGGED, PORT_DOWN, TO_TCP };
+
+static void repair(int unused)
+{
+    if (getenv("IN_GUEST"))
+        shell("ip link set rail0 up && ip link set port0 master switch && "
+              "until rdma link show rxe0/1 | grep -q ACTIVE; do sleep 0.1; done");
+}
+
+/* Messages of all sizes match any tag, so one that is lost, repeated or late fails the check. */
+static void cut_in_mid_transfer(int how)
+{
+    enum { MESSAGES = 66, BEFORE_CUT = 12 };
+    const int rails = how == TO_TCP ? 1 : 2;
+    struct op op;
+
+    use_the_switch(rails);
+    if (how == TO_TCP)
+        setenv("UCX_TLS", "rc,tcp", 1);
+    start(UCP_ERR_HANDLING_MODE_FAILOVER);
+    UNTIL(lanes_of("rc_verbs") == rails && lanes_of("tcp") == (how == TO_TCP));
+    barrier();
+    long before[] = {counter("rxe2", "rcvd_pkts"), counter("rxe3", "rcvd_pkts")};
+    struct batch batch = rank == 0 ? send_batch(MESSAGES) : post_batch(MESSAGES);
+    if (rank == 1) {
+        UNTIL(batch.ops[BEFORE_CUT].done);
+        shell(how == PORT_DOWN ? "ip link set rail0 down" : "ip link set port0 nomaster");
+        int left = 0;
+        for (int i = 0; i < MESSAGES; i++)
+            left += !batch.ops[i].done;
+        EXPECT(left > 0 && counter("rxe2", "rcvd_pkts") > before[0]);
+        double cut_at = now();
+        check_batch(batch);
+        EXPECT(how == TO_TCP || counter("rxe3", "rcvd_pkts") > before[1]);
+        note("%d messages open at the cut, done %.1f s later", left, now() - cut_at);
+    } else {
+        complete_batch(batch);
+        COMPLETE(flush(&op));
+    }
+    UNTIL(lanes_of("rc_verbs") == rails - 1);
+    barrier();
+    EXPECT(!has_arrived(0, ANY));
+    barrier();
+
+    step("after the repair");
+    if (rank == 0)
+        repair(0);
+    UNTIL(lanes_of("rc_verbs") == rails);
+    long repaired = counter("rxe2", "rcvd_pkts");
+    exercise();
+    EXPECT(counter("rxe2", "rcvd_pkts") > repaired + 20);
+    finish();
+}
+
+static void cut_without_failover(int unused)
+{
+    use_the_switch(1);
+    start(UCP_ERR_HANDLING_MODE_PEER);
+    exercise();
+    if (rank == 0)
+        shell("ip link set rail0 down");
+    EXPECT(WITHIN(DETECTION_S, me.errors == 1));
+    STATUS_IS(UCS_ERR_ENDPOINT_TIMEOUT, me.last_error);
+    close_endpoint(&me.ep, UCP_EP_CLOSE_FLAG_FORCE);
+    close_node();
+}
+
+enum { ASLEEP, READING };
+
+static void killed(int survivor)
+{
+    const size_t size = 16 * MIB;
+    struct op op;
+
+    me.err_mode = UCP_ERR_HANDLING_MODE_PEER;
+    start_as(UCP_FEATURE_WAKEUP, UCS_THREAD_MODE_SINGLE);
+    (rank == 0 ? send_payload : recv_payload)(8, 1);
+    barrier();
+    if (rank == 1) {
+        if (survivor == READING)
+            tag_send(&op, allocate(size), size, 2);
+        ASLEEP_UNTIL(false);
+    }
+    if (survivor == READING)
+        UNTIL(has_arrived(2, EXACT));
+    kill_rank(1);
+    double killed_at = now();
+    if (survivor == READING) {
+        ASLEEP_UNTIL(PEER->gone);
+        EXPECT(AWAIT(tag_recv(&op, allocate(size), size, 2, EXACT)) != UCS_OK);
+    }
+    while (me.errors == 0) {
+        if (!ucp_worker_progress(me.worker))
+            CHECK(!sleep_on_efd(1000 * DETECTION_S), "nothing woke the worker");
+    }
+    note("noticed after %.1f s", now() - killed_at);
+    EXPECT(me.errors == 1 && now() - killed_at < DETECTION_S);
+    close_endpoint(&me.ep, UCP_EP_CLOSE_FLAG_FORCE);
+    close_node();
+}
+
+/* The sender takes its buffer back, so the receiver must not accept what it reads there. */
+static void aborted_offer(int unused)
+{
+    const size_t size = MIB;
+    void *buffer = filled(size, 1);
+    ucp_ep_h second;
+    struct op op;
+
+    start(UCP_ERR_HANDLING_MODE_NONE);
+    exercise();
+    if (rank == 0) {
+        ucp_ep_h first = me.ep;
+
+        OK(try_connect(me.peer_address, &second));
+        me.ep = second;
+        tag_send(&op, buffer, size, 9);
+        me.ep = first;
+        OK(close_endpoint(&second, UCP_EP_CLOSE_FLAG_FORCE));
+        STATUS_IS(UCS_ERR_CANCELED, AWAIT(&op));
+        fill(buffer, size, 2);
+    }
+    barrier();
+    if (rank == 1)
+        STATUS_IS(UCS_ERR_CONNECTION_RESET, AWAIT(tag_recv(&op, buffer, size, 9, EXACT)));
+    barrier();
+    exercise();
+    finish();
+}
+
+/* Once a forced close has ended a get, the adapter writes nothing more to its buffer. */
+static void aborted_get(int unused)
+{
+    const size_t size = 4 * MIB;
+    char *buffer = allocate(size);
+    struct op op;
+
+    start(UCP_ERR_HANDLING_MODE_NONE);
+    struct region region = expose(filled(size, 1), size);
+    struct remote remote = attach();
+    COMPLETE(flush(&op));
+    barrier();
+    if (rank == 0) {
+        get(&op, buffer, size, &remote, 0);
+        OK(close_endpoint(&me.ep, UCP_EP_CLOSE_FLAG_FORCE));
+        STATUS_IS(UCS_ERR_CANCELED, AWAIT(&op));
+        memset(buffer, 0, size);
+        spin_for(0.5);
+        EXPECT(all_zero(buffer, size));
+    }
+    withdraw(region, remote);
+    finish();
+}
+
+SCENARIOS = {
+    {"killed_peer_while_asleep", killed, RC, ASLEEP, .timeout_s = 60, .overlaps = true},
+    {"killed_peer_while_reading", killed, RC, READING, .timeout_s = 60, .overlaps = true},
+    {"aborted_offer", aborted_offer, RC},
+    {"aborted_get", aborted_get, RC},
+    {"cut_cable", cut_in_mid_transfer, RC, UNPLUGGED, .timeout_s = 90, .before = repair},
+    {"cut_port", cut_in_mid_transfer, RC, PORT_DOWN, .timeout_s = 90, .before = repair},
+    {"cut_last_rail_for_tcp", cut_in_mid_transfer, RC, TO_TCP, .timeout_s = 90, .before = repair},
+    {"cut_without_failover", cut_without_failover, RC, .timeout_s = 60, .before = repair,
+     .after = repair},
+};
+REGISTER;
