@@ -181,6 +181,10 @@ unsafe impl link::Link for Link {
         self.shm().inspect(|shm| shm.expect_send());
     }
 
+    fn mute(&self) {
+        self.tcp().inspect(|tcp| tcp.mute());
+    }
+
     fn push(&self) -> bool {
         self.tcp().is_none_or(TcpLink::push)
     }

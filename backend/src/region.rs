@@ -98,10 +98,9 @@ impl Region {
         let refuse = |error: io::Error| sys::report(&format!("allocate {length} bytes"), &error);
         // A memory file promises any size, so the kernel is first asked whether it has that much.
         drop(Mapping::private(length).map_err(refuse)?);
-        let shared = context
-            .config
-            .transports
-            .shm
+        // Each file is a descriptor, and the program and its connections need most of those.
+        let affordable = locked(&context.allocations.files).len() < process::descriptor_limit() / 4;
+        let shared = (context.config.transports.shm && affordable)
             .then(|| memory::sealed_file(c"ferrolane-region", length).ok());
         let file = shared.flatten();
         let mapping = Mapping::new(file.as_ref(), length, true, placement).map_err(refuse)?;

@@ -101,6 +101,12 @@ impl Switchboard {
         self.station.service.nudge(self.station.job(serial));
     }
 
+    fn wake_up(&self) -> bool {
+        let waiting = self.unsettled.borrow();
+        let lanes = waiting.iter().filter_map(|&serial| self.lane(serial));
+        lanes.filter(|lane| socket_of(lane).is_some_and(TcpLink::wake_up)).count() > 0
+    }
+
     fn settle(&self) {
         let is_settled = |serial| {
             self.lane(serial).is_none_or(|lane| socket_of(&lane).is_none_or(TcpLink::settle))
@@ -127,6 +133,10 @@ fn socket_of(lane: &Lane) -> Option<&TcpLink> {
 pub fn poll_sockets(worker: &Worker) -> u32 {
     let board = &worker.platform.switchboard;
     board.round.set(board.round.get() + 1);
+    if board.wake_up() && worker.platform.lock.is_multi() {
+        // Another thread may be asleep on what was just undone, and must arrange it again.
+        worker.platform.doorbell.wake();
+    }
     board.settle();
     let wake = |lane: Lane| {
         socket_of(&lane).inspect(|socket| socket.note_readable());

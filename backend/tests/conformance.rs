@@ -116,3 +116,25 @@ fn what_was_sent_is_delivered_before_the_peers_end_is_reported() {
         assert_eq!(pair.workers[1].lane_count(), 0);
     }
 }
+
+#[test]
+fn a_completed_send_needs_no_more_progress_from_its_sender() {
+    for transports in ["posix", "tcp"] {
+        let pair = Pair::new(transports, false);
+        pair.until(|| pair.workers.iter().all(|worker| worker.lane_count() == 1));
+        let (message, mut completed) = (pattern(7001, 1), 0);
+        for _ in 0..100_000 {
+            pair.workers[0].progress();
+            if matches!(pair.send(completed, &message), ferrolane_core::Started::Pending(_)) {
+                break;
+            }
+            completed += 1;
+        }
+        let last_has_arrived = |_| {
+            pair.workers[1].progress();
+            std::thread::sleep(Duration::from_micros(100));
+            tag::probe(&pair.workers[1], completed - 1, u64::MAX, false).is_some()
+        };
+        assert!((0..100_000).any(last_has_arrived), "UCX_TLS={transports}");
+    }
+}

@@ -133,6 +133,9 @@ pub unsafe trait Link {
     /// Asks for the lane to be woken by the next frame. Returns false if one is there already.
     fn rest(&self) -> bool;
 
+    /// The lane takes no frames for now, so until the next progress call none should end a sleep.
+    fn mute(&self) {}
+
     /// Asks for the worker to be woken by new room. Returns false if there is some already.
     fn await_room(&self) -> bool;
 

@@ -37,6 +37,13 @@ pub fn user() -> u32 {
     unsafe { libc::geteuid() }
 }
 
+pub fn descriptor_limit() -> usize {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: the structure outlives the call.
+    unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) };
+    limit.rlim_cur.try_into().unwrap_or(usize::MAX)
+}
+
 /// Lets neighbours copy to and from this process under Yama. Without Yama the call fails.
 pub fn allow_attach() {
     // SAFETY: the call takes no pointer.

@@ -38,7 +38,10 @@ pub struct TcpLink {
     last_send_round: Cell<u64>,
     /// Whether the switchboard comes back to push.
     is_unsettled: Cell<bool>,
-    wants_writable: Cell<bool>,
+    /// The round in which the socket last had no room.
+    refused_in: Cell<u64>,
+    /// The events for which the socket is in the epoll set.
+    interest: Cell<u32>,
     end: Cell<Option<Status>>,
 }
 
@@ -50,7 +53,7 @@ impl TcpLink {
     ) -> io::Result<TcpLink> {
         let (inbound, outbound) = (Inbound::new()?, Outbound::new()?);
         switchboard.epoll.add(connection.fd(), READABLE, serial)?;
-        let (last_send_round, is_unsettled, wants_writable, end) = Default::default();
+        let (last_send_round, is_unsettled, refused_in, end) = Default::default();
         Ok(TcpLink {
             inbound,
             outbound,
@@ -59,7 +62,8 @@ impl TcpLink {
             serial,
             last_send_round,
             is_unsettled,
-            wants_writable,
+            refused_in,
+            interest: Cell::new(READABLE),
             end,
         })
     }
@@ -100,20 +104,38 @@ impl TcpLink {
     /// Pushes all that waits. Returns whether the switchboard is finished with the link.
     pub fn settle(&self) -> bool {
         self.connection.uncork();
-        self.watch_for_room(false);
-        let settled = self.push();
+        let settled = self.push() && self.interest.get() == READABLE;
         self.is_unsettled.set(!settled);
         settled
     }
 
-    fn watch_for_room(&self, wanted: bool) -> bool {
-        let events = if wanted { READABLE | WRITABLE } else { READABLE };
-        self.wants_writable.replace(wanted) == wanted
+    /// Undoes what was arranged for a sleep. Returns whether there was anything.
+    pub fn wake_up(&self) -> bool {
+        self.interest.get() != READABLE && self.watch(READABLE)
+    }
+
+    fn watch(&self, events: u32) -> bool {
+        self.interest.replace(events) == events
             || self.switchboard.epoll.modify(self.connection.fd(), events, self.serial).is_ok()
     }
 
+    /// Bytes that cannot be handled yet must not end a sleep. The next progress call undoes this.
+    pub fn mute(&self) {
+        self.unsettle();
+        self.watch(self.interest.get() & !READABLE);
+    }
+
+    fn note_room(&self, has_room: bool) -> bool {
+        if !has_room {
+            self.refused_in.set(self.switchboard.round());
+        }
+        has_room
+    }
+
     pub fn reserve(&self, length: usize) -> Option<NonNull<u8>> {
-        self.outbound.reserve(self.connection.fd(), length)
+        let room = self.outbound.reserve(self.connection.fd(), length);
+        self.note_room(room.is_some());
+        room
     }
 
     pub fn commit(&self, length: usize) {
@@ -130,7 +152,7 @@ impl TcpLink {
             if sent {
                 self.after_send(corked);
             }
-            return sent;
+            return self.note_room(sent);
         }
         let Some(room) = self.reserve(length) else { return false };
         // SAFETY: that much was reserved.
@@ -142,7 +164,7 @@ impl TcpLink {
     }
 
     pub fn push(&self) -> bool {
-        self.outbound.push(self.connection.fd(), false) || self.outbound.is_broken()
+        self.note_room(self.outbound.push(self.connection.fd(), false) || self.outbound.is_broken())
     }
 
     /// Nothing is lost within a host, so there it is enough that the bytes were sent.
@@ -226,8 +248,9 @@ impl TcpLink {
     /// With room in the socket, the wait is for something else, which comes as a frame.
     pub fn await_room(&self) -> bool {
         self.unsettle();
-        let is_full = self.outbound.holds_bytes() || self.outbound.was_refused();
-        self.outbound.is_broken() || !is_full || self.watch_for_room(true)
+        let is_full =
+            self.outbound.holds_bytes() || self.refused_in.get() == self.switchboard.round();
+        self.outbound.is_broken() || !is_full || self.watch(self.interest.get() | WRITABLE)
     }
 }
 

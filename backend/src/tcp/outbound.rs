@@ -21,13 +21,12 @@ pub struct Outbound {
     end: Cell<usize>,
     /// The receiving side reports why, after it has read what arrived before.
     is_broken: Cell<bool>,
-    was_refused: Cell<bool>,
 }
 
 impl Outbound {
     pub fn new() -> io::Result<Outbound> {
-        let (start, end, is_broken, was_refused) = Default::default();
-        Ok(Outbound { buffer: Mapping::private(CAPACITY)?, start, end, is_broken, was_refused })
+        let (start, end, is_broken) = Default::default();
+        Ok(Outbound { buffer: Mapping::private(CAPACITY)?, start, end, is_broken })
     }
 
     /// The slice is dropped before the next call.
@@ -43,18 +42,12 @@ impl Outbound {
         self.start.get() < self.end.get()
     }
 
-    /// Whether the kernel took nothing of the last attempt, since this was last asked.
-    pub fn was_refused(&self) -> bool {
-        self.was_refused.take()
-    }
-
     pub fn is_broken(&self) -> bool {
         self.is_broken.get()
     }
 
     #[inline]
     fn taken(&self, result: io::Result<usize>) -> usize {
-        self.was_refused.set(result.is_err());
         result.unwrap_or_else(|error| {
             self.is_broken.set(!must_wait(&error));
             0

@@ -75,6 +75,7 @@ fn for_each_partner<P: Platform>(collective: &Collective<P>, mut visit: impl FnM
 #[cold]
 pub(super) fn unwind<P: Platform>(collective: &Collective<P>) {
     let (group, key, status) = (collective.group, collective.key.get(), collective.failure.get());
+    group.has_failed.set(true);
     if status != Status::CANCELED {
         group.last_failure.set(status);
     }
@@ -104,7 +105,10 @@ fn take_back<P: Platform>(group: &Group<P>, transfer: Transfer<P>, status: Statu
         return true;
     };
     let word = match request.operation.get() {
-        Operation::Assisted { .. } => return false,
+        Operation::Assisted { .. } => {
+            request.outcome.set(status);
+            return false;
+        }
         Operation::Expecting => {
             group.member(transfer.member).inspect(|member| member.contact.expected.remove(request));
             None
@@ -153,8 +157,11 @@ pub(super) fn leave<P: Platform>(group: &Group<P>) {
     match oldest {
         Some(oldest) => end_group(group, oldest.key.get(), Status::CANCELED),
         // The others may have seen no error, and go on to collectives that need this member.
-        None if status != Status::CANCELED => end_group(group, group.next_key(), status),
+        None if group.has_failed.get() => end_group(group, group.next_key(), status),
         None => {}
+    }
+    if let Some((first, _)) = group.end.get() {
+        group.worker.groups.note_abandoned(first.group());
     }
 }
 

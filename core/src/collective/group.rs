@@ -99,6 +99,8 @@ pub struct Group<P: Platform> {
     pub(super) end: Cell<Option<(Key, Status)>>,
     /// `CANCELED` until a collective has failed for another reason.
     pub(super) last_failure: Cell<Status>,
+    /// Whether a collective has failed or was cancelled here.
+    pub(super) has_failed: Cell<bool>,
     pub(super) neighbours: RefCell<Option<[Array<u32>; 2]>>,
     pub(super) tuning: Tuning,
     resolver: Resolver<P>,
@@ -154,6 +156,7 @@ impl<P: Platform> Group<P> {
             reducer: params.reducer,
             survey: Survey::new(first_on_host),
             end: Cell::new(None),
+            has_failed: Cell::new(false),
             last_failure: Cell::new(Status::CANCELED),
             neighbours: RefCell::new(neighbours),
             tuning: params.tuning,

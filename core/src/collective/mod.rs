@@ -63,6 +63,8 @@ impl Key {
     }
 }
 
+const ABANDONED: usize = 32;
+
 /// A worker's groups.
 pub(crate) struct Groups<P: Platform> {
     by_id: Map<Ref<Group<P>>>,
@@ -72,6 +74,8 @@ pub(crate) struct Groups<P: Platform> {
     contacts: Contacts<P>,
     /// Word of failures in collectives that have not begun here.
     aborts: List<Message<P>, WAITING>,
+    /// The latest groups that were destroyed after a failure. Their ids are not used again.
+    abandoned: Cell<[Option<u32>; ABANDONED]>,
     pool: Pool<Group<P>>,
     plans: Pool<SharedPlan>,
     collectives: Pool<Collective<P>>,
@@ -85,6 +89,7 @@ impl<P: Platform> Groups<P> {
             unnamed: Cell::new(0),
             contacts: Contacts::new(source),
             aborts: List::new(),
+            abandoned: Cell::new([None; ABANDONED]),
             pool: Pool::new(source, Extension::default()),
             plans: Pool::new(source, Extension::default()),
             collectives: Pool::new(source, Extension::default()),
@@ -96,12 +101,20 @@ impl<P: Platform> Groups<P> {
         self.unnamed.get() | !LARGEST_ID
     }
 
+    fn note_abandoned(&self, id: u32) {
+        let mut ids = self.abandoned.get();
+        ids.rotate_right(1);
+        ids[0] = Some(id);
+        self.abandoned.set(ids);
+    }
+
     /// If a collective has ended here, the status with which to refuse what comes late for it.
     fn refusal(&self, key: Key) -> Option<crate::Status> {
         let Some(group) = self.by_id.get(key.group().into()) else {
             let age = self.next_unnamed().wrapping_sub(key.group()) & LARGEST_ID;
             let was_destroyed = key.group() > LARGEST_ID && (1..LARGEST_ID / 2).contains(&age);
-            return was_destroyed.then_some(crate::Status::CANCELED);
+            let was_abandoned = self.abandoned.get().contains(&Some(key.group()));
+            return (was_destroyed || was_abandoned).then_some(crate::Status::CANCELED);
         };
         let has_ended = key.is_before(group.next_key()) && group.find(key).is_none();
         has_ended.then(|| group.last_failure.get())

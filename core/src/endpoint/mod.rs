@@ -47,6 +47,8 @@ enum Life {
 }
 
 pub struct Endpoint<P: Platform> {
+    /// Threads read this to find the lock, so unlike the peer it never changes.
+    worker: Ref<Worker<P>>,
     peer: Cell<Ref<Peer<P>>>,
     pub(crate) queue: List<Request<P>, QUEUED>,
     /// Why new operations are refused, or `OK`.
@@ -78,6 +80,7 @@ impl<P: Platform> Hooked for Endpoint<P> {
 impl<P: Platform> Endpoint<P> {
     fn new(peer: Ref<Peer<P>>, channel: u64) -> Self {
         Endpoint {
+            worker: peer.worker,
             peer: Cell::new(peer),
             queue: List::new(),
             refusal: Cell::new(Status::OK),
@@ -103,7 +106,7 @@ impl<P: Platform> Endpoint<P> {
 
     #[inline]
     pub fn worker(&self) -> Ref<Worker<P>> {
-        self.peer().worker
+        self.worker
     }
 
     /// The way to its peer, once that is known.

@@ -224,6 +224,7 @@ impl<P: Platform> Poller<P> {
         self.busy.iter().all(|lane| {
             if matches!(lane.backlog.get(), Some(Backlog::Stalled(_))) {
                 worker.alarm_by(worker.platform.now() + RETRY_AFTER);
+                lane.link().inspect(|link| link.mute());
                 return true;
             }
             lane.patience.get() > 0 && lane.link().is_none_or(Link::rest)

@@ -262,6 +262,18 @@ impl<P: Platform> Session<P> {
         true
     }
 
+    /// Returns whether the links hold nothing back. With replay, a dead stripe must not count.
+    #[inline]
+    pub fn push(&self) -> bool {
+        let pushed =
+            |lane: Ref<Lane<P>>| !lane.state().can_send() || lane.link().is_none_or(Link::push);
+        match self.carrier.get() {
+            Some(carrier) if self.replays.get() => pushed(carrier),
+            Some(carrier) if !carrier.profile.local => self.lanes.iter().all(pushed),
+            _ => true,
+        }
+    }
+
     pub fn is_delivered(&self) -> bool {
         self.lanes.iter().all(|lane| {
             lane.link().is_none_or(|link| !lane.state().can_send() || link.is_delivered())

@@ -149,7 +149,7 @@ pub unsafe fn send<P: Platform>(
     if options.immediacy != Immediacy::Never
         && buffer.bytes().is_some_and(|data| send_short(&endpoint, message, data))
     {
-        return Started::DONE;
+        return super::sent_whole(endpoint, options);
     }
     let mut header = UserHeader { bytes: message.header.into(), copied: false };
     if message.copy_header && !message.header.is_empty() {

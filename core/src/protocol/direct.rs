@@ -197,7 +197,10 @@ pub(super) fn note_arrival<P: Platform>(peer: &Peer<P>, way: Way, length: usize)
 }
 
 fn finish<P: Platform>(peer: Ref<Peer<P>>, receive: Ref<Request<P>>, offer: Offer, failed: bool) {
-    if failed {
+    if receive.outcome.get().is_error() {
+        // It was given up while the sender was still writing.
+        rendezvous::conclude(peer, receive, offer.send);
+    } else if failed {
         rendezvous::pull(peer, receive, offer.send);
     } else {
         note_arrival(&peer, Way::Direct, receive.length.get());

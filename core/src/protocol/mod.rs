@@ -23,7 +23,9 @@ use crate::memory::Ref;
 use crate::peer::{Peer, lanes, outbox};
 use crate::request::{Flags, Ledger, Operation};
 use crate::wire::Header;
-use crate::{LaneEvent, Platform, Request, Status, collective, endpoint};
+use crate::{
+    Buffer, Endpoint, LaneEvent, Options, Platform, Request, Started, Status, collective, endpoint,
+};
 
 /// The result of trying to send a request's next frame.
 #[derive(Clone, Copy, PartialEq)]
@@ -48,13 +50,37 @@ pub(crate) enum Handled {
     Invalid,
 }
 
+/// A send ends only when its link holds none of it, since its caller may not call progress again.
 pub(crate) fn step<P: Platform>(peer: Ref<Peer<P>>, request: Ref<Request<P>>) -> Step {
+    let step = next_frame(peer, request);
+    if step == Step::Ended(Status::OK) && request.endpoint().is_some() && !peer.session.push() {
+        request.operation.replace(Operation::Leaving).drop_header(&peer.worker);
+        return Step::Blocked;
+    }
+    step
+}
+
+/// The result of a send whose one frame a link has just taken.
+#[inline]
+fn sent_whole<P: Platform>(endpoint: Ref<Endpoint<P>>, options: &Options) -> Started {
+    if endpoint.peer().session.push() {
+        return Started::DONE;
+    }
+    match outbox::submit(endpoint, Operation::Leaving, Buffer::EMPTY, Flags::empty(), options) {
+        // The message is on its way, even if there is no request to wait with.
+        Started::Finished(_) => Started::DONE,
+        pending => pending,
+    }
+}
+
+fn next_frame<P: Platform>(peer: Ref<Peer<P>>, request: Ref<Request<P>>) -> Step {
     match request.operation.get() {
         Operation::Message { envelope, eager } => eager::start(peer, request, envelope, eager),
         Operation::Continuing => send_next_piece(peer, &request, Header::More {}),
         Operation::Transferring { receive, in_order, attempt } => {
             transfer::step(peer, &request, receive, in_order, attempt)
         }
+        Operation::Leaving => Step::Ended(Status::OK),
         Operation::Streaming => stream::step(peer, &request),
         Operation::Put(target) => rma::step_put(peer, request, target),
         Operation::Get(target) => rma::step_get(peer, request, target),
@@ -180,7 +206,7 @@ fn on_done<P: Platform>(peer: Ref<Peer<P>>, serial: u64, status: Status) -> Hand
     loan::end(&peer, serial);
     let Some(request) = peer.worker.requests.find(peer, serial) else { return Handled::Done };
     let status = match request.operation.get() {
-        Operation::Offered | Operation::Transferring { .. } => status,
+        Operation::Offered | Operation::Transferring { .. } | Operation::Leaving => status,
         Operation::Flushing { frames } => flush::outcome(peer, &request, frames),
         Operation::Receiving { .. } | Operation::Fetching if status.is_error() => status,
         // The sender gave up after its last byte had left.

@@ -55,7 +55,7 @@ pub fn send<P: Platform>(endpoint: Ref<Endpoint<P>>, buffer: Buffer, options: &O
     if options.immediacy != Immediacy::Never
         && buffer.bytes().is_some_and(|bytes| send_short(&endpoint, bytes))
     {
-        return Started::DONE;
+        return super::sent_whole(endpoint, options);
     }
     outbox::submit(endpoint, Operation::Streaming, buffer, Flags::empty(), options)
 }

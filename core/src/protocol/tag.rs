@@ -35,7 +35,7 @@ pub fn send<P: Platform>(
         && options.immediacy != Immediacy::Never
         && buffer.bytes().is_some_and(|bytes| send_short(&endpoint, tag, bytes))
     {
-        return Started::DONE;
+        return super::sent_whole(endpoint, options);
     }
     let eager = synchronous.then_some(false);
     let operation = Operation::Message { envelope: Envelope::Tag(tag), eager };

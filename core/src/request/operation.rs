@@ -40,6 +40,8 @@ pub(crate) enum Operation {
         attempt: u64,
     },
     Streaming,
+    /// Its last frame was taken, but the link still holds a part of it.
+    Leaving,
     /// A collective's message waits for room.
     Sharing,
     /// A collective waits for a message.
@@ -110,6 +112,7 @@ impl Operation {
             Self::Message { .. } => "active message send",
             Self::Continuing => "eager send in fragments",
             Self::Offered | Self::Transferring { .. } => "rendezvous send",
+            Self::Leaving => "send that waits for its link",
             Self::Streaming => "stream send",
             Self::Sharing | Self::Expecting => "step of a collective",
             Self::Put(_) => "put",
