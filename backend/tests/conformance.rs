@@ -138,3 +138,16 @@ fn a_completed_send_needs_no_more_progress_from_its_sender() {
         assert!((0..100_000).any(last_has_arrived), "UCX_TLS={transports}");
     }
 }
+
+#[test]
+fn a_close_after_messages_needs_no_progress_from_the_peer() {
+    for (transports, failover) in [("posix", true), ("tcp", false), ("tcp", true)] {
+        let mut pair = Pair::new(transports, failover);
+        pair.until(|| pair.workers.iter().all(|worker| worker.lane_count() == 1));
+        pair.succeed(pair.send(1, b"last"));
+        let peer = std::mem::replace(&mut pair.workers[1], pair.endpoints[0].worker());
+        pair.succeed(endpoint::close(pair.endpoints[0], false, &Options::default()));
+        pair.workers[1] = peer;
+        pair.succeed(pair.receive(1, &mut [0; 4]));
+    }
+}

@@ -171,7 +171,7 @@ impl TcpLink {
     pub fn is_delivered(&self) -> bool {
         self.connection.uncork();
         let queued = || socket::queued_bytes(self.connection.fd(), self.connection.same_host);
-        self.end.get().is_some() || self.push() && (self.outbound.is_broken() || queued() == 0)
+        self.push() && !self.outbound.holds_bytes() && queued() == 0
     }
 
     /// Gives completed sends their chance to arrive, for as long as they keep leaving.

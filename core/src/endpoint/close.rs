@@ -31,7 +31,7 @@ pub fn close<P: Platform>(endpoint: Ref<Endpoint<P>>, force: bool, options: &Opt
         Ok(request) => request,
         Err(status) => return Started::refused(status),
     };
-    if !force && endpoint.refusal().is_none() && flush::needs_answer(&endpoint) {
+    if !force && endpoint.refusal().is_none() && flush::has_open_rma(&endpoint) {
         if let Err(status) = Ledger::reserve_own(worker).and(worker.requests.reserve_name()) {
             return worker.requests.refuse(request, status);
         }
@@ -91,7 +91,7 @@ fn advance<P: Platform>(endpoint: Ref<Endpoint<P>>) -> bool {
         say_goodbye(&endpoint, by_listener);
         endpoint.life.set(Life::Closing(Stage::Draining));
     }
-    let sending = peer.is_alive() && peer.session.carrier().is_some();
+    let sending = peer.is_alive() && (peer.session.carrier().is_some() || peer.session.replays());
     (!sending || !peer.outbox.has_replies() && peer.session.is_delivered()) && finish(endpoint)
 }
 

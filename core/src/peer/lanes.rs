@@ -128,13 +128,12 @@ pub fn unreachable<P: Platform>(
 pub fn lane_event<P: Platform>(lane: Ref<Lane<P>>, event: Event) {
     if event == Event::Broken && lane.state().can_receive() {
         let peer = lane.peer;
-        if peer.session.replays() {
-            drained(lane, Status::ENDPOINT_TIMEOUT);
-        } else {
-            // Nobody sends its frames again, so it is polled until it has none.
-            lane.patience.set(0);
-            peer.worker.poller.wake(lane);
-            peer.worker.call_for_chores();
+        // A peer that has closed does not send its frames again, so it is polled until it has none.
+        lane.patience.set(0);
+        peer.worker.poller.wake(lane);
+        peer.worker.call_for_chores();
+        if peer.session.replays() && lane.handle(event) {
+            rearrange(peer);
         }
     } else if matches!(event, Event::Silent | Event::Heard) {
         lane.handle(event);

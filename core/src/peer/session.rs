@@ -275,6 +275,10 @@ impl<P: Platform> Session<P> {
     }
 
     pub fn is_delivered(&self) -> bool {
+        if self.replays.get() {
+            // An open carrier has repeated all that is unacknowledged, so the others do not matter.
+            return self.open.get().is_some_and(|lane| lane.link().is_some_and(Link::is_delivered));
+        }
         self.lanes.iter().all(|lane| {
             lane.link().is_none_or(|link| !lane.state().can_send() || link.is_delivered())
         })

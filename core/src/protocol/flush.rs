@@ -24,6 +24,18 @@ pub(crate) fn needs_answer<P: Platform>(endpoint: &Endpoint<P>) -> bool {
     !endpoint.queue.is_empty() || has_unconfirmed(endpoint)
 }
 
+/// Whether a close must flush. For messages it is enough that they reach the peer's machine: MPICH
+/// waits for its closes while ranks that have finished theirs no longer call progress.
+pub(crate) fn has_open_rma<P: Platform>(endpoint: &Endpoint<P>) -> bool {
+    let is_message = |request: Ref<Request<P>>| {
+        use Operation::{Continuing, Leaving, Message, Streaming};
+        matches!(request.operation.get(), Message { .. } | Continuing | Streaming | Leaving)
+    };
+    endpoint.rma.unflushed.get()
+        || endpoint.rma.awaits_any()
+        || !endpoint.queue.iter().all(is_message)
+}
+
 #[inline]
 pub fn endpoint<P: Platform>(endpoint: Ref<Endpoint<P>>, options: &Options) -> Started {
     fence(Ordering::SeqCst);
