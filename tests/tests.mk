@@ -30,7 +30,8 @@ test-rust:
 	$(CARGO) test --workspace
 
 test-loom:
-	RUSTFLAGS="--cfg loom" $(CARGO) test -p ferrolane-core --release --test loom --target-dir target/loom
+	CARGO_PROFILE_RELEASE_LTO=off CARGO_PROFILE_RELEASE_OPT_LEVEL=0 RUSTFLAGS="--cfg loom" \
+	    $(CARGO) test -p ferrolane-core --release --test loom --target-dir target/loom
 
 # ---- c-examples
 
