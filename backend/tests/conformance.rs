@@ -18,6 +18,10 @@ fn on_each(check: impl Fn(&Pair)) {
     }
 }
 
+fn between_workers() -> impl Iterator<Item = &'static str> {
+    support::transports().iter().copied().filter(|&name| name != "self")
+}
+
 fn is_readable(pair: &Pair, timeout: Duration) -> bool {
     let mut entry =
         libc::pollfd { fd: sleep::descriptor(&pair.workers[1]), events: libc::POLLIN, revents: 0 };
@@ -101,7 +105,7 @@ fn two_workers_that_dial_at_once_keep_one_lane() {
 
 #[test]
 fn what_was_sent_is_delivered_before_the_peers_end_is_reported() {
-    for transports in support::transports().iter().filter(|&&name| name != "self") {
+    for transports in between_workers() {
         let mut pair = Pair::new(transports, false);
         (0..10).for_each(|tag| _ = pair.succeed(pair.send(tag, b"last words")));
         pair.succeed(endpoint::close(pair.endpoints[0], false, &Options::default()));
@@ -119,7 +123,7 @@ fn what_was_sent_is_delivered_before_the_peers_end_is_reported() {
 
 #[test]
 fn a_completed_send_needs_no_more_progress_from_its_sender() {
-    for transports in ["posix", "tcp"] {
+    for transports in between_workers() {
         let pair = Pair::new(transports, false);
         pair.until(|| pair.workers.iter().all(|worker| worker.lane_count() == 1));
         let (message, mut completed) = (pattern(7001, 1), 0);
@@ -141,7 +145,7 @@ fn a_completed_send_needs_no_more_progress_from_its_sender() {
 
 #[test]
 fn a_close_after_messages_needs_no_progress_from_the_peer() {
-    for (transports, failover) in [("posix", true), ("tcp", false), ("tcp", true)] {
+    for (transports, failover) in between_workers().flat_map(|name| [(name, false), (name, true)]) {
         let mut pair = Pair::new(transports, failover);
         pair.until(|| pair.workers.iter().all(|worker| worker.lane_count() == 1));
         pair.succeed(pair.send(1, b"last"));
