@@ -11,10 +11,11 @@ use std::time::{Duration, Instant};
 use ferrolane_core::callbacks::Task;
 use ferrolane_core::wire::{Address, Call};
 
+use crate::internal::{Host, Worker};
 use crate::service::reactor;
 use crate::station::{Event, Station};
 use crate::tcp::paths::{self, Attempt, Path};
-use crate::{Host, Worker, shm, sys, tcp, verbs};
+use crate::{shm, sys, tcp, verbs};
 
 const YIELD_TASK: usize = 3;
 /// How long progress gives way to the service thread, which may share its core.

@@ -13,10 +13,11 @@ use ferrolane_core::endpoint::{self, Remote};
 use ferrolane_core::wire::Address;
 use ferrolane_core::{Ref, Result, Status};
 
+use crate::internal::{Endpoint, Host, Worker};
 use crate::listener::{self, ConnectionRequest};
 use crate::station::Station;
 use crate::tcp::paths;
-use crate::{Endpoint, Host, Worker, dial, log, verbs};
+use crate::{dial, log, verbs};
 
 pub type FailureHandler = Rc<dyn Fn(Ref<Endpoint>, Status)>;
 

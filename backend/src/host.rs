@@ -14,6 +14,7 @@ use ferrolane_core::{Level, Millis, Platform, Ref, Status};
 
 use crate::dial::{self, Dialler};
 use crate::endpoint::EndpointData;
+use crate::internal::{Context, Endpoint, Features, Worker};
 use crate::link::Link;
 use crate::listener::Listeners;
 use crate::lock::WorkerLock;
@@ -22,7 +23,7 @@ use crate::shm::doorbell::Doorbell;
 use crate::station::{Event, Station};
 use crate::switchboard::Switchboard;
 use crate::sys::process;
-use crate::{Context, Endpoint, Features, Worker, log, verbs};
+use crate::{log, verbs};
 
 pub struct Host {
     pub lock: WorkerLock,

@@ -11,10 +11,11 @@ use ferrolane_core::RemoteKey;
 use ferrolane_core::regions::Rights;
 use ferrolane_core::wire::{Address, PackedKey};
 
+use crate::internal::Endpoint;
+use crate::log;
 use crate::shm::handshake;
 use crate::shm::keys::KeyView;
 use crate::sys::memory::Mapping;
-use crate::{Endpoint, log};
 
 /// The key tables that keys refer to, each mapped once.
 #[derive(Default)]

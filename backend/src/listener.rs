@@ -14,11 +14,12 @@ use ferrolane_core::endpoint::{self, ErrorMode, Remote};
 use ferrolane_core::wire::{Address, Handshake};
 use ferrolane_core::{Ref, Result, Status};
 
+use crate::internal::{Context, Worker};
 use crate::service::door;
 use crate::station::{Event, Station};
 use crate::tcp::handshake::{connect, hear, say};
 use crate::tcp::paths::listen_at;
-use crate::{Context, Worker, greeting, log, sys};
+use crate::{greeting, log, sys};
 
 const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
 

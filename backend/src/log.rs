@@ -46,11 +46,12 @@ const UNREAD: u8 = u8::MAX;
 static LEVEL: AtomicU8 = AtomicU8::new(UNREAD);
 
 /// Writes one line, as in `log!(Warn, "no device named {name}")`.
+#[doc(hidden)]
 #[macro_export]
-macro_rules! log {
+macro_rules! __log {
     ($level:ident, $($text:tt)*) => {
-        if $crate::log::enabled($crate::log::Level::$level) {
-            $crate::log::write($crate::log::Level::$level, format_args!($($text)*));
+        if $crate::internal::log::enabled($crate::internal::log::Level::$level) {
+            $crate::internal::log::write($crate::internal::log::Level::$level, format_args!($($text)*));
         }
     };
 }

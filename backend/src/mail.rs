@@ -6,11 +6,12 @@ use ferrolane_core::callbacks::Task;
 use ferrolane_core::peer::{self, Origin};
 use ferrolane_core::{Lane, LaneId, Ref, Status};
 
+use crate::internal::{Host, Worker};
 use crate::link::{Kind, Link, Transport};
 use crate::shm::link::{Attach, ShmLink};
 use crate::station::{Carrier, Event, NewLane};
 use crate::tcp::link::TcpLink;
-use crate::{Host, Worker, listener, log, switchboard, sys, verbs};
+use crate::{listener, log, switchboard, sys, verbs};
 
 /// The name of the one-shot that reads the mail.
 pub const TASK: usize = 1;

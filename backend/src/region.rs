@@ -10,11 +10,12 @@ use ferrolane_core::regions::Rights;
 use ferrolane_core::wire::PackedKey;
 use ferrolane_core::{Result, Status};
 
+use crate::internal::Context;
 use crate::shm::keys::SLOTS;
 use crate::shm::segment::Segment;
 use crate::sys::memory::{self, Mapping, Placement};
 use crate::sys::{self, process};
-use crate::{Context, log, verbs};
+use crate::{log, verbs};
 
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)

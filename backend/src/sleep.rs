@@ -7,7 +7,7 @@ use std::os::fd::{AsRawFd, RawFd};
 
 use ferrolane_core::{Result, Status};
 
-use crate::Worker;
+use crate::internal::Worker;
 use crate::sys::{self, events};
 
 /// Readable after `arm` as soon as progress has work.

@@ -10,6 +10,7 @@ use ferrolane_core::wire::{Address, Call, Handshake};
 use ferrolane_core::{LaneEvent, Status};
 
 use crate::config::Config;
+use crate::internal::Worker;
 use crate::listener::{Answered, ConnectionRequest};
 use crate::region::Allocations;
 use crate::service::{Job, Service};
@@ -17,7 +18,7 @@ use crate::shm::doorbell::Doorbell;
 use crate::shm::keys::KeyTable;
 use crate::sys::events::EventFd;
 use crate::sys::interfaces::Interface;
-use crate::{Worker, mail, shm, tcp, verbs};
+use crate::{mail, shm, tcp, verbs};
 
 pub struct NewLane {
     /// Names the lane within this worker.

@@ -8,11 +8,11 @@ use std::time::Duration;
 
 use ferrolane_core::Ref;
 
+use crate::internal::{Host, Worker};
 use crate::shm::doorbell::BITS;
 use crate::station::Station;
 use crate::sys::events::Epoll;
 use crate::tcp::link::TcpLink;
-use crate::{Host, Worker};
 
 type Lane = Ref<ferrolane_core::Lane<Host>>;
 

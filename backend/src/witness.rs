@@ -7,7 +7,7 @@ use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::sync::Once;
 
-use crate::Worker;
+use crate::internal::Worker;
 
 pub const VARIABLE: &str = "FERROLANE_RUN_WITNESS";
 pub const WORKER_STARTED: &str = "started";

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use ferrolane_core::wire::{Address, TRANSPORTS_TEXT};
 use ferrolane_core::{Millis, Owned, Ref, Result, Settings, Status};
 
+use crate::internal::{Context, Features, Host, Worker};
 use crate::link::Kind;
 use crate::lock::WorkerLock;
 use crate::service::door;
@@ -20,7 +21,7 @@ use crate::switchboard::Switchboard;
 use crate::sys::events::{self, EDGE, Epoll, READABLE};
 use crate::sys::memory::Heap;
 use crate::sys::{self, local, process};
-use crate::{Context, Features, Host, Worker, log, shm, tcp, verbs};
+use crate::{log, shm, tcp, verbs};
 
 /// How long a worker that ends waits for a peer that takes none of its last bytes.
 const LINGER: Duration = Duration::from_secs(2);

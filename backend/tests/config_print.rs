@@ -2,7 +2,7 @@
 
 use std::{env, fs};
 
-use ferrolane::config::{self, Config, PrintOptions};
+use ferrolane::internal::config::{self, Config, PrintOptions};
 
 const VALUES: PrintOptions = PrintOptions {
     values: true,

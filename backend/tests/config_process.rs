@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use std::process::{self, Command};
 use std::{env, fs};
 
-use ferrolane::config::Config;
-use ferrolane::log;
+use ferrolane::internal::config::Config;
+use ferrolane::internal::log;
 
 struct Sandbox(PathBuf);
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ferrolane::config::{AtomicMode, Config, Family};
+use ferrolane::internal::config::{AtomicMode, Config, Family};
 use ferrolane_core::Status;
 
 fn with(name: &str, value: &str) -> Config {

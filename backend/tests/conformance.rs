@@ -5,7 +5,7 @@ mod support;
 
 use std::time::Duration;
 
-use ferrolane::sleep;
+use ferrolane::internal::sleep;
 use ferrolane_core::{Options, Status, endpoint, tag};
 use support::{Pair, lend, pattern};
 
@@ -110,7 +110,7 @@ fn what_was_sent_is_delivered_before_the_peers_end_is_reported() {
         (0..10).for_each(|tag| _ = pair.succeed(pair.send(tag, b"last words")));
         pair.succeed(endpoint::close(pair.endpoints[0], false, &Options::default()));
         // SAFETY: the pair forgets the worker in the next line.
-        unsafe { ferrolane::worker::destroy(pair.workers[0]) };
+        unsafe { ferrolane::internal::worker::destroy(pair.workers[0]) };
         pair.workers[0] = pair.workers[1];
 
         pair.until(|| pair.endpoints[1].refusal().is_some());

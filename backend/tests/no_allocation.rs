@@ -7,7 +7,7 @@ mod support;
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
-use ferrolane::{Host, Key, Region};
+use ferrolane::internal::{Host, Key, Region};
 use ferrolane_core::am::{self, Delivery, Handler, Outgoing};
 use ferrolane_core::atomic::{self, Atomic, Opcode};
 use ferrolane_core::regions::Rights;

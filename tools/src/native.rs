@@ -5,8 +5,8 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result, anyhow, bail};
-use ferrolane::config::Config;
-use ferrolane::{Context, Endpoint, ErrorMode, Features, Host, Worker, WorkerParams};
+use ferrolane::internal::config::Config;
+use ferrolane::internal::{Context, Endpoint, ErrorMode, Features, Host, Worker, WorkerParams};
 use ferrolane_core::wire::Address;
 use ferrolane_core::{Extension, Options, Ref, Request, Started, Status, flush};
 
@@ -38,14 +38,16 @@ pub struct Node(Ref<Worker>);
 
 impl Node {
     pub fn new(config: Config) -> Result<Node> {
-        let worker = ferrolane::worker::create(&context(config)?, WorkerParams::default());
+        let worker =
+            ferrolane::internal::worker::create(&context(config)?, WorkerParams::default());
         Ok(Node(worker.or_cannot("create a worker")?))
     }
 
     /// Returns once there is a lane. `meanwhile` progresses the other end, if that is ours too.
     pub fn connect(&self, to: &Address, mut meanwhile: impl FnMut()) -> Result<Ref<Endpoint>> {
         let mode = ErrorMode { handles_errors: true, failover: false };
-        let endpoint = ferrolane::endpoint::connect(self, to, mode).or_cannot("connect")?;
+        let endpoint =
+            ferrolane::internal::endpoint::connect(self, to, mode).or_cannot("connect")?;
         let status = match flush::endpoint(endpoint, &Options::default()) {
             Started::Finished(report) => report.status,
             Started::Pending(handle) => {
@@ -84,6 +86,6 @@ impl Deref for Node {
 impl Drop for Node {
     fn drop(&mut self) {
         // SAFETY: the worker is this node's, and the tools keep no endpoint beyond its node.
-        unsafe { ferrolane::worker::destroy(self.0) };
+        unsafe { ferrolane::internal::worker::destroy(self.0) };
     }
 }

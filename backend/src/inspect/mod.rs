@@ -15,10 +15,11 @@ use ferrolane_core::inspect::{At, Inspector};
 
 use self::mirror::Mirror;
 use self::report::Subject;
+use crate::internal::Worker;
+use crate::log;
 use crate::service::{Job, door, reactor};
 use crate::sys::events::{self, READABLE, WRITABLE};
 use crate::sys::{self, local};
-use crate::{Worker, log};
 
 const PIECE: usize = 16 << 10;
 /// A worker that makes no progress call for this long is said to make none.

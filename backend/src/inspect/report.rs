@@ -7,9 +7,9 @@ use ferrolane_core::inspect::{At, Inspector, PeerInspector, RequestView, Wait};
 use ferrolane_core::{Endpoint, Status};
 
 use super::mirror::Mirror;
+use crate::internal::{Host, Worker};
 use crate::link::Kind;
 use crate::station::Station;
-use crate::{Host, Worker};
 
 /// Builds an object from `"name": value` pairs, whose values are JSON already.
 macro_rules! object {

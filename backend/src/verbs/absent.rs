@@ -14,10 +14,11 @@ use ferrolane_core::regions::Rights;
 use ferrolane_core::wire::{Address, Call, Grants};
 
 use crate::config::Config;
+use crate::internal::Worker;
+use crate::log;
 use crate::service::{Job, Service};
 use crate::station::Station;
 use crate::sys::events::Epoll;
-use crate::{Worker, log};
 
 #[derive(Default)]
 pub struct Ports;

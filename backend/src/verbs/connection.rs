@@ -22,8 +22,9 @@ use super::rail::Rail;
 use super::receives::{Share, WIDEST_WINDOW};
 use super::slots::Slot;
 use super::work::Report;
+use crate::internal::Host;
+use crate::log;
 use crate::station::NewLane;
-use crate::{Host, log};
 
 /// The most requests in a send queue.
 pub const DEPTH: usize = 128;

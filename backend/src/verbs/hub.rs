@@ -22,11 +22,12 @@ use super::rail::Rail;
 use super::slots::Slots;
 use super::work;
 use crate::config::Config;
+use crate::internal::Worker;
 use crate::link::{Kind, Transport};
+use crate::mail;
 use crate::service::reactor;
 use crate::station::Event;
 use crate::sys::events::{Epoll, READABLE};
-use crate::{Worker, mail};
 
 /// The name of the progress task that runs while there are connections.
 const TASK: usize = 4;

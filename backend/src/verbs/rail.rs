@@ -15,7 +15,7 @@ use super::connection::{Connection, DEPTH};
 use super::ibv::Completion;
 use super::slots::{Slot, Slots};
 use super::work::Report;
-use crate::Worker;
+use crate::internal::Worker;
 
 /// Receive buffers go back to the adapter in chains of this many, or before their credits leave.
 const REPOST_AT: usize = 16;

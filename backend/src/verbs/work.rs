@@ -12,7 +12,7 @@ use super::cache::Use;
 use super::connection::{Connection, Posted};
 use super::ibv::Send;
 use super::rail::Rail;
-use crate::Worker;
+use crate::internal::Worker;
 
 /// Frames share the send queue, so no work may keep them waiting for long.
 const LONGEST_WORK: usize = 1 << 20;

@@ -1,8 +1,8 @@
 //! Two workers of one process, joined by a chosen transport on loopback.
 #![allow(unsafe_code)]
 
-use ferrolane::config::Config;
-use ferrolane::{Context, Endpoint, ErrorMode, Features, Worker, WorkerParams};
+use ferrolane::internal::config::Config;
+use ferrolane::internal::{Context, Endpoint, ErrorMode, Features, Worker, WorkerParams};
 use ferrolane_core::{
     Buffer, Extension, Options, Ref, Report, Request, Started, Status, flush, tag,
 };
@@ -32,11 +32,12 @@ impl Pair {
             config.modify("TLS", transports).unwrap();
             config.modify("NET_DEVICES", adapter().as_deref().unwrap_or("lo")).unwrap();
             let context = Context::new(config, Features::all(), Extension::default()).unwrap();
-            ferrolane::worker::create(&context, WorkerParams::default()).unwrap()
+            ferrolane::internal::worker::create(&context, WorkerParams::default()).unwrap()
         };
         let mode = ErrorMode { handles_errors: true, failover };
         let connect = |from: Ref<Worker>, to: Ref<Worker>| {
-            ferrolane::endpoint::connect(&from, &to.platform.address(false), mode).unwrap()
+            ferrolane::internal::endpoint::connect(&from, &to.platform.address(false), mode)
+                .unwrap()
         };
         let first = worker();
         let pair = if transports == "self" {
@@ -76,7 +77,7 @@ impl Pair {
             Started::Pending(handle) => handle,
         };
         // SAFETY: the handle was just returned, and is released below.
-        let request = unsafe { Request::<ferrolane::Host>::from_handle(handle) };
+        let request = unsafe { Request::<ferrolane::internal::Host>::from_handle(handle) };
         self.until(|| request.status() != Some(Status::IN_PROGRESS));
         let report = request.report();
         Request::release(request, false);
@@ -104,7 +105,7 @@ impl Drop for Pair {
         let count = if self.workers[0] == self.workers[1] { 1 } else { 2 };
         for &worker in &self.workers[..count] {
             // SAFETY: each worker is destroyed once, and last.
-            unsafe { ferrolane::worker::destroy(worker) };
+            unsafe { ferrolane::internal::worker::destroy(worker) };
         }
     }
 }

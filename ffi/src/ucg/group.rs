@@ -4,7 +4,7 @@ use std::ffi::{c_uint, c_void};
 use std::mem::transmute;
 use std::ptr::null_mut;
 
-use ferrolane::{Host, Worker, endpoint};
+use ferrolane::internal::{Host, Worker, endpoint};
 use ferrolane_core::collective::{GroupParams, LARGEST_ID, Location, MOST_MEMBERS, Resolver};
 use ferrolane_core::wire::Address;
 use ferrolane_core::{Result, Status};

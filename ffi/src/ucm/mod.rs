@@ -8,7 +8,7 @@ use core::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicI32, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use ferrolane::log;
+use ferrolane::internal::log;
 
 use crate::abi::{
     UCS_ERR_EXCEEDS_LIMIT, UCS_ERR_INVALID_PARAM, UCS_ERR_UNSUPPORTED, UCS_OK, c_enum, ucs_status_t,

@@ -4,7 +4,7 @@ use std::ffi::{c_uint, c_void};
 use std::mem::transmute;
 use std::ptr::{null, null_mut};
 
-use ferrolane::{Features, Host, MAX_AM_HEADER, Worker};
+use ferrolane::internal::{Features, Host, MAX_AM_HEADER, Worker};
 use ferrolane_core::am::{self, Custody, Delivery, Handler, Outgoing};
 use ferrolane_core::{Result, Started, Status};
 

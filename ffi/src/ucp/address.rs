@@ -1,6 +1,6 @@
 //! Worker addresses.
 
-use ferrolane::Worker;
+use ferrolane::internal::Worker;
 use ferrolane_core::wire::{Address, LONGEST_ADDRESS};
 use ferrolane_core::{Result, Status};
 

@@ -3,7 +3,7 @@
 use std::ffi::{c_uint, c_void};
 use std::ptr::{NonNull, null_mut};
 
-use ferrolane::Features;
+use ferrolane::internal::Features;
 use ferrolane_core::atomic::{self, Atomic, Opcode};
 use ferrolane_core::{Buffer, Result, Started, Status};
 

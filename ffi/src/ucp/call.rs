@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use ferrolane::{Features, Worker, log};
+use ferrolane::internal::{Features, Worker, log};
 use ferrolane_core::{Result, Status};
 
 use crate::abi::*;

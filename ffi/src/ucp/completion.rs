@@ -4,7 +4,7 @@ use std::ffi::c_void;
 use std::mem::{MaybeUninit, transmute};
 use std::ptr::{self, NonNull};
 
-use ferrolane::Worker;
+use ferrolane::internal::Worker;
 use ferrolane_core::{Callback, Handle, Ref, Report, Result, Started, Status};
 
 use super::datatype::BYTES;

@@ -6,8 +6,8 @@ use std::ffi::{CStr, OsStr, c_char};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use ferrolane::config::{Config, PrintOptions};
-use ferrolane::log;
+use ferrolane::internal::config::{Config, PrintOptions};
+use ferrolane::internal::log;
 use libc::FILE;
 
 use crate::abi::*;

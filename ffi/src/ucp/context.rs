@@ -3,8 +3,8 @@
 use std::ffi::{c_char, c_uint};
 use std::sync::Arc;
 
-use ferrolane::config::Config;
-use ferrolane::{Features, log};
+use ferrolane::internal::config::Config;
+use ferrolane::internal::{Features, log};
 use ferrolane_core::{Extension, Result, Status};
 
 use super::call::{Call, field};
@@ -14,7 +14,7 @@ use crate::abi::*;
 use crate::ucs::c_text;
 
 pub(crate) struct Context {
-    pub shared: Arc<ferrolane::Context>,
+    pub shared: Arc<ferrolane::internal::Context>,
     pub name: String,
     thread_mode: ucs_thread_mode_t,
 }
@@ -79,7 +79,7 @@ pub unsafe extern "C" fn ucp_init_version(
                 field!(params.request_cleanup, UCP_PARAM_FIELD_REQUEST_CLEANUP).flatten(),
             )
         };
-        let shared = ferrolane::Context::new(config, features, extension)?;
+        let shared = ferrolane::internal::Context::new(config, features, extension)?;
         // SAFETY: it is null or a string.
         let name = unsafe { given_name(field!(params.name, UCP_PARAM_FIELD_NAME)) }
             .unwrap_or_else(|| format!("{shared:p}"));

@@ -4,7 +4,7 @@ use std::ffi::c_uint;
 use std::mem::offset_of;
 use std::rc::Rc;
 
-use ferrolane::{Endpoint, Worker, endpoint};
+use ferrolane::internal::{Endpoint, Worker, endpoint};
 use ferrolane_core::endpoint::ErrorMode;
 use ferrolane_core::{Ref, Result, Status};
 

@@ -5,7 +5,9 @@
 use std::ffi::c_void;
 use std::ptr::NonNull;
 
-use ferrolane::{ConnectionRequest, Endpoint, Features, Host, Key, Listener, Region, Worker};
+use ferrolane::internal::{
+    ConnectionRequest, Endpoint, Features, Host, Key, Listener, Region, Worker,
+};
 use ferrolane_core::{Ref, Result, Status};
 
 use super::call::{Call, invalid};

@@ -2,8 +2,8 @@
 
 use std::ffi::c_char;
 
-use ferrolane::config::parse_size;
-use ferrolane::{Placement, Region, endpoint};
+use ferrolane::internal::config::parse_size;
+use ferrolane::internal::{Placement, Region, endpoint};
 use ferrolane_core::regions::Rights;
 use ferrolane_core::wire::PACKED_KEY;
 use ferrolane_core::{Result, Status};

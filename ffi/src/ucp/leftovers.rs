@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use ferrolane::Region;
+use ferrolane::internal::Region;
 use ferrolane_core::wire::PackedKey;
 
 use super::worker::ucp_worker_destroy;

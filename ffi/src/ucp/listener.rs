@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use ferrolane::{ConnectionRequest, Listener, Worker, endpoint};
+use ferrolane::internal::{ConnectionRequest, Listener, Worker, endpoint};
 use ferrolane_core::{Ref, Result};
 
 use super::call::{Call, field, invalid};

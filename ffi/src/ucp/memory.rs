@@ -2,7 +2,7 @@
 
 use std::ffi::c_void;
 
-use ferrolane::{Placement, Region};
+use ferrolane::internal::{Placement, Region};
 use ferrolane_core::regions::Rights;
 use ferrolane_core::{Result, Status};
 

@@ -2,7 +2,7 @@
 
 use std::ffi::{c_int, c_void};
 
-use ferrolane::Key;
+use ferrolane::internal::Key;
 use ferrolane_core::Result;
 use ferrolane_core::wire::{PACKED_KEY, PackedKey};
 

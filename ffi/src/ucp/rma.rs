@@ -2,7 +2,7 @@
 
 use std::ffi::c_void;
 
-use ferrolane::{Endpoint, Features};
+use ferrolane::internal::{Endpoint, Features};
 use ferrolane_core::wire::PackedKey;
 use ferrolane_core::{Buffer, Options, Ref, RemoteKey, Result, Started, rma};
 

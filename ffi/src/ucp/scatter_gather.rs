@@ -1,6 +1,6 @@
 //! Put and get between two lists: one request for a transfer per element.
 
-use ferrolane::Features;
+use ferrolane::internal::Features;
 use ferrolane_core::{Buffer, Group, Options, Result, Started};
 
 use super::call::{Call, field, invalid};

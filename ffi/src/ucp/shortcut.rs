@@ -5,7 +5,7 @@
 use std::ffi::c_void;
 use std::slice;
 
-use ferrolane::{Endpoint, Features};
+use ferrolane::internal::{Endpoint, Features};
 use ferrolane_core::Ref;
 
 use super::call::is_host_memory;

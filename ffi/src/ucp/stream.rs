@@ -3,7 +3,7 @@
 use std::ffi::{c_uint, c_void};
 use std::ptr::null_mut;
 
-use ferrolane::Features;
+use ferrolane::internal::Features;
 use ferrolane_core::{Result, Started, stream};
 
 use super::call::Call;

@@ -3,7 +3,7 @@
 use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
 
-use ferrolane::Features;
+use ferrolane::internal::Features;
 use ferrolane_core::{Buffer, Handle, Result, Started, tag};
 
 use super::call::Call;

@@ -3,7 +3,7 @@
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicU8, Ordering};
 
-use ferrolane::{Features, sleep};
+use ferrolane::internal::{Features, sleep};
 use ferrolane_core::Status;
 
 use super::call::Call;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::c_uint;
 use std::sync::{Mutex, PoisonError};
 
-use ferrolane::{MAX_AM_HEADER, Worker, WorkerParams, worker};
+use ferrolane::internal::{MAX_AM_HEADER, Worker, WorkerParams, worker};
 use ferrolane_core::Result;
 
 use super::call::{Call, field, invalid};

@@ -1,6 +1,6 @@
 //! The context that `uct_worker_create` takes.
 
-use ferrolane::log;
+use ferrolane::internal::log;
 
 use crate::abi::{
     UCS_ASYNC_MODE_LAST, UCS_ERR_INVALID_PARAM, UCS_OK, ucs_async_mode_t, ucs_status_t,

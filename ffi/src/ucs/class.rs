@@ -3,7 +3,7 @@
 use core::ffi::{c_char, c_int, c_void};
 use core::{iter, ptr};
 
-use ferrolane::log;
+use ferrolane::internal::log;
 
 use crate::abi::{UCS_OK, ucs_status_t};
 

@@ -36,7 +36,7 @@ pub static mut ucs_global_opts: ucs_global_opts_t = ucs_global_opts_t {
 pub extern "C" fn ucs_global_opts_init() {
     static DONE: Once = Once::new();
     DONE.call_once(|| {
-        let level = ferrolane::log::level();
+        let level = ferrolane::internal::log::level();
         // SAFETY: readers come through this function, and `Once` holds them back until it is done.
         unsafe { ucs_global_opts.log_component.log_level = level as _ };
     });

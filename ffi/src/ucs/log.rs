@@ -46,6 +46,6 @@ unsafe extern "C" fn _ferrolane_log_message(
     let level = LEVELS.get(level as usize).copied().unwrap_or(Level::Info);
     let file_name = path.rsplit('/').next().unwrap_or_default();
     for text in message.lines() {
-        ferrolane::log::write(level, format_args!("{file_name}:{line} {name}: {text}"));
+        ferrolane::internal::log::write(level, format_args!("{file_name}:{line} {name}: {text}"));
     }
 }

@@ -2,7 +2,7 @@
 
 use core::ffi::{c_char, c_void};
 
-use ferrolane::log;
+use ferrolane::internal::log;
 
 use super::c_text;
 

@@ -6,7 +6,7 @@
 use core::ffi::{c_char, c_int, c_uint, c_void};
 use core::ptr;
 
-use ferrolane::log;
+use ferrolane::internal::log;
 
 use super::c_text;
 use super::string::ucs_string_buffer_t;

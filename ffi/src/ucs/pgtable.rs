@@ -6,7 +6,7 @@ use core::ffi::{c_uint, c_ulong, c_void};
 use core::ptr;
 use std::collections::BTreeMap;
 
-use ferrolane::log;
+use ferrolane::internal::log;
 
 use crate::abi::{
     UCS_ERR_ALREADY_EXISTS, UCS_ERR_INVALID_PARAM, UCS_ERR_NO_ELEM, UCS_OK, ucs_status_t,

@@ -3,7 +3,7 @@
 use core::ffi::{c_char, c_uint};
 use core::ptr::NonNull;
 
-use ferrolane::log;
+use ferrolane::internal::log;
 
 use crate::abi::{UCS_ERR_INVALID_PARAM, UCS_ERR_UNSUPPORTED, UCS_OK, c_enum, ucs_status_t};
 

@@ -2,7 +2,7 @@
 
 use core::ffi::c_int;
 
-use ferrolane::log;
+use ferrolane::internal::log;
 use libc::pthread_t;
 
 /// A lock for short critical sections.

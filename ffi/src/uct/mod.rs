@@ -7,7 +7,7 @@ mod refused;
 use core::ffi::c_uint;
 use core::ptr::NonNull;
 
-use ferrolane::log;
+use ferrolane::internal::log;
 
 use crate::abi::{UCS_ERR_INVALID_PARAM, UCS_OK, ucs_status_t};
 use handle::uct_component_h;

@@ -4,7 +4,7 @@
 
 use core::ffi::{c_char, c_uint, c_void};
 
-use ferrolane::log;
+use ferrolane::internal::log;
 
 use super::handle::*;
 use crate::abi::{UCS_ERR_UNSUPPORTED, ucs_status_t, ucs_thread_mode_t};

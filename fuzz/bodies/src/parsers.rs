@@ -1,6 +1,6 @@
 //! The parsers: what they accept must survive a round trip, or be safe to use.
 
-use ferrolane::config::Config;
+use ferrolane::internal::config::Config;
 use ferrolane_core::atomic::{self, Atomic, Opcode};
 use ferrolane_core::wire::{
     Address, ENVELOPE, Handshake, Header, LONGEST_HEADER, PackedKey, seal, sealed_length,

@@ -3,7 +3,7 @@
 use core::ffi::{c_char, c_int, c_void};
 use core::{ptr, slice};
 
-use ferrolane::log;
+use ferrolane::internal::log;
 use ferrolane_core::Result;
 
 use super::table::ucs_config_sscanf_table;

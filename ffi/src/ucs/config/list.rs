@@ -3,7 +3,7 @@
 use core::ffi::{c_char, c_int, c_uint, c_void};
 use core::ptr::{null, null_mut};
 
-use ferrolane::log;
+use ferrolane::internal::log;
 use ferrolane_core::Result;
 
 use super::field::{ucs_config_parser, ucs_config_parser_t};

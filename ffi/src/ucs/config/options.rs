@@ -3,7 +3,7 @@
 use core::ffi::{c_char, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
 
-use ferrolane::log;
+use ferrolane::internal::log;
 use ferrolane_core::Result;
 
 use super::field::{

@@ -6,7 +6,7 @@ use std::time::Duration;
 use std::{fs, io};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use ferrolane::inspect::{Call, worker_of_socket};
+use ferrolane::internal::inspect::{Call, worker_of_socket};
 use ferrolane_tools::system_fact;
 use serde_json::{Value, json};
 

@@ -11,7 +11,7 @@ use std::ptr::null_mut;
 use std::{env, fs, io};
 
 use anyhow::{Context, Result, ensure};
-use ferrolane::witness;
+use ferrolane::internal::witness;
 
 use crate::{complain, launcher};
 

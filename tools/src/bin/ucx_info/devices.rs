@@ -4,7 +4,7 @@
 use std::fs;
 
 use anyhow::{Result, ensure};
-use ferrolane::config::Config;
+use ferrolane::internal::config::Config;
 use ferrolane_core::link::Profile;
 use ferrolane_tools::native;
 use ferrolane_tools::{printable, ucp};

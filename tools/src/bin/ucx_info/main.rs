@@ -9,7 +9,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{ArgGroup, Parser, ValueEnum};
-use ferrolane::config::PrintOptions;
+use ferrolane::internal::config::PrintOptions;
 use ferrolane_tools::abi::*;
 use ferrolane_tools::{native, printable};
 

@@ -1,7 +1,7 @@
 //! Which protocol an endpoint uses at each size.
 
 use anyhow::{Context, Result};
-use ferrolane::config::Config;
+use ferrolane::internal::config::Config;
 use ferrolane_core::link::Profile;
 use ferrolane_tools::abi::*;
 use ferrolane_tools::native::Node;
@@ -14,7 +14,7 @@ pub fn probe(config: &Config, placement: Placement) -> Result<(Profile, Vec<Stri
     let far = (placement != Placement::Own).then(|| Node::new(config.clone())).transpose()?;
     let address = far.as_ref().unwrap_or(&near).platform.address(placement == Placement::Inter);
     let endpoint = near.connect(&address, || _ = far.as_ref().map(|far| far.progress()))?;
-    let lanes = ferrolane::endpoint::transports(&endpoint).into_iter();
+    let lanes = ferrolane::internal::endpoint::transports(&endpoint).into_iter();
     let lanes = lanes
         .map(|(name, device)| format!("{}/{}", name.to_string_lossy(), device.to_string_lossy()));
     Ok((endpoint.profile().context("the endpoint has no lane")?, lanes.collect()))

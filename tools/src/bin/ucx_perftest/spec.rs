@@ -114,7 +114,7 @@ fn test_names() -> PossibleValuesParser {
 }
 
 pub fn parse_size(text: &str) -> Result<usize, String> {
-    let size = ferrolane::config::parse_size(text).ok().filter(|&size| size <= LARGEST);
+    let size = ferrolane::internal::config::parse_size(text).ok().filter(|&size| size <= LARGEST);
     size.ok_or_else(|| "write a size such as 8, 64k or 1m, up to 1t".into())
 }
 

@@ -6,8 +6,8 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
 use anyhow::{Context, Result, bail, ensure};
-use ferrolane::config::Config;
-use ferrolane::{Host, Key, Placement, Region};
+use ferrolane::internal::config::Config;
+use ferrolane::internal::{Host, Key, Placement, Region};
 use ferrolane_core::link::{Arrival, Link as _};
 use ferrolane_core::regions::Rights;
 use ferrolane_core::wire::{Address, Header, PackedKey};

@@ -4,7 +4,7 @@ mod bench;
 mod end;
 
 use anyhow::{Context, Result, bail, ensure};
-use ferrolane::config::Config;
+use ferrolane::internal::config::Config;
 use ferrolane_tools::native;
 
 use self::bench::Wire;
