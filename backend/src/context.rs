@@ -3,6 +3,7 @@
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
+pub use ferrolane_core::Features;
 use ferrolane_core::{Extension, Result, Status};
 
 use crate::config::Config;
@@ -13,19 +14,6 @@ use crate::shm::keys::KeyTable;
 use crate::sys::interfaces::Interface;
 use crate::sys::{self, process};
 use crate::{log, tcp, verbs};
-
-bitflags::bitflags! {
-    #[derive(Clone, Copy, Debug, PartialEq)]
-    pub struct Features: u64 {
-        const TAG = 1;
-        const RMA = 1 << 1;
-        const AMO32 = 1 << 2;
-        const AMO64 = 1 << 3;
-        const WAKEUP = 1 << 4;
-        const STREAM = 1 << 5;
-        const AM = 1 << 6;
-    }
-}
 
 /// A transport on a device, under UCX's names.
 pub struct Resource {

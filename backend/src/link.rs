@@ -45,6 +45,7 @@ impl Kind {
             rendezvous: config.rndv_thresh_local.unwrap_or(rendezvous),
             direct,
             patience: 4096,
+            questions: Profile::MOST_QUESTIONS,
         };
         match self {
             Kind::Own => local(0, 16 << 10, 0),
@@ -58,6 +59,7 @@ impl Kind {
                 rendezvous: config.rndv_thresh_remote.unwrap_or(64 << 10),
                 direct: 2 * VERBS_PIECE,
                 patience: 2,
+                questions: Profile::MOST_QUESTIONS,
             },
             Kind::Tcp(beside_verbs) => Profile {
                 rank: 3,
@@ -67,6 +69,7 @@ impl Kind {
                 rendezvous: config.rndv_thresh_remote.unwrap_or(512 << 10),
                 direct: usize::MAX,
                 patience: 2,
+                questions: Profile::MOST_QUESTIONS,
             },
         }
     }

@@ -8,6 +8,7 @@ mod buffer;
 pub mod callbacks;
 pub mod collective;
 pub mod endpoint;
+mod features;
 pub mod inspect;
 mod lane;
 mod level;
@@ -27,6 +28,7 @@ mod worker;
 
 pub use buffer::{Buffer, Segment};
 pub use endpoint::Endpoint;
+pub use features::Features;
 pub use lane::{Event as LaneEvent, Lane, LaneId, State as LaneState};
 pub use level::Level;
 pub use memory::{Extension, Owned, Ref, Source};

@@ -6,7 +6,7 @@ use core::sync::atomic::AtomicU32;
 
 use crate::adapter::{Reach, Work};
 use crate::regions::KeySlot;
-use crate::wire::Header;
+use crate::wire::{Header, LONGEST_HEADER};
 use crate::{Result, Status};
 
 /// The sizes at which protocols change. A platform works them out once for each kind of link.
@@ -26,9 +26,31 @@ pub struct Profile {
     pub direct: usize,
     /// How many empty polls pass before the link is asked to rest.
     pub patience: u32,
+    /// The most gets, fetching atomics and flushes that may be unanswered.
+    pub questions: u32,
 }
 
 impl Profile {
+    /// The most `questions` on any link.
+    pub const MOST_QUESTIONS: u32 = 1024;
+    /// The least, which is what a board keeps room to answer.
+    pub const FEW_QUESTIONS: u32 = 4;
+
+    /// For a fixed link, which may end at a board. There, only what fits a frame is sent unasked.
+    pub const fn wired(longest_frame: usize) -> Profile {
+        let piece = longest_frame - LONGEST_HEADER;
+        Profile {
+            rank: 3,
+            local: false,
+            piece,
+            bulk_piece: piece,
+            rendezvous: piece + 1,
+            direct: usize::MAX,
+            patience: 2,
+            questions: Self::FEW_QUESTIONS,
+        }
+    }
+
     /// The most payload in each numbered frame of a message. In a ring, about four fragments keep
     /// both ends copying at once. They hold whole elements of any basic type.
     #[inline]

@@ -1,6 +1,8 @@
 //! The C boundary of Ferrolane: conversion and nothing else.
 
 pub mod abi;
+mod c_string;
+mod platform;
 mod ucg;
 mod ucm;
 mod ucp;

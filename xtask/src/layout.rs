@@ -45,7 +45,7 @@ pub const HEADERS: &[Header] = &[
             "stdio.h",
             "sys/types.h",
         ],
-        sources: &[CurrentCalls("ucp")],
+        sources: &[CurrentCalls("ucp"), CurrentCalls("platform/linux")],
         epilogue: &["ucp/api/ucp_inline.h"],
     },
     Header {

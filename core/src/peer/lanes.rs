@@ -21,6 +21,8 @@ pub enum Origin<'a, P: Platform> {
     Dialled(Call),
     /// The call of a worker that can be called back on this route.
     Accepted(Call, &'a P::Route),
+    /// A fixed link, which neither end dials. It serves the current session, or starts one.
+    Wired(&'a P::Route),
 }
 
 /// Makes `link` a lane to the worker `id`. A link that no session wants is dropped.
@@ -34,6 +36,7 @@ pub fn attach<P: Platform>(
     let (peer, dialled) = match origin {
         Origin::Dialled(call) => (own_call(&worker, id, call), true),
         Origin::Accepted(call, route) => (their_call(worker, id, call, route)?, false),
+        Origin::Wired(route) => (Some(Directory::find_or_add(worker, id, false, route)?), true),
     };
     let Some(peer) = peer.filter(|peer| peer.session.lanes.iter().count() < MOST_LANES) else {
         link.send(Header::Greet { session: 0 }, &[]);

@@ -349,7 +349,7 @@ pub(super) fn ask<P: Platform>(
     waiting: Operation,
     frame: impl FnOnce(u64) -> Header,
 ) -> Step {
-    if !peer.outbox.may_ask() {
+    if !outbox::may_ask(&peer) {
         return Step::Held;
     }
     match peer.worker.requests.open(request) {

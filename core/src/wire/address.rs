@@ -12,6 +12,11 @@ pub const LONGEST_ADDRESS: usize =
     FIXED + MOST_INTERFACES * Interface::SIZE + MOST_PORTS * Port::SIZE + TRANSPORTS_TEXT;
 const FIXED: usize = ENVELOPE + 5 * size_of::<u64>() + size_of::<u128>() + 3;
 
+/// The id by which a worker knows whoever is at the other end of its fixed link of this number.
+pub const fn link_worker(number: usize) -> u64 {
+    2 * (number as u64 + 1)
+}
+
 record! {
     /// A listening TCP socket.
     Interface {

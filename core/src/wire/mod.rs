@@ -11,7 +11,9 @@ mod frame;
 mod handshake;
 mod key;
 
-pub use address::{Address, Interface, LONGEST_ADDRESS, MOST_INTERFACES, TRANSPORTS_TEXT};
+pub use address::{
+    Address, Interface, LONGEST_ADDRESS, MOST_INTERFACES, TRANSPORTS_TEXT, link_worker,
+};
 pub use envelope::{ENVELOPE, Flaw, seal, sealed_length};
 pub use fabric::{Grants, LONGEST_DATAGRAM, MOST_PORTS, Port, Prefix, Terms};
 pub use field::{Cursor, Field, Filler};

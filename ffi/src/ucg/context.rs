@@ -5,7 +5,8 @@ use std::ffi::c_uint;
 use libc::FILE;
 
 use crate::abi::*;
-use crate::ucp::{context, info, worker};
+use crate::platform::info;
+use crate::ucp::{context, worker};
 
 /// Like `ucg_init`, for a program that was built with the headers of that version.
 #[unsafe(no_mangle)]

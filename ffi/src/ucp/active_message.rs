@@ -1,10 +1,9 @@
 //! Active messages and their handlers.
 
-use std::ffi::{c_uint, c_void};
-use std::mem::transmute;
-use std::ptr::{null, null_mut};
+use core::ffi::{c_uint, c_void};
+use core::mem::transmute;
+use core::ptr::{null, null_mut};
 
-use ferrolane::internal::{Features, Host, MAX_AM_HEADER, Worker};
 use ferrolane_core::am::{self, Custody, Delivery, Handler, Outgoing};
 use ferrolane_core::{Result, Started, Status};
 
@@ -15,6 +14,7 @@ use super::handles::handle_of;
 use super::shortcut;
 use super::terms::Terms;
 use crate::abi::*;
+use crate::platform::{Features, Host, MAX_AM_HEADER, Worker};
 
 const PROTOCOLS: u32 = UCP_AM_SEND_FLAG_EAGER | UCP_AM_SEND_FLAG_RNDV;
 

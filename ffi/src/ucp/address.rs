@@ -1,20 +1,17 @@
 //! Worker addresses.
 
-use ferrolane::internal::Worker;
-use ferrolane_core::wire::{Address, LONGEST_ADDRESS};
+use ferrolane_core::wire::{self, LONGEST_ADDRESS};
 use ferrolane_core::{Result, Status};
 
 use super::call::Call;
 use super::sealed;
 use crate::abi::*;
-
-/// MPICH copies this much of every address, whatever its length.
-const ROOM: usize = 4096;
+use crate::platform::{ADDRESS_ROOM, Address, Worker, heap};
 
 pub(super) fn export(worker: &Worker, net_only: bool) -> Result<(*mut ucp_address_t, usize)> {
     let _guard = worker.platform.lock.enter();
     let packed = worker.platform.address(net_only).pack();
-    Ok((sealed::export(&packed, ROOM)?.cast(), packed.len()))
+    Ok((sealed::export(&packed, ADDRESS_ROOM)?.cast(), packed.len()))
 }
 
 /// # Safety
@@ -24,7 +21,7 @@ pub(crate) unsafe fn import(call: Call, address: *const ucp_address_t) -> Result
         return Err(call.null("the worker address"));
     }
     // SAFETY: the caller's promise.
-    let packed = unsafe { sealed::import(address.cast(), Address::MAGIC, LONGEST_ADDRESS) };
+    let packed = unsafe { sealed::import(address.cast(), wire::Address::MAGIC, LONGEST_ADDRESS) };
     packed.and_then(Address::unpack).map_err(|flaw| {
         call.refuse(Status::INVALID_ADDR, format_args!("cannot use the worker address: {flaw}"))
     })
@@ -53,7 +50,7 @@ pub unsafe extern "C" fn ucp_worker_release_address(
     address: *mut ucp_address_t,
 ) {
     // SAFETY: it is null or came from `sealed::export`, and the caller gives it up.
-    unsafe { libc::free(address.cast()) };
+    unsafe { heap::free(address.cast()) };
 }
 
 /// Fills in the fields that `attr->field_mask` names.

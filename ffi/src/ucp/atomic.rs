@@ -1,9 +1,8 @@
 //! Atomic operations on a peer's memory.
 
-use std::ffi::{c_uint, c_void};
-use std::ptr::{NonNull, null_mut};
+use core::ffi::{c_uint, c_void};
+use core::ptr::{NonNull, null_mut};
 
-use ferrolane::internal::Features;
 use ferrolane_core::atomic::{self, Atomic, Opcode};
 use ferrolane_core::{Buffer, Result, Started, Status};
 
@@ -14,6 +13,7 @@ use super::handles::peek;
 use super::rma::Remote;
 use super::terms::Terms;
 use crate::abi::*;
+use crate::platform::Features;
 
 #[derive(Clone, Copy)]
 struct Operation {

@@ -1,11 +1,11 @@
 //! The call in progress: the checks that all calls share, and the one log line of a refusal.
 
-use std::fmt;
+use core::fmt;
 
-use ferrolane::internal::{Features, Worker, log};
 use ferrolane_core::{Result, Status};
 
 use crate::abi::*;
+use crate::platform::{Features, Worker, log};
 
 /// The name of the C function.
 #[derive(Clone, Copy)]
@@ -82,7 +82,7 @@ impl Call {
             0 => Ok(&[]),
             _ if start.is_null() => Err(self.null(name)),
             // SAFETY: the caller's promise.
-            _ => Ok(unsafe { std::slice::from_raw_parts(start, count) }),
+            _ => Ok(unsafe { core::slice::from_raw_parts(start, count) }),
         }
     }
 

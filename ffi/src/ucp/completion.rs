@@ -1,16 +1,16 @@
 //! How the end of an operation reaches C: as a result, through a callback, or by waiting for it.
 
-use std::ffi::c_void;
-use std::mem::{MaybeUninit, transmute};
-use std::ptr::{self, NonNull};
+use core::ffi::c_void;
+use core::mem::{MaybeUninit, transmute};
+use core::ptr::{self, NonNull};
 
-use ferrolane::internal::Worker;
 use ferrolane_core::{Callback, Handle, Ref, Report, Result, Started, Status};
 
 use super::datatype::BYTES;
 use super::handles::Request;
 use super::terms::Terms;
 use crate::abi::*;
+use crate::platform::{Worker, yield_now};
 
 /// A blocking call lets other threads run after this many idle progress calls in a row.
 const PATIENCE: u32 = 1024;
@@ -72,7 +72,7 @@ pub(super) fn wait(worker: Ref<Worker>, start: impl FnOnce(&Terms) -> Result<Sta
         idle = if super::worker::progress(&worker) == 0 { idle.saturating_add(1) } else { 0 };
         drop(guard);
         if idle > PATIENCE {
-            std::thread::yield_now();
+            yield_now();
         }
     }
 }

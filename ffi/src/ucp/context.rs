@@ -1,21 +1,19 @@
 //! Contexts.
 
-use std::ffi::{c_char, c_uint};
-use std::sync::Arc;
+use core::ffi::{c_char, c_uint};
 
-use ferrolane::internal::config::Config;
-use ferrolane::internal::{Features, log};
 use ferrolane_core::{Extension, Result, Status};
 
 use super::call::{Call, field};
 use super::handles::hand_over;
 use super::request::REQUEST_SIZE;
 use crate::abi::*;
-use crate::ucs::c_text;
+use crate::c_string;
+use crate::platform::{Features, Name, context, heap, leftovers, log, name};
 
 pub(crate) struct Context {
-    pub shared: Arc<ferrolane::internal::Context>,
-    pub name: String,
+    pub shared: context::Shared,
+    pub name: Name,
     thread_mode: ucs_thread_mode_t,
 }
 
@@ -23,14 +21,15 @@ pub(crate) struct Context {
 ///
 /// # Safety
 /// `name` is null or a string.
-pub(super) unsafe fn given_name(name: Option<*const c_char>) -> Option<String> {
+pub(super) unsafe fn given_name(given: Option<*const c_char>) -> Option<Name> {
     // SAFETY: the caller's promise.
-    name.map(|name| unsafe { c_text::text(name) }.into_owned()).filter(|name| !name.is_empty())
+    let bytes = unsafe { c_string::bytes(given?) };
+    (!bytes.is_empty()).then(|| name::given(bytes))
 }
 
-pub(super) fn store_name(place: &mut [c_char; UCP_ENTITY_NAME_MAX], name: &str) {
+pub(super) fn store_name(place: &mut [c_char; UCP_ENTITY_NAME_MAX], name: &Name) {
     // SAFETY: that is the length of the array.
-    unsafe { c_text::store(place.as_mut_ptr(), place.len(), name) };
+    unsafe { c_string::store(place.as_mut_ptr(), place.len(), name) };
 }
 
 fn features(call: Call, params: &ucp_params_t) -> Result<Features> {
@@ -56,10 +55,8 @@ pub unsafe extern "C" fn ucp_init_version(
 ) -> ucs_status_t {
     Call("ucp_init").status(|call| {
         // SAFETY: each is null or valid.
-        let (params, config, result) = unsafe {
-            let config = super::config::borrow(config);
-            (call.input(params, "params")?, config, call.output(context_p, "context_p")?)
-        };
+        let (params, result) =
+            unsafe { (call.input(params, "params")?, call.output(context_p, "context_p")?) };
         if api_major_version != UCP_API_MAJOR || api_minor_version > UCP_API_MINOR {
             log!(
                 Warn,
@@ -69,8 +66,6 @@ pub unsafe extern "C" fn ucp_init_version(
             );
         }
         let features = features(call, params)?;
-        let config =
-            config.map_or_else(|| Config::read(None, None), |config| Ok(config.clone()))?;
         // SAFETY: both functions are declared to take the caller's part of a request.
         let extension = unsafe {
             Extension::new(
@@ -79,16 +74,17 @@ pub unsafe extern "C" fn ucp_init_version(
                 field!(params.request_cleanup, UCP_PARAM_FIELD_REQUEST_CLEANUP).flatten(),
             )
         };
-        let shared = ferrolane::internal::Context::new(config, features, extension)?;
+        // SAFETY: the settings are null or valid.
+        let shared = unsafe { context::open(config, features, extension) }?;
         // SAFETY: it is null or a string.
         let name = unsafe { given_name(field!(params.name, UCP_PARAM_FIELD_NAME)) }
-            .unwrap_or_else(|| format!("{shared:p}"));
+            .unwrap_or_else(|| name::of_context(&shared));
         let thread_mode = match field!(params.mt_workers_shared, UCP_PARAM_FIELD_MT_WORKERS_SHARED)
         {
             None | Some(0) => UCS_THREAD_MODE_SINGLE,
             Some(_) => UCS_THREAD_MODE_MULTI,
         };
-        *result = hand_over(Box::new(Context { shared, name, thread_mode }));
+        *result = hand_over(heap::boxed(Context { shared, name, thread_mode })?);
         Ok(())
     })
 }
@@ -98,7 +94,7 @@ pub unsafe extern "C" fn ucp_init_version(
 pub unsafe extern "C" fn ucp_cleanup(context_p: ucp_context_h) {
     // SAFETY: it is null or live, and the caller gives it up.
     unsafe {
-        super::leftovers::end(context_p);
+        leftovers::end(context_p);
         drop(Call("ucp_cleanup").take_back(context_p));
     }
 }

@@ -1,12 +1,13 @@
 //! Datatypes, and the buffers that they describe. A generic one is a boxed `Generic` plus its class.
 
-use std::ffi::c_void;
-use std::ptr;
+use core::ffi::c_void;
+use core::ptr;
 
 use ferrolane_core::{Buffer, Result, Segment, Started, Status};
 
 use super::call::{Call, field, invalid};
 use crate::abi::*;
+use crate::platform::heap::{self, Box};
 
 pub(super) const BYTES: ucp_datatype_t = contiguous(1);
 
@@ -165,7 +166,7 @@ pub unsafe extern "C" fn ucp_dt_create_generic(
         // SAFETY: both are null or valid.
         let (&ops, datatype) =
             unsafe { (call.input(ops, "ops")?, call.output(datatype_p, "datatype_p")?) };
-        let address = Box::into_raw(Box::new(Generic { ops, context })).expose_provenance();
+        let address = Box::into_raw(heap::boxed(Generic { ops, context })?).expose_provenance();
         *datatype = address as ucp_datatype_t | UCP_DATATYPE_GENERIC;
         Ok(())
     })

@@ -1,19 +1,18 @@
 //! Making endpoints and asking about them.
 
-use std::ffi::c_uint;
-use std::mem::offset_of;
-use std::rc::Rc;
+use core::ffi::c_uint;
+use core::mem::offset_of;
 
-use ferrolane::internal::{Endpoint, Worker, endpoint};
 use ferrolane_core::endpoint::ErrorMode;
-use ferrolane_core::{Ref, Result, Status};
+use ferrolane_core::{Ref, Result};
 
+use super::address;
 use super::call::{Call, field, invalid};
 use super::completion::status_pointer;
 use super::context::{given_name, store_name};
 use super::handles::handle_of;
-use super::{address, socket_address};
 use crate::abi::*;
+use crate::platform::{Endpoint, Worker, endpoint, name};
 
 fn error_mode(call: Call, mode: ucp_err_handling_mode_t) -> Result<ErrorMode> {
     if mode > UCP_ERR_HANDLING_MODE_FAILOVER {
@@ -32,18 +31,9 @@ unsafe fn open(call: Call, worker: &Worker, params: &ucp_ep_params_t) -> Result<
     // SAFETY: each field that the mask names is as the header says.
     unsafe {
         if flags & UCP_EP_PARAMS_FLAGS_CLIENT_SERVER != 0 {
-            let server = field!(params.sockaddr, UCP_EP_PARAM_FIELD_SOCK_ADDR)
-                .ok_or_else(|| call.missing("UCP_EP_PARAM_FIELD_SOCK_ADDR"))?;
-            let server = socket_address::import(call, server)?;
-            let local = field!(params.local_sockaddr, UCP_EP_PARAM_FIELD_LOCAL_SOCK_ADDR)
-                .map(|local| socket_address::import(call, local))
-                .transpose()?;
-            let send_client_id = flags & UCP_EP_PARAMS_FLAGS_SEND_CLIENT_ID != 0;
-            endpoint::request(worker, server, local, send_client_id, mode)
+            endpoint::request(call, worker, params, flags, mode)
         } else if let Some(request) = field!(params.conn_request, UCP_EP_PARAM_FIELD_CONN_REQUEST) {
-            let request = call.take_back(request)?;
-            let mode = if asked.is_some() { mode } else { request.mode() };
-            endpoint::accept(worker, request, mode)
+            endpoint::accept(call, worker, request, asked.map(|_| mode))
         } else if let Some(peer) = field!(params.address, UCP_EP_PARAM_FIELD_REMOTE_ADDRESS) {
             let peer = address::import(call, peer)?;
             if flags & UCP_EP_PARAMS_FLAGS_NO_LOOPBACK != 0 && peer.worker == worker.settings.id {
@@ -66,24 +56,15 @@ unsafe fn adjust(endpoint: &Endpoint, params: &ucp_ep_params_t) {
     let data = &endpoint.data;
     if let Some(handler) = field!(params.err_handler, UCP_EP_PARAM_FIELD_ERR_HANDLER) {
         data.user_data.set(handler.arg);
-        data.on_failure.replace(handler.cb.map(|cb| -> Rc<dyn Fn(Ref<Endpoint>, Status)> {
-            // SAFETY: the callback gets what its declaration asks for.
-            Rc::new(move |failed, status| unsafe {
-                cb(failed.data.user_data.get(), handle_of(failed), status)
-            })
-        }));
+        endpoint::set_failure_handler(endpoint, handler.cb);
     }
     if let Some(user_data) = field!(params.user_data, UCP_EP_PARAM_FIELD_USER_DATA) {
         data.user_data.set(user_data);
     }
     // SAFETY: it is null or a string.
-    if let Some(name) = unsafe { given_name(field!(params.name, UCP_EP_PARAM_FIELD_NAME)) } {
-        data.name.replace(Some(name.into()));
+    if let Some(given) = unsafe { given_name(field!(params.name, UCP_EP_PARAM_FIELD_NAME)) } {
+        name::give_endpoint(endpoint, given);
     }
-}
-
-pub(super) fn name(endpoint: &Endpoint) -> String {
-    endpoint.data.name.borrow().as_deref().map_or_else(|| format!("{endpoint:p}"), String::from)
 }
 
 /// The caller's entries may be shorter or longer than ours.
@@ -103,7 +84,7 @@ unsafe fn list_transports(call: Call, endpoint: &Endpoint, list: &mut ucp_transp
                 // SAFETY: the field is inside an entry of the caller's array.
                 unsafe {
                     let place = list.entries.byte_add(index * list.entry_size + offset);
-                    place.cast::<*const std::ffi::c_char>().write_unaligned(text);
+                    place.cast::<*const core::ffi::c_char>().write_unaligned(text);
                 }
             }
         }
@@ -161,10 +142,8 @@ pub unsafe extern "C" fn ucp_ep_query(ep: ucp_ep_h, attr: *mut ucp_ep_attr_t) ->
         let (endpoint, attr) = unsafe { (call.object(ep)?, call.output(attr, "attr")?) };
         let (worker, mask) = (endpoint.worker(), attr.field_mask);
         let _guard = worker.platform.lock.enter();
-        let sockets =
-            endpoint.data.sockets.borrow().as_deref().copied().ok_or(Status::NOT_CONNECTED);
         if mask & UCP_EP_ATTR_FIELD_NAME != 0 {
-            store_name(&mut attr.name, &name(&endpoint));
+            store_name(&mut attr.name, &name::of_endpoint(&endpoint));
         }
         if mask & UCP_EP_ATTR_FIELD_USER_DATA != 0 {
             attr.user_data = endpoint.data.user_data.get();
@@ -174,10 +153,10 @@ pub unsafe extern "C" fn ucp_ep_query(ep: ucp_ep_h, attr: *mut ucp_ep_attr_t) ->
             unsafe { list_transports(call, &endpoint, &mut attr.transports) }?;
         }
         if mask & UCP_EP_ATTR_FIELD_LOCAL_SOCKADDR != 0 {
-            attr.local_sockaddr = socket_address::export(sockets?.0);
+            attr.local_sockaddr = endpoint::sockets(&endpoint)?.0;
         }
         if mask & UCP_EP_ATTR_FIELD_REMOTE_SOCKADDR != 0 {
-            attr.remote_sockaddr = socket_address::export(sockets?.1);
+            attr.remote_sockaddr = endpoint::sockets(&endpoint)?.1;
         }
         Ok(())
     })

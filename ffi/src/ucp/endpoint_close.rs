@@ -1,6 +1,6 @@
 //! Closing endpoints.
 
-use std::ffi::c_uint;
+use core::ffi::c_uint;
 
 use ferrolane_core::{Result, Started, endpoint};
 

@@ -1,6 +1,6 @@
 //! Flush and fence.
 
-use std::ffi::c_uint;
+use core::ffi::c_uint;
 
 use ferrolane_core::{Result, Started, flush, rma};
 

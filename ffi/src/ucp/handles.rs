@@ -2,17 +2,16 @@
 //!
 //! Each unsafe function here needs a handle that is null, or live for as long as the result is used.
 
-use std::ffi::c_void;
-use std::ptr::NonNull;
+use core::ffi::c_void;
+use core::ptr::NonNull;
 
-use ferrolane::internal::{
-    ConnectionRequest, Endpoint, Features, Host, Key, Listener, Region, Worker,
-};
 use ferrolane_core::{Ref, Result, Status};
 
 use super::call::{Call, invalid};
 use super::context::Context;
 use crate::abi::*;
+use crate::platform::heap::Box;
+use crate::platform::{Endpoint, Features, Host, Key, Region, Worker};
 
 pub(crate) type Request = ferrolane_core::Request<Host>;
 pub(super) type Message = ferrolane_core::Message<Host>;
@@ -26,20 +25,19 @@ pub(crate) trait Opaque {
 
 macro_rules! opaque {
     ($($handle:ty => $object:ty, $name:literal, $maker:literal;)*) => {$(
-        impl Opaque for $handle {
+        impl $crate::ucp::handles::Opaque for $handle {
             type Object = $object;
             const NAME: &str = $name;
             const MAKER: &str = $maker;
         }
     )*};
 }
+pub(crate) use opaque;
 
 opaque! {
     ucp_context => Context, "context", "ucp_init";
     ucp_worker => Worker, "worker", "ucp_worker_create";
     ucp_ep => Endpoint, "endpoint", "ucp_ep_create";
-    ucp_listener => Listener, "listener", "ucp_listener_create";
-    ucp_conn_request => ConnectionRequest, "connection request", "the listener's callback";
     ucp_mem => Region, "memory handle", "ucp_mem_map";
     ucp_rkey => Key, "remote key", "ucp_ep_rkey_unpack";
     ucp_recv_desc => Message, "message", "ucp_tag_probe_nb";
@@ -51,7 +49,7 @@ pub(crate) fn handle_of<H: Opaque>(object: Ref<H::Object>) -> *mut H {
 }
 
 /// Gives an object to the caller, until `Call::take_back`.
-pub(super) fn hand_over<H: Opaque>(object: Box<H::Object>) -> *mut H {
+pub(crate) fn hand_over<H: Opaque>(object: Box<H::Object>) -> *mut H {
     Box::into_raw(object).cast()
 }
 
@@ -79,7 +77,7 @@ impl Call {
     }
 
     /// The handle came from `hand_over`, and is not used again.
-    pub(super) unsafe fn take_back<H: Opaque>(self, handle: *mut H) -> Result<Box<H::Object>> {
+    pub(crate) unsafe fn take_back<H: Opaque>(self, handle: *mut H) -> Result<Box<H::Object>> {
         // SAFETY: `hand_over` made it from a box.
         unsafe { Ok(Box::from_raw(self.object(handle)?.as_raw().as_ptr())) }
     }

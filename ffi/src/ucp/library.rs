@@ -1,9 +1,10 @@
 //! Facts about the library itself.
 
-use std::ffi::{c_char, c_uint};
+use core::ffi::{c_char, c_uint};
 
 use super::call::Call;
 use crate::abi::*;
+use crate::platform::WIDEST_THREAD_MODE;
 
 /// Gives the UCX release whose API this library implements.
 #[unsafe(no_mangle)]
@@ -34,7 +35,7 @@ pub unsafe extern "C" fn ucp_lib_query(attr: *mut ucp_lib_attr_t) -> ucs_status_
         // SAFETY: it is null or valid.
         let attr = unsafe { call.output(attr, "attr") }?;
         if attr.field_mask & UCP_LIB_ATTR_FIELD_MAX_THREAD_LEVEL != 0 {
-            attr.max_thread_level = UCS_THREAD_MODE_MULTI;
+            attr.max_thread_level = WIDEST_THREAD_MODE;
         }
         Ok(())
     })

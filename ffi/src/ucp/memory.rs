@@ -1,17 +1,18 @@
 //! Memory handles.
 
-use std::ffi::c_void;
+use core::ffi::c_void;
 
-use ferrolane::internal::{Placement, Region};
 use ferrolane_core::regions::Rights;
 use ferrolane_core::{Result, Status};
 
 use super::call::{Call, field, invalid};
 use super::context::Context;
 use super::handles::hand_over;
-use super::leftovers::{self, Kind};
 use super::remote_key;
 use crate::abi::*;
+use crate::platform::leftovers::{self, Kind};
+use crate::platform::memory::{self, is_page_start};
+use crate::platform::{Region, heap};
 
 /// Host memory is of use only in its own process, so that is as far as a handle can be taken.
 unsafe fn import(call: Call, context: &Context, exported: *const c_void) -> Result<Region> {
@@ -22,7 +23,7 @@ unsafe fn import(call: Call, context: &Context, exported: *const c_void) -> Resu
                    reach another process's memory with a remote key";
         return Err(call.refuse(Status::UNREACHABLE, format_args!("{why}")));
     }
-    let start = std::ptr::with_exposed_provenance_mut(key.base as usize);
+    let start = core::ptr::with_exposed_provenance_mut(key.base as usize);
     let rights = Rights::from_bits_truncate(key.rights);
     // SAFETY: the C caller keeps the exported handle for as long as this one.
     unsafe { Region::register(&context.shared, start, key.length as usize, rights) }
@@ -36,12 +37,6 @@ fn rights(params: &ucp_mem_map_params_t) -> Rights {
     rights.set(Rights::READ, prot & UCP_MEM_MAP_PROT_REMOTE_READ != 0);
     rights.set(Rights::WRITE, prot & UCP_MEM_MAP_PROT_REMOTE_WRITE != 0);
     rights
-}
-
-fn is_page_start(address: *mut u8) -> bool {
-    // SAFETY: it has no precondition.
-    let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) };
-    !address.is_null() && address.addr().is_multiple_of(page as usize)
 }
 
 unsafe fn map(call: Call, context: &Context, params: &ucp_mem_map_params_t) -> Result<Region> {
@@ -68,13 +63,10 @@ unsafe fn map(call: Call, context: &Context, params: &ucp_mem_map_params_t) -> R
         ));
     }
     let region = if has(UCP_MEM_MAP_ALLOCATE) {
-        let mut placement = Placement::default();
-        placement.populate = !has(UCP_MEM_MAP_NONBLOCK);
-        if has(UCP_MEM_MAP_FIXED) {
-            // SAFETY: with this flag the C caller gives up the range, as with `mmap`.
-            unsafe { placement.fix_at(address) };
-        }
-        Region::allocate(&context.shared, length, placement, rights(params))?
+        let (populate, place) =
+            (!has(UCP_MEM_MAP_NONBLOCK), has(UCP_MEM_MAP_FIXED).then_some(address));
+        // SAFETY: with the flag for a place the C caller gives up the range, as with `mmap`.
+        unsafe { memory::allocate(&context.shared, length, place, populate, rights(params)) }?
     } else if address.is_null() && length > 0 {
         return Err(invalid!(call, "the address is NULL; pass one, or set UCP_MEM_MAP_ALLOCATE"));
     } else if address.addr().checked_add(length).is_none() {
@@ -101,7 +93,7 @@ pub unsafe extern "C" fn ucp_mem_map(
     Call("ucp_mem_map").status(|call| unsafe {
         let (owner, params) = (call.object(context)?, call.input(params, "params")?);
         let result = call.output(memh_p, "memh_p")?;
-        *result = hand_over(Box::new(map(call, &owner, params)?));
+        *result = hand_over(heap::boxed(map(call, &owner, params)?)?);
         leftovers::add(context, *result, Kind::Memory);
         Ok(())
     })

@@ -1,8 +1,7 @@
 //! Remote keys: packed by the owner of the memory, and unpacked by its peers.
 
-use std::ffi::{c_int, c_void};
+use core::ffi::{c_int, c_void};
 
-use ferrolane::internal::Key;
 use ferrolane_core::Result;
 use ferrolane_core::wire::{PACKED_KEY, PackedKey};
 
@@ -10,6 +9,7 @@ use super::call::{Call, invalid};
 use super::handles::hand_over;
 use super::sealed;
 use crate::abi::*;
+use crate::platform::{Key, heap};
 
 /// # Safety
 /// `packed` is null or a packed key.
@@ -73,14 +73,14 @@ pub unsafe extern "C" fn ucp_memh_buffer_release(
     _params: *const ucp_memh_buffer_release_params_t,
 ) {
     // SAFETY: it is null or came from `sealed::export`, and the caller gives it up.
-    unsafe { libc::free(buffer) };
+    unsafe { heap::free(buffer) };
 }
 
 /// The older form of `ucp_memh_buffer_release`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ucp_rkey_buffer_release(rkey_buffer: *mut c_void) {
     // SAFETY: it is null or came from `sealed::export`, and the caller gives it up.
-    unsafe { libc::free(rkey_buffer) };
+    unsafe { heap::free(rkey_buffer) };
 }
 
 /// Makes a peer's packed key usable on an endpoint to that peer, until `ucp_rkey_destroy`.
@@ -97,7 +97,7 @@ pub unsafe extern "C" fn ucp_ep_rkey_unpack(
         let packed = unsafe { import(call, rkey_buffer) }?;
         let worker = endpoint.worker();
         let _guard = worker.platform.lock.enter();
-        *result = hand_over(Box::new(Key::open(&endpoint, packed)));
+        *result = hand_over(heap::boxed(Key::open(&endpoint, packed))?);
         Ok(())
     })
 }

@@ -1,6 +1,7 @@
 //! Requests. A handle is the address just behind the library's part.
 
-use std::ffi::{c_int, c_void};
+use core::ffi::{c_int, c_void};
+use core::fmt::Write;
 
 use ferrolane_core::{Ref, Report, Status, cancel};
 
@@ -8,7 +9,7 @@ use super::call::{Call, field};
 use super::completion::tag_info;
 use super::handles::{Request, peek_request};
 use crate::abi::*;
-use crate::ucs::c_text;
+use crate::c_string;
 
 /// What a caller's own request needs before its handle. The rounding keeps the handle aligned.
 pub(super) const REQUEST_SIZE: usize = size_of::<Request>().next_multiple_of(16);
@@ -154,7 +155,7 @@ pub unsafe extern "C" fn ucp_request_cancel(worker: ucp_worker_h, request: *mut 
 /// Always returns NULL. For a request of your own, see `ucp_context_attr_t.request_size`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ucp_request_alloc(_worker: ucp_worker_h) -> *mut c_void {
-    std::ptr::null_mut()
+    core::ptr::null_mut()
 }
 
 /// Fills in the fields that `attr->field_mask` names.
@@ -172,8 +173,10 @@ pub unsafe extern "C" fn ucp_request_query(
         if let Some(place) = field!(attr.debug_string, UCP_REQUEST_ATTR_FIELD_INFO_STRING) {
             let room = field!(attr.debug_string_size, UCP_REQUEST_ATTR_FIELD_INFO_STRING_SIZE)
                 .ok_or_else(|| call.missing("UCP_REQUEST_ATTR_FIELD_INFO_STRING_SIZE"))?;
+            let mut text = heapless::String::<LONGEST_DESCRIPTION>::new();
+            _ = write!(text, "{}: {status}", request.describe());
             // SAFETY: the caller's buffer has that much room.
-            unsafe { c_text::store(place, room, format!("{}: {status}", request.describe())) };
+            unsafe { c_string::store(place, room, text) };
         }
         if attr.field_mask & UCP_REQUEST_ATTR_FIELD_STATUS != 0 {
             attr.status = status;

@@ -1,8 +1,7 @@
 //! Put and get.
 
-use std::ffi::c_void;
+use core::ffi::c_void;
 
-use ferrolane::internal::{Endpoint, Features};
 use ferrolane_core::wire::PackedKey;
 use ferrolane_core::{Buffer, Options, Ref, RemoteKey, Result, Started, rma};
 
@@ -13,6 +12,7 @@ use super::handles::peek;
 use super::scatter_gather;
 use super::terms::Terms;
 use crate::abi::*;
+use crate::platform::{Endpoint, Features};
 
 /// The peer's side of a transfer.
 #[derive(Clone, Copy)]

@@ -1,6 +1,5 @@
 //! Put and get between two lists: one request for a transfer per element.
 
-use ferrolane::internal::Features;
 use ferrolane_core::{Buffer, Group, Options, Result, Started};
 
 use super::call::{Call, field, invalid};
@@ -8,10 +7,11 @@ use super::datatype::{Data, Direction};
 use super::handles::peek;
 use super::rma;
 use crate::abi::*;
+use crate::platform::Features;
 
 /// Parallel arrays. An element's local blocks lie a stride apart, and its remote ones end to end.
 struct Lists<'a> {
-    buffers: &'a [*mut std::ffi::c_void],
+    buffers: &'a [*mut core::ffi::c_void],
     lengths: &'a [usize],
     counts: Option<&'a [usize]>,
     strides: Option<&'a [usize]>,

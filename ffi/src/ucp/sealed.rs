@@ -1,16 +1,18 @@
 //! Addresses and keys on their way to and from the caller, who passes them without a length.
 
-use std::ffi::c_void;
-use std::slice;
+use core::ffi::c_void;
+use core::slice;
 
 use ferrolane_core::wire::{ENVELOPE, Flaw, sealed_length};
 use ferrolane_core::{Result, Status};
 
-/// A copy in a zeroed block of at least `room` bytes, for `free`.
-pub(super) fn export(bytes: &[u8], room: usize) -> Result<*mut c_void> {
+use crate::platform::heap;
+
+/// A copy in a zeroed block of at least `room` bytes, for `heap::free`.
+pub(crate) fn export(bytes: &[u8], room: usize) -> Result<*mut c_void> {
     // SAFETY: the block is new, and long enough for the bytes.
     unsafe {
-        let block = libc::calloc(1, room.max(bytes.len()));
+        let block = heap::zeroed(room.max(bytes.len()));
         if block.is_null() {
             return Err(Status::NO_MEMORY);
         }
@@ -27,7 +29,7 @@ pub(super) unsafe fn import<'a>(
     start: *const u8,
     magic: [u8; 3],
     longest: usize,
-) -> std::result::Result<&'a [u8], Flaw> {
+) -> core::result::Result<&'a [u8], Flaw> {
     // SAFETY: a foreign value may be shorter than an envelope, but not than the magic.
     unsafe {
         if slice::from_raw_parts(start, magic.len()) != magic {

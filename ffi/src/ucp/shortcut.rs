@@ -2,16 +2,16 @@
 //!
 //! It refuses nothing: whatever fails it takes the full way, where the checks are.
 
-use std::ffi::c_void;
-use std::slice;
+use core::ffi::c_void;
+use core::slice;
 
-use ferrolane::internal::{Endpoint, Features};
 use ferrolane_core::Ref;
 
 use super::call::is_host_memory;
 use super::datatype::contiguous_length;
 use super::handles::peek;
 use crate::abi::*;
+use crate::platform::{Endpoint, Features};
 
 /// The length in bytes, if the parameters allow the shortcut.
 ///

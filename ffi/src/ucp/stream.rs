@@ -1,9 +1,8 @@
 //! Byte streams.
 
-use std::ffi::{c_uint, c_void};
-use std::ptr::null_mut;
+use core::ffi::{c_uint, c_void};
+use core::ptr::null_mut;
 
-use ferrolane::internal::Features;
 use ferrolane_core::{Result, Started, stream};
 
 use super::call::Call;
@@ -13,6 +12,7 @@ use super::handles::handle_of;
 use super::shortcut;
 use super::terms::Terms;
 use crate::abi::*;
+use crate::platform::Features;
 
 #[inline(always)]
 unsafe fn sent_at_once(ep: ucp_ep_h, buffer: *const c_void, length: Option<usize>) -> bool {
@@ -184,7 +184,7 @@ pub unsafe extern "C" fn ucp_stream_worker_poll(
         }
         let _guard = worker.platform.lock.enter();
         let mut count = 0;
-        for endpoint in std::iter::from_fn(|| stream::poll(&worker)).take(max_eps) {
+        for endpoint in core::iter::from_fn(|| stream::poll(&worker)).take(max_eps) {
             let (ep, user_data) = (handle_of(endpoint), endpoint.data.user_data.get());
             let entry = ucp_stream_poll_ep_t { ep, user_data, flags: 0, reserved: [0; 16] };
             // SAFETY: the array has `max_eps` entries.

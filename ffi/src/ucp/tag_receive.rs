@@ -1,9 +1,8 @@
 //! Receiving and probing for tagged messages.
 
-use std::ffi::{c_int, c_void};
-use std::ptr::null_mut;
+use core::ffi::{c_int, c_void};
+use core::ptr::null_mut;
 
-use ferrolane::internal::Features;
 use ferrolane_core::{Buffer, Handle, Result, Started, tag};
 
 use super::call::Call;
@@ -12,6 +11,7 @@ use super::datatype::{BYTES, Data, Direction, contiguous_length};
 use super::handles::{handle_of, peek};
 use super::terms::Terms;
 use crate::abi::*;
+use crate::platform::Features;
 
 #[inline(always)]
 unsafe fn receive(

@@ -1,9 +1,8 @@
 //! Sending tagged messages.
 
-use std::ffi::c_void;
-use std::ptr::null_mut;
+use core::ffi::c_void;
+use core::ptr::null_mut;
 
-use ferrolane::internal::Features;
 use ferrolane_core::{Result, Started, tag};
 
 use super::call::Call;
@@ -12,6 +11,7 @@ use super::datatype::{Data, Direction, contiguous_length};
 use super::shortcut;
 use super::terms::Terms;
 use crate::abi::*;
+use crate::platform::Features;
 
 #[inline(always)]
 unsafe fn sent_at_once(

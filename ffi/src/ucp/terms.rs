@@ -1,7 +1,7 @@
 //! The terms of an operation, from a `ucp_request_param_t` or the arguments of an older call.
 
-use std::ffi::c_void;
-use std::ptr::{NonNull, null_mut};
+use core::ffi::c_void;
+use core::ptr::{NonNull, null_mut};
 
 use ferrolane_core::{Callback, Immediacy, Options, Result, Status};
 

@@ -1,14 +1,13 @@
 //! Sleeping until a worker has something to do.
 
-use std::ffi::{c_int, c_void};
-use std::sync::atomic::{AtomicU8, Ordering};
+use core::ffi::{c_int, c_void};
+use core::sync::atomic::{AtomicU8, Ordering};
 
-use ferrolane::internal::{Features, sleep};
 use ferrolane_core::Status;
 
 use super::call::Call;
-use super::worker::notes;
 use crate::abi::*;
+use crate::platform::{Features, sleep, worker, yield_now};
 
 /// How often `ucp_worker_wait_mem` looks at its address: for some microseconds.
 const LOOKS: u32 = 128;
@@ -21,12 +20,7 @@ pub unsafe extern "C" fn ucp_worker_get_efd(worker: ucp_worker_h, fd: *mut c_int
         // SAFETY: both are null or valid.
         let (worker, fd) =
             unsafe { (call.worker_with(worker, Features::WAKEUP)?, call.output(fd, "fd")?) };
-        if notes(&worker, |notes| notes.has_callers_epoll) {
-            let why = format_args!("the worker was made with an event_fd; wait on that one");
-            return Err(call.refuse(Status::UNSUPPORTED, why));
-        }
-        let _guard = worker.platform.lock.enter();
-        *fd = sleep::descriptor(&worker);
+        *fd = worker::descriptor(call, &worker)?;
         Ok(())
     })
 }
@@ -79,11 +73,11 @@ pub unsafe extern "C" fn ucp_worker_wait_mem(worker: ucp_worker_h, address: *mut
         // A neighbour's put is a plain store, which could not end a sleep.
         let before = byte.load(Ordering::Acquire);
         let is_unchanged = |_| {
-            std::hint::spin_loop();
+            core::hint::spin_loop();
             byte.load(Ordering::Acquire) == before
         };
         if (0..LOOKS).all(is_unchanged) {
-            std::thread::yield_now();
+            yield_now();
         }
         Ok(())
     })

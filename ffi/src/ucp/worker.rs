@@ -1,34 +1,24 @@
 //! Workers.
 
-use std::collections::BTreeMap;
-use std::ffi::c_uint;
-use std::sync::{Mutex, PoisonError};
+use core::ffi::c_uint;
 
-use ferrolane::internal::{MAX_AM_HEADER, Worker, WorkerParams, worker};
 use ferrolane_core::Result;
 
+use super::address;
 use super::call::{Call, field, invalid};
 use super::context::{given_name, store_name};
 use super::handles::handle_of;
-use super::leftovers::{self, Kind};
 use super::request::LONGEST_DESCRIPTION;
-use super::{address, listener};
 use crate::abi::*;
+use crate::platform::leftovers::{self, Kind};
+use crate::platform::{MAX_AM_HEADER, Name, Worker, name, worker};
 
-/// What only the C API knows of a worker. No fast path needs it.
-#[derive(Default)]
-pub(super) struct Notes {
+/// What every platform reads from a `ucp_worker_params_t`.
+pub(crate) struct Basics {
     pub thread_mode: ucs_thread_mode_t,
-    pub has_callers_epoll: bool,
-    /// The addresses of its listeners, which end with it.
-    pub listeners: Vec<usize>,
-}
-
-static NOTES: Mutex<BTreeMap<usize, Notes>> = Mutex::new(BTreeMap::new());
-
-pub(super) fn notes<R>(worker: &Worker, visit: impl FnOnce(&mut Notes) -> R) -> R {
-    let mut all = NOTES.lock().unwrap_or_else(PoisonError::into_inner);
-    visit(all.entry(std::ptr::from_ref(worker).addr()).or_default())
+    pub name: Name,
+    /// A power of two.
+    pub am_alignment: usize,
 }
 
 /// For the calls that do not need a copy of their own. The lock is held.
@@ -43,25 +33,23 @@ fn progress_locked(worker: &Worker) -> c_uint {
     progress(worker)
 }
 
-unsafe fn convert(call: Call, params: &ucp_worker_params_t, multi: bool) -> Result<WorkerParams> {
+unsafe fn convert(call: Call, params: &ucp_worker_params_t) -> Result<Basics> {
+    let thread_mode = field!(params.thread_mode, UCP_WORKER_PARAM_FIELD_THREAD_MODE)
+        .unwrap_or(UCS_THREAD_MODE_SINGLE);
+    if thread_mode >= UCS_THREAD_MODE_LAST {
+        return Err(invalid!(
+            call,
+            "there is no thread mode {thread_mode}; pass a ucs_thread_mode_t"
+        ));
+    }
     let am_alignment =
         field!(params.am_alignment, UCP_WORKER_PARAM_FIELD_AM_ALIGNMENT).unwrap_or(1).max(1);
     if !am_alignment.is_power_of_two() {
         return Err(invalid!(call, "am_alignment is {am_alignment}; pass a power of two"));
     }
-    let events = field!(params.events, UCP_WORKER_PARAM_FIELD_EVENTS).unwrap_or(0);
-    let user_data = field!(params.user_data, UCP_WORKER_PARAM_FIELD_USER_DATA).unwrap_or_default();
     // SAFETY: it is null or a string.
-    let name = unsafe { given_name(field!(params.name, UCP_WORKER_PARAM_FIELD_NAME)) };
-    Ok(WorkerParams {
-        multi,
-        name: name.unwrap_or_else(|| format!("worker:{}", std::process::id())),
-        am_alignment,
-        client_id: field!(params.client_id, UCP_WORKER_PARAM_FIELD_CLIENT_ID).unwrap_or(0),
-        event_fd: field!(params.event_fd, UCP_WORKER_PARAM_FIELD_EVENT_FD),
-        event_data: user_data.expose_provenance() as u64,
-        edge_triggered: events & UCP_WAKEUP_EDGE != 0,
-    })
+    let given = unsafe { given_name(field!(params.name, UCP_WORKER_PARAM_FIELD_NAME)) };
+    Ok(Basics { thread_mode, name: given.unwrap_or_else(name::of_worker), am_alignment })
 }
 
 /// Makes a worker, in exactly the thread mode that is asked for.
@@ -80,22 +68,9 @@ pub unsafe extern "C" fn ucp_worker_create(
                 call.output(worker_p, "worker_p")?,
             )
         };
-        let thread_mode = field!(params.thread_mode, UCP_WORKER_PARAM_FIELD_THREAD_MODE)
-            .unwrap_or(UCS_THREAD_MODE_SINGLE);
-        if thread_mode >= UCS_THREAD_MODE_LAST {
-            return Err(invalid!(
-                call,
-                "there is no thread mode {thread_mode}; pass a ucs_thread_mode_t"
-            ));
-        }
         // SAFETY: its fields are as the header says.
-        let params = unsafe { convert(call, params, thread_mode == UCS_THREAD_MODE_MULTI) }?;
-        let has_callers_epoll = params.event_fd.is_some();
-        let worker = worker::create(&owner.shared, params)?;
-        notes(&worker, |notes| {
-            *notes = Notes { thread_mode, has_callers_epoll, listeners: vec![] }
-        });
-        *result = handle_of(worker);
+        let basics = unsafe { convert(call, params) }?;
+        *result = handle_of(worker::create(&owner.shared, basics, params)?);
         leftovers::add(context, *result, Kind::Worker);
         Ok(())
     })
@@ -107,12 +82,8 @@ pub unsafe extern "C" fn ucp_worker_destroy(worker: ucp_worker_h) {
     // SAFETY: it is null or live.
     let Ok(object) = (unsafe { Call("ucp_worker_destroy").object(worker) }) else { return };
     leftovers::remove(worker);
-    let notes = NOTES.lock().unwrap_or_else(PoisonError::into_inner).remove(&worker.addr());
     // SAFETY: the caller gives up the worker and all that belongs to it.
-    unsafe {
-        notes.into_iter().flat_map(|notes| notes.listeners).for_each(|left| listener::free(left));
-        worker::destroy(object);
-    }
+    unsafe { worker::destroy(object) };
 }
 
 /// Handles what has arrived, sends what was waiting and runs callbacks, without blocking. Returns
@@ -138,7 +109,7 @@ pub unsafe extern "C" fn ucp_worker_query(
         let (worker, attr) = unsafe { (call.object(worker)?, call.output(attr, "attr")?) };
         let mask = attr.field_mask;
         if mask & UCP_WORKER_ATTR_FIELD_THREAD_MODE != 0 {
-            attr.thread_mode = notes(&worker, |notes| notes.thread_mode);
+            attr.thread_mode = worker::thread_mode(&worker);
         }
         if mask & UCP_WORKER_ATTR_FIELD_ADDRESS != 0 {
             let flags =

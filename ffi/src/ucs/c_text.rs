@@ -1,19 +1,9 @@
 //! Text on its way between C and Rust.
 
-use core::ffi::{CStr, c_char};
+use core::ffi::c_char;
 use std::borrow::Cow;
 
-/// The bytes of a C string. Null reads as empty.
-///
-/// # Safety
-/// `string` is null, or terminated and unchanged for `'a`.
-pub unsafe fn bytes<'a>(string: *const c_char) -> &'a [u8] {
-    if string.is_null() {
-        return &[];
-    }
-    // SAFETY: the caller vouches for a string that is not null.
-    unsafe { CStr::from_ptr(string) }.to_bytes()
-}
+pub use crate::c_string::{bytes, store};
 
 /// A C string for comparing or showing. Null reads as empty.
 ///
@@ -22,23 +12,6 @@ pub unsafe fn bytes<'a>(string: *const c_char) -> &'a [u8] {
 pub unsafe fn text<'a>(string: *const c_char) -> Cow<'a, str> {
     // SAFETY: the contract is the same.
     String::from_utf8_lossy(unsafe { bytes(string) })
-}
-
-/// Stores as much of `content` as fits before a terminating zero.
-///
-/// # Safety
-/// `buffer` is null or has room for `capacity` bytes.
-pub unsafe fn store(buffer: *mut c_char, capacity: usize, content: impl AsRef<[u8]>) {
-    if buffer.is_null() || capacity == 0 {
-        return;
-    }
-    let content = content.as_ref();
-    let length = content.len().min(capacity - 1);
-    // SAFETY: `length + 1` bytes fit, and `copy_from` allows an overlap.
-    unsafe {
-        buffer.copy_from(content.as_ptr().cast(), length);
-        buffer.add(length).write(0);
-    }
 }
 
 /// Collects what `fill` stores in a buffer of a given capacity, however long that is.

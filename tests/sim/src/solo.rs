@@ -219,6 +219,7 @@ impl Solo {
             rendezvous: 3 * PIECE,
             direct: 1,
             patience: 1,
+            questions: Profile::MOST_QUESTIONS,
         };
         let link = TappedLink {
             tap: tap.clone(),

@@ -11,6 +11,7 @@ pub(crate) use pump::{await_room, pump, pump_replies, wants_room};
 
 use super::{Peer, lanes};
 use crate::endpoint::TURN_HOOK;
+use crate::link::Profile;
 use crate::memory::{List, Ref};
 use crate::message::WAITING;
 use crate::protocol::{self, Step, budget};
@@ -24,10 +25,8 @@ const TURN: u32 = 64;
 const ALLOWANCE: usize = 1 << 20;
 /// Roughly what an unexpected message takes at the receiver besides its payload.
 const MESSAGE_COST: usize = 256;
-/// The most gets, fetching atomics and flushes that may be unanswered.
-const MOST_QUESTIONS: u32 = 1024;
-/// A peer that keeps to the limit above never has this many replies waiting.
-const MOST_REPLIES: u32 = 64 * MOST_QUESTIONS;
+/// A peer that keeps to its limit of questions never has this many replies waiting.
+const MOST_REPLIES: u32 = 64 * Profile::MOST_QUESTIONS;
 
 pub(crate) struct Outbox<P: Platform> {
     /// Shorter payloads may go in one frame, without a request. Zero sends all the long way.
@@ -91,10 +90,6 @@ impl<P: Platform> Outbox<P> {
         self.spend(length.min(ALLOWANCE / 4))
     }
 
-    pub fn may_ask(&self) -> bool {
-        self.questions.get() < MOST_QUESTIONS
-    }
-
     pub fn can_reply(&self) -> bool {
         self.reply_count.get() < MOST_REPLIES
     }
@@ -106,6 +101,12 @@ impl<P: Platform> Outbox<P> {
     fn is_idle(&self) -> bool {
         self.ready.is_empty() && self.transfers.is_empty() && !self.has_replies()
     }
+}
+
+pub(crate) fn may_ask<P: Platform>(peer: &Peer<P>) -> bool {
+    let open = peer.outbox.questions.get();
+    open < Profile::FEW_QUESTIONS
+        || peer.session.carrier().is_none_or(|lane| open < lane.profile.questions)
 }
 
 pub(crate) fn review_limit<P: Platform>(peer: &Peer<P>) {

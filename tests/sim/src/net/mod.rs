@@ -37,6 +37,7 @@ impl Way {
             rendezvous: rng.pick(&[0, 40, 300, 300, 1000]) * scale,
             direct: rng.pick(&[1, 100]) * scale,
             patience: rng.pick(&[1, 2, 20]),
+            questions: Profile::MOST_QUESTIONS,
         };
         Way {
             profile,

@@ -6,11 +6,11 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use ferrolane::internal::Region;
 use ferrolane_core::wire::PackedKey;
 
-use super::worker::ucp_worker_destroy;
 use crate::abi::*;
+use crate::ucp::worker::ucp_worker_destroy;
 
 #[derive(Clone, Copy)]
-pub(super) enum Kind {
+pub(crate) enum Kind {
     Worker,
     Memory,
 }
@@ -21,16 +21,16 @@ fn all() -> MutexGuard<'static, BTreeMap<usize, (usize, Kind)>> {
     ALL.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-pub(super) fn add<T>(context: ucp_context_h, handle: *mut T, kind: Kind) {
+pub(crate) fn add<T>(context: ucp_context_h, handle: *mut T, kind: Kind) {
     all().insert(handle.expose_provenance(), (context.addr(), kind));
 }
 
-pub(super) fn remove<T>(handle: *mut T) {
+pub(crate) fn remove<T>(handle: *mut T) {
     all().remove(&handle.addr());
 }
 
 /// Whether a memory handle of this process has this key.
-pub(super) fn has_key(key: &PackedKey) -> bool {
+pub(crate) fn has_key(key: &PackedKey) -> bool {
     all().iter().filter(|(_, (_, kind))| matches!(kind, Kind::Memory)).any(|(&handle, _)| {
         // SAFETY: a handle is removed, under the same lock, before it is freed.
         unsafe { &*std::ptr::with_exposed_provenance::<Region>(handle) }.key() == *key
@@ -39,7 +39,7 @@ pub(super) fn has_key(key: &PackedKey) -> bool {
 
 /// # Safety
 /// The caller gives up the context and all that belongs to it.
-pub(super) unsafe fn end(context: ucp_context_h) {
+pub(crate) unsafe fn end(context: ucp_context_h) {
     let mut left = Vec::new();
     all().retain(|&handle, &mut (owner, kind)| {
         left.extend((owner == context.addr()).then_some((handle, kind)));

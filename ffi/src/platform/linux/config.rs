@@ -1,5 +1,4 @@
 //! Configuration handles. A `ucp_config_t *` is a boxed `Config`.
-#![allow(unsafe_code)]
 
 use std::borrow::Cow;
 use std::ffi::{CStr, OsStr, c_char};

@@ -5,8 +5,8 @@ use std::net::{Ipv4Addr, SocketAddr, SocketAddrV6};
 use ferrolane_core::Result;
 use libc::{AF_INET, AF_INET6, in_addr, in6_addr, sa_family_t, sockaddr_in, sockaddr_in6};
 
-use super::call::{Call, invalid};
 use crate::abi::*;
+use crate::ucp::call::{Call, invalid};
 
 /// # Safety
 /// The address is null, or as long as it says.

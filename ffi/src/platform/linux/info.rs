@@ -9,8 +9,8 @@ use ferrolane_core::wire::PACKED_KEY;
 use ferrolane_core::{Result, Status};
 use libc::FILE;
 
-use super::call::{Call, invalid};
 use crate::abi::*;
+use crate::ucp::call::{Call, invalid};
 use crate::ucs::c_text;
 
 /// Consumers pass memory streams, which have no descriptor, so this has to be stdio.
@@ -79,7 +79,12 @@ pub unsafe extern "C" fn ucp_ep_print_info(ep: ucp_ep_h, stream: *mut FILE) {
             usize::MAX => fact("rendezvous", "only on request"),
             bytes => fact("rendezvous", format_args!("from {bytes} bytes")),
         }));
-        print(call, stream, &format!("UCP endpoint '{}'", super::endpoint::name(&endpoint)), &lines)
+        print(
+            call,
+            stream,
+            &format!("UCP endpoint '{}'", super::name::of_endpoint(&endpoint)),
+            &lines,
+        )
     })
 }
 

@@ -5,11 +5,16 @@ use std::rc::Rc;
 use ferrolane::internal::{ConnectionRequest, Listener, Worker, endpoint};
 use ferrolane_core::{Ref, Result};
 
-use super::call::{Call, field, invalid};
-use super::handles::{hand_over, handle_of};
 use super::socket_address;
 use super::worker::notes;
 use crate::abi::*;
+use crate::ucp::call::{Call, field, invalid};
+use crate::ucp::handles::{hand_over, handle_of, opaque};
+
+opaque! {
+    ucp_listener => Listener, "listener", "ucp_listener_create";
+    ucp_conn_request => ConnectionRequest, "connection request", "the listener's callback";
+}
 
 type OnRequest = Rc<dyn Fn(Box<ConnectionRequest>)>;
 

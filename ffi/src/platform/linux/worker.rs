@@ -1,0 +1,78 @@
+//! Workers, with what only the C API knows of them.
+
+use std::collections::BTreeMap;
+use std::ffi::c_int;
+use std::sync::{Mutex, PoisonError};
+
+use ferrolane::internal::{Worker, WorkerParams, sleep, worker};
+use ferrolane_core::{Ref, Result, Status};
+
+use super::context::Shared;
+use super::listener;
+use crate::abi::*;
+use crate::ucp::call::{Call, field};
+use crate::ucp::worker::Basics;
+
+/// No fast path needs these.
+#[derive(Default)]
+pub(super) struct Notes {
+    pub thread_mode: ucs_thread_mode_t,
+    pub has_callers_epoll: bool,
+    /// The addresses of its listeners, which end with it.
+    pub listeners: Vec<usize>,
+}
+
+static NOTES: Mutex<BTreeMap<usize, Notes>> = Mutex::new(BTreeMap::new());
+
+pub(super) fn notes<R>(worker: &Worker, visit: impl FnOnce(&mut Notes) -> R) -> R {
+    let mut all = NOTES.lock().unwrap_or_else(PoisonError::into_inner);
+    visit(all.entry(core::ptr::from_ref(worker).addr()).or_default())
+}
+
+pub fn create(
+    context: &Shared,
+    basics: Basics,
+    params: &ucp_worker_params_t,
+) -> Result<Ref<Worker>> {
+    let Basics { thread_mode, name, am_alignment } = basics;
+    let events = field!(params.events, UCP_WORKER_PARAM_FIELD_EVENTS).unwrap_or(0);
+    let user_data = field!(params.user_data, UCP_WORKER_PARAM_FIELD_USER_DATA).unwrap_or_default();
+    let params = WorkerParams {
+        multi: thread_mode == UCS_THREAD_MODE_MULTI,
+        name,
+        am_alignment,
+        client_id: field!(params.client_id, UCP_WORKER_PARAM_FIELD_CLIENT_ID).unwrap_or(0),
+        event_fd: field!(params.event_fd, UCP_WORKER_PARAM_FIELD_EVENT_FD),
+        event_data: user_data.expose_provenance() as u64,
+        edge_triggered: events & UCP_WAKEUP_EDGE != 0,
+    };
+    let has_callers_epoll = params.event_fd.is_some();
+    let worker = worker::create(context, params)?;
+    notes(&worker, |notes| *notes = Notes { thread_mode, has_callers_epoll, listeners: vec![] });
+    Ok(worker)
+}
+
+/// # Safety
+/// The caller gives up the worker and all that belongs to it.
+pub unsafe fn destroy(worker: Ref<Worker>) {
+    let address = worker.as_raw().addr().get();
+    let notes = NOTES.lock().unwrap_or_else(PoisonError::into_inner).remove(&address);
+    // SAFETY: the caller's promise.
+    unsafe {
+        notes.into_iter().flat_map(|notes| notes.listeners).for_each(|left| listener::free(left));
+        worker::destroy(worker);
+    }
+}
+
+pub fn thread_mode(worker: &Worker) -> ucs_thread_mode_t {
+    notes(worker, |notes| notes.thread_mode)
+}
+
+pub fn descriptor(call: Call, worker: &Worker) -> Result<c_int> {
+    if notes(worker, |notes| notes.has_callers_epoll) {
+        let why = format_args!("the worker was made with an event_fd; wait on that one");
+        return Err(call.refuse(Status::UNSUPPORTED, why));
+    }
+    let _guard = worker.platform.lock.enter();
+    Ok(sleep::descriptor(worker))
+}
