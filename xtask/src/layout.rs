@@ -38,13 +38,7 @@ pub const HEADERS: &[Header] = &[
     Header {
         path: "ucp/api/ucp.h",
         purpose: "The UCP API: tagged and active messages, streams, remote memory and atomics.",
-        prologue: &[
-            "ucp/api/ucp_def.h",
-            "ucp/api/ucp_compat.h",
-            "ucp/api/ucp_version.h",
-            "stdio.h",
-            "sys/types.h",
-        ],
+        prologue: &["ucp/api/ucp_def.h", "ucp/api/ucp_compat.h", "ucp/api/ucp_version.h"],
         sources: &[CurrentCalls("ucp"), CurrentCalls("platform/linux")],
         epilogue: &["ucp/api/ucp_inline.h"],
     },
@@ -128,7 +122,7 @@ pub const HEADERS: &[Header] = &[
     Header {
         path: "ucs/type/thread_mode.h",
         purpose: "How threads may share an object.",
-        prologue: &[],
+        prologue: &["ucs/sys/compiler_def.h"],
         sources: &[All("abi/thread_mode.rs"), One("ucs/names.rs", "ucs_thread_mode_names")],
         epilogue: &[],
     },
@@ -167,7 +161,7 @@ pub const HEADERS: &[Header] = &[
     Header {
         path: "ucs/config/types.h",
         purpose: "Values that settings take.",
-        prologue: &["ucs/sys/compiler_def.h", "sys/socket.h"],
+        prologue: &["ucs/sys/compiler_def.h", "ucs/sys/system_types.h"],
         sources: &[All("abi/config_types.rs"), One("ucs/names.rs", "ucs_async_mode_names")],
         epilogue: &["ucs/config/types_inline.h"],
     },

@@ -11,12 +11,13 @@ use crate::declarations::name;
 use crate::layout::Header;
 
 /// Rust's names for types that are declared elsewhere in C.
-const FOREIGN_TYPES: [(&str, &str); 5] = [
+const FOREIGN_TYPES: [(&str, &str); 6] = [
     ("ucg_group_member_distance_t", "enum ucg_group_member_distance"),
     ("Status", "ucs_status_t"),
     ("Name", "char *"),
     ("sockaddr", "struct sockaddr"),
-    ("sockaddr_storage", "struct sockaddr_storage"),
+    ("sockaddr_storage", "ucs_sockaddr_storage_t"),
+    ("socklen_t", "ucs_socklen_t"),
 ];
 
 pub fn header(header: &Header, items: &[Item]) -> Result<String> {
@@ -35,6 +36,8 @@ pub fn header(header: &Header, items: &[Item]) -> Result<String> {
             body = declare_ahead(body, &format!("{keyword} {name}"));
         }
     }
+
+    body = widen_enums(&body);
 
     let Header { path, purpose, prologue, epilogue, .. } = header;
     let guard = path.to_uppercase().replace(['/', '.'], "_");
@@ -89,6 +92,20 @@ fn make_anonymous(text: &str, keyword: &str, name: &str) -> String {
     };
     let definition = definition.replacen("\n};", &format!("\n}} {name};"), 1);
     format!("{before}typedef {keyword} {{{definition}").replace(&tagged, name)
+}
+
+/// An enumeration with a typedef may be the type of a field, which the library reads as 32 bits.
+fn widen_enums(text: &str) -> String {
+    let widen = |line: &str| match line.strip_suffix('{') {
+        Some(head)
+            if head == "typedef enum "
+                || head.starts_with("enum ") && text.contains(&format!("typedef {head}")) =>
+        {
+            line.replacen("enum", "enum UCS_E_WORD", 1)
+        }
+        _ => line.into(),
+    };
+    text.lines().map(widen).collect::<Vec<_>>().join("\n")
 }
 
 /// Types that point at each other need one of them declared ahead of both.

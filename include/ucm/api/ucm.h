@@ -13,7 +13,7 @@
 #include <sys/types.h>
 
 /** Kinds of event. Only the two `VM` kinds are ever delivered. */
-enum ucm_event_type {
+enum UCS_E_WORD ucm_event_type {
     UCM_EVENT_NONE = 0,
     UCM_EVENT_MMAP = (1 << 0),
     UCM_EVENT_MUNMAP = (1 << 1),

@@ -7,8 +7,6 @@
 #include <ucp/api/ucp_def.h>
 #include <ucp/api/ucp_compat.h>
 #include <ucp/api/ucp_version.h>
-#include <stdio.h>
-#include <sys/types.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -59,51 +57,6 @@ ucs_status_ptr_t ucp_atomic_op_nbx(ucp_ep_h ep,
                                    uint64_t remote_addr,
                                    ucp_rkey_h rkey,
                                    const ucp_request_param_t *param);
-
-/**
- * Reads settings from the `ucx.conf` files, then `filename` if it exists, then the environment.
- *
- * With the `env_prefix` "MPI", `MPI_UCX_TLS` overrides `UCX_TLS`. A value that does not parse
- * gives `UCS_ERR_INVALID_PARAM`. Pass the result to `ucp_config_release` when done.
- *
- * # Safety
- * `env_prefix` and `filename` are each a string or NULL. `config_p` can be written to.
- */
-ucs_status_t ucp_config_read(const char *env_prefix, const char *filename, ucp_config_t **config_p);
-
-/**
- * Frees settings. Contexts made from them are not affected.
- *
- * # Safety
- * `config` came from `ucp_config_read` and is not used again.
- */
-void ucp_config_release(ucp_config_t *config);
-
-/**
- * Changes one setting, named as "TLS" or "FERROLANE_FAILOVER".
- *
- * A setting of UCX that has no effect here is accepted. An unknown name or a value that does not
- * parse gives `UCS_ERR_INVALID_PARAM` and changes nothing.
- *
- * # Safety
- * `config` came from `ucp_config_read` and no other thread uses it. `name` and `value` are strings.
- */
-ucs_status_t ucp_config_modify(ucp_config_t *config, const char *name, const char *value);
-
-/**
- * Writes settings to `stream`, in the syntax of `ucx.conf`.
- *
- * With `UCS_CONFIG_PRINT_CONFIG` alone, every line is `UCX_NAME=value`. Any further flag adds
- * the `FERROLANE_` settings.
- *
- * # Safety
- * `config` came from `ucp_config_read`, `stream` is open for writing, and `title` is a string or
- * NULL.
- */
-void ucp_config_print(const ucp_config_t *config,
-                      FILE *stream,
-                      const char *title,
-                      ucs_config_print_flags_t print_flags);
 
 /** What `ucp_init` calls, with the version of the headers that the program was built with. */
 ucs_status_t ucp_init_version(unsigned int api_major_version,
@@ -169,20 +122,6 @@ ucs_status_ptr_t ucp_worker_flush_nbx(ucp_worker_h worker, const ucp_request_par
  */
 ucs_status_t ucp_worker_fence(ucp_worker_h worker);
 
-/** Lists the context's transports and devices, in the shape that Open MPI and UCXX parse. */
-void ucp_context_print_info(ucp_context_h context, FILE *stream);
-
-/** Describes a worker and what it holds. */
-void ucp_worker_print_info(ucp_worker_h worker, FILE *stream);
-
-/** Describes an endpoint's lanes, and the size at which its sends turn to rendezvous. */
-void ucp_ep_print_info(ucp_ep_h ep, FILE *stream);
-
-/**
- * Allocates memory as `mem_spec` says, such as "32768" or "1m,host", describes it and frees it.
- */
-void ucp_mem_print_info(const char *mem_spec, ucp_context_h context, FILE *stream);
-
 /** Gives the UCX release whose API this library implements. */
 void ucp_get_version(unsigned int *major_version,
                      unsigned int *minor_version,
@@ -193,28 +132,6 @@ const char *ucp_get_version_string(void);
 
 /** Fills in the fields that `attr->field_mask` names. */
 ucs_status_t ucp_lib_query(ucp_lib_attr_t *attr);
-
-/**
- * Listens on a socket address. The handler runs inside `ucp_worker_progress`. A port that is taken
- * gives `UCS_ERR_BUSY`.
- */
-ucs_status_t ucp_listener_create(ucp_worker_h worker,
-                                 const ucp_listener_params_t *params,
-                                 ucp_listener_h *listener_p);
-
-/** Stops listening. Endpoints that were accepted go on. */
-void ucp_listener_destroy(ucp_listener_h listener);
-
-/** Fills in the fields that `attr->field_mask` names. */
-ucs_status_t ucp_listener_query(ucp_listener_h listener, ucp_listener_attr_t *attr);
-
-/**
- * Turns a client away and frees its request. The client's endpoint fails with `UCS_ERR_REJECTED`.
- */
-ucs_status_t ucp_listener_reject(ucp_listener_h listener, ucp_conn_request_h conn_request);
-
-/** Fills in the fields that `attr->field_mask` names. A client that sent no id has the id 0. */
-ucs_status_t ucp_conn_request_query(ucp_conn_request_h conn_request, ucp_conn_request_attr_t *attr);
 
 /**
  * Opens memory to peers, or allocates such memory. Peers on the same host reach allocated memory
@@ -426,6 +343,87 @@ unsigned int ucp_worker_progress(ucp_worker_h worker);
 
 /** Fills in the fields that `attr->field_mask` names. */
 ucs_status_t ucp_worker_query(ucp_worker_h worker, ucp_worker_attr_t *attr);
+
+/**
+ * Reads settings from the `ucx.conf` files, then `filename` if it exists, then the environment.
+ *
+ * With the `env_prefix` "MPI", `MPI_UCX_TLS` overrides `UCX_TLS`. A value that does not parse
+ * gives `UCS_ERR_INVALID_PARAM`. Pass the result to `ucp_config_release` when done.
+ *
+ * # Safety
+ * `env_prefix` and `filename` are each a string or NULL. `config_p` can be written to.
+ */
+ucs_status_t ucp_config_read(const char *env_prefix, const char *filename, ucp_config_t **config_p);
+
+/**
+ * Frees settings. Contexts made from them are not affected.
+ *
+ * # Safety
+ * `config` came from `ucp_config_read` and is not used again.
+ */
+void ucp_config_release(ucp_config_t *config);
+
+/**
+ * Changes one setting, named as "TLS" or "FERROLANE_FAILOVER".
+ *
+ * A setting of UCX that has no effect here is accepted. An unknown name or a value that does not
+ * parse gives `UCS_ERR_INVALID_PARAM` and changes nothing.
+ *
+ * # Safety
+ * `config` came from `ucp_config_read` and no other thread uses it. `name` and `value` are strings.
+ */
+ucs_status_t ucp_config_modify(ucp_config_t *config, const char *name, const char *value);
+
+/**
+ * Writes settings to `stream`, in the syntax of `ucx.conf`.
+ *
+ * With `UCS_CONFIG_PRINT_CONFIG` alone, every line is `UCX_NAME=value`. Any further flag adds
+ * the `FERROLANE_` settings.
+ *
+ * # Safety
+ * `config` came from `ucp_config_read`, `stream` is open for writing, and `title` is a string or
+ * NULL.
+ */
+void ucp_config_print(const ucp_config_t *config,
+                      FILE *stream,
+                      const char *title,
+                      ucs_config_print_flags_t print_flags);
+
+/** Lists the context's transports and devices, in the shape that Open MPI and UCXX parse. */
+void ucp_context_print_info(ucp_context_h context, FILE *stream);
+
+/** Describes a worker and what it holds. */
+void ucp_worker_print_info(ucp_worker_h worker, FILE *stream);
+
+/** Describes an endpoint's lanes, and the size at which its sends turn to rendezvous. */
+void ucp_ep_print_info(ucp_ep_h ep, FILE *stream);
+
+/**
+ * Allocates memory as `mem_spec` says, such as "32768" or "1m,host", describes it and frees it.
+ */
+void ucp_mem_print_info(const char *mem_spec, ucp_context_h context, FILE *stream);
+
+/**
+ * Listens on a socket address. The handler runs inside `ucp_worker_progress`. A port that is taken
+ * gives `UCS_ERR_BUSY`.
+ */
+ucs_status_t ucp_listener_create(ucp_worker_h worker,
+                                 const ucp_listener_params_t *params,
+                                 ucp_listener_h *listener_p);
+
+/** Stops listening. Endpoints that were accepted go on. */
+void ucp_listener_destroy(ucp_listener_h listener);
+
+/** Fills in the fields that `attr->field_mask` names. */
+ucs_status_t ucp_listener_query(ucp_listener_h listener, ucp_listener_attr_t *attr);
+
+/**
+ * Turns a client away and frees its request. The client's endpoint fails with `UCS_ERR_REJECTED`.
+ */
+ucs_status_t ucp_listener_reject(ucp_listener_h listener, ucp_conn_request_h conn_request);
+
+/** Fills in the fields that `attr->field_mask` names. A client that sent no id has the id 0. */
+ucs_status_t ucp_conn_request_query(ucp_conn_request_h conn_request, ucp_conn_request_attr_t *attr);
 
 #ifdef __cplusplus
 }  // extern "C"

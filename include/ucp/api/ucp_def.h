@@ -74,13 +74,13 @@ enum ucp_worker_params_field {
 };
 
 /** Bits of `ucp_worker_params_t.flags`. */
-typedef enum {
+typedef enum UCS_E_WORD {
     /** No warning if requests are still held when the worker ends. */
     UCP_WORKER_FLAG_IGNORE_REQUEST_LEAK = (1 << 0),
 } ucp_worker_flags_t;
 
 /** What ends a worker's sleep. */
-enum ucp_wakeup_event_types {
+enum UCS_E_WORD ucp_wakeup_event_types {
     UCP_WAKEUP_RMA = (1 << 0),
     UCP_WAKEUP_AMO = (1 << 1),
     UCP_WAKEUP_TAG_SEND = (1 << 2),
@@ -104,7 +104,7 @@ enum ucp_worker_attr_field {
 };
 
 /** Bits of `ucp_worker_attr_t.address_flags`. */
-typedef enum {
+typedef enum UCS_E_WORD {
     /** An address for peers on other hosts only. */
     UCP_WORKER_ADDRESS_FLAG_NET_ONLY = (1 << 0),
 } ucp_worker_address_flags_t;
@@ -115,7 +115,7 @@ enum ucp_worker_address_attr_field {
 };
 
 /** What an endpoint promises when something breaks. */
-typedef enum {
+typedef enum UCS_E_WORD {
     /** Nothing. */
     UCP_ERR_HANDLING_MODE_NONE = 0,
     /** Every request still completes, with an error if the peer is lost. */
@@ -148,7 +148,7 @@ enum ucp_ep_params_flags_field {
 };
 
 /** Bits of `ucp_request_param_t.flags` for `ucp_ep_close_nbx`. */
-typedef enum {
+typedef enum UCS_E_WORD {
     /** Cancel what is outstanding instead of waiting for it. */
     UCP_EP_CLOSE_FLAG_FORCE = (1 << 0),
 } ucp_ep_close_flags_t;
@@ -169,12 +169,12 @@ enum ucp_ep_attr_field {
 };
 
 /** Bits of `ucp_ep_evaluate_perf_param_t.field_mask`. */
-enum ucp_ep_perf_param_field {
+enum UCS_E_WORD ucp_ep_perf_param_field {
     UCP_EP_PERF_PARAM_FIELD_MESSAGE_SIZE = (1 << 0),
 };
 
 /** Bits of `ucp_ep_evaluate_perf_attr_t.field_mask`. */
-enum ucp_ep_perf_attr_field {
+enum UCS_E_WORD ucp_ep_perf_attr_field {
     UCP_EP_PERF_ATTR_FIELD_ESTIMATED_TIME = (1 << 0),
 };
 
@@ -236,7 +236,7 @@ enum ucp_mem_attr_field {
 };
 
 /** How memory is about to be used. */
-enum ucp_mem_advice {
+enum UCS_E_WORD ucp_mem_advice {
     UCP_MADV_NORMAL = 0,
     /** Soon, so bringing the pages in now pays. */
     UCP_MADV_WILLNEED = 1,
@@ -299,7 +299,7 @@ enum ucp_datatype_attr_field {
 };
 
 /** Flags for receiving from a stream. */
-typedef enum {
+typedef enum UCS_E_WORD {
     /** Complete only once the buffer is full. */
     UCP_STREAM_RECV_FLAG_WAITALL = (1 << 0),
 } ucp_stream_recv_flags_t;
@@ -332,7 +332,7 @@ enum ucp_cb_param_flags {
 };
 
 /** Bits of `ucp_am_recv_param_t.recv_attr`. */
-typedef enum {
+typedef enum UCS_E_WORD {
     UCP_AM_RECV_ATTR_FIELD_REPLY_EP = (1 << 0),
     /** Returning `UCS_INPROGRESS` keeps the data until `ucp_am_data_release`. */
     UCP_AM_RECV_ATTR_FLAG_DATA = (1 << 16),
@@ -349,7 +349,7 @@ enum ucp_am_handler_param_field {
 };
 
 /** The operations of `ucp_atomic_op_nbx`. */
-typedef enum {
+typedef enum UCS_E_WORD {
     UCP_ATOMIC_OP_ADD = 0,
     UCP_ATOMIC_OP_SWAP = 1,
     /** Compares with the operand. The reply buffer brings the new value and takes the old. */
@@ -361,7 +361,7 @@ typedef enum {
 } ucp_atomic_op_t;
 
 /** The operations of `ucp_atomic_post`. */
-typedef enum {
+typedef enum UCS_E_WORD {
     UCP_ATOMIC_POST_OP_ADD = 0,
     UCP_ATOMIC_POST_OP_AND = 1,
     UCP_ATOMIC_POST_OP_OR = 2,
@@ -370,7 +370,7 @@ typedef enum {
 } ucp_atomic_post_op_t;
 
 /** The operations of `ucp_atomic_fetch_nb`. */
-typedef enum {
+typedef enum UCS_E_WORD {
     UCP_ATOMIC_FETCH_OP_FADD = 0,
     UCP_ATOMIC_FETCH_OP_SWAP = 1,
     UCP_ATOMIC_FETCH_OP_CSWAP = 2,
@@ -381,7 +381,7 @@ typedef enum {
 } ucp_atomic_fetch_op_t;
 
 /** Bits of `ucp_request_param_t.op_attr_mask`. */
-typedef enum {
+typedef enum UCS_E_WORD {
     UCP_OP_ATTR_FIELD_REQUEST = (1 << 0),
     UCP_OP_ATTR_FIELD_CALLBACK = (1 << 1),
     UCP_OP_ATTR_FIELD_USER_DATA = (1 << 2),
@@ -630,8 +630,8 @@ typedef struct {
 struct ucp_ep_attr {
     uint64_t field_mask;
     char name[UCP_ENTITY_NAME_MAX];
-    struct sockaddr_storage local_sockaddr;
-    struct sockaddr_storage remote_sockaddr;
+    ucs_sockaddr_storage_t local_sockaddr;
+    ucs_sockaddr_storage_t remote_sockaddr;
     ucp_transports_t transports;
     void *user_data;
 };
@@ -691,7 +691,7 @@ typedef struct ucp_listener_params ucp_listener_params_t;
 struct ucp_listener_attr {
     uint64_t field_mask;
     /** Holds the real port if port 0 was asked for. */
-    struct sockaddr_storage sockaddr;
+    ucs_sockaddr_storage_t sockaddr;
 };
 
 typedef struct ucp_listener_attr ucp_listener_attr_t;
@@ -699,7 +699,7 @@ typedef struct ucp_listener_attr ucp_listener_attr_t;
 /** Facts about a waiting client. */
 struct ucp_conn_request_attr {
     uint64_t field_mask;
-    struct sockaddr_storage client_address;
+    ucs_sockaddr_storage_t client_address;
     uint64_t client_id;
 };
 

@@ -14,7 +14,7 @@
 #define UCS_CONFIG_ARRAY_MAX 128
 
 /** Bits of `ucs_config_global_list_entry_t.flags`. */
-typedef enum {
+typedef enum UCS_E_WORD {
     /** Some structure has been filled from this table. */
     UCS_CONFIG_TABLE_FLAG_LOADED = (1 << 0),
 } ucs_config_table_flags_t;

@@ -5,10 +5,10 @@
 #define UCS_CONFIG_TYPES_H
 
 #include <ucs/sys/compiler_def.h>
-#include <sys/socket.h>
+#include <ucs/sys/system_types.h>
 
 /** How much a log line matters. A larger value is more verbose. */
-typedef enum {
+typedef enum UCS_E_WORD {
     UCS_LOG_LEVEL_FATAL = 0,
     UCS_LOG_LEVEL_ERROR = 1,
     UCS_LOG_LEVEL_WARN = 2,
@@ -27,7 +27,7 @@ typedef enum {
 } ucs_log_level_t;
 
 /** How background events reach their owner. */
-typedef enum {
+typedef enum UCS_E_WORD {
     UCS_ASYNC_MODE_SIGNAL = 0,
     UCS_ASYNC_MODE_THREAD = 1,
     UCS_ASYNC_MODE_THREAD_SPINLOCK = UCS_ASYNC_MODE_THREAD,
@@ -37,7 +37,7 @@ typedef enum {
 } ucs_async_mode_t;
 
 /** A switch that can also be set to "try" or "auto". */
-enum ucs_ternary_auto_value {
+enum UCS_E_WORD ucs_ternary_auto_value {
     UCS_NO = 0,
     UCS_YES = 1,
     UCS_TRY = 2,
@@ -46,7 +46,7 @@ enum ucs_ternary_auto_value {
 };
 
 /** A switch that can also be set to "auto". */
-enum ucs_on_off_auto_value {
+enum UCS_E_WORD ucs_on_off_auto_value {
     UCS_CONFIG_OFF = 0,
     UCS_CONFIG_ON = 1,
     UCS_CONFIG_AUTO = 2,
@@ -54,7 +54,7 @@ enum ucs_on_off_auto_value {
 };
 
 /** Reactions to a crash. Ferrolane installs no signal handlers and takes none of them. */
-typedef enum {
+typedef enum UCS_E_WORD {
     UCS_HANDLE_ERROR_BACKTRACE = 0,
     UCS_HANDLE_ERROR_FREEZE = 1,
     UCS_HANDLE_ERROR_DEBUG = 2,
@@ -63,7 +63,7 @@ typedef enum {
 } ucs_handle_error_t;
 
 /** What a listing of settings contains. */
-typedef enum {
+typedef enum UCS_E_WORD {
     /** One `NAME=value` line for each setting. */
     UCS_CONFIG_PRINT_CONFIG = (1 << 0),
     /** The title, as a comment. */
@@ -77,7 +77,7 @@ typedef enum {
 } ucs_config_print_flags_t;
 
 /** How to read the names of an allow list. */
-typedef enum {
+typedef enum UCS_E_WORD {
     /** Written as "all"; there are no names. */
     UCS_CONFIG_ALLOW_LIST_ALLOW_ALL = 0,
     /** Only these names. */
@@ -107,7 +107,7 @@ typedef struct {
 /** A borrowed socket address with its size. */
 struct ucs_sock_addr {
     const struct sockaddr *addr;
-    socklen_t addrlen;
+    ucs_socklen_t addrlen;
 };
 
 typedef struct ucs_sock_addr ucs_sock_addr_t;

@@ -7,7 +7,7 @@
 #include <ucs/sys/compiler_def.h>
 
 /** Where a buffer lives. Ferrolane moves host memory only. */
-enum ucs_memory_type {
+enum UCS_E_WORD ucs_memory_type {
     UCS_MEMORY_TYPE_HOST = 0,
     UCS_MEMORY_TYPE_CUDA = 1,
     UCS_MEMORY_TYPE_CUDA_MANAGED = 2,
@@ -24,7 +24,7 @@ enum ucs_memory_type {
 };
 
 /** Properties of a range of memory. */
-enum ucs_mem_flags {
+enum UCS_E_WORD ucs_mem_flags {
     UCS_MEM_FLAG_REGISTRABLE = (1 << 0),
 };
 

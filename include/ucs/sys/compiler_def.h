@@ -15,9 +15,9 @@
 #endif
 
 /* Bits */
-#define UCS_BIT(index) (1UL << (index))
+#define UCS_BIT(index) (UINT64_C(1) << (index))
 #define UCS_BIT_GET(word, index) (((word) & UCS_BIT(index)) != 0)
-#define UCS_MASK(width) ((width) < 64 ? UCS_BIT((width) & 63) - 1 : ~0UL)
+#define UCS_MASK(width) ((width) < 64 ? UCS_BIT((width) & 63) - 1 : ~UINT64_C(0))
 
 /* Attributes of functions (F), structures (S) and variables (V) */
 #define UCS_F_ALWAYS_INLINE inline __attribute__((__always_inline__))
@@ -36,6 +36,13 @@
 #define UCS_V_ALIGNED(bytes) __attribute__((__aligned__(bytes)))
 #define UCS_V_UNUSED __attribute__((__unused__))
 #define UCS_V_INITIALIZED(variable) ((void)((variable) = (__typeof__(variable))0))
+
+/* Keeps an enumeration at 32 bits where compilers would shorten it, as those for Cortex-M do. */
+#if defined(__ARM_SIZEOF_MINIMAL_ENUM) && __ARM_SIZEOF_MINIMAL_ENUM < 4
+#define UCS_E_WORD __attribute__((__mode__(__SI__)))
+#else
+#define UCS_E_WORD
+#endif
 
 /* Each opens a function that runs when its program or library is loaded, or unloaded. */
 #define UCS_STATIC_INIT UCS_F_CTOR static void UCS_JOIN_(ucs_on_load_, __COUNTER__)(void)

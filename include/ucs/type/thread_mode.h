@@ -4,8 +4,10 @@
 #ifndef UCS_TYPE_THREAD_MODE_H
 #define UCS_TYPE_THREAD_MODE_H
 
+#include <ucs/sys/compiler_def.h>
+
 /** Which threads may call into an object. */
-typedef enum {
+typedef enum UCS_E_WORD {
     /** Only the thread that made it. */
     UCS_THREAD_MODE_SINGLE = 0,
     /** Any thread, one at a time; the caller does the locking. */
