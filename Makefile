@@ -149,4 +149,5 @@ include packaging/packaging.mk
 -include tests/verbs.mk
 -include bench/bench.mk
 -include tests/tools.mk
+-include tests/rust.mk
 -include tests/install.mk

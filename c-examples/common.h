@@ -98,11 +98,21 @@ static inline void barrier(struct node *node)
     exchange(node, "", 1);
 }
 
-/* Forks, and returns in both processes, each with an endpoint to the other. */
-static inline struct node start_pair(uint64_t features)
+/* Swaps worker addresses with the other process, and makes an endpoint to it. */
+static inline void connect_to_peer(struct node *node)
 {
     ucp_worker_attr_t attr = {.field_mask = UCP_WORKER_ATTR_FIELD_ADDRESS};
     ucp_ep_params_t params = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS};
+
+    check(ucp_worker_query(node->worker, &attr), "ucp_worker_query");
+    params.address = exchange(node, attr.address, attr.address_length);
+    check(ucp_ep_create(node->worker, &params, &node->ep), "ucp_ep_create");
+    ucp_worker_release_address(node->worker, attr.address);
+}
+
+/* Forks, and returns in both processes, each with an endpoint to the other. */
+static inline struct node start_pair(uint64_t features)
+{
     int sockets[2];
 
     require(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, sockets) == 0, "socketpair");
@@ -112,10 +122,7 @@ static inline struct node start_pair(uint64_t features)
     close(sockets[!node.rank]);
 
     open_worker(&node, features);
-    check(ucp_worker_query(node.worker, &attr), "ucp_worker_query");
-    params.address = exchange(&node, attr.address, attr.address_length);
-    check(ucp_ep_create(node.worker, &params, &node.ep), "ucp_ep_create");
-    ucp_worker_release_address(node.worker, attr.address);
+    connect_to_peer(&node);
     return node;
 }
 

@@ -106,6 +106,7 @@ lint:
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --workspace --all-targets -- -D warnings
 	$(CARGO) clippy --package ferrolane --features verbs --all-targets -- -D warnings
+	RUSTDOCFLAGS="-D warnings" $(CARGO) doc --package ferrolane --no-deps
 	shellcheck --external-sources $(shell_scripts)
 	@$(MAKE) --no-print-directory lint-c
 

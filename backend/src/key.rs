@@ -43,6 +43,16 @@ pub struct Key {
 impl Key {
     /// A region that cannot be mapped is reached by copies or messages instead.
     pub fn open(endpoint: &Endpoint, packed: PackedKey) -> Key {
+        Key::reach(endpoint, packed, true)
+    }
+
+    /// Like `open`, but a region of this context is mapped anew, as a neighbour's is. So another
+    /// thread may drop the region in the middle of an access.
+    pub(crate) fn open_apart(endpoint: &Endpoint, packed: PackedKey) -> Key {
+        Key::reach(endpoint, packed, false)
+    }
+
+    fn reach(endpoint: &Endpoint, packed: PackedKey, in_place: bool) -> Key {
         crate::witness::key_opened();
         let unmapped = Key { key: RemoteKey::new(packed), _memory: None };
         let worker = endpoint.worker();
@@ -53,7 +63,7 @@ impl Key {
         let owner =
             endpoint.route().filter(is_near).filter(|remote| remote.context == packed.context);
         let Some(owner) = owner else { return unmapped };
-        let mapped = if packed.context == context.id {
+        let mapped = if in_place && packed.context == context.id {
             context
                 .views
                 .of(context.id, &context.keys.file)

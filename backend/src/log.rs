@@ -4,6 +4,7 @@
 //! Nothing is read or opened before it is needed, and writing a line takes no lock.
 #![allow(unsafe_code)]
 
+use std::cell::Cell;
 use std::ffi::CStr;
 use std::fmt::{self, Write};
 use std::fs::OpenOptions;
@@ -45,6 +46,11 @@ const KEPT_TAIL: usize = 512;
 const UNREAD: u8 = u8::MAX;
 static LEVEL: AtomicU8 = AtomicU8::new(UNREAD);
 
+thread_local! {
+    static WANTS_CAUSE: Cell<bool> = const { Cell::new(false) };
+    static CAUSE: Cell<Option<Box<str>>> = const { Cell::new(None) };
+}
+
 /// Writes one line, as in `log!(Warn, "no device named {name}")`.
 #[doc(hidden)]
 #[macro_export]
@@ -75,9 +81,34 @@ pub fn enabled(level: Level) -> bool {
 #[cold]
 pub fn write(level: Level, text: fmt::Arguments<'_>) {
     static DESTINATION: OnceLock<RawFd> = OnceLock::new();
+    if level == Level::Error && WANTS_CAUSE.replace(false) && keep_cause(text) {
+        return;
+    }
     // Formatting comes first, since the text may read `errno`.
     let line = line(level, text);
     send(*DESTINATION.get_or_init(open_destination), &line);
+}
+
+/// Runs a call. If it fails, the first error that it logged goes to the caller instead of the log.
+#[inline]
+pub(crate) fn with_cause<T, E>(
+    call: impl FnOnce() -> Result<T, E>,
+) -> Result<T, (E, Option<Box<str>>)> {
+    WANTS_CAUSE.set(true);
+    let result = call();
+    let has_logged = !WANTS_CAUSE.replace(false);
+    let cause = if has_logged { CAUSE.try_with(Cell::take).ok().flatten() } else { None };
+    if let (Ok(_), Some(unrelated)) = (&result, &cause) {
+        write(Level::Error, format_args!("{unrelated}"));
+    }
+    result.map_err(|error| (error, cause))
+}
+
+/// A thread that is ending has nowhere to keep it.
+fn keep_cause(text: fmt::Arguments<'_>) -> bool {
+    let mut line = OneLine(String::new());
+    _ = line.write_fmt(text);
+    CAUSE.try_with(|cause| cause.set(Some(line.0.into()))).is_ok()
 }
 
 /// A level that does not parse is the default here, and an error of `Config::read`.

@@ -8,6 +8,7 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
 use ferrolane::internal::{Host, Key, Region};
+use ferrolane::{Access, Context, ErrorMode, Reply, Worker};
 use ferrolane_core::am::{self, Delivery, Handler, Outgoing};
 use ferrolane_core::atomic::{self, Atomic, Opcode};
 use ferrolane_core::regions::Rights;
@@ -16,6 +17,7 @@ use support::{Pair, lend, lend_mut, pattern};
 
 thread_local! {
     static CALLS: Cell<usize> = const { Cell::new(0) };
+    static FREED: Cell<usize> = const { Cell::new(0) };
     static HANDLED: Cell<usize> = const { Cell::new(0) };
 }
 
@@ -31,6 +33,7 @@ unsafe impl GlobalAlloc for Counting {
 
     unsafe fn dealloc(&self, chunk: *mut u8, layout: Layout) {
         CALLS.set(CALLS.get() + 1);
+        FREED.set(FREED.get() + layout.size());
         // SAFETY: as above.
         unsafe { System.dealloc(chunk, layout) }
     }
@@ -111,4 +114,38 @@ fn traffic_takes_no_memory_after_warm_up() {
         assert!(calls_in(8) > 0, "the count is not working");
         assert_eq!(calls_in(8), 0, "UCX_TLS={transports}, failover {failover}");
     }
+}
+
+#[test]
+fn the_rust_api_takes_none_either_and_frees_the_buffers_of_dropped_requests() {
+    let context = Context::with_settings(&[("UCX_TLS", "self")]).unwrap();
+    let worker = Worker::new(&context).unwrap();
+    let endpoint = worker.connect(&worker.address(), ErrorMode::Peer).unwrap();
+    let region = ferrolane::Region::new(&context, 8, Access::ReadWrite).unwrap();
+    let key = endpoint.open_key(&region.key()).unwrap();
+    worker.on_active_message(1, |message| _ = message.reply_endpoint()).unwrap();
+    let mut buffers = (vec![1; 100], vec![0; 100]);
+    let mut calls_in = |rounds| {
+        let before = CALLS.get();
+        for _ in 0..rounds {
+            let (data, room) = std::mem::take(&mut buffers);
+            let receive = worker.receive_tag(1, u64::MAX, room);
+            let data = endpoint.send_active_message(1, b"head", data, Reply::Wanted).wait();
+            let data = endpoint.send_tag(1, data.unwrap()).wait().unwrap();
+            buffers = (data, receive.wait().unwrap().buffer);
+            endpoint.atomic(&key, 0, ferrolane::Atomic::Add(1_u64)).wait().unwrap();
+        }
+        CALLS.get() - before
+    };
+    calls_in(8);
+    assert_eq!(calls_in(8), 0);
+
+    const LONG: usize = 1 << 20;
+    let before = FREED.get();
+    drop(endpoint.send_tag(2, vec![1; LONG]));
+    while worker.progress() {}
+    assert_eq!((FREED.get() - before) / LONG, 0);
+    let _received = worker.receive_tag(2, u64::MAX, vec![0; LONG]).wait().unwrap();
+    while worker.progress() {}
+    assert_eq!((FREED.get() - before) / LONG, 1);
 }

@@ -121,11 +121,7 @@ impl Config {
 
     /// Changes one setting. `UCX_` may be left off the name. After an error nothing has changed.
     pub fn modify(&mut self, name: &str, value: &str) -> Result {
-        let mut name = name.trim().to_ascii_uppercase();
-        if !sources::is_ours(&name) {
-            name.insert_str(0, "UCX_");
-        }
-        let value = value::unquote(value);
+        let (name, value) = (full_name(name), value::unquote(value));
         if let Some(setting) = settings::find(&name) {
             let advice = setting
                 .set(self, value)
@@ -138,7 +134,7 @@ impl Config {
             self.inert.insert(name, value.to_owned());
         } else {
             // Consumers probe with the names of other UCX versions and expect silence.
-            log!(Diag, "{name} is not a setting; {}", spelling::hint(&name));
+            log!(Diag, "{}", unknown(&name));
             return Err(Status::INVALID_PARAM);
         }
         Ok(())
@@ -180,6 +176,17 @@ impl Default for Config {
         }
         config
     }
+}
+
+fn full_name(name: &str) -> String {
+    let name = name.trim().to_ascii_uppercase();
+    if sources::is_ours(&name) { name } else { format!("UCX_{name}") }
+}
+
+/// The complaint about a name that `modify` does not know.
+pub(crate) fn unknown(name: &str) -> String {
+    let name = full_name(name);
+    format!("{name} is not a setting; {}", spelling::hint(&name))
 }
 
 fn refuse(complaint: String) -> Status {

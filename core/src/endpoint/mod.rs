@@ -173,7 +173,7 @@ impl<P: Platform> Endpoint<P> {
     }
 
     /// Whether the caller has the endpoint, and has not closed it.
-    pub(crate) fn is_in_use(&self) -> bool {
+    pub fn is_in_use(&self) -> bool {
         matches!(self.life.get(), Life::Open | Life::Lent)
     }
 }

@@ -1,0 +1,95 @@
+//! What all handles of a worker share. The core's worker ends with the last of them.
+#![allow(unsafe_code)]
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use ferrolane_core::Ref;
+
+use super::active_message::{self, Handler};
+use super::endpoint;
+use super::inbox::{Event, Inbox};
+use super::request::Orphans;
+use crate::internal::Worker as CoreWorker;
+use crate::sys::events;
+use crate::{sleep, worker};
+
+/// A wait goes to sleep after this many idle progress calls in a row.
+const PATIENCE: u32 = 4096;
+
+pub(super) struct Engine {
+    pub core: Ref<CoreWorker>,
+    pub inbox: Rc<Inbox>,
+    pub handlers: RefCell<HashMap<u16, Handler>>,
+    pub orphans: Orphans,
+    /// Borrowed while a handler runs, and so released by a panic too.
+    in_handler: RefCell<()>,
+}
+
+impl Engine {
+    /// # Safety
+    /// The worker came from `worker::create`, and nothing else will end it.
+    pub unsafe fn new(core: Ref<CoreWorker>) -> Rc<Engine> {
+        let (inbox, handlers, orphans, in_handler) = Default::default();
+        Rc::new(Engine { core, inbox, handlers, orphans, in_handler })
+    }
+
+    #[inline]
+    pub fn progress(self: &Rc<Self>) -> bool {
+        let worked = self.core.progress() > 0;
+        if worked {
+            self.orphans.free_oldest();
+        }
+        (self.inbox.len() > 0 && self.run_handlers()) | worked
+    }
+
+    /// Events that come meanwhile wait for the next call, so that a flood cannot hold the caller.
+    fn run_handlers(self: &Rc<Self>) -> bool {
+        let Ok(_running) = self.in_handler.try_borrow_mut() else { return false };
+        for event in std::iter::from_fn(|| self.inbox.pop()).take(self.inbox.len()) {
+            match event {
+                Event::Message(arrival) => active_message::dispatch(self, arrival),
+                Event::Failure(connection, status) => endpoint::report(self, &connection, status),
+            }
+        }
+        true
+    }
+
+    /// Returns whether the worker may sleep on its descriptor.
+    pub fn arm(&self) -> bool {
+        let has_handlers_due = self.inbox.len() > 0 && self.in_handler.try_borrow().is_ok();
+        !has_handlers_due && sleep::arm(&self.core).is_ok()
+    }
+
+    /// It may return early, for a signal or for want of memory.
+    pub fn block(&self, timeout: Option<Duration>) {
+        _ = events::wait_readable(sleep::descriptor(&self.core), timeout);
+    }
+
+    /// Makes progress, and sleeps when there is none. Returns false if the deadline came first.
+    pub fn run_until(self: &Rc<Self>, deadline: Option<Instant>, done: impl Fn() -> bool) -> bool {
+        let mut idle = 0_u32;
+        while !done() {
+            idle = if self.progress() { 0 } else { idle.saturating_add(1) };
+            let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+            if left == Some(Duration::ZERO) {
+                return done();
+            }
+            if idle > PATIENCE && !done() && self.arm() {
+                self.block(left);
+            }
+        }
+        true
+    }
+}
+
+impl Drop for Engine {
+    /// The fields go afterwards, and with them the buffers of operations that never ended.
+    fn drop(&mut self) {
+        // SAFETY: promised to `new`. Every call on the worker, and every holder of one of its
+        // objects, holds the engine.
+        unsafe { worker::destroy(self.core) };
+    }
+}

@@ -1,0 +1,107 @@
+//! What the core has to tell the program, kept until the core has returned.
+
+use std::cell::{Cell, RefCell};
+use std::collections::{HashMap, VecDeque};
+use std::ptr::NonNull;
+use std::rc::Rc;
+
+use ferrolane_core::{Ref, Status};
+
+use super::Error;
+use super::active_message::Arrival;
+use crate::internal::Endpoint as CoreEndpoint;
+
+type FailureHandler = Box<dyn FnOnce(Error)>;
+
+/// What all handles to one endpoint share.
+pub(super) struct Connection {
+    /// The core reuses an endpoint once it is closed, so this then says why there is none.
+    pub core: Cell<Result<Ref<CoreEndpoint>, Status>>,
+    /// Whether the program made it, and did not just get it with a message.
+    pub is_owned: Cell<bool>,
+    pub failure: Cell<Option<Status>>,
+    pub on_failure: Cell<Option<FailureHandler>>,
+}
+
+pub(super) enum Event {
+    Message(Arrival),
+    Failure(Rc<Connection>, Status),
+}
+
+#[derive(Default)]
+pub(super) struct Inbox {
+    events: RefCell<VecDeque<Event>>,
+    open: RefCell<HashMap<NonNull<CoreEndpoint>, Rc<Connection>>>,
+    /// Short buffers to use again: headers, and the results of atomics.
+    spares: RefCell<Vec<Vec<u8>>>,
+}
+
+impl Inbox {
+    pub fn push(&self, event: Event) {
+        self.events.borrow_mut().push_back(event);
+    }
+
+    pub fn pop(&self) -> Option<Event> {
+        self.events.borrow_mut().pop_front()
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.events.borrow().len()
+    }
+
+    pub fn connection(self: &Rc<Self>, endpoint: Ref<CoreEndpoint>) -> Rc<Connection> {
+        let new = |core| {
+            let (is_owned, failure, on_failure) = Default::default();
+            Rc::new(Connection { core: Cell::new(core), is_owned, failure, on_failure })
+        };
+        // A message may name an endpoint that is closing, and that ends without a word to us.
+        if !endpoint.is_in_use() {
+            return new(Err(Status::NOT_CONNECTED));
+        }
+        let mut open = self.open.borrow_mut();
+        let known = open.entry(endpoint.as_raw()).or_insert_with(|| {
+            let connection = new(Ok(endpoint));
+            let (inbox, watched) = (self.clone(), connection.clone());
+            endpoint.data.on_failure.replace(Some(Rc::new(move |_, status| {
+                inbox.push(Event::Failure(watched.clone(), status));
+            })));
+            connection
+        });
+        known.clone()
+    }
+
+    /// Takes the endpoint away from all of its handles, for the caller to close at once.
+    pub fn sever(&self, connection: &Connection) -> Result<Ref<CoreEndpoint>, Status> {
+        // First, since dropping a handler runs the program's code.
+        drop(connection.on_failure.take());
+        let endpoint = connection.core.get()?;
+        connection.core.set(Err(connection.failure.get().unwrap_or(Status::NOT_CONNECTED)));
+        self.open.borrow_mut().remove(&endpoint.as_raw());
+        endpoint.data.on_failure.take();
+        Ok(endpoint)
+    }
+
+    pub fn drop_failure_handlers(&self) {
+        let handlers: Vec<_> = self.open.borrow().values().map(|c| c.on_failure.take()).collect();
+        drop(handlers);
+    }
+
+    pub fn spare_with(&self, bytes: &[u8]) -> Vec<u8> {
+        if bytes.is_empty() {
+            return Vec::new();
+        }
+        let mut spare = self.spares.borrow_mut().pop().unwrap_or_default();
+        spare.extend_from_slice(bytes);
+        spare
+    }
+
+    pub fn recycle(&self, mut spare: Vec<u8>) {
+        const MOST_SPARES: usize = 256;
+        let mut spares = self.spares.borrow_mut();
+        if spare.capacity() > 0 && spares.len() < MOST_SPARES {
+            spare.clear();
+            spares.push(spare);
+        }
+    }
+}

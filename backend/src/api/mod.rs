@@ -1,0 +1,47 @@
+//! The safe Rust API. It decides who owns what, and leaves every protocol decision to the core.
+//!
+//! Three rules make it sound. Every handle keeps its worker alive, so they may go in any order. A
+//! buffer is freed or given back only after its operation has ended. And the program's code never
+//! runs inside the core: handlers are queued, and run after the core's progress has returned.
+#![deny(missing_docs, missing_debug_implementations)]
+
+mod active_message;
+mod address;
+mod context;
+mod endpoint;
+mod engine;
+mod error;
+mod inbox;
+mod region;
+mod request;
+mod rma;
+mod stream;
+mod tag;
+mod worker;
+
+pub use active_message::{ActiveMessage, Reply};
+pub use address::Address;
+pub use context::Context;
+pub use endpoint::{Endpoint, ErrorMode};
+pub use error::{Error, ErrorKind, Result};
+pub use region::{Access, Region};
+pub use request::{Received, Request};
+pub use rma::{Atomic, RemoteKey, Word};
+pub use tag::Probed;
+pub use worker::Worker;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/rust.md")]
+struct Manual;
+
+/// Shows a handle by its name alone, since its parts are the library's business.
+macro_rules! opaque_debug {
+    ($name:ident $(<$parameter:ident>)?) => {
+        impl$(<$parameter>)? std::fmt::Debug for $name$(<$parameter>)? {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.debug_struct(stringify!($name)).finish_non_exhaustive()
+            }
+        }
+    };
+}
+use opaque_debug;
