@@ -155,13 +155,18 @@ pub fn send_parts(socket: RawFd, parts: &[IoSlice<'_>], more: bool) -> io::Resul
     checked(sent).map(|sent| sent as usize)
 }
 
-/// Without a place, a TCP socket drops the bytes.
+/// With `skip`, a TCP socket drops the bytes and writes nothing.
 ///
 /// # Safety
-/// `into` is null, or has room for `length` bytes.
+/// `into` has room for `length` bytes.
 #[inline]
-pub unsafe fn receive(socket: RawFd, into: *mut u8, length: usize) -> io::Result<usize> {
-    let flags = if into.is_null() { libc::MSG_TRUNC } else { 0 };
+pub unsafe fn receive(
+    socket: RawFd,
+    into: *mut u8,
+    length: usize,
+    skip: bool,
+) -> io::Result<usize> {
+    let flags = if skip { libc::MSG_TRUNC } else { 0 };
     // SAFETY: promised by the caller, and no address is asked for.
     checked(unsafe {
         libc::syscall(libc::SYS_recvfrom, socket, into, length, flags, 0usize, 0usize)

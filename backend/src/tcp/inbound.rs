@@ -107,11 +107,15 @@ impl Inbound {
     /// Returns zero if the socket has nothing. Its end is an error.
     ///
     /// # Safety
-    /// As for `socket::receive`.
+    /// `into` has room for that many bytes, or is null to drop them.
     #[inline]
     pub unsafe fn receive(&self, fd: RawFd, into: *mut u8, room: usize) -> io::Result<usize> {
+        // Valgrind wants a place even for bytes that are dropped.
+        let skip = into.is_null();
+        let (into, room) =
+            if skip { (self.at(0).as_ptr(), room.min(CAPACITY)) } else { (into, room) };
         // SAFETY: promised by the caller.
-        let length = match unsafe { socket::receive(fd, into, room) } {
+        let length = match unsafe { socket::receive(fd, into, room, skip) } {
             Ok(0) => return Err(io::ErrorKind::UnexpectedEof.into()),
             Err(error) if must_wait(&error) => 0,
             result => result?,
