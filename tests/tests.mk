@@ -20,7 +20,8 @@ lint_packages := shellcheck libmpich-dev mpich libopenmpi-dev openmpi-bin $(verb
 test_targets := test-rust test-loom check-headers test-abi test-ucs check-api-coverage \
                 test-api test-examples test-ucg test-mpi test-verbs test-planted-bugs
 
-.PHONY: demo test lint test-rust test-loom test-examples test-api check-api-coverage test-mpi
+.PHONY: demo test lint test-rust test-loom test-examples test-api check-api-coverage test-mpi \
+        check-docs
 
 test:
 	@tests/install-packages $(test_packages)
@@ -32,6 +33,9 @@ test-rust:
 test-loom:
 	CARGO_PROFILE_RELEASE_LTO=off CARGO_PROFILE_RELEASE_OPT_LEVEL=0 RUSTFLAGS="--cfg loom" \
 	    $(CARGO) test -p ferrolane-core --release --test loom --target-dir target/loom
+
+check-docs:
+	@tests/check-docs
 
 # ---- c-examples
 
