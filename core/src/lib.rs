@@ -22,6 +22,7 @@ mod protocol;
 pub mod regions;
 mod request;
 pub mod ring;
+pub mod serial;
 mod status;
 pub mod wire;
 mod worker;

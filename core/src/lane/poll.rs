@@ -17,7 +17,7 @@ use crate::{Millis, Platform, Status, Worker, collective};
 const BATCH: u32 = 32;
 /// No event tells a sleeping worker that memory is back, so it looks this often.
 const RETRY_AFTER: Millis = 20;
-pub const RANKS: usize = 4;
+pub const RANKS: usize = 8;
 
 pub(crate) struct Poller<P: Platform> {
     busy: List<Lane<P>, POLLED>,

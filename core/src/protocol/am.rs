@@ -4,13 +4,13 @@
 use core::ffi::c_void;
 use core::ptr::NonNull;
 
-use super::{Handled, rendezvous, tag};
+use super::{Handled, Step, rendezvous, tag};
 use crate::link::copy;
 use crate::memory::Ref;
 use crate::message::Marks;
 use crate::peer::{Peer, outbox};
 use crate::request::{Envelope, Flags, Immediacy, Ledger, Operation};
-use crate::wire::{Header, Offer};
+use crate::wire::{self, Header, Offer};
 use crate::{
     Buffer, Endpoint, Message, Options, Platform, Result, Started, Status, Worker, endpoint, log,
 };
@@ -90,7 +90,7 @@ impl UserHeader {
 #[derive(Clone, Copy)]
 pub struct Outgoing<'a> {
     pub id: u16,
-    /// No longer than the shortest `Profile::piece` of the platform.
+    /// The send fails if it is longer than the lane's `Profile::piece`.
     pub header: &'a [u8],
     pub wants_reply: bool,
     /// Forces the choice between eager and rendezvous.
@@ -174,6 +174,17 @@ pub unsafe fn send<P: Platform>(
     )
 }
 
+#[cold]
+pub(super) fn refuse_header<P: Platform>(worker: &Worker<P>, length: usize, most: usize) -> Step {
+    log!(
+        worker,
+        Error,
+        "an active message has a header of {length} bytes, and the frames to its peer hold {most}; \
+         move the rest to the data"
+    );
+    Step::Ended(Status::EXCEEDS_LIMIT)
+}
+
 #[inline]
 pub(super) fn reply_endpoint<P: Platform>(
     peer: Ref<Peer<P>>,
@@ -245,7 +256,7 @@ pub(super) fn on_offer<P: Platform>(
     offer: Offer,
     header: &[u8],
 ) -> Handled {
-    let Ok(length) = usize::try_from(offer.length) else { return Handled::Invalid };
+    let length = wire::length(offer.length);
     let worker = peer.worker;
     let Ok(reply) = reply_endpoint(peer, channel) else { return Handled::Later };
     let Ok(message) = worker.blocks.take(0, size_of::<u64>()) else { return Handled::Later };

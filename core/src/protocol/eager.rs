@@ -39,6 +39,11 @@ pub(super) fn start<P: Platform>(
 ) -> Step {
     let Some(profile) = peer.session.profile() else { return Step::Blocked };
     let (length, generic) = (request.length.get(), request.buffer.get().is_generic());
+    if let Envelope::Am { header, .. } = envelope
+        && header.bytes().len() > profile.piece
+    {
+        return am::refuse_header(&peer.worker, header.bytes().len(), profile.piece);
+    }
     let short = eager.unwrap_or(length < profile.rendezvous || length == 0);
     let held = short && matches!(envelope, Envelope::Tag(_)) && peer.outbox.holding_back.get();
     if !short || held {

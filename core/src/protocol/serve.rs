@@ -9,7 +9,7 @@ use crate::memory::Ref;
 use crate::peer::{Peer, outbox};
 use crate::regions::Rights;
 use crate::request::{Ledger, Operation, Owner};
-use crate::wire::{Header, Target};
+use crate::wire::{self, Header, Target};
 use crate::{Platform, Request, Status};
 
 /// One report stands for all of an endpoint's refusals until its next flush.
@@ -61,11 +61,10 @@ pub(super) fn on_get<P: Platform>(
     target: Target,
     length: u64,
 ) -> Handled {
-    let Ok(length) = usize::try_from(length) else { return Handled::Invalid };
     let Ok(request) = Ledger::own(peer.worker, Operation::ServingGet { receive, target }) else {
         return Handled::Later;
     };
-    request.length.set(length);
+    request.length.set(wire::length(length));
     request.owner.set(Owner::Peer(peer));
     outbox::reply(peer, request);
     Handled::Done

@@ -5,7 +5,7 @@ use crate::memory::Ref;
 use crate::message::Marks;
 use crate::peer::{Peer, outbox};
 use crate::request::{Envelope, Flags, Immediacy, Ledger, Operation};
-use crate::wire::{Header, Offer};
+use crate::wire::{self, Header, Offer};
 use crate::{
     Buffer, Endpoint, Handle, Message, Options, Platform, Request, Started, Status, Worker,
 };
@@ -237,7 +237,7 @@ pub(super) fn on_offer<P: Platform>(
     held: bool,
     payload: &[u8],
 ) -> Handled {
-    let Ok(length) = usize::try_from(offer.length) else { return Handled::Invalid };
+    let length = wire::length(offer.length);
     if !payload.is_empty() && payload.len() != length {
         return Handled::Invalid;
     }

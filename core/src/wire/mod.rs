@@ -10,6 +10,7 @@ mod field;
 mod frame;
 mod handshake;
 mod key;
+mod packet;
 
 pub use address::{
     Address, Interface, LONGEST_ADDRESS, MOST_INTERFACES, TRANSPORTS_TEXT, link_worker,
@@ -20,6 +21,15 @@ pub use field::{Cursor, Field, Filler};
 pub use frame::{Header, LONGEST_HEADER, Offer, Target};
 pub use handshake::{Call, HANDSHAKE, Handshake, LONGEST_HANDSHAKE};
 pub use key::{PACKED_KEY, PackedKey};
+pub use packet::{
+    Crc, Hello, Introduction, LONGEST_PACKET, PACKET_PAYLOAD, PACKET_VERSION, Packet, Report,
+};
 
 /// The version of frames, handshakes, addresses and keys.
 pub const VERSION: u8 = 1;
+
+/// A peer's length. One that a 32-bit machine cannot hold still fits no buffer and no region.
+#[inline(always)]
+pub(crate) fn length(theirs: u64) -> usize {
+    usize::try_from(theirs).unwrap_or(usize::MAX)
+}

@@ -4,9 +4,11 @@
 mod input;
 mod parsers;
 mod ring;
+mod serial;
 mod worker;
 
 pub use input::FRAME_CODES;
 pub use parsers::{address, config, frame, key};
 pub use ring::ring;
+pub use serial::serial;
 pub use worker::{frames_handled, worker};

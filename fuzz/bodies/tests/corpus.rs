@@ -24,7 +24,7 @@ macro_rules! replay {
     )*};
 }
 
-replay!(address, config, frame, key, ring, worker);
+replay!(address, config, frame, key, ring, serial, worker);
 
 #[test]
 fn the_corpus_reaches_every_type_of_frame() {

@@ -6,6 +6,7 @@
 
 pub mod groups;
 mod heap;
+pub mod line;
 mod model;
 mod net;
 mod rng;
