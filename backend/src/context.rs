@@ -2,6 +2,7 @@
 
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 pub use ferrolane_core::Features;
 use ferrolane_core::{Extension, Result, Status};
@@ -33,6 +34,8 @@ pub struct Context {
     pub(crate) keys: Arc<KeyTable>,
     pub(crate) allocations: Arc<Allocations>,
     pub(crate) views: Views,
+    /// Whether a worker has the serial devices, if there are any.
+    pub(crate) lines_claimed: Option<Arc<AtomicBool>>,
     thread: Option<service::Thread>,
     pub(crate) service: Service,
 }
@@ -62,7 +65,10 @@ impl Context {
                 "network device '{name}' is not up, or has no address; check UCX_NET_DEVICES"
             );
         }
-        if !transports.shm && !transports.own && interfaces.is_empty() && port_names.is_empty() {
+        let has_devices = !interfaces.is_empty()
+            || !port_names.is_empty()
+            || !config.usable_serial_devices().is_empty();
+        if !transports.shm && !transports.own && !has_devices {
             log!(
                 Error,
                 "UCX_TLS='{}' leaves no usable transport; add sm, self or tcp, and check UCX_NET_DEVICES",
@@ -79,6 +85,7 @@ impl Context {
             .map_err(|error| sys::report("start the service thread", &error))?;
         ports.watch(&thread.service);
         Ok(Arc::new(Context {
+            lines_claimed: config.usable_serial_devices().first().map(|_| Arc::default()),
             config: config.into(),
             features,
             request_extension,
@@ -124,6 +131,8 @@ impl Context {
                 named.push(("tcp", &interface.name));
             }
         }
+        let lines = self.config.usable_serial_devices().iter();
+        named.extend(lines.map(|device| ("serial", device.path.as_str())));
         named
             .into_iter()
             .map(|(transport, device)| Resource { transport, device: device.into() })

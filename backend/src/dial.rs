@@ -15,7 +15,7 @@ use crate::internal::{Host, Worker};
 use crate::service::reactor;
 use crate::station::{Event, Station};
 use crate::tcp::paths::{self, Attempt, Path};
-use crate::{shm, sys, tcp, verbs};
+use crate::{serial, shm, sys, tcp, verbs};
 
 const YIELD_TASK: usize = 3;
 /// How long progress gives way to the service thread, which may share its core.
@@ -61,12 +61,16 @@ fn give_way(worker: &Worker) -> u32 {
 
 pub fn is_reachable(station: &Station, remote: &Address) -> bool {
     remote.worker == station.address.worker
+        || station.lines.device_to(remote).is_some()
         || station.shares_memory_with(remote)
         || verbs::first_device_to(station, remote).is_some()
         || !paths::attempts(station, remote).is_empty()
 }
 
 pub fn start(host: &Host, remote: &Arc<Address>, call: Call, path: Option<u64>) {
+    if serial::dial(&host.station, remote, call) {
+        return;
+    }
     let (station, remote, job) =
         (host.station.clone(), remote.clone(), host.station.job(call.session));
     if let Some(key) = path {
@@ -92,7 +96,7 @@ pub fn start(host: &Host, remote: &Arc<Address>, call: Call, path: Option<u64>) 
     }
 }
 
-fn give_up(station: &Station, remote: &Address, call: Call, gone: bool, reason: String) {
+pub fn give_up(station: &Station, remote: &Address, call: Call, gone: bool, reason: String) {
     station.post(Event::Unreachable { worker: remote.worker, call, gone, reason });
 }
 

@@ -52,11 +52,29 @@ fn check_reach(station: &Station, remote: &Address) -> Result {
     Err(Status::UNREACHABLE)
 }
 
+/// The address by which a worker is reached, and whether that way allows failover. A serial line
+/// repeats by itself what it has lost, and is the way only if there is no other.
+fn route_to(station: &Station, address: &Address) -> Result<(Arc<Address>, bool)> {
+    let has_lines = station.lines.address(0).is_some();
+    let is_stranded = has_lines && !dial::is_reachable(station, address);
+    let by_line = is_stranded.then(|| station.lines.find(address.worker)).flatten();
+    let route = by_line.unwrap_or_else(|| address.clone());
+    check_reach(station, &route)?;
+    let allows_failover = station.lines.device_to(&route).is_none();
+    Ok((route.into(), allows_failover))
+}
+
+/// The address of whoever is at the other end of one of the worker's serial lines.
+pub fn serial_address(worker: &Worker, line: usize) -> Option<Address> {
+    worker.platform.station.lines.address(line)
+}
+
 /// It does not wait for the peer. Operations queue until there is a lane.
 pub fn connect(worker: &Worker, address: &Address, mode: ErrorMode) -> Result<Ref<Endpoint>> {
-    check_reach(&worker.platform.station, address)?;
-    let remote = Remote { id: address.worker, route: &Arc::new(address.clone()) };
-    let endpoint = endpoint::connect(worker.as_ref(), &remote, configured(worker, mode))?;
+    let (route, allows_failover) = route_to(&worker.platform.station, address)?;
+    let failover = allows_failover && configured(worker, mode).failover;
+    let remote = Remote { id: route.worker, route: &route };
+    let endpoint = endpoint::connect(worker.as_ref(), &remote, ErrorMode { failover, ..mode })?;
     endpoint.data.mode.set(Some(mode));
     Ok(endpoint)
 }
@@ -72,8 +90,8 @@ pub fn connect_twin(worker: &Worker, mode: ErrorMode) -> Result<Ref<Endpoint>> {
 /// The way to a member of a group, which needs no endpoint.
 pub fn locate(worker: &Worker, address: Address) -> Result<Location<Host>> {
     let station = &worker.platform.station;
-    check_reach(station, &address)?;
-    Ok(Location { id: address.worker, route: address.into(), failover: station.config.failover })
+    let (route, allows_failover) = route_to(station, &address)?;
+    Ok(Location { id: route.worker, route, failover: allows_failover && station.config.failover })
 }
 
 /// Asks the listener at `server` for an endpoint.
@@ -137,6 +155,9 @@ pub fn transports(endpoint: &Endpoint) -> Vec<(&'static CStr, &'static CStr)> {
     if remote.worker == station.address.worker {
         return vec![(c"self", c"memory")];
     }
+    if let Some(device) = station.lines.device_to(&remote) {
+        return vec![(c"serial", permanent(&device.path))];
+    }
     let (mut local, mut attaches, mut addresses) = (false, false, Vec::new());
     let mut ports = BTreeSet::new();
     endpoint.for_each_link(|link| {
@@ -174,6 +195,14 @@ pub fn estimate(endpoint: &Endpoint, bytes: usize) -> f64 {
     let first = transports(endpoint).first().map(|(transport, _)| transport.to_bytes());
     let (latency, bytes_per_second) = match first {
         None | Some(b"tcp") => (10e-6, 2e9),
+        Some(b"serial") => {
+            let worker = endpoint.worker();
+            let station = &worker.platform.station;
+            let baud = endpoint.route().and_then(|to| Some(station.lines.device_to(&to)?.baud));
+            // Ten bits make a byte, and a fifth of the bytes is the packets' own.
+            let speed = f64::from(baud.unwrap_or(1)) * 0.08;
+            (32.0 / speed, speed)
+        }
         Some(b"rc_verbs") => (1.5e-6, 10e9),
         Some(_) => (0.15e-6, 10e9),
     };

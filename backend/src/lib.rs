@@ -42,6 +42,7 @@ mod lock;
 mod log;
 mod mail;
 mod region;
+mod serial;
 mod service;
 mod shm;
 mod sleep;

@@ -9,6 +9,7 @@ use ferrolane_core::wire::Header;
 use ferrolane_core::{Result, Status};
 
 use crate::config::Config;
+use crate::serial::SerialLink;
 use crate::shm::link::ShmLink;
 use crate::switchboard::Entry;
 use crate::sys::process::Direction;
@@ -30,11 +31,13 @@ pub enum Kind {
     Verbs,
     /// Whether its frames may have to be replayed on verbs, whose buffers are shorter.
     Tcp(bool),
+    /// The longest frame that suits both ends.
+    Serial(usize),
 }
 
 impl Kind {
     /// The names of the kinds, by rank.
-    pub const NAMES: [&str; 4] = ["self", "shm", "rc", "tcp"];
+    pub const NAMES: [&str; 5] = ["self", "shm", "rc", "tcp", "serial"];
 
     pub fn profile(self, config: &Config) -> Profile {
         let local = |rank, rendezvous, direct| Profile {
@@ -61,6 +64,7 @@ impl Kind {
                 patience: 2,
                 questions: Profile::MOST_QUESTIONS,
             },
+            Kind::Serial(longest_frame) => Profile { rank: 4, ..Profile::wired(longest_frame) },
             Kind::Tcp(beside_verbs) => Profile {
                 rank: 3,
                 local: false,
@@ -81,6 +85,7 @@ pub enum Transport {
     Tcp(Box<TcpLink>),
     #[cfg_attr(not(feature = "verbs"), expect(dead_code))]
     Verbs(Box<VerbsLink>),
+    Serial(Box<SerialLink>),
 }
 
 pub struct Link {
@@ -97,6 +102,10 @@ impl Link {
 
     pub(crate) fn verbs(&self) -> Option<&VerbsLink> {
         if let Transport::Verbs(verbs) = &self.transport { Some(verbs) } else { None }
+    }
+
+    pub(crate) fn serial(&self) -> Option<&SerialLink> {
+        if let Transport::Serial(serial) = &self.transport { Some(serial) } else { None }
     }
 
     #[inline]
@@ -116,6 +125,7 @@ macro_rules! pass {
             Transport::TappedShm(shm) => apart(|| shm.$method($($argument),*)),
             Transport::Tcp(tcp) => apart(|| tcp.$method($($argument),*)),
             Transport::Verbs(verbs) => apart(|| verbs.$method($($argument),*)),
+            Transport::Serial(serial) => apart(|| serial.$method($($argument),*)),
         }
     };
 }
@@ -195,6 +205,7 @@ unsafe impl link::Link for Link {
     fn is_delivered(&self) -> bool {
         self.tcp().is_none_or(TcpLink::is_delivered)
             && self.verbs().is_none_or(VerbsLink::is_delivered)
+            && self.serial().is_none_or(SerialLink::is_delivered)
     }
 
     #[inline(always)]

@@ -8,6 +8,7 @@ use ferrolane_core::{Lane, LaneId, Ref, Status};
 
 use crate::internal::{Host, Worker};
 use crate::link::{Kind, Link, Transport};
+use crate::serial::SerialLink;
 use crate::shm::link::{Attach, ShmLink};
 use crate::station::{Carrier, Event, NewLane};
 use crate::tcp::link::TcpLink;
@@ -68,6 +69,10 @@ fn link(worker: &Worker, new: &NewLane, carrier: Carrier) -> io::Result<()> {
             };
             (Transport::Shm(ShmLink::new(parts)), kind, 0)
         }
+        Carrier::Serial(conversation) => {
+            let kind = Kind::Serial(conversation.longest_frame);
+            (Transport::Serial(SerialLink::new(conversation).into()), kind, 0)
+        }
         Carrier::Tcp(connection) => {
             let path = host.dialler.remember(connection.path);
             let link = TcpLink::new(connection, host.switchboard.clone(), new.serial)
@@ -99,7 +104,9 @@ pub fn attach(
     }
     let link = Link { transport, profile, tap: None, _entry: entry };
     let link = link.tapped_if_wanted(new.remote.worker);
-    let origin = if new.dialled {
+    let origin = if link.serial().is_some() {
+        Origin::Wired(&new.remote)
+    } else if new.dialled {
         Origin::Dialled(new.call)
     } else {
         Origin::Accepted(new.call, &new.remote)

@@ -18,7 +18,7 @@ use crate::shm::doorbell::Doorbell;
 use crate::shm::keys::KeyTable;
 use crate::sys::events::EventFd;
 use crate::sys::interfaces::Interface;
-use crate::{mail, shm, tcp, verbs};
+use crate::{mail, serial, shm, tcp, verbs};
 
 pub struct NewLane {
     /// Names the lane within this worker.
@@ -32,6 +32,7 @@ pub struct NewLane {
 pub enum Carrier {
     Shm(shm::link::Parts),
     Tcp(Arc<tcp::connection::Connection>),
+    Serial(Arc<serial::Conversation>),
 }
 
 pub enum Event {
@@ -68,6 +69,7 @@ pub struct Station {
     pub interfaces: Arc<[Interface]>,
     #[cfg_attr(not(feature = "verbs"), expect(dead_code))]
     pub berths: verbs::Berths,
+    pub lines: serial::Lines,
     pub config: Arc<Config>,
     pub keys: Arc<KeyTable>,
     pub allocations: Arc<Allocations>,

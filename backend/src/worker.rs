@@ -21,7 +21,7 @@ use crate::switchboard::Switchboard;
 use crate::sys::events::{self, EDGE, Epoll, READABLE};
 use crate::sys::memory::Heap;
 use crate::sys::{self, local, process};
-use crate::{log, shm, tcp, verbs};
+use crate::{log, serial, shm, tcp, verbs};
 
 /// How long a worker that ends waits for a peer that takes none of its last bytes.
 const LINGER: Duration = Duration::from_secs(2);
@@ -84,7 +84,10 @@ pub fn create(context: &Arc<Context>, params: WorkerParams) -> Result<Ref<Worker
         context.service.spawn(job, move || door::serve(job, socket, receive));
     }
     verbs::Berths::serve(&station, &context.ports, job);
-    Ok(worker.into_ref())
+    let worker = worker.into_ref();
+    // SAFETY: nobody else has seen the worker.
+    serial::start(&station).inspect_err(|_| unsafe { destroy(worker) })?;
+    Ok(worker)
 }
 
 fn open_doors(context: &Context) -> io::Result<(Address, Doors)> {
@@ -130,6 +133,7 @@ fn build(context: &Arc<Context>, params: WorkerParams) -> io::Result<(Host, Door
         address,
         interfaces: context.interfaces.clone(),
         berths,
+        lines: serial::Lines::claim(context),
         config: context.config.clone(),
         keys: context.keys.clone(),
         allocations: context.allocations.clone(),
@@ -184,6 +188,7 @@ pub unsafe fn destroy(worker: Ref<Worker>) {
     crate::witness::worker_ends(&worker);
     for link in host.switchboard.lanes().iter().filter_map(|lane| lane.link()) {
         link.tcp().inspect(|tcp| tcp.linger(LINGER));
+        link.serial().inspect(|serial| serial.linger(LINGER));
         link.shm().inspect(|shm| shm.segment().wait_out_copy());
     }
     if let Some(theirs) = host.event_fd {

@@ -11,7 +11,8 @@ use support::{Pair, lend, pattern};
 
 fn on_each(check: impl Fn(&Pair)) {
     for transports in support::transports() {
-        for failover in [false, true] {
+        // On a line, failover changes nothing.
+        for &failover in if *transports == "serial" { &[true][..] } else { &[false, true] } {
             println!("UCX_TLS={transports}, failover {failover}");
             check(&Pair::new(transports, failover));
         }
@@ -20,13 +21,6 @@ fn on_each(check: impl Fn(&Pair)) {
 
 fn between_workers() -> impl Iterator<Item = &'static str> {
     support::transports().iter().copied().filter(|&name| name != "self")
-}
-
-fn is_readable(pair: &Pair, timeout: Duration) -> bool {
-    let mut entry =
-        libc::pollfd { fd: sleep::descriptor(&pair.workers[1]), events: libc::POLLIN, revents: 0 };
-    // SAFETY: the entry outlives the call.
-    unsafe { libc::poll(&mut entry, 1, timeout.as_millis() as i32) == 1 }
 }
 
 #[test]
@@ -75,10 +69,11 @@ fn a_message_wakes_a_sleeping_worker() {
         for round in 0..20 {
             // The second twin of a lane may still be retiring.
             pair.until(|| {
-                sleep::arm(&pair.workers[1]).is_ok() && !is_readable(pair, Duration::from_millis(1))
+                sleep::arm(&pair.workers[1]).is_ok()
+                    && !pair.is_readable(1, Duration::from_millis(1))
             });
             let send = pair.send(round, b"wake");
-            assert!(is_readable(pair, Duration::from_secs(30)));
+            assert!(pair.is_readable(1, Duration::from_secs(30)));
             pair.succeed(pair.receive(round, &mut [0; 4]));
             pair.succeed(send);
         }

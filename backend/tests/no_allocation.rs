@@ -104,9 +104,11 @@ fn traffic_takes_no_memory_after_warm_up() {
         }
         .unwrap();
         let key = Key::open(&pair.endpoints[0], region.key());
+        // A line is slow, and its third size already goes by rendezvous.
+        let sizes = if transports == "serial" { 3 } else { messages.len() };
         let mut calls_in = |rounds| {
             let before = CALLS.get();
-            for message in (0..rounds).flat_map(|_| &messages) {
+            for message in (0..rounds).flat_map(|_| &messages[..sizes]) {
                 exchange(&pair, message, &mut room, &key);
             }
             CALLS.get() - before

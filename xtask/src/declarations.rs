@@ -45,7 +45,9 @@ fn selects(source: &Source, item: &Item) -> bool {
     match source {
         Source::All(_) => true,
         Source::One(_, wanted) => name == *wanted,
-        Source::CurrentCalls(_) => matches!(item, Item::Fn(_)) && !is_older(),
+        Source::CurrentCalls(_) => {
+            matches!(item, Item::Fn(_)) && !is_older() && !name.starts_with("ferrolane_")
+        }
         Source::OlderCalls(_) => matches!(item, Item::Fn(_)) && is_older(),
     }
 }

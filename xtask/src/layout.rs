@@ -19,7 +19,7 @@ pub enum Source {
     All(&'static str),
     /// The item of this name.
     One(&'static str, &'static str),
-    /// Exported functions that are not in [`OLDER_CALLS`].
+    /// Exported functions of UCX's that are not in [`OLDER_CALLS`].
     CurrentCalls(&'static str),
     /// Exported functions that are.
     OlderCalls(&'static str),
@@ -90,6 +90,13 @@ pub const HEADERS: &[Header] = &[
             "#define UCP_VERSION(major, minor) \\",
             "    (((major) << UCP_VERSION_MAJOR_SHIFT) | ((minor) << UCP_VERSION_MINOR_SHIFT))",
         ],
+    },
+    Header {
+        path: "ferrolane/serial.h",
+        purpose: "UCP over a serial device, on Linux. See docs/serial.md.",
+        prologue: &["ucp/api/ucp.h"],
+        sources: &[All("platform/linux/serial.rs")],
+        epilogue: &[],
     },
     Header {
         path: "ucg/api/ucg.h",

@@ -11,6 +11,7 @@ mod manual;
 mod pattern;
 mod print;
 mod resolve;
+mod serial;
 mod settings;
 mod sources;
 mod spelling;
@@ -30,6 +31,7 @@ use ferrolane_core::{Result, Status};
 pub use devices::NetDevices;
 pub use manual::manual;
 pub use print::PrintOptions;
+pub use serial::SerialDevice;
 pub use transports::Transports;
 pub use value::size as parse_size;
 
@@ -77,6 +79,9 @@ pub struct Config {
     pub ptracer: bool,
     /// A power of two.
     pub shm_ring_size: usize,
+    pub serial_devices: Vec<SerialDevice>,
+    /// `None` waits for ever. Never zero.
+    pub serial_silence: Option<Duration>,
     pub collectives: Tuning,
     pub warn_unused: bool,
     /// UCX variables that were set and have no effect here. Consumers expect to read them back.
@@ -117,6 +122,11 @@ impl Config {
     /// It reads nothing else and logs nothing. Sections are judged as on an unknown machine.
     pub fn parse(text: &[u8]) -> std::result::Result<(Config, Vec<String>), String> {
         resolve::resolve(&[&file::parse(text, "ucx.conf")], None, host::Host::unknown)
+    }
+
+    /// The serial devices that are named, unless `UCX_TLS` leaves them out.
+    pub fn usable_serial_devices(&self) -> &[SerialDevice] {
+        if self.transports.serial { &self.serial_devices } else { &[] }
     }
 
     /// Changes one setting. `UCX_` may be left off the name. After an error nothing has changed.
@@ -167,6 +177,8 @@ impl Default for Config {
             unexpected_limit: 0,
             ptracer: false,
             shm_ring_size: 0,
+            serial_devices: Vec::new(),
+            serial_silence: None,
             collectives: Tuning::DEFAULT,
             warn_unused: false,
             inert: BTreeMap::new(),

@@ -1,9 +1,10 @@
 //! The table of settings.
 
 use std::env;
+use std::time::Duration;
 
 use super::value::{self, Parsed};
-use super::{AtomicMode, Config, Family, NetDevices, algorithms, sources, transports};
+use super::{AtomicMode, Config, Family, NetDevices, algorithms, serial, sources, transports};
 use crate::log;
 
 pub const LOG_LEVEL: &str = "UCX_LOG_LEVEL";
@@ -45,8 +46,8 @@ pub const ALL: &[Setting] = &[
         name: TLS,
         default: "all",
         syntax: "list",
-        help: "The transports that may carry traffic: sm, self, tcp, ib and UCX's other names for \
-               them. A leading ^ makes it the list of those to leave out.",
+        help: "The transports that may carry traffic: sm, self, tcp, ib, serial and UCX's other \
+               names for them. A leading ^ makes it the list of those to leave out.",
         parse: |config, text| transports::parse(text).map(|v| config.transports = v),
         show: |config| config.transports.text.clone(),
     },
@@ -161,14 +162,7 @@ pub const ALL: &[Setting] = &[
         syntax: "time",
         help: "How often a silent link is probed. A host that has vanished is noticed after about \
                twice this time. inf turns probing off.",
-        parse: |config, text| {
-            let interval = value::time(text)?;
-            if interval.is_some_and(|interval| interval.is_zero()) {
-                return Err("write a time above zero, or inf to turn keepalive off".to_owned());
-            }
-            config.keepalive_interval = interval;
-            Ok(())
-        },
+        parse: |config, text| positive_time(text).map(|v| config.keepalive_interval = v),
         show: |config| value::show_time(config.keepalive_interval),
     },
     Setting {
@@ -276,6 +270,24 @@ pub const ALL: &[Setting] = &[
         show: |config| value::show_size(config.shm_ring_size),
     },
     Setting {
+        name: "FERROLANE_SERIAL_DEVICES",
+        default: "",
+        syntax: "list of path or path@baud",
+        help: "The serial devices that lead to a board or to another program, such as \
+               /dev/ttyUSB0@921600. The usual speed is 115200. See docs/serial.md.",
+        parse: |config, text| serial::parse(text).map(|v| config.serial_devices = v),
+        show: |config| serial::show(&config.serial_devices),
+    },
+    Setting {
+        name: "FERROLANE_SERIAL_SILENCE",
+        default: "inf",
+        syntax: "time",
+        help: "How long the other end of a serial line may leave probes unanswered before its \
+               endpoints fail. A board answers only while it calls progress.",
+        parse: |config, text| positive_time(text).map(|v| config.serial_silence = v),
+        show: |config| value::show_time(config.serial_silence),
+    },
+    Setting {
         name: "FERROLANE_UCG_ALGORITHMS",
         default: "auto",
         syntax: "list of collective:algorithm",
@@ -317,6 +329,13 @@ fn show_auto(size: Option<usize>) -> String {
 /// A value for the kernel, which takes an `int` and applies its own ceiling.
 fn c_int(text: &str, parse: fn(&str) -> Parsed<usize>) -> Parsed<Option<usize>> {
     Ok(value::or_auto(text, parse)?.map(|value| value.min(libc::c_int::MAX as usize)))
+}
+
+fn positive_time(text: &str) -> Parsed<Option<Duration>> {
+    match value::time(text)? {
+        Some(Duration::ZERO) => Err("write a time above zero, or inf to turn it off".to_owned()),
+        time => Ok(time),
+    }
 }
 
 fn up_to(text: &str, most: u8) -> Parsed<u8> {

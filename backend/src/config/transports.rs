@@ -16,6 +16,7 @@ const RC_MLX5: u16 = 1 << 6;
 const DC: u16 = 1 << 7;
 const UD_VERBS: u16 = 1 << 8;
 const UD_MLX5: u16 = 1 << 9;
+const SERIAL: u16 = 1 << 10;
 
 const MM: u16 = POSIX | SYSV;
 const IB: u16 = RC_VERBS | RC_MLX5 | DC | UD_VERBS | UD_MLX5;
@@ -30,6 +31,7 @@ const NAMES: &[(&str, u16)] = &[
     ("cma", CMA),
     ("self", SELF),
     ("tcp", TCP),
+    ("serial", SERIAL),
     ("ib", IB),
     ("rc", RC_VERBS | RC_MLX5),
     ("rc_v", RC_VERBS),
@@ -61,6 +63,7 @@ pub struct Transports {
     pub own: bool,
     pub tcp: bool,
     pub verbs: bool,
+    pub serial: bool,
     /// The list as the user wrote it, for messages.
     pub text: String,
 }
@@ -77,6 +80,7 @@ pub(super) fn parse(text: &str) -> Parsed<Transports> {
         own: chosen & SELF != 0,
         tcp: chosen & TCP != 0,
         verbs: chosen & IB != 0,
+        serial: chosen & SERIAL != 0,
         text: text.to_owned(),
     })
 }

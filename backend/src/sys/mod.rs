@@ -7,6 +7,7 @@ pub mod local;
 pub mod memory;
 pub mod process;
 pub mod socket;
+pub mod terminal;
 
 use std::io;
 use std::os::fd::{FromRawFd, OwnedFd};

@@ -1,5 +1,9 @@
 //! Two workers of one process, joined by a chosen transport on loopback.
-#![allow(unsafe_code)]
+#![allow(unsafe_code, dead_code, reason = "each test program uses a part")]
+
+pub mod cable;
+
+use std::time::Duration;
 
 use ferrolane::internal::config::Config;
 use ferrolane::internal::{Context, Endpoint, ErrorMode, Features, Worker, WorkerParams};
@@ -8,7 +12,7 @@ use ferrolane_core::{
 };
 
 /// The values of `UCX_TLS` that select each transport.
-const TRANSPORTS: [&str; 4] = ["self", "posix,cma", "posix", "tcp"];
+const TRANSPORTS: [&str; 5] = ["self", "posix,cma", "posix", "tcp", "serial"];
 
 /// `tests/verbs/run` sets this to an adapter, and the tests then run on verbs instead.
 fn adapter() -> Option<String> {
@@ -22,31 +26,39 @@ pub fn transports() -> &'static [&'static str] {
 pub struct Pair {
     pub workers: [Ref<Worker>; 2],
     pub endpoints: [Ref<Endpoint>; 2],
+    pub cable: Option<cable::Cable>,
+}
+
+pub fn new_worker(settings: &[(&str, &str)]) -> Ref<Worker> {
+    let mut config = Config::default();
+    config.modify("NET_DEVICES", adapter().as_deref().unwrap_or("lo")).unwrap();
+    settings.iter().for_each(|(name, value)| config.modify(name, value).unwrap());
+    let context = Context::new(config, Features::all(), Extension::default()).unwrap();
+    ferrolane::internal::worker::create(&context, WorkerParams::default()).unwrap()
 }
 
 impl Pair {
     /// With `self`, the two workers are one.
     pub fn new(transports: &str, failover: bool) -> Pair {
-        let worker = || {
-            let mut config = Config::default();
-            config.modify("TLS", transports).unwrap();
-            config.modify("NET_DEVICES", adapter().as_deref().unwrap_or("lo")).unwrap();
-            let context = Context::new(config, Features::all(), Extension::default()).unwrap();
-            ferrolane::internal::worker::create(&context, WorkerParams::default()).unwrap()
+        let cable = (transports == "serial").then(cable::Cable::new);
+        let worker = |side| {
+            let device = cable.as_ref().map(|cable| cable.device(side)).unwrap_or_default();
+            new_worker(&[("TLS", transports), ("FERROLANE_SERIAL_DEVICES", &device)])
         };
         let mode = ErrorMode { handles_errors: true, failover };
         let connect = |from: Ref<Worker>, to: Ref<Worker>| {
             ferrolane::internal::endpoint::connect(&from, &to.platform.address(false), mode)
                 .unwrap()
         };
-        let first = worker();
+        let first = worker(0);
         let pair = if transports == "self" {
-            Pair { workers: [first; 2], endpoints: [connect(first, first); 2] }
+            Pair { workers: [first; 2], endpoints: [connect(first, first); 2], cable }
         } else {
-            let second = worker();
+            let second = worker(1);
             Pair {
                 workers: [first, second],
                 endpoints: [connect(first, second), connect(second, first)],
+                cable,
             }
         };
         for endpoint in pair.endpoints {
@@ -69,6 +81,13 @@ impl Pair {
             std::thread::yield_now();
         }
         panic!("it never happened");
+    }
+
+    pub fn is_readable(&self, side: usize, timeout: Duration) -> bool {
+        let fd = ferrolane::internal::sleep::descriptor(&self.workers[side]);
+        let mut entry = libc::pollfd { fd, events: libc::POLLIN, revents: 0 };
+        // SAFETY: the entry outlives the call.
+        unsafe { libc::poll(&mut entry, 1, timeout.as_millis() as i32) == 1 }
     }
 
     pub fn finish(&self, started: Started) -> Report {

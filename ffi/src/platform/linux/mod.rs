@@ -9,6 +9,7 @@ pub mod leftovers;
 mod listener;
 pub mod memory;
 pub mod name;
+mod serial;
 mod socket_address;
 pub mod worker;
 

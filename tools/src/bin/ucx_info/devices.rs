@@ -180,8 +180,9 @@ fn print_usable(transport: &str, device: &str, profile: &Profile) {
 
 /// Scripts search for `Transport:`, so only usable ones get such a line.
 pub fn print(only: Option<&str>) -> Result<()> {
-    let is_known = only.is_none_or(|name| TRANSPORTS.contains(&name));
-    ensure!(is_known, "Ferrolane has no such transport; choose from {}", TRANSPORTS.join(", "));
+    let is_known = only.is_none_or(|name| name == "serial" || TRANSPORTS.contains(&name));
+    let known = TRANSPORTS.join(", ");
+    ensure!(is_known, "Ferrolane has no such transport; choose from {known}, serial");
     let config = native::config(&[])?;
     println!("#");
     for transport in TRANSPORTS.into_iter().filter(|name| only.is_none_or(|only| only == *name)) {
@@ -200,5 +201,26 @@ pub fn print(only: Option<&str>) -> Result<()> {
             }
         }
     }
+    if only.is_none_or(|name| name == "serial") {
+        print_serial(&config);
+    }
     Ok(())
+}
+
+/// These are not tried, since opening a device resets some boards.
+fn print_serial(config: &Config) {
+    for device in &config.serial_devices {
+        let path = printable(&device.path);
+        match fs::metadata(&device.path) {
+            _ if !config.transports.serial => {
+                println!("#       Unusable: serial/{path}: UCX_TLS leaves it out\n#");
+            }
+            Err(error) => println!("#       Unusable: serial/{path}: {error}\n#"),
+            Ok(_) => println!(
+                "#      Transport: serial\n#         Device: {path}\n#           Type: network\n#\n\
+                 #      capabilities:\n#           link speed: {} baud\n#",
+                device.baud
+            ),
+        }
+    }
 }

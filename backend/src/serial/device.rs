@@ -1,0 +1,71 @@
+//! A serial device that may be unplugged, and is opened again when it is back.
+
+use std::fs::File;
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::fd::{AsRawFd, RawFd};
+use std::time::{Duration, Instant};
+
+use crate::config::SerialDevice;
+use crate::log;
+use crate::sys::{must_wait, terminal};
+
+const REOPEN_EVERY: Duration = Duration::from_millis(200);
+
+pub struct Device {
+    pub name: SerialDevice,
+    file: Option<File>,
+    next_try: Instant,
+}
+
+impl Device {
+    pub fn open(name: &SerialDevice) -> io::Result<Device> {
+        let file = match terminal::open(&name.path, name.baud) {
+            Ok(file) => Some(file),
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::ResourceBusy) => {
+                log!(Warn, "waiting for the serial device {}: {error}", name.path);
+                None
+            }
+            Err(error) => return Err(error),
+        };
+        Ok(Device { name: name.clone(), file, next_try: Instant::now() + REOPEN_EVERY })
+    }
+
+    pub fn descriptor(&self) -> Option<RawFd> {
+        self.file.as_ref().map(File::as_raw_fd)
+    }
+
+    /// Returns when to call again, if the device is still missing.
+    pub fn reopen(&mut self) -> Option<Instant> {
+        if self.file.is_none() && Instant::now() >= self.next_try {
+            self.file = terminal::open(&self.name.path, self.name.baud).ok();
+            self.next_try = Instant::now() + REOPEN_EVERY;
+        }
+        self.file.is_none().then_some(self.next_try)
+    }
+
+    pub fn read(&mut self, into: &mut [u8]) -> usize {
+        self.transfer(|file| file.read(into))
+    }
+
+    pub fn write(&mut self, bytes: &[u8]) -> usize {
+        self.transfer(|file| file.write(bytes))
+    }
+
+    /// Sends the last bytes, with `discard` in place of those that are still waiting.
+    pub fn write_last(&mut self, bytes: &[u8], discard: bool) {
+        self.file.iter().filter(|_| discard).for_each(terminal::discard_output);
+        self.write(bytes);
+    }
+
+    fn transfer(&mut self, call: impl FnOnce(&mut File) -> io::Result<usize>) -> usize {
+        let error = match self.file.as_mut().map(call) {
+            Some(Ok(0)) => ErrorKind::UnexpectedEof.into(),
+            Some(Ok(length)) => return length,
+            Some(Err(error)) if !must_wait(&error) => error,
+            _ => return 0,
+        };
+        log!(Diag, "lost the serial device {}: {error}", self.name.path);
+        (self.file, self.next_try) = (None, Instant::now() + REOPEN_EVERY);
+        0
+    }
+}

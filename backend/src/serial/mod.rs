@@ -1,0 +1,111 @@
+//! Serial devices: each is a line to one other worker, which the service thread drives.
+//!
+//! The core knows that worker by the number of its line, so an endpoint can be made before the other
+//! end is up, and the same address leads to whoever is there after a restart.
+
+mod device;
+mod driver;
+mod link;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::time::{Duration, Instant};
+
+use ferrolane_core::wire::{Address, Call, link_worker};
+use ferrolane_core::{Result, Status};
+
+use self::device::Device;
+pub use self::link::{Conversation, SerialLink};
+use crate::config::SerialDevice;
+use crate::context::Context;
+use crate::service::reactor;
+use crate::station::Station;
+use crate::{dial, log};
+
+/// How long an endpoint to a worker's own address waits to learn which line leads to it.
+const INTRODUCTIONS: Duration = Duration::from_secs(3);
+
+struct Line {
+    device: SerialDevice,
+    /// The worker at the other end, or zero between conversations.
+    met: AtomicU64,
+}
+
+/// A worker's lines, and its claim on the context's devices.
+pub struct Lines(Box<[Line]>, Option<Arc<AtomicBool>>);
+
+impl Drop for Lines {
+    fn drop(&mut self) {
+        self.1.iter().for_each(|claimed| claimed.store(false, SeqCst));
+    }
+}
+
+impl Lines {
+    /// Only one worker of a context has lines: the first, for as long as it lasts.
+    pub fn claim(context: &Context) -> Lines {
+        let claim = context.lines_claimed.clone().filter(|claimed| !claimed.swap(true, SeqCst));
+        let devices = context.config.usable_serial_devices().iter().filter(|_| claim.is_some());
+        Lines(devices.map(|device| Line { device: device.clone(), met: 0.into() }).collect(), claim)
+    }
+
+    /// The address of whoever is at the other end of a line.
+    pub fn address(&self, index: usize) -> Option<Address> {
+        (index < self.0.len()).then(|| Address { worker: link_worker(index), ..Address::default() })
+    }
+
+    fn index_of(&self, remote: &Address) -> Option<usize> {
+        (0..self.0.len()).find(|&index| link_worker(index) == remote.worker)
+    }
+
+    /// The device that a line's address stands for.
+    pub fn device_to(&self, remote: &Address) -> Option<&SerialDevice> {
+        self.index_of(remote).map(|index| &self.0[index].device)
+    }
+
+    /// The address of the line on which `worker` has introduced itself.
+    pub fn find(&self, worker: u64) -> Option<Address> {
+        let deadline = Instant::now() + INTRODUCTIONS;
+        loop {
+            let met: Vec<_> = self.0.iter().map(|line| line.met.load(SeqCst)).collect();
+            let found = met.iter().position(|&met| met != 0 && met == worker | 1);
+            if found.is_some() || !met.contains(&0) || Instant::now() >= deadline {
+                return self.address(found?);
+            }
+            std::thread::sleep(Duration::from_millis(1));
+        }
+    }
+}
+
+/// Opens the worker's devices. One that is absent or in use is waited for.
+pub fn start(station: &Arc<Station>) -> Result {
+    let open = |line: &Line| {
+        Device::open(&line.device).map_err(|error| {
+            let path = &line.device.path;
+            log!(Error, "cannot use {path}: {error}; check it, and FERROLANE_SERIAL_DEVICES");
+            Status::NO_DEVICE
+        })
+    };
+    let devices: Vec<_> = station.lines.0.iter().map(open).collect::<Result<_>>()?;
+    for (index, device) in devices.into_iter().enumerate() {
+        let (own, job) = (station.clone(), station.job(station.next_serial()));
+        station.service.spawn(job, move || driver::run(own, job, index, device));
+    }
+    Ok(())
+}
+
+/// A line calls by itself, so this only sets a time for giving up. Returns false for other routes.
+pub fn dial(station: &Arc<Station>, remote: &Arc<Address>, call: Call) -> bool {
+    let Some(index) = station.lines.index_of(remote) else { return false };
+    if let Some(limit) = station.config.serial_silence {
+        let (own, remote) = (station.clone(), remote.clone());
+        station.service.spawn(station.job(call.session), async move || {
+            reactor::sleep(limit).await;
+            let line = &own.lines.0[index];
+            if line.met.load(SeqCst) == 0 {
+                let reason = format!("nobody answers on {}; check the other end", line.device);
+                dial::give_up(&own, &remote, call, false, reason);
+            }
+        });
+    }
+    true
+}
