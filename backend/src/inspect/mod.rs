@@ -1,8 +1,9 @@
-//! The service thread's answers to `ferrolane inspect`, and the call that asks for them.
+//! The service thread's answers to `ferrolane inspect`.
 //!
 //! Each worker has a socket for this, named by its id with the lowest bit set. A caller of the same
 //! user sends how many items of each list it wants, and gets JSON until the socket closes.
 
+mod call;
 mod mirror;
 mod report;
 
@@ -13,24 +14,19 @@ use std::time::{Duration, Instant};
 
 use ferrolane_core::inspect::{At, Inspector};
 
+pub use self::call::{Call, worker_of_socket};
 use self::mirror::Mirror;
 use self::report::Subject;
 use crate::internal::Worker;
 use crate::log;
 use crate::service::{Job, door, reactor};
-use crate::sys::events::{self, READABLE, WRITABLE};
-use crate::sys::{self, local};
+use crate::sys::events::{READABLE, WRITABLE};
+use crate::sys::local;
 
 const PIECE: usize = 16 << 10;
 /// A worker that makes no progress call for this long is said to make none.
 const WATCH: Duration = Duration::from_millis(100);
 const READINGS: usize = 3;
-
-/// The worker that a socket in `/proc/net/unix` serves, if it is one of these.
-pub fn worker_of_socket(name: &str) -> Option<u64> {
-    let id = u64::from_str_radix(name.strip_prefix("@ferrolane-")?, 16).ok()?;
-    (id & 1 == 1).then_some(id & !1)
-}
 
 pub(crate) fn serve(worker: &Worker, job: Job) {
     let host = &worker.platform;
@@ -81,35 +77,4 @@ async fn answer(subject: &Subject, caller: &OwnedFd) -> io::Result<()> {
         reactor::retry(fd, WRITABLE, deadline, || local::send(caller, piece, &[])).await?;
     }
     Ok(())
-}
-
-/// A connection to a worker of the same user.
-pub struct Call {
-    socket: OwnedFd,
-    /// The worker's process, or zero if this namespace cannot see it.
-    pub pid: i32,
-}
-
-impl Call {
-    pub fn to(worker: u64) -> io::Result<Call> {
-        let socket = local::connect(worker | 1)?;
-        Ok(Call { pid: local::same_user_pid(&socket)?, socket })
-    }
-
-    /// The worker's report, with at most `limit` items of each list.
-    pub fn ask(self, limit: u32, patience: Duration) -> io::Result<Vec<u8>> {
-        local::send(&self.socket, &limit.to_le_bytes(), &[])?;
-        let (mut report, mut piece) = (Vec::new(), vec![0; PIECE]);
-        loop {
-            if !events::wait_readable(self.socket.as_raw_fd(), Some(patience))? {
-                return Err(io::ErrorKind::TimedOut.into());
-            }
-            match local::receive(&self.socket, &mut piece) {
-                Ok((0, _)) => return Ok(report),
-                Ok((length, _)) => report.extend(&piece[..length]),
-                Err(error) if sys::must_wait(&error) => {}
-                Err(error) => return Err(error),
-            }
-        }
-    }
 }

@@ -1,0 +1,37 @@
+//! Turning the line that a failed call logs into the cause of its error, for the Rust API.
+
+use std::cell::Cell;
+use std::fmt::{self, Write};
+
+use super::line::OneLine;
+use super::{Level, write};
+
+thread_local! {
+    static WANTS_CAUSE: Cell<bool> = const { Cell::new(false) };
+    static CAUSE: Cell<Option<Box<str>>> = const { Cell::new(None) };
+}
+
+/// Runs a call. If it fails, the first error that it logged goes to the caller instead of the log.
+#[inline]
+pub(crate) fn with_cause<T, E>(
+    call: impl FnOnce() -> Result<T, E>,
+) -> Result<T, (E, Option<Box<str>>)> {
+    WANTS_CAUSE.set(true);
+    let result = call();
+    let has_logged = !WANTS_CAUSE.replace(false);
+    let cause = if has_logged { CAUSE.try_with(Cell::take).ok().flatten() } else { None };
+    if let (Ok(_), Some(unrelated)) = (&result, &cause) {
+        write(Level::Error, format_args!("{unrelated}"));
+    }
+    result.map_err(|error| (error, cause))
+}
+
+/// Returns false if nobody wants it, or if the thread is ending and has nowhere to keep it.
+pub(super) fn keep(text: fmt::Arguments<'_>) -> bool {
+    if !WANTS_CAUSE.replace(false) {
+        return false;
+    }
+    let mut line = OneLine(String::new());
+    _ = line.write_fmt(text);
+    CAUSE.try_with(|cause| cause.set(Some(line.0.into()))).is_ok()
+}

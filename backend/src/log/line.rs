@@ -1,0 +1,67 @@
+//! The form of a line.
+#![allow(unsafe_code)]
+
+use std::ffi::CStr;
+use std::fmt::{self, Write};
+use std::process;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use super::{LEVELS, Level};
+
+/// A pipe keeps a write of up to this size in one piece.
+const LONGEST_LINE: usize = libc::PIPE_BUF;
+/// How much of an overlong line's end is kept, since that is where the remedy stands.
+const KEPT_TAIL: usize = 512;
+
+pub(super) fn format(level: Level, text: fmt::Arguments<'_>) -> String {
+    static THREADS: AtomicUsize = AtomicUsize::new(0);
+    thread_local!(static THREAD: usize = THREADS.fetch_add(1, Relaxed));
+
+    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+    let mut line = OneLine(String::with_capacity(256));
+    // Only the caller's own `Display` can fail, and what it wrote until then is still of use.
+    let _ = write!(
+        line,
+        "[{}.{:06}] [{}:{}:{}]       ferrolane UCX  {:<5} {text}",
+        now.as_secs(),
+        now.subsec_micros(),
+        host_name(),
+        process::id(),
+        THREAD.with(|&number| number),
+        LEVELS[level as usize].0,
+    );
+    let OneLine(mut line) = line;
+    if line.len() >= LONGEST_LINE {
+        let boundary = |at: usize| (0..=at).rfind(|&at| line.is_char_boundary(at)).unwrap_or(0);
+        let middle = boundary(LONGEST_LINE - KEPT_TAIL - 16)..boundary(line.len() - KEPT_TAIL);
+        line.replace_range(middle, " ... ");
+    }
+    line + "\n"
+}
+
+/// Escapes whatever could start a new line or drive a terminal.
+pub(super) struct OneLine(pub String);
+
+impl Write for OneLine {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        for c in text.chars() {
+            if c.is_control() || matches!(c, '\u{2028}' | '\u{2029}') {
+                self.0.extend(c.escape_default());
+            } else {
+                self.0.push(c);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Without the domain, as in UCX's lines.
+pub(super) fn host_name() -> String {
+    let mut buffer = [0u8; 256];
+    // SAFETY: the length is within the buffer, and leaves its last zero in place.
+    unsafe { libc::gethostname(buffer.as_mut_ptr().cast(), buffer.len() - 1) };
+    let name = CStr::from_bytes_until_nul(&buffer).unwrap_or_default().to_string_lossy();
+    name.split('.').next().unwrap_or_default().to_owned()
+}
