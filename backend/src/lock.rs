@@ -56,13 +56,6 @@ impl WorkerLock {
         Guard { lock: self, stays_on_its_thread: PhantomData }
     }
 
-    /// Gives up if another thread holds the lock or is its heir.
-    #[inline(always)]
-    pub fn try_enter(&self) -> Option<Guard<'_>> {
-        (!self.multi || self.try_acquire(this_thread()))
-            .then(|| Guard { lock: self, stays_on_its_thread: PhantomData })
-    }
-
     #[cold]
     #[inline(never)]
     fn acquire(&self) {
@@ -144,7 +137,7 @@ mod tests {
     #[test]
     fn it_is_held_until_the_outermost_guard_goes() {
         let lock = WorkerLock::new(true);
-        let is_free = || thread::scope(|s| s.spawn(|| lock.try_enter().is_some()).join().unwrap());
+        let is_free = || lock.owner.load(Relaxed) == NOBODY;
         let outer = lock.enter();
         drop(lock.enter());
         assert!(!is_free());

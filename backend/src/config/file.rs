@@ -1,6 +1,6 @@
 //! The syntax of `ucx.conf`.
 
-use super::host::{Condition, Fact};
+use super::machine::{Condition, Fact};
 use super::sources::{Assignment, Source};
 use super::value;
 

@@ -6,7 +6,7 @@
 mod algorithms;
 mod devices;
 mod file;
-mod host;
+mod machine;
 mod manual;
 mod pattern;
 mod print;
@@ -112,7 +112,7 @@ impl Config {
         let environment = sources::environment();
         let all = [sources::standard_files(), &named, &environment];
         let (config, warnings) =
-            resolve::resolve(&all, env_prefix, host::Host::this).map_err(refuse)?;
+            resolve::resolve(&all, env_prefix, machine::Machine::this).map_err(refuse)?;
         warn_once(warnings);
         Ok(config)
     }
@@ -121,7 +121,7 @@ impl Config {
     ///
     /// It reads nothing else and logs nothing. Sections are judged as on an unknown machine.
     pub fn parse(text: &[u8]) -> std::result::Result<(Config, Vec<String>), String> {
-        resolve::resolve(&[&file::parse(text, "ucx.conf")], None, host::Host::unknown)
+        resolve::resolve(&[&file::parse(text, "ucx.conf")], None, machine::Machine::unknown)
     }
 
     /// The serial devices that are named, unless `UCX_TLS` leaves them out.

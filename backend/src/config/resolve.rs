@@ -1,6 +1,6 @@
 //! From assignments to a `Config`: which one wins, and what to say about the rest.
 
-use super::host::Host;
+use super::machine::Machine;
 use super::sources::{self, Assignment, Source};
 use super::{Config, settings, spelling, stock};
 
@@ -10,7 +10,7 @@ use super::{Config, settings, spelling, stock};
 pub fn resolve(
     sources: &[&Source],
     prefix: Option<&str>,
-    host: fn() -> &'static Host,
+    machine: fn() -> &'static Machine,
 ) -> Result<(Config, Vec<String>), String> {
     let prefix = prefix.map(|prefix| prefix.trim().trim_end_matches('_').to_ascii_uppercase());
     let all = || sources.iter().flat_map(|source| &source.assignments).rev();
@@ -25,7 +25,7 @@ pub fn resolve(
     let mut unknown = Vec::new();
     for (name, assignment) in strongest_first {
         if let Some(setting) = settings::find(name) {
-            if !decided.contains(&setting.name) && assignment.applies_on(host) {
+            if !decided.contains(&setting.name) && assignment.applies_on(machine) {
                 decided.push(setting.name);
                 let Assignment { name, value, .. } = assignment;
                 warnings.extend(setting.set(&mut config, value).map_err(|remedy| {
@@ -40,7 +40,8 @@ pub fn resolve(
         }
     }
     if config.warn_unused {
-        let here = unknown.into_iter().rev().filter(|(_, assignment)| assignment.applies_on(host));
+        let here =
+            unknown.into_iter().rev().filter(|(_, assignment)| assignment.applies_on(machine));
         warnings.extend(here.filter_map(|(name, assignment)| unknown_warning(name, assignment)));
     }
     Ok((config, warnings))

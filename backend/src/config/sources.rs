@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::{env, mem};
 
-use super::host::{Condition, Host};
+use super::machine::{Condition, Machine};
 use super::{file, value};
 
 pub const FOLDER_SETTING: &str = "UCX_CONFIG_DIR";
@@ -29,8 +29,8 @@ pub struct Assignment {
 }
 
 impl Assignment {
-    pub fn applies_on(&self, host: fn() -> &'static Host) -> bool {
-        self.conditions.iter().all(|condition| host().meets(condition))
+    pub fn applies_on(&self, machine: fn() -> &'static Machine) -> bool {
+        self.conditions.iter().all(|condition| machine().meets(condition))
     }
 
     /// What a message about this assignment starts with.
@@ -108,7 +108,7 @@ pub fn named_file(path: &Path) -> Result<Source, String> {
 pub fn process_wide(name: &str) -> Option<String> {
     let environment = environment();
     let all = standard_files().assignments.iter().chain(&environment.assignments);
-    let last = all.rev().find(|one| one.name == name && one.applies_on(Host::this));
+    let last = all.rev().find(|one| one.name == name && one.applies_on(Machine::this));
     last.map(|assignment| assignment.value.clone())
 }
 

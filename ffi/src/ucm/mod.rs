@@ -1,7 +1,7 @@
 //! libucm: events about the address space.
 //!
-//! Ferrolane hooks no allocator and caches no registration, so it needs none of these events
-//! itself. Those that a program reports are passed on to the handlers that it has set.
+//! Ferrolane hooks no allocator, and needs none of these events itself: verbs learns of unmapped
+//! memory from the kernel. Those that a program reports are passed on to its handlers.
 #![allow(non_camel_case_types, unsafe_code)]
 
 use core::ffi::{c_int, c_void};
@@ -152,7 +152,7 @@ pub extern "C" fn ucm_unset_external_event(events: c_int) {
 }
 
 /// Says whether the library stays correct across `events`. For the two `VM` kinds it does, with
-/// or without reports, since it caches no registrations. Other kinds get `UCS_ERR_UNSUPPORTED`.
+/// or without reports, since it does not rely on them. Other kinds get `UCS_ERR_UNSUPPORTED`.
 #[unsafe(no_mangle)]
 pub extern "C" fn ucm_test_events(events: c_int) -> ucs_status_t {
     if events & !DELIVERED == 0 { UCS_OK } else { UCS_ERR_UNSUPPORTED }

@@ -76,7 +76,7 @@ void ucm_unset_external_event(int events);
 
 /**
  * Says whether the library stays correct across `events`. For the two `VM` kinds it does, with
- * or without reports, since it caches no registrations. Other kinds get `UCS_ERR_UNSUPPORTED`.
+ * or without reports, since it does not rely on them. Other kinds get `UCS_ERR_UNSUPPORTED`.
  */
 ucs_status_t ucm_test_events(int events);
 

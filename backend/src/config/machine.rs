@@ -50,27 +50,28 @@ pub struct Condition {
     pub pattern: String,
 }
 
-pub struct Host {
+pub struct Machine {
     vendor: &'static str,
     model: &'static str,
     product: String,
 }
 
-impl Host {
+impl Machine {
     /// This machine. The first call reads `/proc`, so make it only to judge a condition.
-    pub fn this() -> &'static Host {
-        static THIS: OnceLock<Host> = OnceLock::new();
+    pub fn this() -> &'static Machine {
+        static THIS: OnceLock<Machine> = OnceLock::new();
         THIS.get_or_init(|| {
             let lines = File::open("/proc/cpuinfo").map(|file| BufReader::new(file).lines());
             let lines = lines.into_iter().flatten().map_while(Result::ok);
             let first_cpu: Vec<String> = lines.take_while(|line| !line.is_empty()).collect();
             let product = fs::read_to_string("/sys/devices/virtual/dmi/id/product_name");
-            Host::described(&first_cpu.join("\n"), &product.unwrap_or_default())
+            Machine::described(&first_cpu.join("\n"), &product.unwrap_or_default())
         })
     }
 
-    pub fn unknown() -> &'static Host {
-        static UNKNOWN: Host = Host { vendor: "unknown", model: "unknown", product: String::new() };
+    pub fn unknown() -> &'static Machine {
+        static UNKNOWN: Machine =
+            Machine { vendor: "unknown", model: "unknown", product: String::new() };
         &UNKNOWN
     }
 
@@ -83,7 +84,7 @@ impl Host {
         pattern::matches(&condition.pattern, fact)
     }
 
-    fn described(cpuinfo: &str, product: &str) -> Host {
+    fn described(cpuinfo: &str, product: &str) -> Machine {
         let field = |name: &str| {
             let mut fields = cpuinfo.lines().filter_map(|line| line.split_once(':'));
             fields.find(|(key, _)| key.trim() == name).map(|(_, value)| value.trim())
@@ -105,7 +106,7 @@ impl Host {
             .iter()
             .find(|known| (known.0, known.1) == (vendor, family) && known.2.contains(&part))
             .map_or("unknown", |known| known.3);
-        Host { vendor, model, product: product.trim().to_owned() }
+        Machine { vendor, model, product: product.trim().to_owned() }
     }
 }
 
@@ -122,8 +123,8 @@ mod tests {
             ("CPU implementer : 0x46\nCPU part : 0x001", ("Fujitsu ARM", "FUJITSU-A64FX")),
             ("", ("unknown", "unknown")),
         ] {
-            let host = Host::described(cpuinfo, "");
-            assert_eq!((host.vendor, host.model), expected);
+            let machine = Machine::described(cpuinfo, "");
+            assert_eq!((machine.vendor, machine.model), expected);
         }
     }
 }
