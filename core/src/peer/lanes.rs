@@ -3,6 +3,8 @@
 //! With replay, a lost lane is dialled again and the peer has a grace time to get one back.
 //! Without, the loss dooms the peer. Either way all that has arrived is delivered first.
 
+use core::sync::atomic::Ordering;
+
 use super::directory::Directory;
 use super::{Health, Peer, outbox};
 use crate::lane::{Backlog, Event, Lane, LaneId, State};
@@ -232,12 +234,19 @@ pub(crate) fn on_deadline<P: Platform>(peer: Ref<Peer<P>>) {
         matches!(lane.backlog.get(), Some(Backlog::Stalled(_)))
             && lane.next_number.get() == peer.session.received.get()
     };
+    // The buffer of a receive must not go back to its caller under a neighbour's hands.
+    let is_copying = |lane: Ref<Lane<P>>| {
+        let neighbour = lane.link().and_then(Link::neighbour);
+        neighbour.is_some_and(|neighbour| neighbour.theirs.copying.load(Ordering::SeqCst) % 2 == 1)
+    };
     match peer.health.get() {
         Health::Alive if peer.session.carrier().is_some() && !has_gap(&peer) => {}
         Health::Alive => doom(peer, Status::ENDPOINT_TIMEOUT),
         Health::Doomed(status) => {
             let quiet = peer.session.received.get() == peer.received_by_then.get();
-            if quiet && !peer.session.lanes.iter().any(waits_for_memory) {
+            if quiet
+                && !peer.session.lanes.iter().any(|lane| waits_for_memory(lane) || is_copying(lane))
+            {
                 fail(peer, status);
             } else {
                 set_deadline(peer, LAST_WORDS);
