@@ -1,11 +1,10 @@
-//! Making endpoints, and what can be asked about them.
+//! Making endpoints.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeSet;
-use std::ffi::{CStr, CString, c_void};
+use std::ffi::c_void;
 use std::net::SocketAddr;
 use std::rc::Rc;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use ferrolane_core::collective::Location;
 pub use ferrolane_core::endpoint::ErrorMode;
@@ -16,8 +15,7 @@ use ferrolane_core::{Ref, Result, Status};
 use crate::internal::{Endpoint, Host, Worker};
 use crate::listener::{self, ConnectionRequest};
 use crate::station::Station;
-use crate::tcp::paths;
-use crate::{dial, log, verbs};
+use crate::{dial, log};
 
 pub type FailureHandler = Rc<dyn Fn(Ref<Endpoint>, Status)>;
 
@@ -25,7 +23,6 @@ pub type FailureHandler = Rc<dyn Fn(Ref<Endpoint>, Status)>;
 pub struct EndpointData {
     pub user_data: Cell<*mut c_void>,
     pub name: RefCell<Option<Box<str>>>,
-    pub mode: Cell<Option<ErrorMode>>,
     pub on_failure: RefCell<Option<FailureHandler>>,
     /// The local and the remote end of the connection to the listener.
     pub sockets: RefCell<Option<Box<(SocketAddr, SocketAddr)>>>,
@@ -74,17 +71,13 @@ pub fn connect(worker: &Worker, address: &Address, mode: ErrorMode) -> Result<Re
     let (route, allows_failover) = route_to(&worker.platform.station, address)?;
     let failover = allows_failover && configured(worker, mode).failover;
     let remote = Remote { id: route.worker, route: &route };
-    let endpoint = endpoint::connect(worker.as_ref(), &remote, ErrorMode { failover, ..mode })?;
-    endpoint.data.mode.set(Some(mode));
-    Ok(endpoint)
+    endpoint::connect(worker.as_ref(), &remote, ErrorMode { failover, ..mode })
 }
 
 /// An endpoint within the worker, which pairs with the next or the previous one made this way.
 pub fn connect_twin(worker: &Worker, mode: ErrorMode) -> Result<Ref<Endpoint>> {
     let route = Arc::new(worker.platform.address(false));
-    let endpoint = endpoint::connect_twin(worker.as_ref(), &route, mode.handles_errors)?;
-    endpoint.data.mode.set(Some(mode));
-    Ok(endpoint)
+    endpoint::connect_twin(worker.as_ref(), &route, mode.handles_errors)
 }
 
 /// The way to a member of a group, which needs no endpoint.
@@ -104,7 +97,6 @@ pub fn request(
 ) -> Result<Ref<Endpoint>> {
     let effective = configured(worker, mode);
     let endpoint = endpoint::request(worker.as_ref(), effective)?;
-    endpoint.data.mode.set(Some(mode));
     let client_id = send_client_id.then_some(worker.platform.client_id);
     listener::call(
         &worker.platform.station,
@@ -129,82 +121,7 @@ pub fn accept(
     let client = Remote { id: request.client.worker, route: &request.client };
     let effective = ErrorMode { failover: request.mode().failover, ..mode };
     let endpoint = endpoint::accept(worker.as_ref(), &client, request.channel, effective)?;
-    endpoint.data.mode.set(Some(mode));
     endpoint.data.sockets.replace(Some(request.sockets.into()));
     request.answer(Status::OK, Some(&station.address));
     Ok(endpoint)
-}
-
-/// Callers keep these names for as long as they like.
-fn permanent(name: &str) -> &'static CStr {
-    static NAMES: Mutex<BTreeSet<&'static CStr>> = Mutex::new(BTreeSet::new());
-    let mut names = NAMES.lock().unwrap_or_else(PoisonError::into_inner);
-    let name = CString::new(name).unwrap_or_default();
-    names.get(name.as_c_str()).copied().unwrap_or_else(|| {
-        let leaked = &*Box::leak(name.into_boxed_c_str());
-        names.insert(leaked);
-        leaked
-    })
-}
-
-/// The transports and devices in use, or before there is a lane, those that are tried first.
-pub fn transports(endpoint: &Endpoint) -> Vec<(&'static CStr, &'static CStr)> {
-    let worker = endpoint.worker();
-    let station = &worker.platform.station;
-    let Some(remote) = endpoint.route() else { return Vec::new() };
-    if remote.worker == station.address.worker {
-        return vec![(c"self", c"memory")];
-    }
-    if let Some(device) = station.lines.device_to(&remote) {
-        return vec![(c"serial", permanent(&device.path))];
-    }
-    let (mut local, mut attaches, mut addresses) = (false, false, Vec::new());
-    let mut ports = BTreeSet::new();
-    endpoint.for_each_link(|link| {
-        ports.extend(link.verbs().map(|verbs| verbs.device()));
-        local |= link.shm().is_some();
-        attaches |= link.shm().is_some_and(|shm| shm.can_attach());
-        addresses.extend(link.tcp().map(|tcp| Some(tcp.connection.path.local)));
-    });
-    if !local && addresses.is_empty() && ports.is_empty() {
-        ports.extend(verbs::first_device_to(station, &remote));
-        (local, attaches) = (station.shares_memory_with(&remote), station.config.transports.cma);
-        let first = paths::attempts(station, &remote).first().map(|attempt| attempt.from);
-        addresses.extend(first.filter(|_| ports.is_empty()));
-    }
-    if local {
-        return [c"posix", c"cma"][..1 + usize::from(attaches)]
-            .iter()
-            .map(|&name| (name, c"memory"))
-            .collect();
-    }
-    let device = |ip| {
-        station
-            .interfaces
-            .iter()
-            .find(|own| Some(own.ip) == ip)
-            .map_or(c"any", |own| permanent(&own.name))
-    };
-    let devices: BTreeSet<_> = addresses.into_iter().map(device).collect();
-    let ports = ports.iter().map(|port| (c"rc_verbs", permanent(port)));
-    ports.chain(devices.into_iter().map(|device| (c"tcp", device))).collect()
-}
-
-/// The seconds that a message takes, by a model of each kind of lane. It is good for comparing.
-pub fn estimate(endpoint: &Endpoint, bytes: usize) -> f64 {
-    let first = transports(endpoint).first().map(|(transport, _)| transport.to_bytes());
-    let (latency, bytes_per_second) = match first {
-        None | Some(b"tcp") => (10e-6, 2e9),
-        Some(b"serial") => {
-            let worker = endpoint.worker();
-            let station = &worker.platform.station;
-            let baud = endpoint.route().and_then(|to| Some(station.lines.device_to(&to)?.baud));
-            // Ten bits make a byte, and a fifth of the bytes is the packets' own.
-            let speed = f64::from(baud.unwrap_or(1)) * 0.08;
-            (32.0 / speed, speed)
-        }
-        Some(b"rc_verbs") => (1.5e-6, 10e9),
-        Some(_) => (0.15e-6, 10e9),
-    };
-    latency + bytes as f64 / bytes_per_second
 }

@@ -1,8 +1,8 @@
 //! What the C API and the tools are built on. It may change in any release.
 
 pub use crate::__log as log;
-pub use crate::context::{Context, Features, Resource};
-pub use crate::endpoint::{EndpointData, ErrorMode};
+pub use crate::context::{Context, Features};
+pub use crate::endpoint::ErrorMode;
 pub use crate::host::Host;
 pub use crate::key::Key;
 pub use crate::listener::{ConnectionRequest, Listener};
@@ -17,33 +17,30 @@ pub type Endpoint = ferrolane_core::Endpoint<Host>;
 pub const MAX_AM_HEADER: usize = crate::link::SHM_PIECE;
 
 pub mod config {
-    pub use crate::config::*;
+    pub use crate::config::{AtomicMode, Config, Family, PrintOptions, manual, parse_size};
 }
 
 pub mod endpoint {
-    pub use crate::endpoint::*;
+    pub use crate::endpoint::{accept, connect, connect_twin, locate, request, serial_address};
+    pub use crate::route::{estimate, transports};
 }
 
 pub mod inspect {
-    pub use crate::inspect::*;
-}
-
-pub mod lock {
-    pub use crate::lock::*;
+    pub use crate::inspect::{Call, worker_of_socket};
 }
 
 pub mod log {
-    pub use crate::log::*;
+    pub use crate::log::{Level, enabled, level, write};
 }
 
 pub mod sleep {
-    pub use crate::sleep::*;
+    pub use crate::sleep::{arm, block, descriptor, signal};
 }
 
 pub mod witness {
-    pub use crate::witness::*;
+    pub use crate::witness::{TRAFFIC, VARIABLE, WORKER_ENDED, WORKER_STARTED};
 }
 
 pub mod worker {
-    pub use crate::worker::*;
+    pub use crate::worker::{create, destroy};
 }

@@ -42,6 +42,7 @@ mod lock;
 mod log;
 mod mail;
 mod region;
+mod route;
 mod serial;
 mod service;
 mod shm;
