@@ -147,6 +147,7 @@ include packaging/packaging.mk
 -include tests/tests.mk
 -include tests/fuzz.mk
 -include tests/verbs.mk
+-include tests/embedded.mk
 -include bench/bench.mk
 -include tests/tools.mk
 -include tests/rust.mk

@@ -69,17 +69,8 @@ impl Region {
         let added = unsafe { context.keys.regions.add(memory, rights, process::random() as u32) };
         let (slot, stamp) = added
             .inspect_err(|_| log!(Error, "a context holds at most {SLOTS} regions; unmap some"))?;
-        let (base, length, rights) =
-            (start.expose_provenance() as u64, length as u64, rights.bits());
-        let key = PackedKey {
-            context: context.id,
-            slot,
-            stamp,
-            base,
-            length,
-            rights,
-            ..PackedKey::default()
-        };
+        let key =
+            PackedKey { context: context.id, ..PackedKey::of_region(slot, stamp, memory, rights) };
         Ok(Region { key, exposure: OnceLock::new(), context: context.clone(), mapping: None })
     }
 

@@ -4,6 +4,7 @@
 #![no_std]
 
 pub mod adapter;
+pub mod bare;
 mod buffer;
 pub mod callbacks;
 pub mod collective;

@@ -10,6 +10,7 @@ use core::ptr::NonNull;
 
 use crate::memory::{Hook, Hooked, List, Ref, Source};
 use crate::peer::Peer;
+use crate::platform::unused_on_boards;
 use crate::wire::Offer;
 use crate::{Buffer, Platform, Request, Result, Settings, Status};
 
@@ -18,7 +19,7 @@ pub(crate) const WAITING: usize = 0;
 const OWNED: usize = 1;
 /// The first of the hooks for matching indexes.
 pub(crate) const INDEXED: usize = 2;
-pub(crate) const INDEXES: usize = 4;
+pub(crate) const INDEXES: usize = unused_on_boards(4);
 
 const SMALLEST_BITS: u32 = 8;
 const CLASSES: usize = 13;
@@ -154,13 +155,13 @@ pub(crate) struct Blocks<P: Platform> {
 impl<P: Platform> Blocks<P> {
     const HEADER: usize = size_of::<Message<P>>() + BACK_POINTER;
 
-    pub fn new(settings: &Settings) -> Self {
+    pub fn new(source: &'static dyn Source, cache: usize) -> Self {
         Blocks {
             free: [const { List::new() }; CLASSES],
             live: List::new(),
-            cache_room: Cell::new(settings.block_cache),
+            cache_room: Cell::new(cache),
             charged: Cell::new(0),
-            source: settings.source,
+            source,
         }
     }
 
@@ -170,6 +171,17 @@ impl<P: Platform> Blocks<P> {
 
     fn layout(size: usize) -> Option<Layout> {
         Layout::from_size_align(size, align_of::<Message<P>>()).ok()
+    }
+
+    /// Whether blocks with this much room each would fit if no other were taken. Only a board's
+    /// limit says that.
+    pub fn could_hold(rooms: [usize; 2], settings: &Settings) -> bool {
+        let size = |room: usize| {
+            let needed = room.checked_add(Self::HEADER + settings.am_alignment.max(8) - 1)?;
+            needed.max(1 << SMALLEST_BITS).checked_next_power_of_two()
+        };
+        let both = size(rooms[0]).zip(size(rooms[1])).and_then(|(a, b)| a.checked_add(b));
+        !P::IS_BOARD || both.is_some_and(|both| both <= settings.unexpected_limit)
     }
 
     /// An empty message with `room` bytes for data, at an address aligned as asked.

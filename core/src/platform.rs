@@ -11,12 +11,26 @@ use crate::{Endpoint, Level, Status, Worker};
 /// Milliseconds on a clock that never goes back.
 pub type Millis = u64;
 
+/// The length of a table that no board uses.
+pub(crate) const fn unused_on_boards(length: usize) -> usize {
+    if cfg!(target_os = "none") { 1 } else { length }
+}
+
 pub trait Platform: Sized + 'static {
     type Link: Link;
     /// What it takes to call a peer.
     type Route: Clone;
     /// What the layers above keep in each endpoint.
     type EndpointData: Default;
+
+    /// Whether this is a board: its pools are fixed and its links wired. The code for collectives,
+    /// failover, neighbours, adapters, throttles and indexes is then left out.
+    const IS_BOARD: bool = false;
+
+    /// Where waiting messages are kept, if not with everything else.
+    fn message_source(&self) -> Option<&'static dyn Source> {
+        None
+    }
 
     /// Whether `poll` may have anything to do. Progress is fastest where a few loads can say no.
     #[inline(always)]

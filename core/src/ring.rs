@@ -59,13 +59,13 @@ impl Shared {
     }
 
     #[inline]
-    fn mark(&self, line: u32) -> &AtomicU32 {
+    pub(crate) fn mark(&self, line: u32) -> &AtomicU32 {
         // SAFETY: a line is aligned and mapped.
         unsafe { self.line(line).cast().as_ref() }
     }
 
     #[inline]
-    fn consumed(&self) -> &AtomicU32 {
+    pub(crate) fn consumed(&self) -> &AtomicU32 {
         // SAFETY: promised to `new`.
         unsafe { self.consumed.as_ref() }
     }

@@ -5,6 +5,7 @@
 #![allow(unsafe_code)]
 
 use core::cell::Cell;
+use core::mem::ManuallyDrop;
 
 use crate::collective::Groups;
 use crate::endpoint::{self, Roster};
@@ -53,7 +54,7 @@ pub struct Worker<P: Platform> {
     pub(crate) budget: Budget,
     pub(crate) endpoints: Roster<P>,
     pub(crate) peers: Directory<P>,
-    pub(crate) groups: Groups<P>,
+    pub(crate) groups: ManuallyDrop<Groups<P>>,
     /// The frames received that carried nothing for the program.
     pub(crate) upkeep: Cell<u64>,
     pub settings: Settings,
@@ -64,7 +65,7 @@ impl<P: Platform> Worker<P> {
     /// Dropping the worker ends everything that is outstanding, without callbacks.
     pub fn new(platform: P, settings: Settings) -> Result<Owned<Self>> {
         let source = settings.source;
-        let worker = Worker {
+        Owned::new(source, || Worker {
             depth: Cell::new(0),
             ticks: Cell::new(0),
             chores: Cell::new(false),
@@ -75,16 +76,15 @@ impl<P: Platform> Worker<P> {
             posted: Posted::new(source),
             unexpected: Unexpected::new(source),
             handlers: Map::new(source),
-            blocks: Blocks::new(&settings),
+            blocks: Blocks::new(platform.message_source().unwrap_or(source), settings.block_cache),
             budget: Budget::new(&settings),
             endpoints: Roster::new(source),
             peers: Directory::new(source),
-            groups: Groups::new(source),
+            groups: ManuallyDrop::new(Groups::new(source)),
             upkeep: Cell::new(0),
             settings,
             platform,
-        };
-        Owned::new(source, worker)
+        })
     }
 
     #[inline(always)]
@@ -277,6 +277,11 @@ impl<P: Platform> Drop for Worker<P> {
                 // SAFETY: a worker is not dropped from inside its own calls.
                 unsafe { lane.drop_link() };
             }
+        }
+        // A board has no groups, and no flash for the code that frees them.
+        if !P::IS_BOARD {
+            // SAFETY: nothing uses them after this.
+            unsafe { ManuallyDrop::drop(&mut self.groups) };
         }
     }
 }

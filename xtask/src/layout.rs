@@ -99,6 +99,21 @@ pub const HEADERS: &[Header] = &[
         epilogue: &[],
     },
     Header {
+        path: "ferrolane/bare.h",
+        purpose: "What a firmware hands to the library, where there is no operating system.",
+        prologue: &["ucp/api/ucp.h"],
+        sources: &[
+            All("platform/bare/limits.rs"),
+            All("platform/bare/board.rs"),
+            All("platform/bare/shared_link.rs"),
+            All("platform/bare/sleep.rs"),
+        ],
+        epilogue: &[
+            "/** The size of a region with two rings of `ring` bytes, a power of two from 512 on. */",
+            "#define FERROLANE_SHARED_SIZE(ring) (2 * (64 + (size_t)(ring)))",
+        ],
+    },
+    Header {
         path: "ucg/api/ucg.h",
         purpose: "The UCG API: collectives over groups of UCP workers.",
         prologue: &["ucg/api/ucg_def.h", "ucg/api/ucg_inline.h"],

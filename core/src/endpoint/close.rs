@@ -29,6 +29,11 @@ pub fn close<P: Platform>(endpoint: Ref<Endpoint<P>>, force: bool, options: &Opt
     }
     let request = match Ledger::begin(worker, Operation::Waiting, Buffer::EMPTY, options) {
         Ok(request) => request,
+        // All of a board's requests may be waiting on this very endpoint.
+        Err(_) if P::IS_BOARD && force && Ledger::reserve_own(worker).is_ok() => {
+            close(endpoint, true, &Options::DETACHED);
+            return Started::DONE;
+        }
         Err(status) => return Started::refused(status),
     };
     if !force && endpoint.refusal().is_none() && flush::has_open_rma(&endpoint) {

@@ -140,6 +140,7 @@ impl<P: Platform> Poller<P> {
             Some(Backlog::Stalled(frame)) => {
                 self.drain(worker, lane, link, frame.bytes, frame.missing)
             }
+            Some(Backlog::Partial(_)) if P::IS_BOARD => 0,
             Some(Backlog::Partial(rest)) => match transfer::receive_rest(lane, link, rest) {
                 Ok(true) => {
                     lane.empty_polls.set(0);
@@ -242,7 +243,7 @@ fn deliver_plainly<P: Platform>(worker: Ref<Worker<P>>, lane: Ref<Lane<P>>, fram
         return false;
     };
     let (peer, number) = (lane.peer, lane.next_number.get());
-    if number != peer.session.received.get() || peer.failover {
+    if number != peer.session.received.get() || peer.has_failover() {
         return false;
     }
     let Some(receive) = tag::fill_oldest(&worker, tag, payload) else { return false };
@@ -278,7 +279,9 @@ fn deliver<P: Platform>(worker: Ref<Worker<P>>, lane: Ref<Lane<P>>, frame: Lent)
 #[inline(never)]
 fn deliver_rarer<P: Platform>(lane: Ref<Lane<P>>, bytes: &[u8], missing: usize) -> Handled {
     let Some((header, payload)) = Header::parse(bytes) else { return Handled::Invalid };
-    if let Header::GroupLast { key } = header {
+    if !P::IS_BOARD
+        && let Header::GroupLast { key } = header
+    {
         return in_turn(lane, bytes.len(), || collective::on_piece(lane.peer, key, payload, true));
     }
     if !header.is_numbered() {
@@ -306,7 +309,7 @@ fn in_turn<P: Platform>(
     if handled == Handled::Later {
         lane.next_number.set(number);
         peer.session.received.set(number);
-    } else if peer.failover {
+    } else if peer.has_failover() {
         crate::peer::session::count_for_ack(peer, length);
     }
     handled

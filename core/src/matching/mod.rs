@@ -2,7 +2,8 @@
 //!
 //! Both queues are lists in order of age, and most matches are found among the first few items.
 //! Only a search that gets past those builds a hash index, one for each mask. When masks or memory
-//! run out the list is searched instead, which is slower and gives the same answer.
+//! run out the list is searched instead, which is slower and gives the same answer. A board, whose queues
+//! are short, does only that.
 
 mod buckets;
 mod posted;

@@ -5,10 +5,11 @@ use core::cell::Cell;
 use super::buckets::Buckets;
 use super::{GLANCE, matches};
 use crate::memory::{Hooked, List, Ref, Source};
+use crate::platform::unused_on_boards;
 use crate::request::{OPEN, Operation, Place, QUEUED};
 use crate::{Platform, Request};
 
-const MASKS: usize = 8;
+const MASKS: usize = unused_on_boards(8);
 
 pub(crate) struct Posted<P: Platform> {
     pub queue: List<Request<P>, QUEUED>,
@@ -68,7 +69,7 @@ impl<P: Platform> Posted<P> {
     pub fn remove(&self, receive: Ref<Request<P>>) {
         if self.first_unindexed.get() == Some(receive) {
             self.first_unindexed.set(self.queue.after(receive));
-        } else if receive.hook(OPEN).is_linked() {
+        } else if !P::IS_BOARD && receive.hook(OPEN).is_linked() {
             self.unindex(receive);
         }
         self.queue.remove(receive);
@@ -88,6 +89,9 @@ impl<P: Platform> Posted<P> {
 
     #[inline(never)]
     fn search(&self, tag: u64) -> Option<Ref<Request<P>>> {
+        if P::IS_BOARD {
+            return self.queue.iter().find(|receive| wants(receive, tag));
+        }
         if self.first_unindexed.get() == self.queue.first() {
             let mut glance = self.queue.iter();
             let found = glance.by_ref().take(GLANCE).find(|receive| wants(receive, tag));

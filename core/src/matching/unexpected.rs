@@ -58,7 +58,9 @@ impl<P: Platform> Unexpected<P> {
 
     #[inline]
     pub fn remove(&self, message: Ref<Message<P>>) {
-        for index in self.indexes.iter().filter(|index| index.last_indexed.get().is_some()) {
+        for index in
+            self.indexes.iter().filter(|index| !P::IS_BOARD && index.last_indexed.get().is_some())
+        {
             index.buckets.remove(message.tag(), message);
             if index.last_indexed.get() == Some(message) {
                 index.last_indexed.set(self.queue.before(message));
@@ -72,6 +74,9 @@ impl<P: Platform> Unexpected<P> {
     fn search(&self, tag: u64, mask: u64) -> Option<Ref<Message<P>>> {
         let wanted = |message: &Ref<Message<P>>| matches(message.tag(), tag, mask);
         let mut glance = self.queue.iter();
+        if P::IS_BOARD {
+            return glance.find(wanted);
+        }
         let found = glance.by_ref().take(GLANCE).find(wanted);
         if found.is_some() || glance.next().is_none() {
             return found;

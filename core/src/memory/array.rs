@@ -67,10 +67,10 @@ pub struct Owned<T> {
 }
 
 impl<T> Owned<T> {
-    pub(crate) fn new(source: &'static dyn Source, value: T) -> Result<Self> {
+    pub(crate) fn new(source: &'static dyn Source, make: impl FnOnce() -> T) -> Result<Self> {
         let place = source.take(Layout::new::<T>()).ok_or(Status::NO_MEMORY)?.cast::<T>();
         // SAFETY: the chunk fits a `T`.
-        unsafe { place.write(value) };
+        unsafe { place.write(make()) };
         Ok(Owned { value: place, source })
     }
 

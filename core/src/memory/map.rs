@@ -52,7 +52,18 @@ impl<V: Copy> Map<V> {
     /// Makes sure that one more key can be inserted.
     #[inline]
     pub fn reserve(&self) -> Result {
-        self.with(|slots| if 2 * self.length.get() < slots.len() { Ok(()) } else { grow(slots) })
+        let length = self.length.get();
+        self.with(|slots| if 2 * length < slots.len() { Ok(()) } else { grow(slots, length + 1) })
+    }
+
+    /// Makes sure that a new map can take this many keys.
+    pub fn reserve_for(&self, keys: usize) -> Result {
+        if keys == 0 { Ok(()) } else { self.with(|slots| grow(slots, keys)) }
+    }
+
+    /// What a map with room for this many keys holds of its source.
+    pub const fn size_for(keys: usize) -> usize {
+        if keys == 0 { 0 } else { slots_for(keys) * size_of::<Option<(u64, V)>>() }
     }
 
     /// Cannot fail for a key that is present, or after `reserve`.
@@ -77,7 +88,7 @@ impl<V: Copy> Map<V> {
             let mut index = (hole + 1) & mask;
             while let Some((key, _)) = slots[index] {
                 if index.wrapping_sub(home(key, mask)) & mask >= index.wrapping_sub(hole) & mask {
-                    slots.swap(hole, index);
+                    slots[hole] = slots[index].take();
                     hole = index;
                 }
                 index = (index + 1) & mask;
@@ -97,9 +108,13 @@ impl<V: Copy> Map<V> {
     }
 }
 
+const fn slots_for(keys: usize) -> usize {
+    if 2 * keys < SMALLEST { SMALLEST } else { (2 * keys).next_power_of_two() }
+}
+
 #[cold]
-fn grow<V: Copy>(slots: &mut Slots<V>) -> Result {
-    let mut larger = Array::filled(slots.source(), (2 * slots.len()).max(SMALLEST), None)?;
+fn grow<V: Copy>(slots: &mut Slots<V>, keys: usize) -> Result {
+    let mut larger = Array::filled(slots.source(), slots_for(keys), None)?;
     for &(key, value) in slots.iter().flatten() {
         let index = position(&larger, key);
         larger[index] = Some((key, value));

@@ -91,6 +91,7 @@ const LARGEST_CHUNK: usize = 64 << 10;
 pub(crate) struct Pool<T> {
     pub free: Cell<FreeLink<T>>,
     pub newest: Cell<Option<NonNull<Chunk>>>,
+    is_fixed: Cell<bool>,
     extension: Extension,
     source: &'static dyn Source,
 }
@@ -101,7 +102,20 @@ impl<T> Pool<T> {
 
     pub fn new(source: &'static dyn Source, extension: Extension) -> Self {
         const { assert!(align_of::<T>() <= align_of::<u64>()) };
-        Pool { free: Cell::new(None), newest: Cell::new(None), extension, source }
+        let (free, newest) = (Cell::new(None), Cell::new(None));
+        Pool { free, newest, is_fixed: Cell::new(false), extension, source }
+    }
+
+    /// Gives a new pool all the slots that it will ever have.
+    pub fn fix(&self, slots: usize) -> Result {
+        self.is_fixed.set(true);
+        self.stride().and_then(|stride| self.add_chunk(slots, stride)).ok_or(Status::NO_MEMORY)?;
+        Ok(())
+    }
+
+    /// What `fix` takes from the source, if an extension has `extra` bytes.
+    pub const fn fixed_size(slots: usize, extra: usize) -> usize {
+        CHUNK_HEADER + slots * (Self::OBJECT_END + extra.next_multiple_of(ALIGNMENT))
     }
 
     #[inline(always)]
@@ -177,8 +191,15 @@ impl<T> Pool<T> {
         if used < slots {
             return older;
         }
-        let slots = (2 * slots).min(LARGEST_CHUNK / stride).max(1);
-        let size = (slots * stride).checked_add(CHUNK_HEADER)?;
+        if self.is_fixed.get() {
+            return None;
+        }
+        self.add_chunk((2 * slots).min(LARGEST_CHUNK / stride).max(1), stride)
+    }
+
+    fn add_chunk(&self, slots: usize, stride: usize) -> Option<NonNull<Chunk>> {
+        let older = self.newest.get();
+        let size = slots.checked_mul(stride)?.checked_add(CHUNK_HEADER)?;
         let layout = Layout::from_size_align(size, ALIGNMENT).ok()?;
         let chunk = self.source.take(layout)?.cast::<Chunk>();
         // SAFETY: the chunk starts with room for its header.

@@ -6,15 +6,16 @@ use core::cell::Cell;
 use super::{KNOWN, Peer, SCHEDULED, lanes, outbox};
 use crate::lane::{DISCARDED, Lane};
 use crate::memory::{Extension, List, Map, Pool, Ref, Source};
+use crate::platform::unused_on_boards;
 use crate::{Platform, Result, Worker};
 
-const REMEMBERED: usize = 32;
+const REMEMBERED: usize = unused_on_boards(32);
 
 pub(crate) struct Directory<P: Platform> {
     pub scheduled: List<Peer<P>, SCHEDULED>,
     pub all: List<Peer<P>, KNOWN>,
     /// The peers that have not failed.
-    current: Map<Ref<Peer<P>>>,
+    pub current: Map<Ref<Peer<P>>>,
     /// The other sides' names for the sessions that ended last. A late call for one of these must
     /// not start it again, or its frames would take effect twice.
     ended: [Cell<u64>; REMEMBERED],
@@ -22,7 +23,7 @@ pub(crate) struct Directory<P: Platform> {
     pub discarding: List<Lane<P>, DISCARDED>,
     collection_due: Cell<bool>,
     pub lane_pool: Pool<Lane<P>>,
-    peer_pool: Pool<Peer<P>>,
+    pub peer_pool: Pool<Peer<P>>,
 }
 
 fn key(id: u64, failover: bool) -> u64 {
@@ -82,14 +83,14 @@ impl<P: Platform> Directory<P> {
     }
 
     pub fn note_ended(&self, session: u64) {
-        if !self.has_ended(session) {
+        if !P::IS_BOARD && !self.has_ended(session) {
             let count = self.ended_count.replace(self.ended_count.get().wrapping_add(1));
-            self.ended[count % REMEMBERED].set(session);
+            self.ended[count % self.ended.len()].set(session);
         }
     }
 
     pub fn has_ended(&self, session: u64) -> bool {
-        session == 0 || self.ended.iter().any(|name| name.get() == session)
+        session == 0 || !P::IS_BOARD && self.ended.iter().any(|name| name.get() == session)
     }
 
     /// Gives each peer with something to send one turn.

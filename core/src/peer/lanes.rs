@@ -324,7 +324,9 @@ pub(crate) fn fail<P: Platform>(peer: Ref<Peer<P>>, status: Status) {
     peer.deadline.set(None);
     peer.endpoints.iter().for_each(|endpoint| endpoint::fail(endpoint, status));
     eager::abandon(peer, status);
-    crate::collective::abandon(peer, status);
+    if !P::IS_BOARD {
+        crate::collective::abandon(peer, status);
+    }
     outbox::clear(peer, status);
     peer.session.lanes.iter().for_each(|lane| discard(lane, Event::Close));
     Peer::collect_if_unused(peer);

@@ -113,6 +113,11 @@ impl<P: Platform> Peer<P> {
         }
     }
 
+    #[inline(always)]
+    pub fn has_failover(&self) -> bool {
+        !P::IS_BOARD && self.failover
+    }
+
     pub fn is_alive(&self) -> bool {
         self.health.get() == Health::Alive
     }

@@ -11,10 +11,11 @@ use super::replay::{ACK_EVERY, Replay, footprint};
 use crate::lane::{Event, Lane, OF_PEER, State};
 use crate::link::{Link, Profile, room};
 use crate::memory::{List, Ref, Source};
+use crate::platform::unused_on_boards;
 use crate::wire::Header;
 use crate::{Platform, Result};
 
-const LOSSES: usize = 8;
+const LOSSES: usize = unused_on_boards(8);
 
 pub(crate) struct Session<P: Platform> {
     /// The carrier, while numbered frames may be put on it.
@@ -66,8 +67,9 @@ impl<P: Platform> Session<P> {
     }
 
     /// Whether the session outlives its lanes.
+    #[inline(always)]
     pub fn replays(&self) -> bool {
-        self.replays.get()
+        !P::IS_BOARD && self.replays.get()
     }
 
     pub fn is_due(&self) -> bool {
@@ -78,7 +80,7 @@ impl<P: Platform> Session<P> {
     pub fn send(&self, header: Header, payload: &[u8]) -> bool {
         let Some(lane) = self.open.get() else { return false };
         let Some(link) = lane.link() else { return false };
-        if self.replays.get() {
+        if self.replays() {
             return self.send_and_keep(link, header, payload);
         }
         let sent = link.send(header, payload);
@@ -89,7 +91,7 @@ impl<P: Platform> Session<P> {
     /// The open link, if frames need nothing but it. Count what it takes with `note_sent`.
     #[inline(always)]
     pub fn plain_lane(&self) -> Option<Ref<Lane<P>>> {
-        self.open.get().filter(|lane| lane.profile.local && !self.replays.get())
+        self.open.get().filter(|lane| lane.profile.local && !self.replays())
     }
 
     #[inline(always)]
@@ -129,13 +131,13 @@ impl<P: Platform> Session<P> {
 
     #[inline]
     fn can_keep(&self, length: usize) -> bool {
-        !self.replays.get() || self.replay.borrow().as_ref().is_some_and(|r| r.has_room(length))
+        !self.replays() || self.replay.borrow().as_ref().is_some_and(|r| r.has_room(length))
     }
 
     #[inline]
     fn keep(&self, header: Header, payload: &[u8]) {
         self.sent.set(self.sent.get() + 1);
-        if self.replays.get()
+        if self.replays()
             && let Some(replay) = self.replay.borrow_mut().as_mut()
         {
             replay.keep(header, payload);
@@ -153,6 +155,11 @@ impl<P: Platform> Session<P> {
         self.open.set(None);
         self.carrier.set(None);
         let Some(lane) = best else { return Ok(()) };
+        if P::IS_BOARD {
+            self.carrier.set(best);
+            self.resume_at.set(Some(self.sent.get()));
+            return Ok(());
+        }
         let mut replay = self.replay.borrow_mut();
         if failover && !lane.profile.local && self.sent.get() == 0 && replay.is_none() {
             *replay = Some(Replay::new(source)?);
@@ -184,7 +191,8 @@ impl<P: Platform> Session<P> {
 
     /// Returns false if the peer acknowledges frames that were never sent.
     pub fn on_ack(&self, count: u64) -> bool {
-        self.replay.borrow_mut().as_mut().is_none_or(|replay| replay.acknowledge(count))
+        P::IS_BOARD
+            || self.replay.borrow_mut().as_mut().is_none_or(|replay| replay.acknowledge(count))
     }
 
     /// Sends the session's own frames, as far as there is room.
@@ -197,14 +205,14 @@ impl<P: Platform> Session<P> {
                 lane.handle(Event::Greeted);
             }
             let served = lane.state() != State::Connecting
-                && self.name_losses(&lane, link)
+                && (P::IS_BOARD || self.name_losses(&lane, link))
                 && if Some(lane) == self.carrier.get() {
                     self.service_carrier(lane, link)
                 } else {
-                    self.retire_if_spare(lane, link)
+                    P::IS_BOARD || self.retire_if_spare(lane, link)
                 };
             // The peer may not read on for long, and its path must be free for a new lane.
-            if !served && lane.heard_retire.get() && self.replays.get() {
+            if !served && lane.heard_retire.get() && self.replays() {
                 super::lanes::discard(lane, Event::Close);
             }
             finished &= served;
@@ -237,7 +245,7 @@ impl<P: Platform> Session<P> {
             return false;
         }
         let repeat = |replay: &mut Replay| replay.repeat(|header, bytes| link.send(header, bytes));
-        let caught_up = self.replay.borrow_mut().as_mut().is_none_or(repeat);
+        let caught_up = P::IS_BOARD || self.replay.borrow_mut().as_mut().is_none_or(repeat);
         self.open.set(caught_up.then_some(lane));
         caught_up
     }
@@ -268,14 +276,14 @@ impl<P: Platform> Session<P> {
         let pushed =
             |lane: Ref<Lane<P>>| !lane.state().can_send() || lane.link().is_none_or(Link::push);
         match self.carrier.get() {
-            Some(carrier) if self.replays.get() => pushed(carrier),
+            Some(carrier) if self.replays() => pushed(carrier),
             Some(carrier) if !carrier.profile.local => self.lanes.iter().all(pushed),
             _ => true,
         }
     }
 
     pub fn is_delivered(&self) -> bool {
-        if self.replays.get() {
+        if self.replays() {
             // An open carrier has repeated all that is unacknowledged, so the others do not matter.
             return self.open.get().is_some_and(|lane| lane.link().is_some_and(Link::is_delivered));
         }
@@ -289,7 +297,9 @@ impl<P: Platform> Session<P> {
         self.carrier.set(None);
         self.due.set(false);
         self.replays.set(false);
-        self.replay.take();
+        if !P::IS_BOARD {
+            self.replay.take();
+        }
     }
 }
 

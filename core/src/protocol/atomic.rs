@@ -89,8 +89,27 @@ impl Atomic {
             false => Ok(apply_as!(AtomicU32, u32, self, word).into()),
             #[cfg(target_has_atomic = "64")]
             true => Ok(apply_as!(AtomicU64, u64, self, word)),
+            // Such a machine has one thread in the library, and peers reach the word only through it.
             #[cfg(not(target_has_atomic = "64"))]
-            true => Err(Status::UNSUPPORTED),
+            // SAFETY: promised by the caller, and the alignment is checked.
+            true => unsafe {
+                let old = word.cast::<u64>().read_volatile();
+                word.cast::<u64>().write_volatile(self.applied_to(old));
+                Ok(old)
+            },
+        }
+    }
+
+    /// What a word of 8 bytes holds afterwards.
+    pub(super) fn applied_to(self, old: u64) -> u64 {
+        match self.opcode {
+            Opcode::Add => old.wrapping_add(self.operand),
+            Opcode::Swap => self.operand,
+            Opcode::CompareSwap if old == self.operand => self.replacement,
+            Opcode::CompareSwap => old,
+            Opcode::And => old & self.operand,
+            Opcode::Or => old | self.operand,
+            Opcode::Xor => old ^ self.operand,
         }
     }
 }
@@ -149,7 +168,7 @@ pub fn start<P: Platform>(
         return Ledger::finished(worker, result, options);
     }
     let operation = match key.packed.atomic_ports {
-        ports if ports != 0 && atomic.wide => {
+        ports if !P::IS_BOARD && ports != 0 && atomic.wide => {
             Operation::Offloadable(target, key.packed.grants.only(ports), Purpose::Atomic(atomic))
         }
         _ => Operation::Atomic(target, atomic),

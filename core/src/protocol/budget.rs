@@ -3,6 +3,8 @@
 //! At three quarters, senders are told to offer their messages instead, so that a later tag can
 //! still be matched. At the full budget their lanes wait. A worker that then frees nothing for ten
 //! seconds may be waiting for those very senders, so the budget doubles.
+//!
+//! On a board an offer takes as much as a short message, so lanes simply wait while memory is out.
 #![allow(unsafe_code)]
 
 use core::cell::Cell;
@@ -50,7 +52,7 @@ impl Budget {
 pub(crate) fn admit<P: Platform>(peer: Ref<Peer<P>>, room: usize) -> Option<Ref<Message<P>>> {
     let worker = peer.worker;
     let charged = worker.blocks.charged();
-    if charged > worker.budget.throttle_mark() {
+    if !P::IS_BOARD && charged > worker.budget.throttle_mark() {
         throttle(peer);
         if charged >= worker.budget.bytes.get() {
             return None;
@@ -90,7 +92,7 @@ pub(super) fn note_held<P: Platform>(worker: Ref<Worker<P>>, message: Ref<Messag
 #[inline]
 pub(crate) fn give<P: Platform>(worker: &Worker<P>, message: Ref<Message<P>>) {
     let budget = &worker.budget;
-    let awaited = budget.review_at.get().is_some() && message.has(Marks::CHARGED);
+    let awaited = !P::IS_BOARD && budget.review_at.get().is_some() && message.has(Marks::CHARGED);
     worker.blocks.give(message);
     if awaited {
         budget.freed_since.set(true);
@@ -102,7 +104,7 @@ pub(crate) fn give<P: Platform>(worker: &Worker<P>, message: Ref<Message<P>>) {
 }
 
 pub(crate) fn relieve_if_due<P: Platform>(worker: Ref<Worker<P>>) {
-    if !worker.budget.relief_due.take() {
+    if P::IS_BOARD || !worker.budget.relief_due.take() {
         return;
     }
     worker.budget.review_at.set(None);
@@ -118,7 +120,7 @@ pub(crate) fn relieve_if_due<P: Platform>(worker: Ref<Worker<P>>) {
 
 pub(crate) fn on_alarm<P: Platform>(worker: Ref<Worker<P>>, now: Millis) {
     let budget = &worker.budget;
-    match budget.review_at.get() {
+    match budget.review_at.get().filter(|_| !P::IS_BOARD) {
         None => return,
         Some(at) if now < at => return worker.alarm_by(at),
         Some(_) => budget.review_at.set(None),

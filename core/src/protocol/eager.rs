@@ -4,11 +4,11 @@
 
 use super::{Handled, Step, am, budget, rendezvous, send_next_piece, tag};
 use crate::memory::Ref;
-use crate::message::Marks;
-use crate::peer::Peer;
+use crate::message::{Blocks, Marks};
+use crate::peer::{Peer, lanes};
 use crate::request::{Envelope, Operation};
 use crate::wire::Header;
-use crate::{Message, Platform, Request, Status};
+use crate::{Message, Platform, Request, Status, log};
 
 /// Where the fragments of the peer's unfinished message go.
 pub(crate) enum Assembly<P: Platform> {
@@ -109,6 +109,16 @@ pub(super) fn on_am_start<P: Platform>(
     user_header: &[u8],
 ) -> Handled {
     let Some(length) = whole_length(&peer, length) else { return Handled::Invalid };
+    if !Blocks::<P>::could_hold([user_header.len(), length], &peer.worker.settings) {
+        log!(
+            peer.worker,
+            Error,
+            "an eager active message of {length} bytes can never fit, so its sender's endpoints \
+             fail; raise message_bytes, or send it without UCP_AM_SEND_FLAG_EAGER"
+        );
+        lanes::fail(peer, Status::EXCEEDS_LIMIT);
+        return Handled::Done;
+    }
     let blocks = &peer.worker.blocks;
     let Ok(header) = blocks.take(user_header.len(), size_of::<u64>()) else {
         return Handled::Later;

@@ -85,6 +85,11 @@ fn next_frame<P: Platform>(peer: Ref<Peer<P>>, request: Ref<Request<P>>) -> Step
         Operation::Put(target) => rma::step_put(peer, request, target),
         Operation::Get(target) => rma::step_get(peer, request, target),
         Operation::Atomic(target, atomic) => atomic::step(peer, request, target, atomic),
+        Operation::Offloadable(..) | Operation::Offloaded(_) | Operation::Sharing
+            if P::IS_BOARD =>
+        {
+            Step::Sent
+        }
         Operation::Offloadable(target, grants, purpose) => {
             offload::choose(peer, request, target, grants, purpose)
         }
@@ -153,6 +158,16 @@ pub(crate) fn on_frame<P: Platform>(
     }
     peer.worker.count_upkeep(header);
     match *header {
+        Header::Assist { .. }
+        | Header::Summon { .. }
+        | Header::Assisted { .. }
+        | Header::GroupPiece { .. }
+        | Header::GroupOffer { .. }
+        | Header::GroupAbort { .. }
+            if P::IS_BOARD =>
+        {
+            Handled::Invalid
+        }
         Header::TagStart { tag, length } => eager::on_tag_start(peer, tag, length, payload),
         Header::TagOffer { offer, .. } | Header::AmOffer { offer, .. }
             if !cancel::still_stands(peer, offer) =>
@@ -235,12 +250,13 @@ pub(crate) fn on_lane_frame<P: Platform>(
         Header::Greet { .. } => lanes::discard(lane, LaneEvent::Close),
         Header::Resume { number } => {
             lane.next_number.set(number);
-            if peer.failover && peer.is_alive() {
+            if peer.has_failover() && peer.is_alive() {
                 peer.session.repeat_ack();
                 Peer::schedule(peer);
             }
         }
         Header::Ack { count } if peer.session.on_ack(count) => {}
+        Header::LaneDown { .. } | Header::Retire {} if P::IS_BOARD => return Handled::Invalid,
         Header::LaneDown { token } => lanes::on_lane_down(peer, token),
         Header::Retire {} => lanes::on_retire(lane),
         _ => return Handled::Invalid,

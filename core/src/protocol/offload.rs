@@ -63,19 +63,16 @@ impl Errand {
     }
 
     fn action(&self, guess: u64) -> Action {
-        let Atomic { opcode, operand, replacement, .. } = match self.purpose {
+        let atomic = match self.purpose {
             Purpose::Put => return Action::Write,
             Purpose::Get | Purpose::Message { .. } => return Action::Read,
             Purpose::Confirmation { .. } => return Action::ReadEpoch,
             Purpose::Atomic(atomic) => atomic,
         };
-        let (expected, replacement) = match opcode {
-            Opcode::Add => return Action::Add(operand),
-            Opcode::CompareSwap => (operand, replacement),
-            Opcode::Swap => (guess, operand),
-            Opcode::And => (guess, guess & operand),
-            Opcode::Or => (guess, guess | operand),
-            Opcode::Xor => (guess, guess ^ operand),
+        let (expected, replacement) = match atomic.opcode {
+            Opcode::Add => return Action::Add(atomic.operand),
+            Opcode::CompareSwap => (atomic.operand, atomic.replacement),
+            _ => (guess, atomic.applied_to(guess)),
         };
         Action::CompareSwap { expected, replacement }
     }

@@ -26,7 +26,7 @@ pub(super) fn offer<P: Platform>(
     };
     let buffer = request.buffer.get();
     let mut offer = describe(&carrier, send, &buffer);
-    if buffer.length() >= carrier.profile.direct && !carrier.profile.local {
+    if !P::IS_BOARD && buffer.length() >= carrier.profile.direct && !carrier.profile.local {
         // Lending may register the buffer, which is too dear to repeat while the lane is full.
         if carrier.link().and_then(Link::reach).is_some_and(|reach| reach.is_full) {
             return Step::Blocked;
@@ -107,7 +107,7 @@ pub(crate) fn accept<P: Platform>(
         return conclude(peer, receive, offer.send);
     }
     let copy = if offer.grants.any() { offload::read } else { direct::copy };
-    if !copy(peer, receive, offer) {
+    if P::IS_BOARD || !copy(peer, receive, offer) {
         pull(peer, receive, offer.send);
     }
 }

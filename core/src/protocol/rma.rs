@@ -15,7 +15,7 @@ use crate::memory::Ref;
 use crate::peer::{Peer, outbox};
 use crate::regions::{KeySlot, Rights, contains};
 use crate::request::{Flags, Ledger, Operation};
-use crate::wire::{Header, PackedKey, Target};
+use crate::wire::{Grants, Header, PackedKey, Target};
 use crate::{Buffer, Endpoint, Options, Platform, Request, Result, Started, Status, Worker, log};
 
 /// A region as it appears in this process.
@@ -167,7 +167,7 @@ pub fn fence_worker<P: Platform>(worker: &Worker<P>) {
 /// # Safety
 /// `to` has room for the bytes.
 #[inline(always)]
-pub(super) unsafe fn store(to: *mut u8, bytes: &[u8]) {
+pub(super) unsafe fn store<P: Platform>(to: *mut u8, bytes: &[u8]) {
     // SAFETY: promised by the caller, and the alignment is checked.
     unsafe {
         match (<[u8; 8]>::try_from(bytes), <[u8; 4]>::try_from(bytes)) {
@@ -177,6 +177,8 @@ pub(super) unsafe fn store(to: *mut u8, bytes: &[u8]) {
             (_, Ok(word)) if to.cast::<u32>().is_aligned() => {
                 to.cast::<u32>().write_volatile(u32::from_ne_bytes(word))
             }
+            // A board stores only from frames, and `memmove` would cost it 1.5 KiB of flash.
+            _ if P::IS_BOARD => to.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()),
             _ => core::ptr::copy(bytes.as_ptr(), to, bytes.len()),
         }
     }
@@ -232,7 +234,7 @@ fn access<P: Platform>(
         if right == Rights::READ {
             buffer.unpack(0, core::slice::from_raw_parts(place, length))
         } else if let Some(bytes) = buffer.bytes() {
-            store(place, bytes);
+            store::<P>(place, bytes);
             Ok(())
         } else {
             buffer.pack(0, core::slice::from_raw_parts_mut(place, length));
@@ -257,7 +259,8 @@ fn access_unmapped<P: Platform>(
     {
         return Ledger::finished(endpoint.worker(), result, options);
     }
-    let operation = offload::put_or_get(target, key.packed.grants, &buffer, right);
+    let grants = if P::IS_BOARD { Grants::default() } else { key.packed.grants };
+    let operation = offload::put_or_get(target, grants, &buffer, right);
     outbox::submit(endpoint, operation, buffer, flags, options)
 }
 

@@ -26,7 +26,7 @@ pub(super) fn on_put<P: Platform>(
     bytes: &[u8],
 ) -> Handled {
     // SAFETY: the table gives the address only for a range that may be written.
-    let store = |to| unsafe { rma::store(to, bytes) };
+    let store = |to| unsafe { rma::store::<P>(to, bytes) };
     if let Err(status) =
         peer.worker.platform.regions().with(target, bytes.len() as u64, Rights::WRITE, store)
     {

@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// Short pieces share a block.
-const SMALLEST_BLOCK: usize = 768;
+pub(crate) const SMALLEST_BLOCK: usize = 768;
 
 /// Data waits only while no receive does.
 pub(crate) struct Inbox<P: Platform> {

@@ -64,7 +64,7 @@ pub fn try_post<P: Platform>(
 }
 
 /// Receives the oldest message whose tag equals `tag` in the bits of `mask`.
-#[inline(always)]
+#[cfg_attr(not(target_os = "none"), inline(always))]
 pub fn receive<P: Platform>(
     worker: Ref<Worker<P>>,
     tag: u64,
@@ -257,7 +257,7 @@ pub(super) fn on_offer<P: Platform>(
     message.offer.set(Some((peer, offer)));
     peer.hold();
     worker.unexpected.push(message);
-    if held {
+    if held && !P::IS_BOARD {
         budget::note_held(worker, message);
     }
     Handled::Done

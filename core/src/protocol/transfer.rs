@@ -28,7 +28,7 @@ pub(super) fn step<P: Platform>(
         send_bulk(peer, send, Header::Bulk { receive, attempt, offset: send.offset.get() as u64 })
     };
     match step {
-        Step::Ended(Status::OK) if peer.failover => Step::Sent,
+        Step::Ended(Status::OK) if peer.has_failover() => Step::Sent,
         Step::Ended(status) if status.is_error() => {
             outbox::notify(peer, Header::Done { request: receive, status });
             step
@@ -130,7 +130,7 @@ fn count<P: Platform>(peer: Ref<Peer<P>>, receive: Ref<Request<P>>, length: usiz
             direct::note_arrival(&peer, Way::Ring, receive.length.get());
         }
         match receive.operation.get() {
-            Operation::Receiving { send, .. } if peer.failover => {
+            Operation::Receiving { send, .. } if peer.has_failover() => {
                 rendezvous::conclude(peer, receive, send)
             }
             _ => peer.worker.requests.complete(receive, Status::OK),

@@ -15,7 +15,7 @@ use crate::{Buffer, Platform, Result, Settings, Status, Worker};
 pub(crate) struct Ledger<P: Platform> {
     pub pooled: Pool<Request<P>>,
     pub internal: Pool<Request<P>>,
-    named: Map<Ref<Request<P>>>,
+    pub named: Map<Ref<Request<P>>>,
     last_serial: Cell<u64>,
     /// Ended, with a callback that must not run inside the current call.
     deferred: List<Request<P>, QUEUED>,
@@ -34,7 +34,7 @@ impl<P: Platform> Ledger<P> {
 
     /// Starts a request, which `settle` must see before the call returns. On failure the buffer
     /// is finished.
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn begin(
         worker: Ref<Worker<P>>,
         operation: Operation,
@@ -59,6 +59,10 @@ impl<P: Platform> Ledger<P> {
         };
         let request = match options.storage {
             Storage::Pooled => worker.requests.pooled.take(|| make(Flags::empty())),
+            // A board keeps its own requests for replies, or two that flood each other would stall.
+            Storage::Detached if P::IS_BOARD && operation.is_access() => {
+                worker.requests.pooled.take(|| make(Flags::RELEASED))
+            }
             Storage::Detached => {
                 worker.requests.internal.take(|| make(Flags::INTERNAL | Flags::RELEASED))
             }

@@ -104,6 +104,10 @@ impl Operation {
         }
     }
 
+    pub fn is_access(&self) -> bool {
+        matches!(self, Self::Put(_) | Self::Get(_) | Self::Atomic(..))
+    }
+
     pub fn name(&self) -> &'static str {
         match self {
             Self::Waiting => "waiting",

@@ -94,3 +94,24 @@ impl Address {
         Some(address)
     }
 }
+
+/// An address with nothing but the id, which is all that a fixed link needs. Any address reads as one.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct ShortAddress {
+    pub worker: u64,
+}
+
+impl ShortAddress {
+    pub const LENGTH: usize = FIXED;
+
+    pub fn pack(self) -> [u8; FIXED] {
+        let mut packed = [0; FIXED];
+        Filler(&mut packed[ENVELOPE..]).put(self.worker);
+        seal(Address::MAGIC, &mut packed);
+        packed
+    }
+
+    pub fn unpack(packed: &[u8]) -> Result<ShortAddress, Flaw> {
+        Ok(ShortAddress { worker: open(Address::MAGIC, packed)?.take().ok_or(Flaw::Damaged)? })
+    }
+}

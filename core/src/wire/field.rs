@@ -1,4 +1,6 @@
 //! Fixed-width values, and the cursors that read and write them.
+//!
+//! Where speed counts, each use gets its own copy of the code. A board has flash for just one.
 
 use crate::Status;
 
@@ -25,7 +27,7 @@ impl Filler<'_> {
         value.write(self);
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn bytes(&mut self, bytes: &[u8]) {
         let (head, rest) = core::mem::take(&mut self.0).split_at_mut(bytes.len());
         head.copy_from_slice(bytes);
@@ -44,12 +46,12 @@ macro_rules! integers {
         impl Field for $type {
             const SIZE: usize = size_of::<$type>();
 
-            #[inline(always)]
+            #[cfg_attr(not(target_os = "none"), inline(always))]
             fn read(from: &mut Cursor<'_>) -> Option<Self> {
                 Some(Self::from_le_bytes(from.bytes(Self::SIZE)?.try_into().ok()?))
             }
 
-            #[inline(always)]
+            #[cfg_attr(not(target_os = "none"), inline(always))]
             fn write(self, to: &mut Filler<'_>) {
                 to.bytes(&self.to_le_bytes());
             }
@@ -95,12 +97,12 @@ macro_rules! record {
         impl $crate::wire::Field for $name {
             const SIZE: usize = 0 $(+ <$type as $crate::wire::Field>::SIZE)*;
 
-            #[inline(always)]
+            #[cfg_attr(not(target_os = "none"), inline(always))]
             fn read(from: &mut $crate::wire::Cursor<'_>) -> Option<Self> {
                 Some($name { $($field: from.take()?,)* })
             }
 
-            #[inline(always)]
+            #[cfg_attr(not(target_os = "none"), inline(always))]
             fn write(self, to: &mut $crate::wire::Filler<'_>) {
                 $(to.put(self.$field);)*
             }
@@ -131,7 +133,7 @@ macro_rules! choice {
         };
 
         impl $name {
-            #[inline(always)]
+            #[cfg_attr(not(target_os = "none"), inline(always))]
             pub const fn size(&self) -> usize {
                 match self {
                     $($name::$variant { .. } => 4 $(+ <$type as $crate::wire::Field>::SIZE)*,)*
@@ -139,7 +141,7 @@ macro_rules! choice {
             }
 
             /// Fills the first `size()` bytes of `to`.
-            #[inline(always)]
+            #[cfg_attr(not(target_os = "none"), inline(always))]
             pub fn write(self, to: &mut [u8]) {
                 let mut to = $crate::wire::Filler(to);
                 match self {
@@ -151,7 +153,7 @@ macro_rules! choice {
             }
 
             /// The value at the start of `bytes`, and what follows it.
-            #[inline(always)]
+            #[cfg_attr(not(target_os = "none"), inline(always))]
             pub fn parse(bytes: &[u8]) -> Option<(Self, &[u8])> {
                 let mut from = $crate::wire::Cursor(bytes);
                 let value = match from.take::<u32>()? {

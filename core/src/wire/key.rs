@@ -3,6 +3,7 @@
 use super::envelope::{ENVELOPE, Flaw, open, seal};
 use super::field::record;
 use super::{Field, Filler, Grants};
+use crate::regions::Rights;
 
 record! {
     /// The right to a region, for as long as its slot bears the stamp.
@@ -26,6 +27,12 @@ pub const PACKED_KEY: usize = ENVELOPE + PackedKey::SIZE;
 
 impl PackedKey {
     pub const MAGIC: [u8; 3] = *b"FLk";
+
+    /// The key to a region that only messages reach.
+    pub fn of_region(slot: u32, stamp: u64, memory: *mut [u8], rights: Rights) -> PackedKey {
+        let (base, length) = (memory.expose_provenance() as u64, memory.len() as u64);
+        PackedKey { slot, stamp, base, length, rights: rights.bits(), ..PackedKey::default() }
+    }
 
     pub fn pack(self) -> [u8; PACKED_KEY] {
         let mut packed = [0; PACKED_KEY];

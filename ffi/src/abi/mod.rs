@@ -23,6 +23,7 @@ macro_rules! c_enum {
         )*
     };
 }
+#[allow(unused_imports, reason = "a board has only the enums that are declared here")]
 pub(crate) use c_enum;
 
 mod active_message;

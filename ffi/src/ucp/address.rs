@@ -6,11 +6,11 @@ use ferrolane_core::{Result, Status};
 use super::call::Call;
 use super::sealed;
 use crate::abi::*;
-use crate::platform::{ADDRESS_ROOM, Address, Worker, heap};
+use crate::platform::{ADDRESS_ROOM, Address, Worker, heap, worker};
 
 pub(super) fn export(worker: &Worker, net_only: bool) -> Result<(*mut ucp_address_t, usize)> {
     let _guard = worker.platform.lock.enter();
-    let packed = worker.platform.address(net_only).pack();
+    let packed = worker::address(worker, net_only).pack();
     Ok((sealed::export(&packed, ADDRESS_ROOM)?.cast(), packed.len()))
 }
 

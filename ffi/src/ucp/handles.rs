@@ -32,6 +32,7 @@ macro_rules! opaque {
         }
     )*};
 }
+#[allow(unused_imports, reason = "a board has only the handles that are declared here")]
 pub(crate) use opaque;
 
 opaque! {

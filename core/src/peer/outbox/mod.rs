@@ -229,7 +229,9 @@ pub(crate) fn withdraw<P: Platform>(request: Ref<Request<P>>) {
             Peer::schedule(peer);
         }
         Operation::Fetching | Operation::Flushing { .. } => protocol::rma::answered(peer, request),
-        Operation::Offloaded(errand) => protocol::offload::withdraw(peer, &request, errand),
+        Operation::Offloaded(errand) if !P::IS_BOARD => {
+            protocol::offload::withdraw(peer, &request, errand)
+        }
         operation => operation.drop_header(&peer.worker),
     }
 }

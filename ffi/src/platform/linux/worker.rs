@@ -8,7 +8,7 @@ use ferrolane::internal::{Worker, WorkerParams, sleep, worker};
 use ferrolane_core::{Ref, Result, Status};
 
 use super::context::Shared;
-use super::listener;
+use super::{Address, listener};
 use crate::abi::*;
 use crate::ucp::call::{Call, field};
 use crate::ucp::worker::Basics;
@@ -62,6 +62,10 @@ pub unsafe fn destroy(worker: Ref<Worker>) {
         notes.into_iter().flat_map(|notes| notes.listeners).for_each(|left| listener::free(left));
         worker::destroy(worker);
     }
+}
+
+pub fn address(worker: &Worker, net_only: bool) -> Address {
+    worker.platform.address(net_only)
 }
 
 pub fn thread_mode(worker: &Worker) -> ucs_thread_mode_t {

@@ -1,0 +1,73 @@
+//! The sizes of a worker's pools, and the memory that they come to.
+
+use super::port::Mount;
+use super::{Arena, Bare, Board};
+use crate::am::Handler;
+use crate::link::Profile;
+use crate::memory::{Map, Pool, Ref};
+use crate::peer::Peer;
+use crate::{Endpoint, Lane, Request, Result, Worker};
+
+/// What one worker can hold at a time. No count is above `u16::MAX`.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    pub links: usize,
+    pub endpoints: usize,
+    /// The caller's operations in flight, and the requests that it has not freed.
+    pub requests: usize,
+    /// The caller's own bytes in each request.
+    pub request_size: usize,
+    pub am_handlers: usize,
+    /// For messages that wait in the library.
+    pub message_bytes: usize,
+}
+
+impl Limits {
+    /// One that has failed stays until its endpoints are closed, beside its successor.
+    const fn peers(&self) -> usize {
+        2 * self.links
+    }
+
+    /// For each link, the answers that may be due and one for the frame in hand. For each endpoint,
+    /// its flush or its goodbye.
+    const fn own_requests(&self) -> usize {
+        self.links * (Profile::FEW_QUESTIONS as usize + 1) + self.endpoints
+    }
+
+    const fn names(&self) -> usize {
+        self.requests + self.endpoints
+    }
+
+    /// What a worker takes of its arena at most, without what its ports are made of.
+    pub const fn arena_size<B: Board>(&self) -> usize {
+        type Channels<B> = Map<Ref<Endpoint<Bare<B>>>>;
+        Arena::footprint(size_of::<Worker<Bare<B>>>())
+            + Arena::footprint(self.message_bytes + Arena::OVERHEAD)
+            + Pool::<Request<Bare<B>>>::fixed_size(self.requests, self.request_size)
+            + Pool::<Request<Bare<B>>>::fixed_size(self.own_requests(), 0)
+            + Pool::<Endpoint<Bare<B>>>::fixed_size(self.endpoints, 0)
+            + Pool::<Peer<Bare<B>>>::fixed_size(self.peers(), 0)
+            + Pool::<Lane<Bare<B>>>::fixed_size(self.links, 0)
+            + Map::<Ref<Request<Bare<B>>>>::size_for(self.names())
+            + Map::<Handler<Bare<B>>>::size_for(self.am_handlers)
+            + Map::<Ref<Peer<Bare<B>>>>::size_for(self.links)
+            // These grow as they are used, and the gaps that they leave may be too small to serve.
+            + self.peers() * 2 * Channels::<B>::size_for(self.endpoints)
+    }
+
+    /// What `add_port` takes for a port of this type.
+    pub const fn port_size<B: Board, P>() -> usize {
+        Arena::footprint(size_of::<Mount<B, P>>())
+    }
+
+    pub(super) fn apply<B: Board>(&self, worker: &Worker<Bare<B>>) -> Result {
+        worker.requests.pooled.fix(self.requests)?;
+        worker.requests.internal.fix(self.own_requests())?;
+        worker.endpoints.pool.fix(self.endpoints)?;
+        worker.peers.peer_pool.fix(self.peers())?;
+        worker.peers.lane_pool.fix(self.links)?;
+        worker.requests.named.reserve_for(self.names())?;
+        worker.handlers.reserve_for(self.am_handlers)?;
+        worker.peers.current.reserve_for(self.links)
+    }
+}

@@ -1,0 +1,284 @@
+//! A board's fixed links. Each is a port, which becomes a lane whenever its other end is there.
+//!
+//! Ports are called through a table, so a kind that a firmware never adds is not in its image.
+#![allow(unsafe_code)]
+
+use core::alloc::Layout;
+use core::cell::Cell;
+use core::ptr::NonNull;
+
+use super::{Bare, Board, MAX_AM_HEADER};
+use crate::link::{Arrival, Link, Profile, send_by_copy};
+use crate::memory::{Ref, Source};
+use crate::message::Blocks;
+use crate::peer::directory::Directory;
+use crate::peer::{Origin, attach, lanes};
+use crate::stream::SMALLEST_BLOCK;
+use crate::wire::{Header, link_worker};
+use crate::{Lane, LaneId, Millis, Result, Status, Worker, log};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Standing {
+    Waiting,
+    /// This lasts until the next `open`. That the other end has gone is told by `next`.
+    Connected {
+        worker: u64,
+        longest_frame: usize,
+    },
+    /// The other end is there, but the two do not fit together.
+    Refused(Status),
+}
+
+/// One end of a fixed medium, on which connections follow each other. While it is connected, it is
+/// used as a [`Link`] is.
+///
+/// # Safety
+/// As for `Link`.
+pub unsafe trait Port {
+    /// Forgets any connection, and starts to look for the other end.
+    fn open(&self, worker: u64, random: u32);
+
+    /// The worker ends.
+    fn close(&self);
+
+    /// Called in every progress call, connected or not.
+    fn poll(&self, now: Millis) -> Standing;
+
+    /// When `poll` is due even if nothing arrives.
+    fn deadline(&self) -> Option<Millis> {
+        None
+    }
+
+    /// The worker at the other end, if that is known ahead of a connection.
+    fn other_worker(&self) -> Option<u64> {
+        None
+    }
+
+    fn reserve(&self, length: usize) -> Option<NonNull<u8>>;
+    fn commit(&self, length: usize);
+    fn next(&self) -> Arrival;
+    fn release(&self);
+    fn rest(&self) -> bool;
+    fn await_room(&self) -> bool;
+
+    fn push(&self) -> bool {
+        true
+    }
+
+    fn is_delivered(&self) -> bool {
+        true
+    }
+}
+
+type AnyMount<B> = Mount<B, dyn Port>;
+
+/// A port, and what its worker knows of it.
+pub(super) struct Mount<B: Board, P: ?Sized> {
+    older: Option<NonNull<AnyMount<B>>>,
+    /// The id that stands for whoever is at the other end.
+    id: u64,
+    is_open: Cell<bool>,
+    lane: Cell<Option<Ref<Lane<Bare<B>>>>>,
+    other_worker: Cell<Option<u64>>,
+    port: P,
+}
+
+pub(super) struct Mounts<B: Board> {
+    newest: Cell<Option<NonNull<AnyMount<B>>>>,
+    most: usize,
+    source: &'static dyn Source,
+}
+
+impl<B: Board> Mounts<B> {
+    pub fn new(most: usize, source: &'static dyn Source) -> Self {
+        Mounts { newest: Cell::new(None), most, source }
+    }
+
+    fn iter(&self) -> impl Iterator<Item = &AnyMount<B>> {
+        // SAFETY: mounts live until `drop`.
+        let read = |at: Option<NonNull<AnyMount<B>>>| at.map(|mount| unsafe { mount.as_ref() });
+        core::iter::successors(read(self.newest.get()), move |mount| read(mount.older))
+    }
+
+    /// The id of the link that leads to a worker, or that the id stands for.
+    pub fn leading_to(&self, worker: u64) -> Option<u64> {
+        let leads = |mount: &&AnyMount<B>| {
+            mount.id == worker
+                || mount.port.other_worker().or(mount.other_worker.get()) == Some(worker)
+        };
+        self.iter().find(leads).map(|mount| mount.id)
+    }
+
+    pub fn deadline(&self) -> Option<Millis> {
+        self.iter().filter_map(|mount| mount.port.deadline()).min()
+    }
+
+    /// Returns how many ports were opened or connected. None of the caller's code runs.
+    pub fn poll(&self, worker: &Worker<Bare<B>>, now: Millis) -> u32 {
+        self.iter().map(|mount| u32::from(mount.poll(worker, now))).sum()
+    }
+}
+
+impl<B: Board> Drop for Mounts<B> {
+    fn drop(&mut self) {
+        while let Some(mount) = self.newest.get() {
+            // SAFETY: `add_port` made it in a chunk of its layout, and its lane has gone.
+            unsafe {
+                let layout = Layout::for_value(mount.as_ref());
+                self.newest.set(mount.as_ref().older);
+                mount.as_ref().port.close();
+                mount.drop_in_place();
+                self.source.give(mount.cast(), layout);
+            }
+        }
+    }
+}
+
+impl<B: Board> AnyMount<B> {
+    fn open(&self, worker: &Worker<Bare<B>>) {
+        self.is_open.set(true);
+        self.port.open(worker.settings.id, worker.platform.board.random());
+    }
+
+    fn poll(&self, worker: &Worker<Bare<B>>, now: Millis) -> bool {
+        let was_closed = !self.is_open.get();
+        if was_closed {
+            self.open(worker);
+        }
+        match (self.port.poll(now), self.lane.get()) {
+            (_, Some(lane)) => worker.wake(lane),
+            (Standing::Waiting, None) => {}
+            (Standing::Connected { worker: other, longest_frame }, None) => {
+                self.other_worker.set(Some(other));
+                return self.connect(worker.as_ref(), longest_frame);
+            }
+            (Standing::Refused(status), None) => {
+                if let Some(peer) = worker.peers.find(self.id, false) {
+                    log!(
+                        worker,
+                        Error,
+                        "the two ends of link {} do not fit together; \
+                         give them the same release and the same sizes",
+                        self.id / 2 - 1
+                    );
+                    lanes::doom(peer, status);
+                }
+            }
+        }
+        was_closed
+    }
+
+    fn connect(&self, worker: Ref<Worker<Bare<B>>>, longest_frame: usize) -> bool {
+        // While failed peers take up the pool, the connection waits for their endpoints to close.
+        if Directory::find_or_add(worker, self.id, false, &()).is_err() {
+            return false;
+        }
+        let link = Connection { mount: self.into(), profile: Profile::wired(longest_frame) };
+        let lane = attach(worker, self.id, Origin::Wired(&()), LaneId { token: 1, path: 0 }, link);
+        self.lane.set(lane.ok());
+        true
+    }
+}
+
+/// Gives a worker one more link, and returns the id that stands for whoever is at its other end.
+pub fn add_port<B: Board, P: Port + 'static>(
+    worker: &Worker<Bare<B>>,
+    port: P,
+    longest_frame: usize,
+) -> Result<u64> {
+    let mounts = &worker.platform.mounts;
+    let number = mounts.iter().count();
+    if number == mounts.most {
+        log!(worker, Error, "the worker has {number} links already; raise the limit `links`");
+        return Err(Status::EXCEEDS_LIMIT);
+    }
+    let rooms = [MAX_AM_HEADER, longest_frame.max(SMALLEST_BLOCK)];
+    if !Blocks::<Bare<B>>::could_hold(rooms, &worker.settings) {
+        log!(
+            worker,
+            Error,
+            "a frame of {longest_frame} bytes could never be kept; raise the limit `message_bytes`"
+        );
+        return Err(Status::BUFFER_TOO_SMALL);
+    }
+    let chunk = mounts.source.take(Layout::new::<Mount<B, P>>()).ok_or(Status::NO_MEMORY)?;
+    let (place, id) = (chunk.cast::<Mount<B, P>>(), link_worker(number));
+    // SAFETY: the chunk fits a mount.
+    let mount: &AnyMount<B> = unsafe {
+        place.write(Mount {
+            older: mounts.newest.replace(Some(place)),
+            id,
+            is_open: Cell::new(false),
+            lane: Cell::new(None),
+            other_worker: Cell::new(None),
+            port,
+        });
+        place.as_ref()
+    };
+    mount.open(worker);
+    Ok(id)
+}
+
+/// A port's present connection. When it is dropped, the port looks for the next.
+pub struct Connection<B: Board> {
+    mount: NonNull<AnyMount<B>>,
+    profile: Profile,
+}
+
+impl<B: Board> Connection<B> {
+    fn mount(&self) -> &AnyMount<B> {
+        // SAFETY: a worker drops its links before its platform.
+        unsafe { self.mount.as_ref() }
+    }
+}
+
+impl<B: Board> Drop for Connection<B> {
+    fn drop(&mut self) {
+        self.mount().lane.set(None);
+        self.mount().is_open.set(false);
+    }
+}
+
+// SAFETY: a port makes the same promises.
+unsafe impl<B: Board> Link for Connection<B> {
+    fn profile(&self) -> &Profile {
+        &self.profile
+    }
+
+    #[inline(never)]
+    fn send(&self, header: Header, payload: &[u8]) -> bool {
+        send_by_copy(self, header, payload)
+    }
+
+    fn reserve(&self, length: usize) -> Option<NonNull<u8>> {
+        self.mount().port.reserve(length)
+    }
+
+    fn commit(&self, length: usize) {
+        self.mount().port.commit(length)
+    }
+
+    fn next(&self) -> Arrival {
+        self.mount().port.next()
+    }
+
+    fn release(&self) {
+        self.mount().port.release()
+    }
+
+    fn rest(&self) -> bool {
+        self.mount().port.rest()
+    }
+
+    fn await_room(&self) -> bool {
+        self.mount().port.await_room()
+    }
+
+    fn push(&self) -> bool {
+        self.mount().port.push()
+    }
+
+    fn is_delivered(&self) -> bool {
+        self.mount().port.is_delivered()
+    }
+}
