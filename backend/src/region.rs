@@ -138,17 +138,8 @@ impl Region {
         })
     }
 
-    pub fn will_need(&self, start: *mut u8, length: usize) -> Result {
-        let offset = start.addr().wrapping_sub(self.address().addr());
-        if offset > self.length() || length > self.length() - offset {
-            log!(
-                Error,
-                "the advice covers memory outside its region; keep it within the mapped range"
-            );
-            return Err(Status::INVALID_PARAM);
-        }
+    pub fn will_need(&self, start: *mut u8, length: usize) {
         memory::will_need(start, length);
-        Ok(())
     }
 }
 

@@ -155,9 +155,12 @@ pub unsafe extern "C" fn ucp_mem_advise(
             ));
         }
         match advice {
-            UCP_MADV_NORMAL => Ok(()),
+            UCP_MADV_NORMAL => {}
             UCP_MADV_WILLNEED => region.will_need(address.cast(), length),
-            _ => Err(invalid!(call, "there is no advice {advice}; pass a ucp_mem_advice_t")),
+            _ => {
+                return Err(invalid!(call, "there is no advice {advice}; pass a ucp_mem_advice_t"));
+            }
         }
+        Ok(())
     })
 }

@@ -53,9 +53,7 @@ impl Region {
         Ok(())
     }
 
-    pub fn will_need(&self, _start: *mut u8, _length: usize) -> Result {
-        Ok(())
-    }
+    pub fn will_need(&self, _start: *mut u8, _length: usize) {}
 }
 
 impl Drop for Region {
