@@ -34,7 +34,7 @@ impl Profile {
     /// The most `questions` on any link.
     pub const MOST_QUESTIONS: u32 = 1024;
     /// The least, which is what a board keeps room to answer.
-    pub const FEW_QUESTIONS: u32 = 4;
+    pub(crate) const FEW_QUESTIONS: u32 = 4;
 
     /// For a fixed link, which may end at a board. There, only what fits a frame is sent unasked.
     pub const fn wired(longest_frame: usize) -> Profile {

@@ -42,7 +42,7 @@ pub(crate) fn contains(base: u64, size: u64, address: u64, length: u64) -> bool 
 
 impl KeySlot {
     #[inline]
-    pub fn bears(&self, stamp: u64) -> bool {
+    pub(crate) fn bears(&self, stamp: u64) -> bool {
         let live = self.live.load(Ordering::SeqCst);
         live != 0 && u64::from(self.secret.load(Ordering::Relaxed)) << 32 | u64::from(live) == stamp
     }

@@ -7,7 +7,7 @@ use crate::Status;
 use crate::memory::{Hook, List, Ref};
 
 /// No walk is longer, so one that a change has sent round in a circle ends.
-pub const LONGEST_WALK: usize = 1 << 18;
+pub(super) const LONGEST_WALK: usize = 1 << 18;
 
 /// Copies memory without dereferencing it, as the kernel can.
 pub trait Peek {

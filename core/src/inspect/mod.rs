@@ -8,7 +8,8 @@
 mod foreign;
 mod requests;
 
-pub use foreign::{At, LONGEST_WALK, Peek};
+use foreign::LONGEST_WALK;
+pub use foreign::{At, Peek};
 pub use requests::RequestView;
 
 use self::foreign::field;

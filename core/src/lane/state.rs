@@ -47,11 +47,11 @@ impl State {
         TABLE[self as usize][event as usize]
     }
 
-    pub const fn can_send(self) -> bool {
+    pub(crate) const fn can_send(self) -> bool {
         matches!(self, State::Connecting | State::Active | State::Suspect)
     }
 
-    pub const fn can_receive(self) -> bool {
+    pub(crate) const fn can_receive(self) -> bool {
         self.can_send() || matches!(self, State::Failed)
     }
 }
