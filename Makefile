@@ -80,7 +80,7 @@ $(LIB)/lib%.a: | $(LIB)/libucp.a
 $(LIB)/lib%.so.0.0.0: $(FULL_ARCHIVE) ffi/exports/%.map Makefile
 	@mkdir -p $(@D)
 	$(CC) $(LDFLAGS) -shared -o $@ -Wl,-soname,lib$*.so.0 -Wl,--version-script,ffi/exports/$*.map \
-		-Wl,--gc-sections,-z,defs,-z,relro,-z,now,-z,noexecstack \
+		-static-libgcc -Wl,--gc-sections,-z,defs,-z,relro,-z,now,-z,noexecstack \
 		-Wl,--whole-archive $< -Wl,--no-whole-archive $(LINK_$*) -Wl,--as-needed $(SYSTEM_LIBRARIES)
 
 # UCC's UCP plugin calls pow without linking libm, and loads only because libucs brings it in.
@@ -89,8 +89,9 @@ LINK_ucs = -Wl,--no-as-needed -lm
 # Some programs link libucp alone and still call ucs functions. The service thread outlives any
 # dlclose, so the code must stay mapped.
 LINK_ucp = -Wl,--no-as-needed $(LIB)/libucs.so.0 -Wl,--enable-new-dtags,-rpath,'$$ORIGIN' \
-	-Wl,-Bsymbolic-functions,-z,nodelete
-$(LIB)/libucp.so.0.0.0: | $(LIB)/libucs.so.0
+	-Wl,-Bsymbolic-functions,-z,nodelete $(if $(inserts_sections),-T ffi/rare.ld)
+inserts_sections = $(shell $(CC) $(LDFLAGS) -Wl,--version 2>/dev/null | grep -E '^(GNU ld|.*LLD) ')
+$(LIB)/libucp.so.0.0.0: ffi/rare.ld | $(LIB)/libucs.so.0
 
 # The collectives' code lives in libucp, with the state that it needs.
 $(OUT)/c/ucg_table.o: ffi/c/ucg/calls.h

@@ -22,8 +22,11 @@ use crate::service::reactor;
 use crate::shm::doorbell::Doorbell;
 use crate::station::{Event, Station};
 use crate::switchboard::Switchboard;
-use crate::sys::process;
+use crate::sys::{cache, process};
 use crate::{log, verbs};
+
+/// A message this long would push itself, and all else, out of the caches.
+const PAST_CACHE_FROM: usize = 8 << 20;
 
 pub struct Host {
     pub lock: WorkerLock,
@@ -141,6 +144,11 @@ impl Platform for Host {
 
     fn random(&self) -> u64 {
         process::random()
+    }
+
+    #[inline]
+    fn copy_large(to: &mut [u8], from: &[u8], total: usize) -> bool {
+        total >= PAST_CACHE_FROM && cache::copy_past(to, from)
     }
 
     fn log(&self, level: Level, text: fmt::Arguments<'_>) {

@@ -5,6 +5,7 @@ use std::ptr::NonNull;
 
 use ferrolane_core::adapter::{Reach, Work};
 use ferrolane_core::link::{self, Arrival, Neighbour, Profile};
+use ferrolane_core::tray::Tray;
 use ferrolane_core::wire::Header;
 use ferrolane_core::{Result, Status};
 
@@ -190,8 +191,10 @@ unsafe impl link::Link for Link {
     }
 
     #[inline(always)]
-    fn expect_send(&self) {
-        self.shm().inspect(|shm| shm.expect_send());
+    fn expect_send(&self, received: usize) {
+        if let Transport::Shm(shm) = &self.transport {
+            shm.expect_send(received);
+        }
     }
 
     fn mute(&self) {
@@ -224,7 +227,7 @@ unsafe impl link::Link for Link {
 
     #[inline(always)]
     fn release(&self) {
-        pass!(self.release())
+        unless_plain!(self, shm => shm.release(), pass!(self.release()))
     }
 
     fn rest(&self) -> bool {
@@ -238,6 +241,15 @@ unsafe impl link::Link for Link {
     #[inline]
     fn neighbour(&self) -> Option<Neighbour<'_>> {
         self.shm()?.neighbour()
+    }
+
+    #[inline]
+    fn trays(&self) -> Option<[Tray; 2]> {
+        self.shm()?.trays()
+    }
+
+    fn has_room_unasked(&self, length: usize) -> bool {
+        self.shm().is_some_and(|shm| shm.has_room_unasked(length, &self.profile))
     }
 
     fn reach(&self) -> Option<Reach> {

@@ -67,7 +67,7 @@ fn link(worker: &Worker, new: &NewLane, carrier: Carrier) -> io::Result<()> {
             } else {
                 Kind::Shm(parts.attach != Attach::Refused)
             };
-            (Transport::Shm(ShmLink::new(parts)), kind, 0)
+            (Transport::Shm(ShmLink::new(parts, host.doorbell.may_sleep())), kind, 0)
         }
         Carrier::Serial(conversation) => {
             let kind = Kind::Serial(conversation.longest_frame);

@@ -27,7 +27,7 @@ fn defaults() {
     assert_eq!(config.keepalive_interval, Some(Duration::from_secs(5)));
     assert_eq!(config.failover_grace, Duration::from_secs(10));
     assert_eq!((config.unexpected_budget, config.unexpected_limit), (256 << 20, usize::MAX));
-    assert_eq!(config.shm_ring_size, 512 << 10);
+    assert_eq!(config.shm_ring_size, 2 << 20);
 }
 
 #[test]

@@ -17,6 +17,7 @@ pub mod link;
 mod matching;
 mod memory;
 mod message;
+pub mod parcels;
 pub mod peer;
 mod platform;
 mod protocol;
@@ -25,6 +26,7 @@ mod request;
 pub mod ring;
 pub mod serial;
 mod status;
+pub mod tray;
 pub mod wire;
 mod worker;
 

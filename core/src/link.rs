@@ -6,6 +6,7 @@ use core::sync::atomic::AtomicU32;
 
 use crate::adapter::{Reach, Work};
 use crate::regions::KeySlot;
+use crate::tray::Tray;
 use crate::wire::{Header, LONGEST_HEADER};
 use crate::{Result, Status};
 
@@ -85,6 +86,8 @@ pub struct Board {
     pub epoch: AtomicU32,
     /// Odd while this side copies to or from the other's memory.
     pub copying: AtomicU32,
+    /// A bit for each class of length in which this side wants large messages without an offer.
+    pub welcome: AtomicU32,
 }
 
 /// A peer whose memory can be read and written without its help.
@@ -125,9 +128,9 @@ pub unsafe trait Link {
         false
     }
 
-    /// A frame has ended a wait, so an answer is likely. The link may get ready for it.
+    /// A frame of this length has ended a wait, so an answer is likely. The link may get ready for it.
     #[inline(always)]
-    fn expect_send(&self) {}
+    fn expect_send(&self, _received: usize) {}
 
     /// Passes on what the link still holds. Returns whether it holds nothing now.
     fn push(&self) -> bool {
@@ -163,6 +166,16 @@ pub unsafe trait Link {
 
     fn neighbour(&self) -> Option<Neighbour<'_>> {
         None
+    }
+
+    /// The trays for this side's errands, and for the neighbour's.
+    fn trays(&self) -> Option<[Tray; 2]> {
+        None
+    }
+
+    /// Whether all of a large message of this length may be sent now, without an offer.
+    fn has_room_unasked(&self, _length: usize) -> bool {
+        false
     }
 
     /// Copies from a neighbour. `UNSUPPORTED` means that this will never work again.
@@ -227,10 +240,22 @@ pub(crate) fn room<L: Link + ?Sized>(link: &L, length: usize) -> Option<&mut [u8
 pub(crate) fn copy(to: &mut [u8], from: &[u8]) {
     let length = from.len();
     let to = &mut to[..length];
-    if (8..=16).contains(&length) {
-        to[..8].copy_from_slice(&from[..8]);
-        to[length - 8..].copy_from_slice(&from[length - 8..]);
-    } else if length > 0 {
-        to.copy_from_slice(from);
+    macro_rules! both_ends {
+        ($size:literal) => {{
+            to[..$size].copy_from_slice(&from[..$size]);
+            to[length - $size..].copy_from_slice(&from[length - $size..]);
+        }};
+    }
+    match length {
+        // A board has no room for so much code.
+        _ if cfg!(target_os = "none") => to.copy_from_slice(from),
+        8..=16 => both_ends!(8),
+        0 => {}
+        17..=32 => both_ends!(16),
+        33..=64 => both_ends!(32),
+        4..8 => both_ends!(4),
+        2..4 => both_ends!(2),
+        1 => to[0] = from[0],
+        _ => to.copy_from_slice(from),
     }
 }

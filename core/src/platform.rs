@@ -68,6 +68,12 @@ pub trait Platform: Sized + 'static {
 
     fn random(&self) -> u64;
 
+    /// Copies part of a message of `total` bytes to its receiver's buffer, if there is a faster way
+    /// for one of that length than the usual copy.
+    fn copy_large(_to: &mut [u8], _from: &[u8], _total: usize) -> bool {
+        false
+    }
+
     fn log(&self, level: Level, text: fmt::Arguments<'_>);
 
     /// Lets adapters read `bytes` through the `ports` that have a bit, until `take_back` or until

@@ -21,6 +21,9 @@ const WORD: usize = 8;
 /// would take away the lines of the next frame while that is being written.
 const GAP: u32 = 15;
 const GAP_UNTIL: u32 = 128;
+/// Long frames are written fastest to lines that have left the reader's cache, so rings are large.
+/// Short ones start a new lap after this many lines if the reader keeps up, and touch little memory.
+const SHORT_LAP: u32 = 1024;
 /// The length that sends the reader to the start of the next lap.
 const SKIP: u32 = LENGTH_MASK;
 
@@ -129,6 +132,8 @@ pub struct Writer<S> {
     position: Cell<u32>,
     /// The position that may not be reached, as of the last look at the reader.
     limit: Cell<u32>,
+    /// Frames may reach up to here before a new lap is considered.
+    horizon: Cell<u32>,
     /// For how many more lines the ring may hold payload, or a skipped mark, where a mark goes next.
     untidy: Cell<u32>,
 }
@@ -136,21 +141,26 @@ pub struct Writer<S> {
 impl<S: Storage> Writer<S> {
     pub fn new(storage: S) -> Self {
         let limit = Cell::new(storage.lines());
-        Writer { storage, position: Cell::new(0), limit, untidy: Cell::new(0) }
+        let horizon = Cell::new(storage.lines().min(SHORT_LAP));
+        Writer { storage, position: Cell::new(0), limit, horizon, untidy: Cell::new(0) }
     }
 
     /// Room for a frame of up to `length` bytes, which is at most [`longest_frame`].
     #[inline(always)]
     pub fn reserve(&self, length: usize) -> Option<NonNull<u8>> {
-        self.reserve_known(length).or_else(|| self.make_room(lines_for(length)))
+        match self.reserve_known(length) {
+            None => self.make_room(lines_for(length)),
+            room => room,
+        }
     }
 
     /// Like `reserve`, but only if that takes no look at the reader and no new lap.
     #[inline(always)]
     pub fn reserve_known(&self, length: usize) -> Option<NonNull<u8>> {
         let (position, needed) = (self.position.get(), lines_for(length));
-        (needed <= self.until_end() && needed < self.limit.get().wrapping_sub(position))
-            .then(|| self.storage.body(position))
+        (needed <= self.horizon.get().wrapping_sub(position)
+            && needed < self.limit.get().wrapping_sub(position))
+        .then(|| self.storage.body(position))
     }
 
     #[inline(always)]
@@ -160,18 +170,34 @@ impl<S: Storage> Writer<S> {
 
     #[inline(never)]
     fn make_room(&self, needed: u32) -> Option<NonNull<u8>> {
-        let until_end = self.until_end();
-        let skipped = if needed > until_end { until_end } else { 0 };
-        if needed > self.storage.lines() / 4 || skipped + needed >= self.free_lines() {
+        let (lines, free, until_end) = (self.storage.lines(), self.free_lines(), self.until_end());
+        let is_lap_enough = needed <= GAP
+            && lines - until_end + needed > SHORT_LAP
+            && free > until_end + SHORT_LAP / 2;
+        let skipped = if needed > until_end || is_lap_enough { until_end } else { 0 };
+        if needed > lines / 4 || skipped + needed >= free {
             return None;
         }
         if skipped > 0 {
+            let untidy = self.untidy.get();
             self.publish(SKIP, skipped);
+            if is_lap_enough && lines - skipped >= SHORT_LAP {
+                self.untidy.set(untidy.saturating_sub(skipped));
+            }
         }
+        let start = lines - self.until_end();
+        let ahead = if needed <= GAP { needed } else { 16 * needed };
+        let end = (start + ahead).next_multiple_of(SHORT_LAP).min(lines);
+        // Only the first lines are written on every lap. The others may hold marks of any age.
+        if end > SHORT_LAP {
+            self.untidy.set(lines);
+        }
+        self.horizon.set(self.position.get().wrapping_add(end - start));
         Some(self.storage.body(self.position.get()))
     }
 
-    fn free_lines(&self) -> u32 {
+    /// Looks at the reader.
+    pub fn free_lines(&self) -> u32 {
         let limit =
             self.storage.load_consumed(Ordering::Acquire).wrapping_add(self.storage.lines());
         self.limit.set(limit);
@@ -262,6 +288,14 @@ impl<S: Storage> Reader<S> {
         if length > LENGTH_MASK {
             return Ok(None);
         }
+        // Deciding by a branch lets the processor go on to the next frame before this one has come.
+        if length <= (LINE - MARK) as u32 {
+            let position = self.position.replace(self.position.get().wrapping_add(1));
+            return Ok(Some(NonNull::slice_from_raw_parts(
+                self.storage.body(position),
+                length as usize,
+            )));
+        }
         let (shift, length) =
             ((length >> SHIFT_AT) as usize * WORD, length as usize % (1 << SHIFT_AT));
         let (position, taken) = (self.position.get(), lines_for(shift + length));
@@ -278,7 +312,8 @@ impl<S: Storage> Reader<S> {
     #[inline(always)]
     pub fn release(&self) -> bool {
         let position = self.position.get();
-        let due = position.wrapping_sub(self.reported.get()) >= self.storage.lines() / 4;
+        let due =
+            position.wrapping_sub(self.reported.get()) >= self.storage.lines().min(SHORT_LAP) / 4;
         if due {
             self.reported.set(position);
             self.storage.store_consumed(position, Ordering::Release);

@@ -262,7 +262,7 @@ pub const ALL: &[Setting] = &[
     },
     Setting {
         name: "FERROLANE_SHM_RING_SIZE",
-        default: "512K",
+        default: "2M",
         syntax: "size: a power of two from 32K to 16M",
         help: "The shared-memory ring for each direction between two workers on a host. Past \
                a process's first six neighbours, rings are no larger than 64K.",

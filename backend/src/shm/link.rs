@@ -8,8 +8,10 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use std::sync::atomic::{compiler_fence, fence};
 
 use ferrolane_core::link::{Arrival, Lent, Neighbour, Profile, compose};
+use ferrolane_core::parcels::{Parcels, Slip};
 use ferrolane_core::ring::{LINE, Reader, Shared, Writer, lines_for};
-use ferrolane_core::wire::Header;
+use ferrolane_core::tray::Tray;
+use ferrolane_core::wire::{Header, LONGEST_HEADER};
 use ferrolane_core::{Result, Status};
 
 use super::doorbell::Doorbell;
@@ -17,14 +19,18 @@ use super::keys::KeyView;
 use super::segment::{SMALLEST_RING, Segment, Signals};
 use crate::config::Config;
 use crate::log;
-use crate::sys::memory::prefetch_for_write;
+use crate::sys::cache::{prefetch_for_read, prefetch_for_write};
 use crate::sys::process::{Direction, copy_across};
 
 /// How many lines ahead of the next short frame the writer takes ownership.
-const PREFETCH_DISTANCE: u32 = 2;
+const PREFETCH_DISTANCE: u32 = 6;
+/// From this length on, a frame is aligned like its payload, and goes in a parcel if there is one.
 const ALIGN_FROM: usize = 1024;
 /// Just over 8 KiB, so that lengths which are powers of two leave no short last fragment.
 const WIDE_PIECE: usize = 43 * 192;
+const SLIP: usize = size_of::<Slip>();
+/// The core writes no more frames in the call that starts a send.
+const MOST_FRAGMENTS: usize = 64;
 
 /// How the peer's memory can be reached.
 #[derive(Clone, Copy, PartialEq)]
@@ -45,6 +51,9 @@ pub struct Parts {
 pub struct ShmLink {
     reader: Reader<Shared>,
     writer: Writer<Shared>,
+    parcels: Parcels,
+    trays: Option<[Tray; 2]>,
+    sends_unasked: Cell<bool>,
     their_signals: NonNull<Signals>,
     /// A peer that may sleep needs a fence between a frame and the look at its `resting`. One that
     /// does not goes on polling for long enough.
@@ -55,10 +64,17 @@ pub struct ShmLink {
 }
 
 impl ShmLink {
-    pub fn new(parts: Parts) -> ShmLink {
+    pub fn new(parts: Parts, may_sleep: bool) -> ShmLink {
+        let segment = &parts.segment;
         // SAFETY: the link keeps the segment.
-        let [inbound, outbound] = unsafe { parts.segment.rings() };
+        let ([inbound, outbound], parcels, trays) =
+            unsafe { (segment.rings(), segment.parcels(), segment.trays()) };
+        // An errand would wake a sleeper for nothing, and nothing announces the end of a late one.
+        let are_polling = !may_sleep && !parts.doorbell.may_sleep();
         ShmLink {
+            parcels,
+            trays: (are_polling && parts.attach != Attach::Own).then_some(trays),
+            sends_unasked: Cell::new(false),
             reader: Reader::new(inbound),
             writer: Writer::new(outbound),
             their_signals: (&parts.segment.theirs().signals.0).into(),
@@ -82,6 +98,7 @@ impl ShmLink {
         if config.rndv_thresh_local.is_none() {
             // An eager message should fit the ring, or it waits for its sender's progress.
             profile.rendezvous = profile.rendezvous.max(scale.min(4) * (32 << 10) + 1);
+            self.sends_unasked.set(true);
         }
     }
 
@@ -107,14 +124,20 @@ impl ShmLink {
     /// A commit looks at the line behind a long frame, which can be fetched during the copy.
     #[inline(always)]
     fn prepare_behind(&self, length: usize) {
-        if length >= LINE
-            && let Some(line) = self.writer.free_line_ahead(lines_for(length))
-        {
+        if length >= ALIGN_FROM {
+            self.prepare(lines_for(length));
+        }
+    }
+
+    /// Starts to take ownership of a line ahead of the next frame.
+    #[inline(always)]
+    fn prepare(&self, distance: u32) {
+        if let Some(line) = self.writer.free_line_ahead(distance) {
             prefetch_for_write(line);
         }
     }
 
-    /// With `may_look`, it asks the reader for room if none is known of.
+    /// Without `may_look`, a frame of one line takes only room that is known of, and makes no call.
     #[inline(always)]
     pub fn send(&self, header: Header, parts: [&[u8]; 2], may_look: bool) -> bool {
         let length = header.size() + parts[0].len() + parts[1].len();
@@ -122,19 +145,61 @@ impl ShmLink {
         // place in its line that it has in the caller's buffer.
         let misfit = parts[0].as_ptr().addr().wrapping_sub(size_of::<u32>() + header.size());
         let shift = if length >= ALIGN_FROM { misfit & (LINE - 8) } else { 0 };
-        let room = if may_look {
-            self.writer.reserve(shift + length)
+        let in_parcel = length >= ALIGN_FROM && self.parcels.can_take(length);
+        let in_ring = if in_parcel { SLIP } else { length };
+        let room = if may_look || length >= LINE {
+            self.writer.reserve(shift + in_ring)
         } else {
-            self.writer.reserve_known(shift + length)
+            self.writer.reserve_known(shift + in_ring)
         };
         let Some(room) = room else { return false };
-        self.prepare_behind(shift + length);
-        // SAFETY: that much was reserved.
-        let frame = unsafe { std::slice::from_raw_parts_mut(room.add(shift).as_ptr(), length) };
-        compose(frame, header, parts);
-        self.writer.commit_shifted(shift, length);
-        self.announce(length);
+        self.prepare_behind(shift + in_ring);
+        // SAFETY: that much was reserved. In a parcel, the frame has the same place in its line as
+        // the slip, which comes last so that the reader's polling does not take its line away again.
+        unsafe {
+            let room = room.add(shift);
+            let parcel = if in_parcel { Some(self.parcels.take(length)) } else { None };
+            let start = if let Some((line, _)) = parcel {
+                line.add(room.addr().get() % LINE)
+            } else {
+                room
+            };
+            compose(std::slice::from_raw_parts_mut(start.as_ptr(), length), header, parts);
+            if let Some((_, slip)) = parcel {
+                room.cast().write(slip);
+            }
+        }
+        self.writer.commit_shifted(shift, in_ring);
+        self.announce(in_ring);
         true
+    }
+
+    #[inline(never)]
+    fn open_parcel(&self, slip: NonNull<u8>) -> Arrival {
+        // SAFETY: the ring has lent that much.
+        let frame = self.parcels.open(unsafe { slip.cast().read_volatile() }, slip.addr().get());
+        let Some(bytes) = frame else { return damaged() };
+        // The next slip and the first lines are on their way while the header is looked at.
+        prefetch_for_read(slip.as_ptr().wrapping_add(LINE));
+        for offset in (0..ALIGN_FROM).step_by(LINE) {
+            prefetch_for_read(bytes.cast::<u8>().as_ptr().wrapping_add(offset));
+        }
+        Arrival::Frame(Lent { bytes, missing: 0 })
+    }
+
+    pub fn has_room_unasked(&self, length: usize, profile: &Profile) -> bool {
+        let piece = profile.fragment(length);
+        let fragments = length.div_ceil(piece);
+        // One more frame's worth may be skipped at the end of the ring.
+        let lines = (fragments + 1) * lines_for(piece + LONGEST_HEADER + LINE) as usize;
+        self.sends_unasked.get()
+            && fragments <= MOST_FRAGMENTS
+            && lines < self.writer.free_lines() as usize
+    }
+
+    #[inline]
+    pub fn trays(&self) -> Option<[Tray; 2]> {
+        self.trays
     }
 
     #[inline(always)]
@@ -145,9 +210,10 @@ impl ShmLink {
     /// The reader polls the line of the next frame, and taking it back is half of a message's way.
     /// Starting now hides the time that the program needs to answer.
     #[inline(always)]
-    pub fn expect_send(&self) {
-        if let Some(line) = self.writer.free_line_ahead(0) {
-            prefetch_for_write(line);
+    pub fn expect_send(&self, received: usize) {
+        // A longer answer takes too long to write: the peer's polling would undo the preparation.
+        if received < LINE {
+            self.prepare(0);
         }
     }
 
@@ -159,10 +225,13 @@ impl ShmLink {
 
     #[inline(always)]
     fn announce(&self, length: usize) {
-        if length < ALIGN_FROM
-            && let Some(line) = self.writer.free_line_ahead(PREFETCH_DISTANCE)
-        {
-            prefetch_for_write(line);
+        if length < ALIGN_FROM {
+            // The lines of the frame after next, if that is as long as this one.
+            let lines = lines_for(length);
+            let nearest = if lines == 1 { PREFETCH_DISTANCE } else { lines + 1 };
+            for distance in nearest..nearest + lines {
+                self.prepare(distance);
+            }
         }
         if self.peer_may_sleep {
             fence(SeqCst)
@@ -174,6 +243,7 @@ impl ShmLink {
         }
     }
 
+    #[cold]
     #[inline(never)]
     fn ring(&self) {
         let signals = self.their_signals();
@@ -184,6 +254,7 @@ impl ShmLink {
     #[inline(always)]
     pub fn next(&self) -> Arrival {
         match self.reader.read() {
+            Ok(Some(slip)) if slip.len() == SLIP => self.open_parcel(slip.cast()),
             Ok(Some(bytes)) => Arrival::Frame(Lent { bytes, missing: 0 }),
             Ok(None) if !self.has_ended.get() => Arrival::Nothing,
             Ok(None) => Arrival::End(Status::CONNECTION_RESET),
@@ -193,6 +264,7 @@ impl ShmLink {
 
     #[inline(always)]
     pub fn release(&self) {
+        self.parcels.release();
         if self.reader.release() && self.peer_may_sleep {
             self.offer_room();
         }

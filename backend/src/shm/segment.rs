@@ -1,12 +1,16 @@
-//! The memory that two neighbours share: a few words for each, then a ring each way.
+//! The memory that two neighbours share: a few words for each, a ring each way, then a tray for
+//! each and the parcels. Pages that are never used take no memory.
 #![allow(unsafe_code)]
 
 use std::io;
 use std::os::fd::OwnedFd;
+use std::ptr::NonNull;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Ordering};
 
 use ferrolane_core::link::Board;
+use ferrolane_core::parcels::{self, Parcels, Share};
 use ferrolane_core::ring;
+use ferrolane_core::tray::{self, Tray};
 
 use crate::sys::memory::{Mapping, sealed_file};
 
@@ -17,6 +21,10 @@ const LARGEST_RING: usize = 16 << 20;
 /// `MODEST_RING` of theirs, so that memory stays small among many neighbours.
 const MOST_ROOMY: usize = 6;
 const MODEST_RING: usize = 64 << 10;
+const LARGEST_TRAY: usize = 128 << 10;
+const TRAY_STRIDE: usize = LARGEST_TRAY + tray::OVERHEAD;
+/// All but the rings.
+const FIXED: usize = HEADER + 2 * TRAY_STRIDE + parcels::BYTES;
 
 static ROOMY: AtomicUsize = AtomicUsize::new(0);
 
@@ -72,7 +80,7 @@ pub struct Segment {
 
 impl Segment {
     fn new(mapping: Mapping, ours: usize, theirs: usize) -> io::Result<Segment> {
-        let ring_size = (mapping.length() - HEADER) / 2;
+        let ring_size = (mapping.length() - FIXED) / 2;
         if !ring_size.is_power_of_two() || !(SMALLEST_RING..=LARGEST_RING).contains(&ring_size) {
             return Err(io::Error::other("the peer's rings have an impossible size"));
         }
@@ -96,16 +104,16 @@ impl Segment {
 
     /// The caller's end, and the file for the other.
     pub fn create(ring_size: usize) -> io::Result<(Segment, OwnedFd)> {
-        let file = sealed_file(c"ferrolane-rings", HEADER + 2 * ring_size)?;
-        Ok((Segment::new(Mapping::of_file(&file, HEADER, true)?, 0, 1)?, file))
+        let file = sealed_file(c"ferrolane-rings", FIXED + 2 * ring_size)?;
+        Ok((Segment::new(Mapping::of_file(&file, FIXED, true)?, 0, 1)?, file))
     }
 
     pub fn open(file: &OwnedFd) -> io::Result<Segment> {
-        Segment::new(Mapping::of_file(file, HEADER, true)?, 1, 0)
+        Segment::new(Mapping::of_file(file, FIXED, true)?, 1, 0)
     }
 
     pub fn to_self(ring_size: usize) -> io::Result<Segment> {
-        Segment::new(Mapping::private(HEADER + 2 * ring_size.min(MODEST_RING))?, 0, 0)
+        Segment::new(Mapping::private(FIXED + 2 * ring_size.min(MODEST_RING))?, 0, 0)
             .map(|segment| Segment { roomy: None, ..segment })
     }
 
@@ -132,6 +140,34 @@ impl Segment {
             let start = self.mapping.start().add(HEADER + reader * self.ring_size);
             ring::Shared::new(start, self.ring_size, (&self.side(reader).consumed.0).into())
         })
+    }
+
+    /// Where the part behind the rings has this offset.
+    fn annex(&self, offset: usize) -> NonNull<u8> {
+        // SAFETY: `new` found the mapping to be two rings longer than the fixed parts.
+        unsafe {
+            self.mapping.start().add(HEADER + (self.mapping.length() - FIXED) / 2 * 2 + offset)
+        }
+    }
+
+    /// Our tray and the peer's.
+    ///
+    /// # Safety
+    /// As for `rings`.
+    pub unsafe fn trays(&self) -> [Tray; 2] {
+        let room = (self.ring_size / 4).min(LARGEST_TRAY);
+        // SAFETY: each lies in the mapping, on a line.
+        [self.ours, self.theirs]
+            .map(|side| unsafe { Tray::new(self.annex(side * TRAY_STRIDE), room) })
+    }
+
+    /// # Safety
+    /// As for `rings`.
+    pub unsafe fn parcels(&self) -> Parcels {
+        let is_worth_it = self.ring_size > MODEST_RING;
+        let share = if is_worth_it { [Share::Even, Share::Odd][self.ours] } else { Share::Nothing };
+        // SAFETY: they lie in the mapping, on a line.
+        unsafe { Parcels::new(self.annex(2 * TRAY_STRIDE), share) }
     }
 
     /// Waits until the copy that a live peer is making to or from this process has ended.

@@ -156,15 +156,3 @@ pub fn will_need(start: *mut u8, length: usize) {
         libc::madvise(start.wrapping_sub(before).cast(), length + before, libc::MADV_WILLNEED)
     };
 }
-
-/// Starts to fetch a line that this core will write.
-#[inline(always)]
-pub fn prefetch_for_write(line: NonNull<u8>) {
-    // SAFETY: a prefetch has no effect that the program can see, and cannot fault.
-    unsafe {
-        #[cfg(target_arch = "x86_64")]
-        std::arch::asm!("prefetchw [{}]", in(reg) line.as_ptr(), options(nostack, readonly, preserves_flags));
-        #[cfg(target_arch = "aarch64")]
-        std::arch::asm!("prfm pstl1keep, [{}]", in(reg) line.as_ptr(), options(nostack, readonly, preserves_flags));
-    }
-}

@@ -1,6 +1,7 @@
 //! System calls, each behind a safe function that returns `io::Result`.
 #![allow(unsafe_code)]
 
+pub mod cache;
 pub mod events;
 pub mod interfaces;
 pub mod local;

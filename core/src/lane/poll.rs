@@ -7,9 +7,9 @@ use core::ptr::NonNull;
 use super::{Backlog, Lane, POLLED};
 use crate::link::{Arrival, Lent, Link};
 use crate::memory::{Hooked, List, Ref};
-use crate::peer::lanes;
-use crate::protocol::{self, Handled, am, stream, tag, transfer};
-use crate::ring::LINE;
+use crate::peer::{Peer, lanes};
+use crate::protocol::atomic::{self, Atomic};
+use crate::protocol::{self, Handled, am, serve, stream, tag, transfer};
 use crate::wire::Header;
 use crate::{Millis, Platform, Status, Worker, collective};
 
@@ -72,9 +72,8 @@ impl<P: Platform> Poller<P> {
         let Some(link) = lane.link() else { return 0 };
         let Arrival::Frame(mut frame) = link.next() else { return 0 };
         let ends_wait = lane.empty_polls.get() > 0;
-        // A longer answer takes too long to write: the peer's polling would undo the preparation.
-        if ends_wait && frame.bytes.len() < LINE {
-            link.expect_send();
+        if ends_wait {
+            link.expect_send(frame.bytes.len());
         }
         self.busy.make_last(lane);
         let mut count = 0;
@@ -187,6 +186,10 @@ impl<P: Platform> Poller<P> {
             if count == limit || lane.backlog.get().is_some() || !lane.state().can_receive() {
                 break;
             }
+            // A neighbour's sender refills the room while the next long frame is copied.
+            if !nested && lane.profile.local {
+                link.release();
+            }
             let Arrival::Frame(next) = link.next() else { break };
             frame = next;
         }
@@ -233,24 +236,67 @@ impl<P: Platform> Poller<P> {
     }
 }
 
-/// Handles a whole tagged message that the oldest receive simply takes. The frame is finished with
-/// before any callback runs, so a nested call may end its loan.
+/// Handles a whole message that a receive or a handler simply takes, and declines all else. A
+/// receive's frame is finished with before its callback runs, so a nested call may end its loan.
 #[inline(always)]
 fn deliver_plainly<P: Platform>(worker: Ref<Worker<P>>, lane: Ref<Lane<P>>, frame: Lent) -> bool {
-    // SAFETY: the link lends the bytes until `release`.
-    let Some((Header::Tag { tag }, payload)) = Header::parse(unsafe { frame.bytes.as_ref() })
-    else {
-        return false;
-    };
     let (peer, number) = (lane.peer, lane.next_number.get());
     if number != peer.session.received.get() || peer.has_failover() {
         return false;
     }
-    let Some(receive) = tag::fill_oldest(&worker, tag, payload) else { return false };
-    lane.next_number.set(number + 1);
-    peer.session.received.set(number + 1);
+    let count = || {
+        lane.next_number.set(number + 1);
+        peer.session.received.set(number + 1);
+    };
+    // SAFETY: the link lends the bytes until `release`.
+    let receive = match Header::parse(unsafe { frame.bytes.as_ref() }) {
+        Some((Header::Tag { tag }, payload)) => tag::fill_oldest(&worker, tag, payload),
+        Some((Header::Stream { channel }, payload)) => stream::fill_oldest(&peer, channel, payload),
+        Some((Header::Am { id, header_length, channel: 0 }, payload)) => {
+            let Some(run) = am::lend_plainly(&worker, id, header_length, payload) else {
+                return false;
+            };
+            count();
+            lane.on_loan.set(true);
+            run();
+            lane.on_loan.set(false);
+            return true;
+        }
+        Some((Header::Atomic { .. } | Header::Fetched { .. }, _)) => {
+            // SAFETY: as above.
+            return deliver_atomic(peer, unsafe { frame.bytes.as_ref() }, count);
+        }
+        _ => None,
+    };
+    let Some(receive) = receive else { return false };
+    count();
     worker.requests.complete_plain(receive);
     true
+}
+
+/// The part of `deliver_plainly` for an atomic or its result. It calls `count` unless it declines.
+#[inline(never)]
+fn deliver_atomic<P: Platform>(peer: Ref<Peer<P>>, bytes: &[u8], count: impl FnOnce()) -> bool {
+    match Header::parse(bytes) {
+        Some((
+            Header::Atomic { channel, receive, target, operation, width, operand, replacement },
+            _,
+        )) => {
+            let atomic = Atomic::from_wire(operation, width, operand, replacement);
+            let Some(atomic) = atomic.filter(|_| protocol::can_answer(&peer)) else { return false };
+            count();
+            serve::on_atomic(peer, channel, receive, target, atomic);
+            true
+        }
+        Some((Header::Fetched { receive, value }, _)) => {
+            let request = peer.worker.requests.find(peer, receive);
+            let Some(request) = request.filter(|it| atomic::awaits_value(it)) else { return false };
+            count();
+            atomic::finish(request, value);
+            true
+        }
+        _ => false,
+    }
 }
 
 #[inline(always)]

@@ -42,14 +42,15 @@ impl<P: Platform> Posted<P> {
         }
     }
 
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn push(&self, receive: Ref<Request<P>>, tag: u64, mask: u64) {
-        self.posted.set(self.posted.get() + 1);
-        receive.tag.set(tag);
-        receive.operation.set(Operation::Posted { mask, order: self.posted.get() });
-        receive.place.set(Place::Posted);
+        let (order, first_unindexed) = (self.posted.get() + 1, self.first_unindexed.get());
         self.queue.push(receive);
-        self.first_unindexed.set(self.first_unindexed.get().or(Some(receive)));
+        self.posted.set(order);
+        receive.tag.set(tag);
+        receive.operation.set(Operation::Posted { mask, order });
+        receive.place.set(Place::Posted);
+        self.first_unindexed.set(first_unindexed.or(Some(receive)));
     }
 
     #[inline(always)]

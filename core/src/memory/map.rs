@@ -46,7 +46,10 @@ impl<V: Copy> Map<V> {
 
     #[inline]
     pub fn get(&self, key: u64) -> Option<V> {
-        self.with(|slots| slots.get(position(slots, key))?.map(|(_, value)| value))
+        self.with(
+            #[inline(always)]
+            |slots| slots.get(position(slots, key))?.map(|(_, value)| value),
+        )
     }
 
     /// Makes sure that one more key can be inserted.

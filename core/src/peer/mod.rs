@@ -18,6 +18,7 @@ use self::session::Session;
 use crate::endpoint::OF_PEER;
 use crate::memory::{Hook, Hooked, List, Map, Ref};
 use crate::protocol::eager::Assembly;
+use crate::protocol::errand::Pause;
 use crate::protocol::pace::Pace;
 use crate::request::OPEN;
 use crate::wire::Call;
@@ -60,6 +61,7 @@ pub(crate) struct Peer<P: Platform> {
     /// Receives that wait for this peer.
     pub open: List<Request<P>, OPEN>,
     pub pace: Pace,
+    pub pause: Pause,
     pub assembly: Cell<Assembly<P>>,
     /// The channel whose last refused write was reported, until the next flush.
     pub last_fault: Cell<u64>,
@@ -103,6 +105,7 @@ impl<P: Platform> Peer<P> {
             created: Cell::new(0),
             open: List::new(),
             pace: Pace::default(),
+            pause: Pause::default(),
             assembly: Cell::new(Assembly::Idle),
             last_fault: Cell::new(0),
             is_throttled: Cell::new(false),

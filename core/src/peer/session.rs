@@ -12,6 +12,7 @@ use crate::lane::{Event, Lane, OF_PEER, State};
 use crate::link::{Link, Profile, room};
 use crate::memory::{List, Ref, Source};
 use crate::platform::unused_on_boards;
+use crate::protocol::errand;
 use crate::wire::Header;
 use crate::{Platform, Result};
 
@@ -76,7 +77,7 @@ impl<P: Platform> Session<P> {
         self.due.get()
     }
 
-    #[inline(always)]
+    #[inline(never)]
     pub fn send(&self, header: Header, payload: &[u8]) -> bool {
         let Some(lane) = self.open.get() else { return false };
         let Some(link) = lane.link() else { return false };
@@ -278,7 +279,8 @@ impl<P: Platform> Session<P> {
         match self.carrier.get() {
             Some(carrier) if self.replays() => pushed(carrier),
             Some(carrier) if !carrier.profile.local => self.lanes.iter().all(pushed),
-            _ => true,
+            Some(carrier) => !errand::lingers(&carrier),
+            None => true,
         }
     }
 

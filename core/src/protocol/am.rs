@@ -226,27 +226,63 @@ pub(crate) fn on_whole<P: Platform>(
         return Handled::Done;
     }
     let Some(handler) = handler_for(&worker, id) else { return Handled::Done };
-    let alignment = worker.settings.am_alignment;
-    if handler.keeps_data || data.as_ptr().addr() & (alignment - 1) != 0 {
-        let Ok(block) = worker.blocks.take(length, alignment) else { return Handled::Later };
-        block.append(data);
-        deliver_block(&worker, id, header, reply, block);
+    if can_borrow(&worker, &handler, data) {
+        lend(&worker, id, &handler, [header, data], reply);
         return Handled::Done;
     }
-    let data = NonNull::from(data).cast();
-    // SAFETY: promised to `set_handler`.
-    let status = unsafe {
-        (handler.run)(&handler, &Delivery { header, data, length, custody: Custody::Lent, reply })
+    let Ok(block) = worker.blocks.take(length, worker.settings.am_alignment) else {
+        return Handled::Later;
     };
-    if status == Status::IN_PROGRESS {
-        log!(
-            worker,
-            Warn,
-            "the handler for id {id} tried to keep data that was only lent; \
-             register it with UCP_AM_FLAG_PERSISTENT_DATA"
-        );
-    }
+    block.append(data);
+    deliver_block(&worker, id, header, reply, block);
     Handled::Done
+}
+
+/// What runs the handler of a message that wants no reply, if the data can stay where it lies.
+#[inline(always)]
+pub(crate) fn lend_plainly<P: Platform>(
+    worker: &Worker<P>,
+    id: u32,
+    header_length: u32,
+    payload: &[u8],
+) -> Option<impl FnOnce()> {
+    let (data, header) = payload.split_at(payload.len().checked_sub(header_length as usize)?);
+    let handler = worker.handlers.get(id.into()).filter(|it| can_borrow(worker, it, data))?;
+    Some(
+        #[inline(always)]
+        move || lend(worker, id, &handler, [header, data], None),
+    )
+}
+
+#[inline(always)]
+fn can_borrow<P: Platform>(worker: &Worker<P>, handler: &Handler<P>, data: &[u8]) -> bool {
+    !handler.keeps_data && data.as_ptr().addr() & (worker.settings.am_alignment - 1) == 0
+}
+
+#[inline(always)]
+fn lend<P: Platform>(
+    worker: &Worker<P>,
+    id: u32,
+    handler: &Handler<P>,
+    [header, data]: [&[u8]; 2],
+    reply: Option<Ref<Endpoint<P>>>,
+) {
+    let (data, length) = (NonNull::from(data).cast(), data.len());
+    let delivery = Delivery { header, data, length, custody: Custody::Lent, reply };
+    // SAFETY: promised to `set_handler`.
+    if unsafe { (handler.run)(handler, &delivery) } == Status::IN_PROGRESS {
+        warn_of_keeping(worker, id);
+    }
+}
+
+#[cold]
+fn warn_of_keeping<P: Platform>(worker: &Worker<P>, id: u32) {
+    log!(
+        worker,
+        Warn,
+        "the handler for id {id} tried to keep data that was only lent; \
+         register it with UCP_AM_FLAG_PERSISTENT_DATA"
+    );
 }
 
 pub(super) fn on_offer<P: Platform>(

@@ -63,7 +63,8 @@ macro_rules! apply_as {
 }
 
 impl Atomic {
-    pub(super) fn from_wire(
+    #[inline]
+    pub(crate) fn from_wire(
         operation: u8,
         width: u8,
         operand: u64,
@@ -76,6 +77,19 @@ impl Atomic {
     #[inline]
     pub fn width(&self) -> usize {
         if self.wide { 8 } else { 4 }
+    }
+
+    #[inline(always)]
+    fn frame<P: Platform>(self, endpoint: &Endpoint<P>, receive: u64, target: Target) -> Header {
+        Header::Atomic {
+            channel: endpoint.name_remote(),
+            receive,
+            target,
+            operation: self.opcode as u8,
+            width: self.width() as u8,
+            operand: self.operand,
+            replacement: self.replacement,
+        }
     }
 
     /// Returns the value that the word had.
@@ -173,6 +187,15 @@ pub fn start<P: Platform>(
         }
         _ => Operation::Atomic(target, atomic),
     };
+    if let Operation::Atomic(..) = operation
+        && flags.is_empty()
+        && reply.length() > 0
+        && let Some(handle) = rma::try_ask(endpoint, reply, options, |receive| {
+            atomic.frame(&endpoint, receive, target)
+        })
+    {
+        return Started::Pending(handle);
+    }
     if reply.length() > 0 || options.immediacy == Immediacy::Never {
         return outbox::submit(endpoint, operation, reply, flags, options);
     }
@@ -190,15 +213,7 @@ pub(super) fn step<P: Platform>(
     atomic: Atomic,
 ) -> Step {
     let Some(endpoint) = request.endpoint() else { return Step::Sent };
-    let frame = |receive| Header::Atomic {
-        channel: endpoint.name_remote(),
-        receive,
-        target,
-        operation: atomic.opcode as u8,
-        width: atomic.width() as u8,
-        operand: atomic.operand,
-        replacement: atomic.replacement,
-    };
+    let frame = |receive| atomic.frame(&endpoint, receive, target);
     if let Some(step) = rma::before_sending(&peer, &request, None) {
         step
     } else if request.capacity() > 0 {
@@ -211,12 +226,22 @@ pub(super) fn step<P: Platform>(
     }
 }
 
+#[inline]
+pub(crate) fn awaits_value<P: Platform>(request: &Request<P>) -> bool {
+    matches!(request.operation.get(), Operation::Fetching) && request.buffer.get().start().is_some()
+}
+
+#[inline]
+pub(crate) fn finish<P: Platform>(request: Ref<Request<P>>, value: u64) {
+    let status = store_result(&mut request.buffer.get(), value).into();
+    request.worker().requests.complete(request, status);
+}
+
 pub(super) fn on_fetched<P: Platform>(peer: Ref<Peer<P>>, serial: u64, value: u64) -> Handled {
-    let Some(request) = peer.worker.requests.find(peer, serial) else { return Handled::Done };
-    let mut reply = request.buffer.get();
-    if !matches!(request.operation.get(), Operation::Fetching) || reply.start().is_none() {
-        return Handled::Invalid;
+    match peer.worker.requests.find(peer, serial) {
+        Some(request) if awaits_value(&request) => finish(request, value),
+        Some(_) => return Handled::Invalid,
+        None => {}
     }
-    peer.worker.requests.complete(request, store_result(&mut reply, value).into());
     Handled::Done
 }

@@ -47,6 +47,11 @@ impl Budget {
     }
 }
 
+/// How much may still arrive before senders are held back.
+pub(super) fn room<P: Platform>(worker: &Worker<P>) -> usize {
+    worker.budget.throttle_mark().saturating_sub(worker.blocks.charged())
+}
+
 /// A block for `room` bytes from `peer`, unless its frame has to wait.
 #[inline]
 pub(crate) fn admit<P: Platform>(peer: Ref<Peer<P>>, room: usize) -> Option<Ref<Message<P>>> {

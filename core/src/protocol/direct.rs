@@ -12,8 +12,8 @@ use core::ops::Range;
 use core::sync::atomic::{AtomicU32, Ordering};
 
 use super::pace::Way;
-use super::{Handled, rendezvous};
-use crate::link::{Board, Link};
+use super::{Handled, rendezvous, welcome};
+use crate::link::{Board, Link, Profile};
 use crate::memory::Ref;
 use crate::peer::{Peer, outbox};
 use crate::request::Operation;
@@ -23,8 +23,15 @@ use crate::{Platform, Request, Result, Status};
 const CHUNK: usize = 256 << 10;
 const MOST_CHUNKS: usize = 64;
 const PAGE: usize = 4096;
-/// How many nanoseconds a sender has to answer a summons.
-const SUMMONS: u64 = 10_000;
+
+/// How many nanoseconds a sender has to answer a summons: about what a direct copy would lose.
+fn summons(length: usize) -> u64 {
+    (length as u64 / 16).clamp(10_000, 1_000_000)
+}
+
+pub(super) fn is_possible(profile: &Profile) -> bool {
+    profile.direct != usize::MAX
+}
 
 #[derive(Clone, Copy)]
 struct Claims {
@@ -101,7 +108,7 @@ pub(super) fn copy<P: Platform>(
             // The sender is filling the ring already, and a wait for it would stop the flow.
             return false;
         }
-        if summon(peer, &receive, offer.send, word, now + SUMMONS) {
+        if summon(peer, &receive, offer.send, word, now + summons(length)) {
             return true;
         }
         peer.pace.note_absence(length);
@@ -188,12 +195,19 @@ fn offered<P: Platform>(peer: Ref<Peer<P>>, send: u64) -> Option<Ref<Request<P>>
     matches!(request.operation.get(), Operation::Offered).then_some(request)
 }
 
+/// A neighbour's message has begun to arrive without an offer.
+pub(super) fn note_start<P: Platform>(peer: &Peer<P>, length: usize) {
+    let now = peer.worker.platform.nanoseconds();
+    now.inspect(|&now| _ = peer.pace.choose(length, now, peer.open.is_empty()));
+}
+
 /// A neighbour's message has arrived by this way.
 pub(super) fn note_arrival<P: Platform>(peer: &Peer<P>, way: Way, length: usize) {
     peer.worker
         .platform
         .nanoseconds()
         .inspect(|&now| peer.pace.note(way, length, now, is_alone(peer)));
+    welcome::review(peer);
 }
 
 fn finish<P: Platform>(peer: Ref<Peer<P>>, receive: Ref<Request<P>>, offer: Offer, failed: bool) {

@@ -2,11 +2,12 @@
 //!
 //! A peer has one message in fragments at a time, so a fragment needs no name.
 
-use super::{Handled, Step, am, budget, rendezvous, send_next_piece, tag};
+use super::pace::Way;
+use super::{Handled, Step, am, budget, direct, rendezvous, send_next_piece, tag, welcome};
 use crate::memory::Ref;
 use crate::message::{Blocks, Marks};
 use crate::peer::{Peer, lanes};
-use crate::request::{Envelope, Operation};
+use crate::request::{Envelope, Flags, Operation};
 use crate::wire::Header;
 use crate::{Message, Platform, Request, Status, log};
 
@@ -46,7 +47,13 @@ pub(super) fn start<P: Platform>(
     }
     let short = eager.unwrap_or(length < profile.rendezvous || length == 0);
     let held = short && matches!(envelope, Envelope::Tag(_)) && peer.outbox.holding_back.get();
-    if !short || held {
+    let is_welcome = || {
+        let is_plain = matches!(envelope, Envelope::Tag(_)) && eager.is_none() && !generic;
+        // Only the call that starts a send is sure to write all of it.
+        let is_free = request.has(Flags::STARTING) && !peer.outbox.holding_back.get();
+        is_plain && is_free && welcome::admits(&peer, length)
+    };
+    if held || !short && !is_welcome() {
         return rendezvous::offer(peer, request, envelope, held);
     }
     let step = match envelope {
@@ -88,7 +95,12 @@ pub(super) fn on_tag_start<P: Platform>(
 ) -> Handled {
     let Some(length) = whole_length(&peer, length) else { return Handled::Invalid };
     let worker = peer.worker;
-    if let Some(receive) = worker.posted.take(tag) {
+    let receive = worker.posted.take(tag);
+    if welcome::is_large(&peer, length) {
+        welcome::note(&peer, receive.is_some());
+        direct::note_start(&peer, length);
+    }
+    if let Some(receive) = receive {
         tag::note_match(&receive, tag, length);
         peer.assembly.set(Assembly::Receive(receive));
     } else {
@@ -165,7 +177,12 @@ pub(super) fn on_more<P: Platform>(peer: Ref<Peer<P>>, payload: &[u8]) -> Handle
         Assembly::Idle => {}
     }
     match assembly {
-        Assembly::Receive(receive) if last => peer.worker.requests.complete(receive, Status::OK),
+        Assembly::Receive(receive) if last => {
+            if welcome::is_large(&peer, receive.length.get()) {
+                direct::note_arrival(&peer, Way::Ring, receive.length.get());
+            }
+            peer.worker.requests.complete(receive, Status::OK);
+        }
         Assembly::Unexpected(message) if last => tag::arrived(peer.worker, message, Status::OK),
         Assembly::Am { data, header } if last => {
             let worker = peer.worker;

@@ -36,6 +36,16 @@ pub(crate) fn has_open_rma<P: Platform>(endpoint: &Endpoint<P>) -> bool {
         || !endpoint.queue.iter().all(is_message)
 }
 
+/// The shortest way, if nothing is outstanding and nothing has failed. `endpoint` takes everything.
+#[inline(always)]
+pub fn try_endpoint<P: Platform>(endpoint: &Endpoint<P>) -> bool {
+    fence(Ordering::SeqCst);
+    endpoint.refusal().is_none()
+        && endpoint.rma.fault.get().is_none()
+        && !needs_answer(endpoint)
+        && endpoint.peer().session.carrier().is_some()
+}
+
 #[inline]
 pub fn endpoint<P: Platform>(endpoint: Ref<Endpoint<P>>, options: &Options) -> Started {
     fence(Ordering::SeqCst);

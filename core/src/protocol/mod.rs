@@ -7,16 +7,18 @@ pub(crate) mod budget;
 pub mod cancel;
 mod direct;
 pub(crate) mod eager;
+pub(crate) mod errand;
 pub mod flush;
 mod loan;
 pub(crate) mod offload;
 pub(crate) mod pace;
 pub(crate) mod rendezvous;
 pub mod rma;
-mod serve;
+pub(crate) mod serve;
 pub mod stream;
 pub mod tag;
 pub(crate) mod transfer;
+mod welcome;
 
 use crate::lane::Lane;
 use crate::memory::Ref;
@@ -146,14 +148,19 @@ fn send_next_piece<P: Platform>(peer: Ref<Peer<P>>, request: &Request<P>, header
     }
 }
 
+/// A frame may need one reply, which must not fail halfway.
+#[inline]
+pub(crate) fn can_answer<P: Platform>(peer: &Peer<P>) -> bool {
+    peer.outbox.can_reply() && Ledger::reserve_own(peer.worker).is_ok()
+}
+
 /// Handles a numbered frame whose turn has come, other than those that the receive loop knows.
 pub(crate) fn on_frame<P: Platform>(
     peer: Ref<Peer<P>>,
     header: &Header,
     payload: &[u8],
 ) -> Handled {
-    // Any of these may need one reply, which must not fail halfway.
-    if !peer.outbox.can_reply() || Ledger::reserve_own(peer.worker).is_err() {
+    if !can_answer(&peer) {
         return Handled::Later;
     }
     peer.worker.count_upkeep(header);
@@ -244,6 +251,9 @@ pub(crate) fn on_lane_frame<P: Platform>(
     match header {
         Header::Bulk { receive, attempt, offset } => {
             return transfer::on_bulk(lane, receive, attempt, offset, payload, missing);
+        }
+        Header::Errand { target, length, put } => {
+            return errand::on_errand(&lane, target, length, put);
         }
         Header::Greet { session } if lanes::on_greet(peer, session) => {}
         // What follows belongs to another session.

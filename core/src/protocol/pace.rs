@@ -14,6 +14,10 @@ const TRIAL: u32 = 2;
 const LONGEST_RUN: u32 = 8;
 const HIGHEST_COST: u32 = u32::MAX / 4;
 
+pub(super) fn class_of(length: usize) -> usize {
+    CLASS_LIMITS.partition_point(|&limit| limit <= length)
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Way {
     Ring,
@@ -64,11 +68,19 @@ pub(crate) struct Pace {
     since: Cell<u64>,
     messages: Cell<u32>,
     kib: Cell<u64>,
+    /// How many large messages in a row have found their receive.
+    pub expected: Cell<u8>,
 }
 
 impl Pace {
     fn class(&self, length: usize) -> &Class {
-        &self.classes[CLASS_LIMITS.partition_point(|&limit| limit <= length)]
+        &self.classes[class_of(length)]
+    }
+
+    /// A bit for each class whose messages should take the ring now.
+    pub fn classes_for_ring(&self) -> u32 {
+        let classes = self.classes.iter().rev();
+        classes.fold(0, |bits, class| bits << 1 | u32::from(class.current() == Way::Ring))
     }
 
     fn start_run(&self, now: u64) {

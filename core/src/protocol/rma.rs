@@ -9,12 +9,12 @@ use core::cell::Cell;
 use core::ptr::NonNull;
 use core::sync::atomic::{Ordering, fence};
 
-use super::{Handled, Step, direct, offload, send_next_piece};
+use super::{Handled, Step, direct, errand, offload, send_next_piece};
 use crate::link::Link;
 use crate::memory::Ref;
 use crate::peer::{Peer, outbox};
 use crate::regions::{KeySlot, Rights, contains};
-use crate::request::{Flags, Ledger, Operation};
+use crate::request::{Flags, Handle, Immediacy, Ledger, Operation, Owner};
 use crate::wire::{Grants, Header, PackedKey, Target};
 use crate::{Buffer, Endpoint, Options, Platform, Request, Result, Started, Status, Worker, log};
 
@@ -162,12 +162,12 @@ pub fn fence_worker<P: Platform>(worker: &Worker<P>) {
     fence(Ordering::SeqCst);
 }
 
-/// Stores an aligned word in one piece, because programs poll such words.
+/// Stores an aligned word in one piece, because programs poll such words. It declines all else.
 ///
 /// # Safety
 /// `to` has room for the bytes.
 #[inline(always)]
-pub(super) unsafe fn store<P: Platform>(to: *mut u8, bytes: &[u8]) {
+pub(crate) unsafe fn store_word(to: *mut u8, bytes: &[u8]) -> bool {
     // SAFETY: promised by the caller, and the alignment is checked.
     unsafe {
         match (<[u8; 8]>::try_from(bytes), <[u8; 4]>::try_from(bytes)) {
@@ -177,11 +177,53 @@ pub(super) unsafe fn store<P: Platform>(to: *mut u8, bytes: &[u8]) {
             (_, Ok(word)) if to.cast::<u32>().is_aligned() => {
                 to.cast::<u32>().write_volatile(u32::from_ne_bytes(word))
             }
-            // A board stores only from frames, and `memmove` would cost it 1.5 KiB of flash.
-            _ if P::IS_BOARD => to.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()),
-            _ => core::ptr::copy(bytes.as_ptr(), to, bytes.len()),
+            _ => return false,
         }
     }
+    true
+}
+
+/// # Safety
+/// As for `store_word`.
+#[inline(always)]
+pub(super) unsafe fn store<P: Platform>(to: *mut u8, bytes: &[u8]) {
+    // SAFETY: promised by the caller.
+    unsafe {
+        match store_word(to, bytes) {
+            true => {}
+            // A board stores only from frames, and `memmove` would cost it 1.5 KiB of flash.
+            false if P::IS_BOARD => to.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()),
+            false => core::ptr::copy(bytes.as_ptr(), to, bytes.len()),
+        }
+    }
+}
+
+/// The shortest way: a put to mapped memory that nothing has to precede. `put` takes everything.
+#[inline(always)]
+pub fn try_put<P: Platform>(
+    endpoint: &Endpoint<P>,
+    bytes: &[u8],
+    address: u64,
+    key: &RemoteKey,
+) -> bool {
+    let place = key.place_at_hand(endpoint, address, bytes.len(), Rights::WRITE);
+    // SAFETY: the range lies inside the mapped region.
+    place.map(|place| unsafe { store::<P>(place, bytes) }).is_some()
+}
+
+/// The same for a get, into a contiguous buffer.
+#[inline(always)]
+pub fn try_get<P: Platform>(
+    endpoint: &Endpoint<P>,
+    mut buffer: Buffer,
+    address: u64,
+    key: &RemoteKey,
+) -> bool {
+    let length = buffer.length();
+    key.place_at_hand(endpoint, address, length, Rights::READ).is_some_and(|place| {
+        // SAFETY: the range lies inside the mapped region.
+        buffer.unpack(0, unsafe { core::slice::from_raw_parts(place, length) }).is_ok()
+    })
 }
 
 #[inline(always)]
@@ -257,11 +299,26 @@ fn access_unmapped<P: Platform>(
     if flags.is_empty()
         && let Some(result) = copy_directly(&endpoint.peer(), buffer, target, right)
     {
+        if result.is_ok() && !endpoint.peer().session.push() {
+            return await_errand(endpoint, options);
+        }
         return Ledger::finished(endpoint.worker(), result, options);
     }
     let grants = if P::IS_BOARD { Grants::default() } else { key.packed.grants };
     let operation = offload::put_or_get(target, grants, &buffer, right);
     outbox::submit(endpoint, operation, buffer, flags, options)
+}
+
+/// The target is slow to store a put, so the put stays in the queue, ahead of any flush or fence.
+#[cold]
+fn await_errand<P: Platform>(endpoint: Ref<Endpoint<P>>, options: &Options) -> Started {
+    match outbox::submit(endpoint, Operation::Leaving, Buffer::EMPTY, Flags::empty(), options) {
+        Started::Finished(report) if report.status.is_error() => {
+            endpoint.rma.unflushed.set(true);
+            Started::DONE
+        }
+        started => started,
+    }
 }
 
 /// Returns `None` if it takes messages after all.
@@ -279,14 +336,16 @@ fn copy_directly<P: Platform>(
         slot.allows(target, buffer.length() as u64, right)?;
         let mut offset = 0;
         while let Some(run) = buffer.run_at(offset) {
-            let local = run.cast::<u8>().as_ptr();
-            let remote = target.address.wrapping_add(offset as u64);
+            let address = target.address.wrapping_add(offset as u64);
             // SAFETY: the run is part of the caller's buffer, and the key allows the access.
             unsafe {
-                if right == Rights::READ {
-                    link.read(local, remote, run.len())
-                } else {
-                    link.write(local, remote, run.len())
+                let done = errand::run(peer, run, Target { address, ..target }, right);
+                let local = run.cast::<u8>().as_ptr().add(done);
+                let remote = address.wrapping_add(done as u64);
+                match run.len() - done {
+                    0 => Ok(()),
+                    left if right == Rights::READ => link.read(local, remote, left),
+                    left => link.write(local, remote, left),
                 }
             }
             .map_err(|_| Status::UNSUPPORTED)?;
@@ -359,12 +418,39 @@ pub(super) fn ask<P: Platform>(
         Err(status) => Step::Ended(status),
         Ok(serial) if !peer.session.send(frame(serial), &[]) => Step::Blocked,
         Ok(_) => {
-            request.operation.set(waiting);
-            peer.outbox.questions.set(peer.outbox.questions.get() + 1);
-            request.endpoint().inspect(|e| e.rma.questions.set(e.rma.questions.get() + 1));
+            note_question(&peer, &request, waiting);
             Step::Sent
         }
     }
+}
+
+#[inline]
+fn note_question<P: Platform>(peer: &Peer<P>, request: &Request<P>, waiting: Operation) {
+    request.operation.set(waiting);
+    peer.outbox.questions.set(peer.outbox.questions.get() + 1);
+    request.endpoint().inspect(|e| e.rma.questions.set(e.rma.questions.get() + 1));
+}
+
+/// The shortest way to ask a neighbour for data. The request is made while the frame is on its way.
+#[inline(always)]
+pub(super) fn try_ask<P: Platform>(
+    endpoint: Ref<Endpoint<P>>,
+    reply: Buffer,
+    options: &Options,
+    frame: impl FnOnce(u64) -> Header,
+) -> Option<Handle> {
+    let (worker, peer) = (endpoint.worker(), endpoint.peer());
+    let can_wait = options.immediacy != Immediacy::Required && outbox::may_ask(&peer);
+    let serial = worker.requests.next_serial(options).filter(|_| can_wait)?;
+    if !endpoint.send_quickly(frame(serial), [&[], &[]]) {
+        return None;
+    }
+    let request = Ledger::begin(worker, Operation::Waiting, reply, options).ok()?;
+    request.length.set(reply.length());
+    request.owner.set(Owner::Endpoint(endpoint));
+    _ = worker.requests.open(request);
+    note_question(&peer, &request, Operation::Fetching);
+    Some(worker.requests.settle_pending(request))
 }
 
 /// A request that had asked has ended.

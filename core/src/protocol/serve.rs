@@ -35,7 +35,8 @@ pub(super) fn on_put<P: Platform>(
     Handled::Done
 }
 
-pub(super) fn on_atomic<P: Platform>(
+#[inline(always)]
+pub(crate) fn on_atomic<P: Platform>(
     peer: Ref<Peer<P>>,
     channel: u64,
     receive: u64,
@@ -49,7 +50,7 @@ pub(super) fn on_atomic<P: Platform>(
     match (result.and_then(|applied| applied), receive) {
         (Ok(_), 0) => {}
         (Err(status), 0) => report_fault(peer, channel, status),
-        (Ok(value), _) => outbox::notify(peer, Header::Fetched { receive, value }),
+        (Ok(value), _) => outbox::answer(peer, Header::Fetched { receive, value }),
         (Err(status), _) => outbox::notify(peer, Header::Done { request: receive, status }),
     }
     Handled::Done

@@ -10,7 +10,7 @@ use crate::peer::{Peer, outbox};
 use crate::request::{Flags, Immediacy, Ledger, Operation, Owner, Place, QUEUED};
 use crate::wire::Header;
 use crate::{
-    Buffer, Endpoint, Message, Options, Platform, Request, Result, Started, Status, Worker,
+    Buffer, Endpoint, Handle, Message, Options, Platform, Request, Result, Started, Status, Worker,
     endpoint,
 };
 
@@ -65,6 +65,33 @@ pub(super) fn step<P: Platform>(peer: Ref<Peer<P>>, request: &Request<P>) -> Ste
     send_next_piece(peer, request, Header::Stream { channel })
 }
 
+/// The shortest way to post a receive of bytes, as `tag::try_post` is for a message.
+#[inline(always)]
+pub fn try_post<P: Platform>(
+    endpoint: Ref<Endpoint<P>>,
+    buffer: Buffer,
+    wait_all: bool,
+    options: &Options,
+) -> Option<Handle> {
+    let (worker, inbox) = (endpoint.worker(), &endpoint.stream);
+    let must_wait = inbox.data.is_empty() && buffer.length() > 0 && !inbox.is_being_read.get();
+    let may_wait = endpoint.refusal().is_none() && options.immediacy != Immediacy::Required;
+    if !must_wait || !may_wait || !worker.requests.has_pooled() {
+        return None;
+    }
+    let operation = Operation::StreamReceive { element: 1, wait_all };
+    let request = Ledger::begin(worker, operation, buffer, options).ok()?;
+    enqueue(endpoint, request);
+    Some(worker.requests.settle_pending(request))
+}
+
+#[inline(always)]
+fn enqueue<P: Platform>(endpoint: Ref<Endpoint<P>>, receive: Ref<Request<P>>) {
+    receive.owner.set(Owner::Endpoint(endpoint));
+    receive.place.set(Place::Stream);
+    endpoint.stream.receives.push(receive);
+}
+
 /// Ends when the buffer is full, or unless `wait_all`, as soon as it holds whole `element`s.
 pub fn receive<P: Platform>(
     endpoint: Ref<Endpoint<P>>,
@@ -112,9 +139,7 @@ pub fn receive<P: Platform>(
     if at_hand {
         worker.requests.complete(request, Status::OK);
     } else {
-        request.owner.set(Owner::Endpoint(endpoint));
-        request.place.set(Place::Stream);
-        inbox.receives.push(request);
+        enqueue(endpoint, request);
     }
     worker.requests.settle(request, options.immediacy, true)
 }
@@ -135,6 +160,25 @@ fn share<P: Platform>(receive: &Request<P>, available: usize) -> (usize, bool) {
         }
         _ => (available, false),
     }
+}
+
+/// Gives data to the oldest receive, if that is contiguous and empty, and just filled by it.
+#[inline(always)]
+pub(crate) fn fill_oldest<P: Platform>(
+    peer: &Peer<P>,
+    channel: u64,
+    payload: &[u8],
+) -> Option<Ref<Request<P>>> {
+    let endpoint = peer.channels.get(channel).filter(|_| !peer.worker.requests.has_deferred())?;
+    let receive = endpoint.stream.receives.first()?;
+    let mut buffer = receive.buffer.get();
+    let is_exact = buffer.length() == payload.len() && receive.length.get() == 0;
+    buffer.start().filter(|_| is_exact).and_then(|_| buffer.unpack(0, payload).ok())?;
+    endpoint.stream.receives.remove(receive);
+    receive.place.set(Place::Nowhere);
+    receive.owner.set(Owner::Worker);
+    receive.length.set(payload.len());
+    Some(receive)
 }
 
 #[inline(never)]

@@ -1,6 +1,6 @@
 //! Tagged messages.
 
-use super::{Handled, budget, rendezvous};
+use super::{Handled, budget, rendezvous, welcome};
 use crate::memory::Ref;
 use crate::message::Marks;
 use crate::peer::{Peer, outbox};
@@ -245,7 +245,11 @@ pub(super) fn on_offer<P: Platform>(
     if worker.requests.reserve_name().is_err() {
         return Handled::Later;
     }
-    if let Some(receive) = worker.posted.take(tag) {
+    let receive = worker.posted.take(tag);
+    if welcome::is_large(&peer, length) {
+        welcome::note(&peer, receive.is_some());
+    }
+    if let Some(receive) = receive {
         note_match(&receive, tag, length);
         rendezvous::accept(peer, receive, offer, (payload.len() == length).then_some(payload));
         return Handled::Done;

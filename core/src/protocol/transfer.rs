@@ -183,10 +183,22 @@ pub(super) fn on_bulk<P: Platform>(
         })));
     }
     if let Some(receive) = receive {
-        receive.store(offset as usize, payload);
+        if !store_large(&receive, offset as usize, payload) {
+            receive.store(offset as usize, payload);
+        }
         count(lane.peer, receive, payload.len());
     }
     Handled::Done
+}
+
+/// Offers the platform a copy into a contiguous buffer.
+fn store_large<P: Platform>(receive: &Request<P>, offset: usize, payload: &[u8]) -> bool {
+    let run = receive.buffer.get().run_at(offset).filter(|run| run.len() >= payload.len());
+    run.filter(|_| !receive.outcome.get().is_error()).is_some_and(|mut run| {
+        // SAFETY: the run is part of the receive's buffer.
+        let to = &mut unsafe { run.as_mut() }[..payload.len()];
+        P::copy_large(to, payload, receive.length.get())
+    })
 }
 
 /// Receives more of a `Bulk` frame, straight into the caller's buffer. Returns whether any came.

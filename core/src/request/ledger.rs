@@ -184,6 +184,17 @@ impl<P: Platform> Ledger<P> {
         self.named.reserve()
     }
 
+    /// The name that the next `open` gives, if that and a `begin` before it are sure to succeed.
+    #[inline(always)]
+    pub fn next_serial(&self, options: &Options) -> Option<u64> {
+        let has_request = match options.storage {
+            Storage::Pooled => self.pooled.has_free(),
+            Storage::Detached => self.internal.has_free(),
+            Storage::External(_) => true,
+        };
+        (has_request && self.named.reserve().is_ok()).then(|| self.last_serial.get() + 1)
+    }
+
     /// Names a request for the wire, and lists it with its owner as waiting for the peer.
     pub fn open(&self, request: Ref<Request<P>>) -> Result<u64> {
         if request.serial.get() == 0 {

@@ -227,15 +227,17 @@ impl<P: Platform> Request<P> {
     /// Hands the request back. One in flight finishes first, with or without its callback.
     #[inline]
     pub fn release(request: Ref<Self>, keep_callback: bool) {
+        // All is read before anything is written, which spares the processor a wait.
+        let has_ended = request.published.load(Ordering::Relaxed) <= Status::OK.0;
+        let flags = request.flags.get();
+        if !flags.intersects(Flags::EXTERNAL | Flags::RELEASED) {
+            if has_ended {
+                request.worker.requests.recycle(request);
+            }
+            request.flags.set(flags | Flags::RELEASED);
+        }
         if !keep_callback {
             request.callback.set(None);
-        }
-        if request.has(Flags::EXTERNAL | Flags::RELEASED) {
-            return;
-        }
-        request.raise(Flags::RELEASED);
-        if request.published.load(Ordering::Relaxed) <= Status::OK.0 {
-            request.worker.requests.recycle(request);
         }
     }
 

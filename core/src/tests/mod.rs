@@ -3,8 +3,10 @@
 
 mod callbacks;
 mod memory;
+mod parcels;
 mod replay;
 mod ring;
+mod tray;
 mod wire;
 
 use core::alloc::Layout;

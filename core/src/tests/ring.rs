@@ -7,7 +7,7 @@ use std::vec::Vec;
 use super::for_seeds;
 use crate::ring::{Damaged, Reader, Shared, Writer, longest_frame};
 
-const MOST_BYTES: usize = 4096;
+const MOST_BYTES: usize = 256 << 10;
 
 #[repr(align(64))]
 struct Lines([u8; MOST_BYTES]);
@@ -68,4 +68,41 @@ fn a_mark_that_reaches_past_the_end_is_damage() {
     // SAFETY: the first mark is at the start.
     unsafe { start.cast::<u32>().write(0xa5 << 24 | 509) };
     assert_eq!(reader.read(), Err(Damaged));
+}
+
+/// Laps end early and late, so that lines keep the marks and the payload of many laps ago.
+#[test]
+fn short_laps_never_bring_an_old_frame_back() {
+    for_seeds(10, |below| {
+        let (start, writer, reader) = ring(MOST_BYTES);
+        let (mut sent, mut received, mut furthest) = (0_u32, 0_u32, 0);
+        for phase in 0..60 {
+            let (lag, longest) = ([1, 1, 40, 3000][below(4)], [60, 60, 900, 20_000][below(4)]);
+            let (lag, longest) = if phase < 3 { (1, 60) } else { (lag, longest) };
+            for _ in 0..1000 + below(2000) {
+                let length = 4 + [0, below(longest - 3)][usize::from(below(8) == 0)];
+                let room = writer.reserve(length);
+                if let Some(room) = room {
+                    let words = [4, 0, 0, [0xa5, 0xd9][below(2)]].into_iter().cycle();
+                    let frame: Vec<u8> =
+                        sent.to_le_bytes().into_iter().chain(words).take(length).collect();
+                    // SAFETY: that much was reserved.
+                    unsafe { core::ptr::copy(frame.as_ptr(), room.as_ptr(), length) };
+                    writer.commit(length);
+                    sent += 1;
+                    furthest = furthest.max(room.addr().get() - start.addr().get());
+                }
+                if room.is_none() || sent - received >= lag {
+                    while let Some(frame) = reader.read().unwrap() {
+                        // SAFETY: the frame is on loan.
+                        assert_eq!(unsafe { &frame.as_ref()[..4] }, received.to_le_bytes());
+                        received += 1;
+                    }
+                    assert_eq!(received, sent);
+                    reader.release();
+                }
+            }
+            assert!(phase >= 3 || furthest < 64 << 10, "short frames spread over the ring");
+        }
+    });
 }

@@ -93,6 +93,8 @@ choice! {
         LaneDown = 68 { token: u64 }
         /// The last frame of a lane that has a better twin.
         Retire = 69 {}
+        /// Asks a neighbour to serve the put or get that waits in the sender's tray.
+        Errand = 70 { target: Target, length: u32, put: bool }
     }
 }
 
@@ -100,10 +102,16 @@ impl Header {
     /// Numbered frames take effect once and in order, whatever lanes they cross.
     #[inline(always)]
     pub const fn is_numbered(&self) -> bool {
-        use Header::{Ack, Bulk, Greet, LaneDown, Resume, Retire};
+        use Header::{Ack, Bulk, Errand, Greet, LaneDown, Resume, Retire};
         !matches!(
             self,
-            Bulk { .. } | Greet { .. } | Resume { .. } | Ack { .. } | LaneDown { .. } | Retire {}
+            Bulk { .. }
+                | Errand { .. }
+                | Greet { .. }
+                | Resume { .. }
+                | Ack { .. }
+                | LaneDown { .. }
+                | Retire {}
         )
     }
 

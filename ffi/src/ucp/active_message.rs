@@ -179,19 +179,54 @@ pub unsafe extern "C" fn ucp_am_send_nbx(
     count: usize,
     param: *const ucp_request_param_t,
 ) -> ucs_status_ptr_t {
-    // SAFETY: the arguments are passed on under the same contract, and the shortcut is open only
-    // if `param` is not null.
+    // SAFETY: the arguments are passed on under the same contract.
     unsafe {
-        if let Some((endpoint, data)) =
-            shortcut::open(ep, Features::AM, buffer, shortcut::length(param, count))
+        let length = shortcut::tiny_length(param, count).filter(|_| header_length == 0);
+        if sent_at_once(ep, id, (header, 0), (buffer, length), param) {
+            return null_mut();
+        }
+        send_longer(ep, id, header, header_length, buffer, count, param)
+    }
+}
+
+/// There is a `length` only if `param` is not null.
+#[inline(always)]
+unsafe fn sent_at_once(
+    ep: ucp_ep_h,
+    id: c_uint,
+    (header, header_length): (*const c_void, usize),
+    (buffer, length): (*const c_void, Option<usize>),
+    param: *const ucp_request_param_t,
+) -> bool {
+    // SAFETY: these are the C caller's arguments.
+    unsafe {
+        if let Some((endpoint, data)) = shortcut::open(ep, Features::AM, buffer, length)
             && header_length <= MAX_AM_HEADER
             && let (Ok(id), Some(header)) = (id.try_into(), shortcut::bytes(header, header_length))
         {
             let has_flags = (*param).op_attr_mask & UCP_OP_ATTR_FIELD_FLAGS != 0;
             let message = outgoing(id, header, if has_flags { (*param).flags } else { 0 });
-            if am::try_send(&endpoint, &message, data) {
-                return null_mut();
-            }
+            return am::try_send(&endpoint, &message, data);
+        }
+        false
+    }
+}
+
+#[inline(never)]
+unsafe extern "C" fn send_longer(
+    ep: ucp_ep_h,
+    id: c_uint,
+    header: *const c_void,
+    header_length: usize,
+    buffer: *const c_void,
+    count: usize,
+    param: *const ucp_request_param_t,
+) -> ucs_status_ptr_t {
+    // SAFETY: these are the C caller's arguments.
+    unsafe {
+        let length = shortcut::length(param, count);
+        if sent_at_once(ep, id, (header, header_length), (buffer, length), param) {
+            return null_mut();
         }
         pointer(send_nbx(ep, id, (header, header_length), (buffer, count), param))
     }

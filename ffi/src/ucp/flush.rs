@@ -1,14 +1,17 @@
 //! Flush and fence.
 
 use core::ffi::c_uint;
+use core::ptr::null_mut;
 
 use ferrolane_core::{Result, Started, flush, rma};
 
 use super::call::Call;
 use super::completion::{self, pointer, wait};
 use super::datatype::BYTES;
+use super::shortcut;
 use super::terms::Terms;
 use crate::abi::*;
+use crate::platform::Features;
 
 #[inline(always)]
 unsafe fn flush_endpoint(call: Call, ep: ucp_ep_h, terms: &Terms) -> Result<Started> {
@@ -30,6 +33,21 @@ unsafe fn flush_worker(call: Call, worker: ucp_worker_h, terms: &Terms) -> Resul
 /// Completes when the endpoint's earlier puts, gets and atomics have taken effect on both sides.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ucp_ep_flush_nbx(
+    ep: ucp_ep_h,
+    param: *const ucp_request_param_t,
+) -> ucs_status_ptr_t {
+    // SAFETY: the arguments are passed on under the same contract.
+    unsafe {
+        let is_plain = param.as_ref().is_some_and(|it| it.op_attr_mask & !shortcut::CALLBACK == 0);
+        match shortcut::endpoint(ep, Features::all()) {
+            Some(endpoint) if is_plain && flush::try_endpoint(&endpoint) => null_mut(),
+            _ => flush_endpoint_nbx(ep, param),
+        }
+    }
+}
+
+#[inline(never)]
+unsafe extern "C" fn flush_endpoint_nbx(
     ep: ucp_ep_h,
     param: *const ucp_request_param_t,
 ) -> ucs_status_ptr_t {

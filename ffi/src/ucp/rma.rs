@@ -1,6 +1,8 @@
 //! Put and get.
 
 use core::ffi::c_void;
+use core::ptr::null_mut;
+use core::slice;
 
 use ferrolane_core::wire::PackedKey;
 use ferrolane_core::{Buffer, Options, Ref, RemoteKey, Result, Started, rma};
@@ -9,8 +11,8 @@ use super::call::Call;
 use super::completion::{self, pointer, wait};
 use super::datatype::{BYTES, Data, Direction};
 use super::handles::peek;
-use super::scatter_gather;
 use super::terms::Terms;
+use super::{scatter_gather, shortcut};
 use crate::abi::*;
 use crate::platform::{Endpoint, Features};
 
@@ -78,6 +80,51 @@ fn without_key(
 }
 
 #[inline(always)]
+unsafe fn shortest_way<const PUT: bool>(
+    ep: ucp_ep_h,
+    buffer: *const c_void,
+    count: usize,
+    address: u64,
+    rkey: ucp_rkey_h,
+    param: *const ucp_request_param_t,
+) -> ucs_status_ptr_t {
+    // SAFETY: these are the C caller's arguments.
+    unsafe {
+        if let Some(length) = shortcut::length(param, count).filter(|_| !buffer.is_null())
+            && let (Some(endpoint), Some(key)) = (shortcut::endpoint(ep, Features::RMA), peek(rkey))
+            && if PUT {
+                rma::try_put(&endpoint, slice::from_raw_parts(buffer.cast(), length), address, &key)
+            } else {
+                let buffer = Buffer::contiguous(buffer.cast_mut().cast(), length);
+                rma::try_get(&endpoint, buffer, address, &key)
+            }
+        {
+            return null_mut();
+        }
+        full_way::<PUT>(ep, buffer, count, address, rkey, param)
+    }
+}
+
+#[inline(never)]
+unsafe extern "C" fn full_way<const PUT: bool>(
+    ep: ucp_ep_h,
+    buffer: *const c_void,
+    count: usize,
+    address: u64,
+    rkey: ucp_rkey_h,
+    param: *const ucp_request_param_t,
+) -> ucs_status_ptr_t {
+    let (call, direction) = if PUT {
+        (Call("ucp_put_nbx"), Direction::Out)
+    } else {
+        (Call("ucp_get_nbx"), Direction::In)
+    };
+    let remote = Remote { address, rkey };
+    // SAFETY: these are the C caller's arguments.
+    pointer(unsafe { transfer_nbx(call, direction, ep, (buffer, count), remote, param) })
+}
+
+#[inline(always)]
 unsafe fn transfer_nbx(
     call: Call,
     direction: Direction,
@@ -127,9 +174,8 @@ pub unsafe extern "C" fn ucp_put_nbx(
     rkey: ucp_rkey_h,
     param: *const ucp_request_param_t,
 ) -> ucs_status_ptr_t {
-    let (call, remote) = (Call("ucp_put_nbx"), Remote { address: remote_addr, rkey });
     // SAFETY: the arguments are passed on under the same contract.
-    pointer(unsafe { transfer_nbx(call, Direction::Out, ep, (buffer, count), remote, param) })
+    unsafe { shortest_way::<true>(ep, buffer, count, remote_addr, rkey, param) }
 }
 
 /// Reads from a peer's memory. It takes the same datatypes as `ucp_put_nbx`.
@@ -142,9 +188,8 @@ pub unsafe extern "C" fn ucp_get_nbx(
     rkey: ucp_rkey_h,
     param: *const ucp_request_param_t,
 ) -> ucs_status_ptr_t {
-    let (call, remote) = (Call("ucp_get_nbx"), Remote { address: remote_addr, rkey });
     // SAFETY: the arguments are passed on under the same contract.
-    pointer(unsafe { transfer_nbx(call, Direction::In, ep, (buffer, count), remote, param) })
+    unsafe { shortest_way::<false>(ep, buffer, count, remote_addr, rkey, param) }
 }
 
 /// The older form of `ucp_put_nbx`.

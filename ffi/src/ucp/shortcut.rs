@@ -13,23 +13,28 @@ use super::handles::peek;
 use crate::abi::*;
 use crate::platform::{Endpoint, Features};
 
+/// Up to here, a frame fits a cache line. The shortcut then needs no call and no saved register, so
+/// it stands once for these lengths and once, apart, for the others.
+const TINY: usize = 40;
+
+/// The fields that matter only to an operation that has to wait.
+pub(super) const CALLBACK: u32 = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA;
+
 /// The length in bytes, if the parameters allow the shortcut.
 ///
 /// # Safety
 /// `param` is null or readable.
 #[inline(always)]
 pub(super) unsafe fn length(param: *const ucp_request_param_t, count: usize) -> Option<usize> {
-    const RELEVANT: u32 =
-        UCP_OP_ATTR_FIELD_DATATYPE | UCP_OP_ATTR_FIELD_MEMORY_TYPE | UCP_OP_ATTR_FLAG_NO_IMM_CMPL;
+    const RELEVANT: u32 = UCP_OP_ATTR_FIELD_DATATYPE | UCP_OP_ATTR_FIELD_MEMORY_TYPE | NEVER;
+    const NEVER: u32 = UCP_OP_ATTR_FLAG_NO_IMM_CMPL | UCP_OP_ATTR_FIELD_REMOTE_DATATYPE;
     // SAFETY: the caller's promise.
     let param = unsafe { param.as_ref() }?;
     let has = |bits| param.op_attr_mask & bits != 0;
     if !has(RELEVANT) {
         return Some(count);
     }
-    if has(UCP_OP_ATTR_FLAG_NO_IMM_CMPL)
-        || has(UCP_OP_ATTR_FIELD_MEMORY_TYPE) && !is_host_memory(param.memory_type)
-    {
+    if has(NEVER) || has(UCP_OP_ATTR_FIELD_MEMORY_TYPE) && !is_host_memory(param.memory_type) {
         return None;
     }
     if has(UCP_OP_ATTR_FIELD_DATATYPE) {
@@ -37,6 +42,16 @@ pub(super) unsafe fn length(param: *const ucp_request_param_t, count: usize) -> 
     } else {
         Some(count)
     }
+}
+
+/// `length`, if that is tiny.
+///
+/// # Safety
+/// As for `length`.
+#[inline(always)]
+pub(super) unsafe fn tiny_length(param: *const ucp_request_param_t, count: usize) -> Option<usize> {
+    // SAFETY: the caller's promise.
+    if count > TINY { None } else { unsafe { length(param, count) }.filter(|&it| it <= TINY) }
 }
 
 /// # Safety
@@ -60,7 +75,15 @@ pub(super) unsafe fn open<'a>(
     length: Option<usize>,
 ) -> Option<(Ref<Endpoint>, &'a [u8])> {
     // SAFETY: the caller's promise.
-    let (endpoint, bytes) = unsafe { (peek(ep)?, bytes(start, length?)?) };
+    unsafe { bytes(start, length?).and_then(|bytes| Some((endpoint(ep, feature)?, bytes))) }
+}
+
+/// # Safety
+/// `ep` is null or live.
+#[inline(always)]
+pub(super) unsafe fn endpoint(ep: ucp_ep_h, feature: Features) -> Option<Ref<Endpoint>> {
+    // SAFETY: the caller's promise.
+    let endpoint = unsafe { peek(ep) }?;
     let host = &endpoint.worker().platform;
-    (host.features.intersects(feature) && !host.lock.is_multi()).then_some((endpoint, bytes))
+    (host.features.intersects(feature) && !host.lock.is_multi()).then_some(endpoint)
 }

@@ -3,11 +3,11 @@
 use core::ffi::{c_uint, c_void};
 use core::ptr::null_mut;
 
-use ferrolane_core::{Result, Started, stream};
+use ferrolane_core::{Buffer, Handle, Result, Started, stream};
 
 use super::call::Call;
 use super::completion::{self, pointer, received, status_pointer};
-use super::datatype::{Data, Direction, contiguous_length, element};
+use super::datatype::{BYTES, Data, Direction, contiguous_length, element};
 use super::handles::handle_of;
 use super::shortcut;
 use super::terms::Terms;
@@ -67,6 +67,22 @@ pub unsafe extern "C" fn ucp_stream_send_nbx(
     count: usize,
     param: *const ucp_request_param_t,
 ) -> ucs_status_ptr_t {
+    // SAFETY: the arguments are passed on under the same contract.
+    unsafe {
+        if sent_at_once(ep, buffer, shortcut::tiny_length(param, count)) {
+            return null_mut();
+        }
+        send_longer(ep, buffer, count, param)
+    }
+}
+
+#[inline(never)]
+unsafe extern "C" fn send_longer(
+    ep: ucp_ep_h,
+    buffer: *const c_void,
+    count: usize,
+    param: *const ucp_request_param_t,
+) -> ucs_status_ptr_t {
     let call = Call("ucp_stream_send_nbx");
     // SAFETY: the arguments are passed on under the same contract, with a callback for a send.
     unsafe {
@@ -102,6 +118,45 @@ pub unsafe extern "C" fn ucp_stream_send_nb(
 /// is NULL, `length` holds the number of bytes.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ucp_stream_recv_nbx(
+    ep: ucp_ep_h,
+    buffer: *mut c_void,
+    count: usize,
+    length: *mut usize,
+    param: *const ucp_request_param_t,
+) -> ucs_status_ptr_t {
+    // SAFETY: the arguments are passed on under the same contract.
+    unsafe {
+        match posted_at_once(ep, buffer, count, param) {
+            Some(handle) => handle.as_ptr(),
+            None => receive_nbx(ep, buffer, count, length, param),
+        }
+    }
+}
+
+/// It refuses nothing: whatever is not plain takes the full way, where the checks are.
+#[inline(always)]
+unsafe fn posted_at_once(
+    ep: ucp_ep_h,
+    buffer: *mut c_void,
+    count: usize,
+    param: *const ucp_request_param_t,
+) -> Option<Handle> {
+    const USUAL: u32 = UCP_OP_ATTR_FIELD_FLAGS | shortcut::CALLBACK;
+    // SAFETY: these are the C caller's arguments, with a callback for a stream.
+    unsafe {
+        let param =
+            param.as_ref().filter(|it| it.op_attr_mask & !USUAL == 0 && !buffer.is_null())?;
+        let endpoint = shortcut::endpoint(ep, Features::STREAM)?;
+        let wait_all = param.op_attr_mask & UCP_OP_ATTR_FIELD_FLAGS != 0
+            && param.flags & UCP_STREAM_RECV_FLAG_WAITALL != 0;
+        let terms = Terms::of(BYTES, 0).with_callback_of(param, completion::stream);
+        let buffer = Buffer::contiguous(buffer.cast(), count);
+        stream::try_post(endpoint, buffer, wait_all, &terms.options)
+    }
+}
+
+#[inline(never)]
+unsafe extern "C" fn receive_nbx(
     ep: ucp_ep_h,
     buffer: *mut c_void,
     count: usize,

@@ -74,6 +74,23 @@ pub unsafe extern "C" fn ucp_tag_send_nbx(
 ) -> ucs_status_ptr_t {
     // SAFETY: the arguments are passed on under the same contract.
     unsafe {
+        if sent_at_once(ep, buffer, shortcut::tiny_length(param, count), tag) {
+            return null_mut();
+        }
+        send_longer(ep, buffer, count, tag, param)
+    }
+}
+
+#[inline(never)]
+unsafe extern "C" fn send_longer(
+    ep: ucp_ep_h,
+    buffer: *const c_void,
+    count: usize,
+    tag: ucp_tag_t,
+    param: *const ucp_request_param_t,
+) -> ucs_status_ptr_t {
+    // SAFETY: these are the C caller's arguments.
+    unsafe {
         if sent_at_once(ep, buffer, shortcut::length(param, count), tag) {
             return null_mut();
         }

@@ -4,9 +4,9 @@ use ferrolane_core::Status;
 use ferrolane_core::wire::{Header, Offer, Target};
 
 /// The code of every type of frame.
-pub const FRAME_CODES: [u8; 34] = [
+pub const FRAME_CODES: [u8; 35] = [
     1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 64, 65, 66,
-    67, 68, 69, 40, 32, 33, 34, 35,
+    67, 68, 69, 40, 32, 33, 34, 35, 70,
 ];
 
 pub struct Input<'a>(pub &'a [u8]);
@@ -99,6 +99,7 @@ impl<'a> Input<'a> {
             66 => Header::Resume { number: a },
             67 => Header::Ack { count: a },
             68 => Header::LaneDown { token: a },
+            70 => Header::Errand { target: self.target(region), length: a as u32, put: b & 1 == 1 },
             _ => Header::Retire {},
         }
     }

@@ -167,13 +167,16 @@ fn pass_time(worker: &Worker<Solo>, millis: u64) {
 }
 
 fn meddle(worker: &Worker<Solo>, tap: &Tap, input: &mut Input<'_>) {
-    match input.byte() % 7 {
+    match input.byte() % 8 {
         0 => tap.room.set(input.number() as usize),
         1 => tap.has_ended.set(true),
         2 => tap.grants_copies.set(input.flag()),
         3 => tap.theirs.claims.store(input.number() as u32, Ordering::Relaxed),
         4 => tap.theirs.epoch.store(input.byte().into(), Ordering::Relaxed),
         5 => Heap::numbered(0).is_dry.set(input.flag()),
+        7 => tap.trays[1].0[..2]
+            .iter()
+            .for_each(|it| it.store(input.number() as u32, Ordering::Relaxed)),
         _ => pass_time(worker, 100 * u64::from(input.byte())),
     }
 }

@@ -5,11 +5,13 @@ use std::collections::VecDeque;
 use std::fmt;
 use std::ptr::NonNull;
 use std::rc::Rc;
+use std::sync::atomic::AtomicU32;
 
 use ferrolane_core::endpoint::{self, ErrorMode, Remote};
 use ferrolane_core::link::{Arrival, Board, Lent, Link, Neighbour, Profile};
 use ferrolane_core::peer::{self, Origin};
 use ferrolane_core::regions::{KeySlot, Regions};
+use ferrolane_core::tray::{self, Tray};
 use ferrolane_core::wire::{Call, Header};
 use ferrolane_core::{
     Endpoint, Extension, LaneId, Level, Millis, Owned, Platform, Ref, Result, Settings, Status,
@@ -78,6 +80,18 @@ pub fn encode(header: Header, payload: &[u8]) -> Vec<u8> {
     bytes
 }
 
+const TRAY_ROOM: usize = 128;
+
+/// The first two words are the tray's head.
+#[repr(align(64))]
+pub struct TrayMemory(pub [AtomicU32; (tray::OVERHEAD + TRAY_ROOM) / 4]);
+
+impl Default for TrayMemory {
+    fn default() -> TrayMemory {
+        TrayMemory(std::array::from_fn(|_| AtomicU32::new(0)))
+    }
+}
+
 /// The far end of a link.
 #[derive(Default)]
 pub struct Tap {
@@ -91,6 +105,7 @@ pub struct Tap {
     pub grants_copies: Cell<bool>,
     pub ours: Board,
     pub theirs: Board,
+    pub trays: [TrayMemory; 2],
 }
 
 impl Tap {
@@ -164,6 +179,12 @@ unsafe impl Link for TappedLink {
     fn neighbour(&self) -> Option<Neighbour<'_>> {
         let Tap { ours, theirs, .. } = &*self.tap;
         self.profile.local.then_some(Neighbour { ours, theirs, keys: &[] })
+    }
+
+    fn trays(&self) -> Option<[Tray; 2]> {
+        // SAFETY: the link keeps the tap, whose memory has that size.
+        let tray = |memory| unsafe { Tray::new(NonNull::from(memory).cast(), TRAY_ROOM) };
+        self.profile.local.then(|| self.tap.trays.each_ref().map(tray))
     }
 
     unsafe fn read(&self, local: *mut u8, _: u64, length: usize) -> Result {

@@ -11,7 +11,7 @@ pub(crate) use pump::{await_room, pump, pump_replies, wants_room};
 
 use super::{Peer, lanes};
 use crate::endpoint::TURN_HOOK;
-use crate::link::Profile;
+use crate::link::{Link, Profile};
 use crate::memory::{List, Ref};
 use crate::message::WAITING;
 use crate::protocol::{self, Step, budget};
@@ -22,7 +22,7 @@ use crate::{Buffer, Endpoint, Message, Options, Platform, Request, Started, Stat
 /// The most frames that one peer sends in one call.
 const TURN: u32 = 64;
 /// A sender learns of a throttle only in progress, so it may send just this much without.
-const ALLOWANCE: usize = 1 << 20;
+const ALLOWANCE: usize = 4 << 20;
 /// Roughly what an unexpected message takes at the receiver besides its payload.
 const MESSAGE_COST: usize = 256;
 /// A peer that keeps to its limit of questions never has this many replies waiting.
@@ -280,6 +280,17 @@ pub(crate) fn notify<P: Platform>(peer: Ref<Peer<P>>, header: Header) {
             reply(peer, request);
         }
         Err(status) => lanes::doom(peer, status),
+    }
+}
+
+/// `notify`, by a shorter way if the peer is a neighbour and nothing waits.
+#[inline(always)]
+pub(crate) fn answer<P: Platform>(peer: Ref<Peer<P>>, header: Header) {
+    let lane = peer.session.plain_lane().filter(|_| peer.outbox.replies.is_empty());
+    if lane.is_some_and(|it| it.link().is_some_and(|link| link.send_quickly(header, [&[], &[]]))) {
+        peer.session.note_sent();
+    } else {
+        notify(peer, header);
     }
 }
 
