@@ -28,6 +28,8 @@ has_libclang = [ -n "$$LIBCLANG_PATH" ] || PATH=$$PATH:/sbin ldconfig -p | grep 
 has_verbs = $(shell { pkg-config --exists libibverbs librdmacm && { $(has_libclang); }; } 2>/dev/null \
                     && echo y)
 VERBS ?= $(if $(RUST_TARGET),n,$(has_verbs))
+# A libclang may come without clang's own headers, such as stddef.h. The C compiler has those too.
+export BINDGEN_EXTRA_CLANG_ARGS ?= -idirafter $(shell $(CC) -print-file-name=include)
 FEATURES = $(if $(filter y,$(VERBS)),--features ferrolane/verbs)
 cargo_build = $(CARGO) build $(FEATURES) --target-dir $(BUILD) \
 	$(if $(RUST_TARGET),--target $(RUST_TARGET) --config 'target.$(RUST_TARGET).linker="$(CC)"')

@@ -7,6 +7,7 @@ verbs_test_packages := $(verbs_packages) qemu-system-x86 busybox-static kmod ipr
                        ibverbs-providers hostname mpich libmpich-dev openmpi-bin libopenmpi-dev
 verbs_objects := $(patsubst tests/%.c,$(test_out)/%.o,$(wildcard tests/verbs/*.c))
 verbs_program := $(test_out)/verbs/scenarios
+verbs_datagram := $(test_out)/verbs/send_datagram
 verbs_mpi := $(foreach mpi,mpich openmpi,$(test_out)/mpi/$(mpi)/pt2pt)
 
 .PHONY: test-verbs check-adapter verbs-programs
@@ -20,10 +21,14 @@ $(verbs_objects): $(test_out)/%.o: tests/%.c | $(test_library)
 $(verbs_program): $(verbs_objects) $(api_objects)
 	@$(CC) -pthread -o $@ $^ $(test_ldflags) -Wl,--export-dynamic
 
+$(verbs_datagram): tests/verbs/raw/send_datagram.c
+	@mkdir -p $(@D)
+	$(CC) $(test_cflags) -o $@ $< -libverbs
+
 # The guest has no Cargo, and emulation is too slow for a debug build.
-verbs-programs: $(verbs_program) $(verbs_mpi)
+verbs-programs: $(verbs_program) $(verbs_datagram) $(verbs_mpi)
 	CARGO_PROFILE_RELEASE_LTO=off $(CARGO) test --release --no-run --features verbs \
-	    --package ferrolane --test conformance --test no_allocation --target-dir $(BUILD) \
+	    --package ferrolane --lib --test conformance --test no_allocation --target-dir $(BUILD) \
 	    --message-format json-render-diagnostics >$(test_out)/verbs/cargo.json
 
 # A make of its own, since what is built depends on the packages.

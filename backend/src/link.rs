@@ -201,6 +201,14 @@ unsafe impl link::Link for Link {
         self.tcp().inspect(|tcp| tcp.mute());
     }
 
+    fn begin_batch(&self) -> bool {
+        self.verbs().map(VerbsLink::begin_batch).is_some()
+    }
+
+    fn end_batch(&self) {
+        self.verbs().map(VerbsLink::end_batch);
+    }
+
     fn push(&self) -> bool {
         self.tcp().is_none_or(TcpLink::push)
     }

@@ -31,8 +31,8 @@ unsafe impl GlobalAlloc for Counting {
         unsafe { System.alloc(layout) }
     }
 
+    // No call is counted: verbs frees the retired twin of a lane some seconds later.
     unsafe fn dealloc(&self, chunk: *mut u8, layout: Layout) {
-        CALLS.set(CALLS.get() + 1);
         FREED.set(FREED.get() + layout.size());
         // SAFETY: as above.
         unsafe { System.dealloc(chunk, layout) }

@@ -132,6 +132,14 @@ pub unsafe trait Link {
     #[inline(always)]
     fn expect_send(&self, _received: usize) {}
 
+    /// Several frames or works may follow. Returns whether the link may keep them until `end_batch`,
+    /// which comes before the core returns or publishes the end of a request.
+    fn begin_batch(&self) -> bool {
+        false
+    }
+
+    fn end_batch(&self) {}
+
     /// Passes on what the link still holds. Returns whether it holds nothing now.
     fn push(&self) -> bool {
         true

@@ -155,11 +155,16 @@ static void atomics_by_the_adapter(int unused)
         CHECK(reply == value, "step %zu fetched %#lx, not %#lx", i, reply, value);
     }
     if (rank == 0) {
+        long before = packets();
+
         for (int i = 0; i < ADDS; i++)
             atomic(&ops[i], UCP_ATOMIC_OP_ADD, &one, NULL, 8, &remote, 0);
         for (int i = 0; i < ADDS; i++)
             COMPLETE(&ops[i]);
         COMPLETE(flush(ops));
+        EXPECT(before < 0 || packets() - before >= ADDS);
+        if (before >= 0)
+            note("%d additions, %ld packets", ADDS, packets() - before);
     }
     DONE = true;
     EXPECT(rank == 0 || word == 77 + ADDS);
@@ -187,24 +192,57 @@ static void sender_idle(int unused)
     finish();
 }
 
+/* The guest's first two devices have each received a good part of `size` since the last call. */
+static void expect_striped(size_t size)
+{
+    static long seen[2];
+
+    for (int rail = 0; rail < 2; rail++) {
+        long count = counter(rail ? "rxe1" : "rxe0", "rcvd_pkts");
+
+        CHECK(count - seen[rail] >= (long)(size / 4096 / 4), "rail %d was left out", rail);
+        seen[rail] = count;
+    }
+    barrier();
+}
+
 static void striping(int unused)
 {
-    const size_t size = 8 * MIB;
+    const size_t size = 4 * MIB;
+    char *buffer = filled(size, 2 + rank);
+    struct op op;
 
     if (!getenv("IN_GUEST"))
         skip("it needs the guest's counters");
     setenv("UCX_NET_DEVICES", "rxe0,rxe1", 1);
     start(UCP_ERR_HANDLING_MODE_PEER);
     UNTIL(lanes_of("rc_verbs") == 2);
-    long before[] = {counter("rxe0", "rcvd_pkts"), counter("rxe1", "rcvd_pkts")};
-    barrier();
+    expect_striped(0);
     (rank == 0 ? send_payload : recv_payload)(size, 1);
-    long first = counter("rxe0", "rcvd_pkts") - before[0];
-    long second = counter("rxe1", "rcvd_pkts") - before[1];
+    barrier();
+    expect_striped(size);
+
+    step("a put");
+    struct region region = expose(buffer, size);
+    struct remote remote = attach();
+    if (rank == 0) {
+        COMPLETE(put(&op, buffer, size, &remote, 0));
+        COMPLETE(flush(&op));
+    }
+    barrier();
+    verify(buffer, size, 2);
+    expect_striped(size);
+
+    step("a put after the unmap");
     if (rank == 1)
-        note("%ld and %ld packets", first, second);
-    EXPECT(first > (long)(size / 4096 / 4) && second > (long)(size / 4096 / 4));
-    finish();
+        OK(ucp_mem_unmap(me.context, region.memh));
+    barrier();
+    if (rank == 0) {
+        fill(buffer, size, 4);
+        STATUS_IS(UCS_ERR_INVALID_ADDR, AWAIT(put(&op, buffer, size, &remote, 0)));
+    }
+    barrier();
+    verify(buffer, size, rank == 0 ? 4 : 2);
 }
 
 /* A flood at a receiver that takes nothing must wait at the sender, and not on the wire. */
@@ -217,7 +255,12 @@ static void flood(int unused)
 
     start(UCP_ERR_HANDLING_MODE_PEER);
     COMPLETE(flush(ops));
-    barrier();
+    /* Credits that come back alone use up buffers too. */
+    for (int round = 0; round < 14; round++) {
+        for (int i = 0; i < 8; i++)
+            (rank == 1 ? send_payload : recv_payload)(8, 1);
+        barrier();
+    }
     if (rank == 1)
         ASLEEP_UNTIL(DONE);
     for (uint64_t i = 0; i < MESSAGES; i++) {

@@ -36,8 +36,9 @@ void expect_carried(long before, size_t bytes)
     EXPECT(lanes_of("rc_verbs") > 0);
     if (before < 0 || rank != 0)
         return;
-    CHECK(count >= (long)(bytes / LARGEST_PACKET), "%ld packets cannot hold %zu bytes", count, bytes);
-    note("%zu MiB, %ld packets", bytes / MIB, count);
+    CHECK(count > (long)(bytes / LARGEST_PACKET), "%ld packets cannot hold %zu bytes", count, bytes);
+    if (bytes >= KIB)
+        note("%zu KiB, %ld packets", bytes / KIB, count);
 }
 
 long registration_of(size_t length)
@@ -69,6 +70,32 @@ int lanes_of(const char *transport_name)
     for (unsigned i = 0; i < attr.transports.num_entries; i++)
         count += strcmp(entries[i].transport_name, transport_name) == 0;
     return count;
+}
+
+struct neighbour open_neighbour(void)
+{
+    struct neighbour neighbour;
+    ucp_address_t *address;
+    size_t size;
+
+    OK(ucp_worker_create(me.context, &(ucp_worker_params_t){0}, &neighbour.worker));
+    OK(ucp_worker_get_address(neighbour.worker, &address, &size));
+    OK(try_connect(address, &neighbour.ep));
+    ucp_worker_release_address(neighbour.worker, address);
+    return neighbour;
+}
+
+void greet(struct neighbour neighbour)
+{
+    static ucp_tag_t tag;
+    ucp_tag_recv_info_t info;
+    struct op op;
+    ucp_request_param_t param = send_param(&op);
+
+    track(&op, ucp_tag_send_nbx(neighbour.ep, "hello", 5, ++tag, &param));
+    UNTIL((ucp_worker_progress(neighbour.worker),
+           ucp_tag_probe_nb(neighbour.worker, tag, EXACT, false, &info) || me.errors));
+    COMPLETE(&op);
 }
 
 void use_the_switch(int rails)

@@ -13,5 +13,14 @@ void expect_carried(long before, size_t bytes);
 long registration_of(size_t length);
 /* Whether ucp_ep_query lists the transport, and on how many devices. */
 int lanes_of(const char *transport_name);
+/* A second worker of this rank, with an endpoint from the first. */
+struct neighbour {
+    ucp_worker_h worker;
+    ucp_ep_h ep;
+};
+
+struct neighbour open_neighbour(void);
+/* Returns once a short message has reached it. */
+void greet(struct neighbour neighbour);
 /* Gives each rank devices of its own, so that their traffic crosses the guest's switch. */
 void use_the_switch(int rails);

@@ -76,6 +76,7 @@ enum { ASLEEP, READING };
 static void killed(int survivor)
 {
     const size_t size = 16 * MIB;
+    long before = packets();
     struct op op;
 
     me.err_mode = UCP_ERR_HANDLING_MODE_PEER;
@@ -89,9 +90,15 @@ static void killed(int survivor)
     }
     if (survivor == READING)
         UNTIL(has_arrived(2, EXACT));
+    /* Neither the timer nor a probe that is answered wakes an idle worker. */
+    for (begin_wait("an unbroken sleep"); survivor == ASLEEP && !sleep_on_efd(4000);)
+        ucp_worker_progress(me.worker);
+    expect_carried(before, 8);
     kill_rank(1);
     double killed_at = now();
-    if (survivor == READING) {
+    if (survivor == ASLEEP) {
+        CHECK(!sleep_on_efd(1000 * DETECTION_S), "nothing woke the worker");
+    } else {
         ASLEEP_UNTIL(PEER->gone);
         EXPECT(AWAIT(tag_recv(&op, allocate(size), size, 2, EXACT)) != UCS_OK);
     }
@@ -103,6 +110,66 @@ static void killed(int survivor)
     EXPECT(me.errors == 1 && now() - killed_at < DETECTION_S);
     close_endpoint(&me.ep, UCP_EP_CLOSE_FLAG_FORCE);
     close_node();
+}
+
+/* What waits for a dead peer's acknowledgement must leave buffers for the others. */
+static void killed_beside_others(int unused)
+{
+    enum { MESSAGES = 200, SIZE = 4000 };
+    static struct op ops[MESSAGES];
+    static char buffer[SIZE];
+
+    start(UCP_ERR_HANDLING_MODE_PEER);
+    /* A lane that has run out of credits gets more of them than there are buffers. */
+    for (int i = 0; i < MESSAGES; i++) {
+        if (rank == 0)
+            tag_send(&ops[i], buffer, SIZE, 1);
+        else
+            tag_recv(&ops[i], buffer, SIZE, 1, EXACT);
+    }
+    for (int i = 0; i < MESSAGES; i++)
+        COMPLETE(&ops[i]);
+    barrier();
+    if (rank == 1)
+        UNTIL(false);
+    struct neighbour neighbour = open_neighbour();
+    greet(neighbour);
+    kill_rank(1);
+    UNTIL(PEER->gone);
+    for (int i = 0; i < MESSAGES; i++)
+        tag_send(&ops[i], buffer, SIZE, 1);
+    greet(neighbour);
+    EXPECT(me.errors == 0);
+    UNTIL(me.errors == 1);
+}
+
+/* The kernel takes a second to give up on each host that is down, which must delay no other. */
+static void cut_while_dialling(int unused)
+{
+    enum { WORKERS = 12 };
+    size_t size;
+
+    use_the_switch(1);
+    me.err_mode = UCP_ERR_HANDLING_MODE_PEER;
+    open_plain_node();
+    if (rank == 0)
+        shell("ip link set port0 nomaster && ip neighbour flush all");
+    for (int i = 0; i < WORKERS; i++) {
+        ucp_worker_h worker;
+        ucp_address_t *address;
+
+        if (rank == 0) {
+            OK(try_connect(hear(&size), &me.ep));
+            continue;
+        }
+        OK(ucp_worker_create(me.context, &(ucp_worker_params_t){0}, &worker));
+        OK(ucp_worker_get_address(worker, &address, &size));
+        tell(address, size);
+    }
+    if (rank == 0)
+        greet(open_neighbour());
+    EXPECT(me.errors == 0);
+    barrier();
 }
 
 /* The sender takes its buffer back, so the receiver must not accept what it reads there. */
@@ -161,11 +228,13 @@ static void aborted_get(int unused)
 SCENARIOS = {
     {"killed_peer_while_asleep", killed, RC, ASLEEP, .timeout_s = 60, .overlaps = true},
     {"killed_peer_while_reading", killed, RC, READING, .timeout_s = 60, .overlaps = true},
+    {"killed_peer_beside_others", killed_beside_others, RC, .timeout_s = 60, .overlaps = true},
     {"aborted_offer", aborted_offer, RC},
     {"aborted_get", aborted_get, RC},
     {"cut_cable", cut_in_mid_transfer, RC, UNPLUGGED, .timeout_s = 90, .before = repair},
     {"cut_port", cut_in_mid_transfer, RC, PORT_DOWN, .timeout_s = 90, .before = repair},
     {"cut_last_rail_for_tcp", cut_in_mid_transfer, RC, TO_TCP, .timeout_s = 90, .before = repair},
+    {"cut_while_dialling", cut_while_dialling, RC, .before = repair},
     {"cut_without_failover", cut_without_failover, RC, .timeout_s = 60, .before = repair,
      .after = repair},
 };

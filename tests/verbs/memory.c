@@ -2,8 +2,10 @@
 #include "fabric.h"
 #include "log.h"
 
+#include <pthread.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/shm.h>
 
 #define SIZE (68 * KIB)
 
@@ -36,16 +38,23 @@ static void pass(void *buffer, size_t size, uint64_t seed)
 /* The kernel numbers registrations in a rising series, so one that was made anew would show. */
 static void registered_once(int cached)
 {
+    const int rounds = cached ? 1000 : 10;
     void *buffer = map_private(NULL);
+    long before = packets();
 
+    /* This splits the mapping, as NumPy's advice does to its arrays. */
+    SETUP(madvise((char *)buffer + 4 * KIB, SIZE - 4 * KIB, MADV_DONTDUMP) == 0);
+    /* Each rail has a registration of its own, and a second may come up late. */
+    setenv("UCX_MAX_RNDV_RAILS", "1", 1);
     if (!cached)
         setenv("FERROLANE_REGISTRATION_CACHE", "0", 1);
     start(UCP_ERR_HANDLING_MODE_PEER);
     pass(buffer, SIZE, 0);
     long first = registration_of(SIZE);
     EXPECT((first != 0) == cached);
-    for (int round = 1; round < (cached ? 1000 : 10); round++)
+    for (int round = 1; round < rounds; round++)
         pass(buffer, SIZE, round);
+    expect_carried(before, rounds * SIZE);
     EXPECT(registration_of(SIZE) == first);
     if (cached) {
         SETUP(munmap(buffer, SIZE) == 0);
@@ -54,9 +63,36 @@ static void registered_once(int cached)
     finish();
 }
 
-enum { UNMAP, MAP_OVER, DISCARD, MOVE, CUT_FILE, WAYS };
+enum { UNMAP, MAP_OVER, DISCARD, MOVE, CUT_FILE, ATTACH_OVER, OTHER_THREAD, WAYS };
+enum { ROUNDS = 6 };
 
-static void replace_pages(void *buffer, int way, int file)
+static void *unmap(void *buffer)
+{
+    SETUP(munmap(buffer, SIZE) == 0);
+    return NULL;
+}
+
+/* Takes the address as soon as it is free, while the other thread may still be in its call. */
+static void map_behind_other_thread(void *buffer)
+{
+    const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE;
+    pthread_t thread;
+
+    SETUP(pthread_create(&thread, NULL, unmap, buffer) == 0 && pthread_detach(thread) == 0);
+    begin_wait("the address");
+    while (mmap(buffer, SIZE, PROT_READ | PROT_WRITE, flags, -1, 0) != buffer)
+        sched_yield();
+}
+
+/* The kernel reports this to nobody. */
+static void attach_over(char *buffer)
+{
+    int segment = shmget(IPC_PRIVATE, 8 * KIB, 0600);
+
+    SETUP(segment >= 0 && shmat(segment, buffer + 16 * KIB, SHM_REMAP) == buffer + 16 * KIB);
+}
+
+static void replace_pages(void *buffer, int way, int round, int file)
 {
     if (way == UNMAP)
         SETUP(munmap(buffer, SIZE) == 0);
@@ -66,6 +102,10 @@ static void replace_pages(void *buffer, int way, int file)
         SETUP(madvise((char *)buffer + 4 * KIB, 8 * KIB, MADV_DONTNEED) == 0);
     else if (way == CUT_FILE)
         SETUP(ftruncate(file, 0) == 0 && ftruncate(file, SIZE) == 0);
+    else if (way == ATTACH_OVER && round % 2)
+        attach_over(buffer);
+    else if (way == OTHER_THREAD)
+        map_behind_other_thread(buffer);
     else
         map_private(buffer);
 }
@@ -74,6 +114,7 @@ static void replace_pages(void *buffer, int way, int file)
 static void remapped(int unused)
 {
     int file = memfd_create("buffer", 0);
+    long before = packets();
 
     SETUP(file >= 0 && ftruncate(file, SIZE) == 0);
     start(UCP_ERR_HANDLING_MODE_PEER);
@@ -83,12 +124,13 @@ static void remapped(int unused)
         step("way %d", way);
         pass(buffer, SIZE, 100 * way);
         EXPECT((registration_of(SIZE) != 0) == (way != CUT_FILE));
-        for (int round = 1; round <= 10; round++) {
-            replace_pages(buffer, way, file);
+        for (int round = 1; round <= ROUNDS; round++) {
+            replace_pages(buffer, way, round, file);
             pass(buffer, SIZE, 100 * way + round);
         }
         SETUP(munmap(buffer, SIZE) == 0);
     }
+    expect_carried(before, WAYS * ROUNDS * SIZE);
     finish();
 }
 

@@ -33,6 +33,10 @@ static void choice(int unused)
     watch_log();
     STATUS_IS(UCS_ERR_NO_DEVICE, ucp_init(&params, NULL, &me.context));
     EXPECT(strstr(take_log(), "UCX_IB_GID_INDEX"));
+    unsetenv("UCX_IB_GID_INDEX");
+    setenv("UCX_IB_PKEY", "0x8005", 1);
+    STATUS_IS(UCS_ERR_NO_DEVICE, ucp_init(&params, NULL, &me.context));
+    EXPECT(strstr(take_log(), "UCX_IB_PKEY"));
 }
 
 /* The guest's firewall counts the packets that bear the class. */
@@ -40,6 +44,7 @@ static void marked_packets(int unused)
 {
     use_the_switch(1);
     setenv("UCX_IB_GID_INDEX", "1", 1);
+    setenv("UCX_IB_PKEY", "0xffff", 1);
     setenv("UCX_IB_SL", "3", 1);
     setenv("UCX_IB_TRAFFIC_CLASS", "104", 1);
     if (rank == 0)
@@ -50,6 +55,42 @@ static void marked_packets(int unused)
     (rank == 0 ? send_payload : recv_payload)(MIB, 1);
     if (rank == 0)
         shell("nft list table ip marks | grep -E 'packets [0-9]{3}' && nft delete table ip marks");
+    finish();
+}
+
+static void set_mtu(int bytes)
+{
+    if (getenv("IN_GUEST"))
+        shell("ip link set rail2 mtu %d", bytes);
+}
+
+static void restore_mtu(int unused)
+{
+    set_mtu(4200);
+}
+
+static void smaller_mtu(int unused)
+{
+    use_the_switch(1);
+    start(UCP_ERR_HANDLING_MODE_PEER);
+    long before = counter("rxe2", "rcvd_pkts");
+    barrier();
+    (rank == 0 ? send_payload : recv_payload)(256 * KIB, 1);
+    EXPECT(counter("rxe2", "rcvd_pkts") - before >= 256);
+    finish();
+}
+
+/* Anyone on the fabric can send to the queue pair on which a worker takes its calls. */
+static void long_datagram(int unused)
+{
+    if (!getenv("IN_GUEST"))
+        skip("it needs the guest's devices");
+    open_plain_node();
+    shell("$SEND_DATAGRAM 2000 $(rdma resource show qp | "
+          "sed -n 's/.* lqpn \\([0-9]*\\) .*type UD .* pid %d .*/\\1/p')", getpid());
+    swap_addresses();
+    connect_peer();
+    (rank == 0 ? send_payload : recv_payload)(8, 1);
     finish();
 }
 
@@ -76,28 +117,37 @@ static void pass(void *buffer, size_t size, int from)
     COMPLETE(&op);
 }
 
-/* Half the time of a round trip. */
-static double one_way(void *buffer, size_t size, int rounds)
-{
-    double started = 0;
+#define IS_LAST (board->value[0])
 
-    for (int round = -rounds / 10; round < rounds; round++) {
-        if (round == 0)
-            started = now();
-        pass(buffer, size, 0);
-        pass(buffer, size, 1);
+/* Half the time of a round trip. The rounds double until a series takes long enough. */
+static double one_way(void *buffer, size_t size)
+{
+    for (long rounds = 1;; rounds *= 2) {
+        double started = now();
+
+        for (long round = 0; round < rounds; round++) {
+            pass(buffer, size, 0);
+            pass(buffer, size, 1);
+        }
+        double seconds = now() - started;
+        if (rank == 0)
+            IS_LAST = seconds > (getenv("IN_GUEST") ? 0.05 : 1);
+        barrier();
+        bool is_last = IS_LAST;
+        barrier();
+        if (is_last)
+            return seconds / rounds / 2;
     }
-    return (now() - started) / rounds / 2;
 }
 
 static void speed(int unused)
 {
     const size_t size = 4 * MIB;
-    const int scale = getenv("IN_GUEST") ? 1 : 1000;
     void *buffer = filled(size, rank);
 
     start(UCP_ERR_HANDLING_MODE_NONE);
-    double latency = one_way(buffer, 8, 50 * scale), transfer = one_way(buffer, size, scale);
+    pass(buffer, size, 0);
+    double latency = one_way(buffer, 8), transfer = one_way(buffer, size);
     verify(buffer, size, 0);
     if (rank == 0)
         note("8 bytes in %.2f us, 4 MiB at %.0f MB/s", latency * 1e6, size / transfer / 1e6);
@@ -107,6 +157,8 @@ static void speed(int unused)
 SCENARIOS = {
     {"choice_of_ports", choice, RC, .alone = true},
     {"traffic_class", marked_packets, RC},
+    {"smaller_mtu", smaller_mtu, RC, 1500, .before = set_mtu, .after = restore_mtu},
+    {"long_datagram", long_datagram, RC},
     {"missing_library", missing_library, SHM_TCP},
     {"speed", speed, RC, .timeout_s = 120},
 };

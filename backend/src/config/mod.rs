@@ -64,6 +64,8 @@ pub struct Config {
     pub atomic_mode: AtomicMode,
     /// `None` picks the best one.
     pub ib_gid_index: Option<u8>,
+    /// Without its membership bit. `None` picks the first with full membership.
+    pub ib_partition: Option<u16>,
     /// At most 15.
     pub ib_service_level: u8,
     pub ib_traffic_class: u8,
@@ -168,6 +170,7 @@ impl Default for Config {
             keepalive_interval: None,
             atomic_mode: AtomicMode::Guess,
             ib_gid_index: None,
+            ib_partition: None,
             ib_service_level: 0,
             ib_traffic_class: 0,
             registration_cache: 0,

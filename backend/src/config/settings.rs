@@ -132,6 +132,15 @@ pub const ALL: &[Setting] = &[
         show: |config| config.ib_gid_index.map_or("auto".to_owned(), |n| n.to_string()),
     },
     Setting {
+        name: "UCX_IB_PKEY",
+        default: "auto",
+        syntax: "hexadecimal number",
+        help: "The key of the InfiniBand partition that verbs uses. With auto it is the first in \
+               which the port is a full member.",
+        parse: |config, text| value::or_auto(text, partition).map(|v| config.ib_partition = v),
+        show: |config| config.ib_partition.map_or("auto".to_owned(), |key| format!("{key:#x}")),
+    },
+    Setting {
         name: "UCX_IB_SL",
         default: "0",
         syntax: "number from 0 to 15",
@@ -341,6 +350,12 @@ fn positive_time(text: &str) -> Parsed<Option<Duration>> {
 fn up_to(text: &str, most: u8) -> Parsed<u8> {
     let number = text.parse().ok().filter(|&number| number <= most);
     number.ok_or_else(|| format!("write a whole number from 0 to {most}"))
+}
+
+fn partition(text: &str) -> Parsed<u16> {
+    let key = text.strip_prefix("0x").and_then(|digits| u16::from_str_radix(digits, 16).ok());
+    let key = key.map(|key| key & 0x7fff).filter(|&key| key != 0);
+    key.ok_or_else(|| "write a partition key such as 0x7fff".to_owned())
 }
 
 fn families(text: &str) -> Parsed<Vec<Family>> {

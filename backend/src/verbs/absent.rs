@@ -112,6 +112,8 @@ never! {
     device() -> String;
     reserve(usize) -> Option<NonNull<u8>>;
     commit(usize);
+    begin_batch();
+    end_batch();
     is_delivered() -> bool;
     next() -> Arrival;
     release();

@@ -51,7 +51,7 @@ impl Berth {
         let berth = Berth {
             port: port.clone(),
             index,
-            door: Door::open(device, port.found.number)?,
+            door: Door::open(device, port.found.home())?,
             receives: Receives::new(device, completions.capacity / 2)?,
             completions,
             arrivals: Mutex::default(),
@@ -120,7 +120,8 @@ impl Berths {
             let found = &berth.port.found;
             let lid = if found.is_ethernet() { 0 } else { found.attributes.lid };
             let mtu = found.attributes.active_mtu as u8;
-            wire::Port { gid: found.gid, lid, door: berth.door.number(), mtu }
+            let (needs_gid, door) = (found.needs_gid(), berth.door.number());
+            wire::Port { gid: found.gid, lid, needs_gid, door, mtu }
         }));
         let hub = Hub::new(&berths, slots);
         (berths, hub)

@@ -30,7 +30,18 @@ struct Entry {
     range: Range<usize>,
     port: u8,
     is_loan: bool,
+    /// The pages of the range in each of its mappings.
+    parts: Vec<Range<usize>>,
+    /// The kernel has vouched for the pages since the request with this ticket began. Tickets rise,
+    /// and a request's buffer stays as it is, so requests up to this one need not ask again.
+    vouched_for: u64,
     registration: Rc<Registration>,
+}
+
+impl Entry {
+    fn is_outside(&self, other: &Range<usize>) -> bool {
+        self.range.end <= other.start || other.end <= self.range.start
+    }
 }
 
 #[derive(Default)]
@@ -52,12 +63,9 @@ fn range_of(memory: *mut [u8]) -> Range<usize> {
 impl Cache {
     /// Drops the entries whose pages are gone, which lets the kernel free those.
     pub fn purge(&self) {
-        let (mut watch, mut entries) = (self.watch.borrow_mut(), self.entries.borrow_mut());
-        if let Some(watch) = watch.as_mut().filter(|_| !entries.is_empty()) {
-            watch.catch_up(|gone| {
-                entries
-                    .retain(|entry| entry.range.end <= gone.start || gone.end <= entry.range.start)
-            });
+        if let Some(watch) = self.watch.borrow_mut().as_mut() {
+            watch
+                .catch_up(|gone| self.entries.borrow_mut().retain(|entry| entry.is_outside(&gone)));
         }
     }
 
@@ -74,7 +82,7 @@ impl Cache {
         usage: Use,
     ) -> Option<Rc<Registration>> {
         let is_loan = usage == Use::Loan;
-        if let Some(found) = self.find(berth.index, range_of(part), is_loan) {
+        if let Some(found) = self.find(berth.index, ticket, range_of(part), is_loan) {
             return Some(found);
         }
         if self.refused.get() == ticket {
@@ -85,11 +93,13 @@ impl Cache {
         let register = |memory, access| unsafe {
             self.insist(|| Registration::new(&berth.port.found.device, memory, access | remote))
         };
-        if self.unkept.get() != ticket && self.start_watching(range_of(whole)) {
+        if self.unkept.get() != ticket
+            && let Some(parts) = self.start_watching(range_of(whole))
+        {
             // With write access the pages are the program's own, and not shared until written.
             if let Ok(made) = register(whole, Access::LOCAL_WRITE) {
-                let (range, port) = (range_of(whole), berth.index);
-                self.keep(Entry { range, port, is_loan, registration: made.clone() });
+                let (range, port, registration) = (range_of(whole), berth.index, made.clone());
+                self.keep(Entry { range, port, is_loan, parts, vouched_for: ticket, registration });
                 return Some(made);
             }
         }
@@ -102,8 +112,13 @@ impl Cache {
         result.ok()
     }
 
-    fn find(&self, port: u8, range: Range<usize>, is_loan: bool) -> Option<Rc<Registration>> {
-        self.purge();
+    fn find(
+        &self,
+        port: u8,
+        ticket: u64,
+        range: Range<usize>,
+        is_loan: bool,
+    ) -> Option<Rc<Registration>> {
         let mut entries = self.entries.borrow_mut();
         let place = entries.iter().rposition(|entry| {
             // A loan's key goes to a peer, so it must cover no more than was offered.
@@ -113,21 +128,34 @@ impl Cache {
             };
             covers && entry.port == port
         })?;
-        entries[place..].rotate_left(1);
+        let mut entry = entries.remove(place);
+        if entry.vouched_for < ticket {
+            let mut watch = self.watch.borrow_mut();
+            let watch = watch.as_mut()?;
+            let mut is_current = watch.vouches_for(&entry.parts);
+            watch.catch_up(|gone| {
+                is_current &= entry.is_outside(&gone);
+                entries.retain(|other| other.is_outside(&gone));
+            });
+            entry.vouched_for = is_current.then_some(ticket)?;
+        }
+        entries.push(entry);
         entries.last().map(|entry| entry.registration.clone())
     }
 
-    /// Returns whether the range may be kept.
-    fn start_watching(&self, range: Range<usize>) -> bool {
+    /// Returns the parts of the range, if it may be kept.
+    fn start_watching(&self, range: Range<usize>) -> Option<Vec<Range<usize>>> {
         if range.len() > self.limit.get() {
-            return false;
+            return None;
         }
-        let mut watch = self.watch.borrow_mut();
         if self.entries.borrow().is_empty() {
             // What was unmapped so far concerns no entry.
-            *watch = Watch::new();
+            *self.watch.borrow_mut() = Watch::new();
         }
-        watch.as_ref().is_some_and(|watch| watch.cover(range))
+        let parts = self.watch.borrow().as_ref()?.cover(range);
+        // Nor may it be held against the new one.
+        self.purge();
+        parts
     }
 
     /// The entries may be what has used up the limit on locked memory.

@@ -12,12 +12,12 @@ use std::sync::Arc;
 
 use ferrolane_core::wire::{Cursor, Filler, Prefix, Terms};
 use ferrolane_core::{Lane, Ref, Status};
-use rdma_sys::ibv_wc_status::*;
+use rdma_sys::ibv_wc_status::IBV_WC_SUCCESS;
 
 use super::PREFIX;
 use super::berth::Arrival;
-use super::health::Health;
-use super::ibv::{Completion, QueuePair, Registration, Send};
+use super::health::{self, Health};
+use super::ibv::{Chain, Completion, QueuePair, Registration, Send};
 use super::rail::Rail;
 use super::receives::{Share, WIDEST_WINDOW};
 use super::slots::Slot;
@@ -63,6 +63,11 @@ pub struct Connection {
     /// The number of the oldest request in `posted`.
     pub completed: Cell<u64>,
     pub unsignalled: Cell<usize>,
+    /// How many of the requests hold a slot.
+    slots_held: Cell<usize>,
+    /// While this is set, the newest requests wait in `chain`.
+    pub is_batching: Cell<bool>,
+    chain: RefCell<Chain>,
     /// Buffers with frames, of which the first `lent` are on loan.
     pub inbox: RefCell<VecDeque<NonNull<[u8]>>>,
     pub lent: Cell<usize>,
@@ -87,6 +92,9 @@ impl Connection {
             posted: RefCell::new(VecDeque::with_capacity(DEPTH)),
             completed: Cell::new(0),
             unsignalled: Cell::new(0),
+            slots_held: Cell::new(0),
+            is_batching: Cell::new(false),
+            chain: RefCell::new(Chain::new()),
             inbox: RefCell::new(VecDeque::with_capacity(WIDEST_WINDOW)),
             lent: Cell::new(0),
             stage: Cell::new(if lane.dialled { Stage::Ready } else { Stage::Unconfirmed }),
@@ -105,8 +113,13 @@ impl Connection {
         self.end.get().is_none() && self.posted.borrow().len() < DEPTH - SPARE && rail.has_room()
     }
 
-    fn has_spare_room(&self) -> bool {
-        self.end.get().is_none() && self.posted.borrow().len() < DEPTH
+    fn has_spare_room(&self, rail: &Rail) -> bool {
+        self.end.get().is_none() && self.posted.borrow().len() < DEPTH && rail.has_spare_room()
+    }
+
+    #[inline]
+    pub fn may_take_slot(&self, rail: &Rail) -> bool {
+        rail.slots.can_spare(self.slots_held.get())
     }
 
     /// # Safety
@@ -119,10 +132,34 @@ impl Connection {
             || holds.slot.is_some() && rail.slots.are_scarce();
         self.unsignalled.set(if signalled { 0 } else { self.unsignalled.get() + 1 });
         let number = self.completed.get() + self.posted.borrow().len() as u64;
+        self.slots_held.set(self.slots_held.get() + usize::from(holds.slot.is_some()));
         self.posted.borrow_mut().push_back(holds);
         rail.outstanding.set(rail.outstanding.get() + 1);
+        rail.tally.note_request(send.is_inline(), signalled);
+        let send = send.named(number << 1 | 1, signalled);
         // SAFETY: promised by the caller.
-        if let Err(error) = unsafe { self.pair.post(send, number << 1 | 1, signalled) } {
+        unsafe {
+            if !self.is_batching.get() {
+                self.hand_over(rail, &mut [send]);
+            } else if self.chain.borrow_mut().add(send) {
+                self.post_chain(rail);
+            }
+        }
+    }
+
+    #[inline]
+    pub fn post_chain(&self, rail: &Rail) {
+        // SAFETY: the chain has the inline bytes, and `posted` keeps the others valid.
+        self.chain.borrow_mut().drain(|requests| unsafe { self.hand_over(rail, requests) });
+    }
+
+    /// # Safety
+    /// As for `QueuePair::post`.
+    #[inline]
+    unsafe fn hand_over(&self, rail: &Rail, requests: &mut [Send]) {
+        rail.tally.note_post();
+        // SAFETY: promised by the caller.
+        if let Err(error) = unsafe { self.pair.post(requests) } {
             log!(Diag, "cannot post to {}: {error}", rail.name());
             self.fail(rail, Status::IO_ERROR);
         }
@@ -155,7 +192,7 @@ impl Connection {
             Stage::Leaving(farewell) => farewell,
             _ => return,
         };
-        let Some(slot) = self.has_spare_room().then(|| rail.slots.take()).flatten() else {
+        let Some(slot) = self.has_spare_room(rail).then(|| rail.slots.take()).flatten() else {
             return rail.is_unsettled.set(rail.is_unsettled.get() || self.end.get().is_none());
         };
         if !self.send(rail, slot, 0, farewell) {
@@ -168,9 +205,9 @@ impl Connection {
 
     /// Has the peer's adapter acknowledge all that was posted. Its program takes no part.
     pub fn probe(&self, rail: &Rail) {
-        if self.has_spare_room() {
+        if self.has_spare_room(rail) {
             // SAFETY: the write has no bytes.
-            unsafe { self.post(rail, Send::transfer(true, 0, 0), Posted::default(), true) };
+            unsafe { self.post(rail, Send::probe(), Posted::default(), true) };
         }
     }
 
@@ -194,10 +231,10 @@ impl Connection {
         if is_frame && fits {
             self.inbox.borrow_mut().push_back(NonNull::slice_from_raw_parts(buffer, done.length));
         } else {
-            rail.recycle(buffer);
+            rail.recycle_at_once(buffer);
         }
         if done.status != IBV_WC_SUCCESS {
-            self.on_error(rail, done.status);
+            health::on_error(self, rail, done.status);
             return true;
         }
         if is_frame && !fits {
@@ -229,18 +266,24 @@ impl Connection {
     pub fn on_sent(&self, rail: &Rail, done: Completion) {
         let status = match done.status {
             IBV_WC_SUCCESS => Status::OK,
-            error => self.on_error(rail, error),
+            error => health::on_error(self, rail, error),
         };
         let count = (done.id >> 1).wrapping_add(1).wrapping_sub(self.completed.get());
-        if count <= self.posted.borrow().len() as u64 {
-            (1..=count)
-                .for_each(|at| self.retire(rail, if at < count { Status::OK } else { status }));
+        if count == 0 || count > self.posted.borrow().len() as u64 {
+            return;
         }
+        (1..count).for_each(|_| self.retire(rail, Status::OK));
+        // A write that has a read behind it is reported with that.
+        if status == Status::INVALID_ADDR && self.posted.borrow()[0].report.is_none() {
+            self.retire(rail, status);
+        }
+        self.retire(rail, status);
     }
 
     fn retire(&self, rail: &Rail, status: Status) {
         let Some(posted) = self.posted.borrow_mut().pop_front() else { return };
         self.completed.set(self.completed.get() + 1);
+        self.slots_held.set(self.slots_held.get() - usize::from(posted.slot.is_some()));
         rail.outstanding.set(rail.outstanding.get() - 1);
         match posted.report {
             Some(report) => rail.finished.borrow_mut().push_back((report, status, posted.slot)),
@@ -255,45 +298,12 @@ impl Connection {
         }
     }
 
-    #[cold]
-    fn on_error(&self, rail: &Rail, error: Type) -> Status {
-        let (port, peer) = (rail.name(), self.origin.remote.worker);
-        let status = match error {
-            IBV_WC_WR_FLUSH_ERR => self.end.get().unwrap_or(Status::CONNECTION_RESET),
-            IBV_WC_RETRY_EXC_ERR => Status::ENDPOINT_TIMEOUT,
-            IBV_WC_REM_ACCESS_ERR => Status::INVALID_ADDR,
-            // Soft-RoCE reports a packet without a route as a fault of the queue pair.
-            _ if !rail.berth.port.is_active() => Status::ENDPOINT_TIMEOUT,
-            _ => Status::IO_ERROR,
-        };
-        match status {
-            _ if self.end.get().is_some() => {}
-            Status::INVALID_ADDR => log!(
-                Error,
-                "worker {peer:#x} refused a remote access, which breaks the lane to it: the \
-                 region is no longer mapped; flush before the target calls ucp_mem_unmap"
-            ),
-            Status::IO_ERROR => {
-                log!(
-                    Error,
-                    "{port} failed a request to worker {peer:#x} with ibv_wc_status {error}"
-                )
-            }
-            _ => log!(Diag, "the connection from {port} to worker {peer:#x} has ended: {status}"),
-        }
-        self.fail(
-            rail,
-            if status == Status::INVALID_ADDR { Status::CONNECTION_RESET } else { status },
-        );
-        status
-    }
-
     /// Stops all traffic in both directions.
     pub fn fail(&self, rail: &Rail, status: Status) {
         self.end.set(self.end.get().or(Some(status)));
         if !self.is_shut.replace(true) {
             self.pair.shut();
-            self.health.restart();
+            self.health.note_shut();
             rail.needs_review.set(true);
         }
     }

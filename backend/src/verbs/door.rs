@@ -6,13 +6,15 @@
 use std::collections::VecDeque;
 use std::io;
 use std::os::fd::RawFd;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use ferrolane_core::wire::LONGEST_DATAGRAM;
+use rdma_sys::ibv_wc_status::IBV_WC_SUCCESS;
 
 use super::ibv::{
-    CompletionQueue, Destination, Device, Pinned, QueuePair, ReceiveQueue, Route, Send,
+    CompletionQueue, Destination, Device, Home, Pinned, QueuePair, ReceiveQueue, Send,
 };
+use crate::log;
 
 /// Every received datagram starts with room for a routing header.
 const ROUTING_HEADER: usize = 40;
@@ -36,17 +38,17 @@ pub struct Door {
     receives: Arc<ReceiveQueue>,
     outgoing: Mutex<Outgoing>,
     memory: Pinned,
-    device: Arc<Device>,
+    home: Home,
 }
 
 impl Door {
-    pub fn open(device: &Arc<Device>, port: u8) -> io::Result<Door> {
+    pub fn open(device: &Arc<Device>, home: Home) -> io::Result<Door> {
         let completions = Arc::new(CompletionQueue::new(device, RECEIVES + SENDS)?);
         let receives = Arc::new(ReceiveQueue::new(device, RECEIVES)?);
         let memory = Pinned::new(device, (RECEIVES + SENDS) * SIZE)?;
-        let pair = QueuePair::unreliable(device, (&completions, &receives), port, SENDS)?;
-        let (outgoing, device) = (Mutex::default(), device.clone());
-        let door = Door { pair, completions, receives, outgoing, memory, device };
+        let pair = QueuePair::unreliable(device, (&completions, &receives), SENDS)?;
+        pair.restart(home)?;
+        let door = Door { pair, completions, receives, outgoing: Mutex::default(), memory, home };
         (0..RECEIVES).try_for_each(|index| door.post_receive(index * SIZE))?;
         Ok(door)
     }
@@ -65,22 +67,22 @@ impl Door {
         unsafe { self.receives.post([buffer].into_iter(), SIZE) }
     }
 
-    pub fn send(&self, route: &Route, door: u32, datagram: &[u8]) -> io::Result<()> {
-        let mut outgoing = self.outgoing.lock().unwrap_or_else(PoisonError::into_inner);
+    fn outgoing(&self) -> MutexGuard<'_, Outgoing> {
+        self.outgoing.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn send(&self, destination: Destination, datagram: &[u8]) -> io::Result<()> {
+        let mut outgoing = self.outgoing();
         if outgoing.destinations.len() == SENDS {
             return Err(io::ErrorKind::WouldBlock.into());
         }
-        let destination = Destination::new(&self.device, route, door)?;
         let buffer = self.memory.at((RECEIVES + outgoing.count % SENDS) * SIZE).as_ptr();
         let (length, key) = (datagram.len().min(SIZE), self.memory.registration.local_key);
         // SAFETY: sends complete in order, so this buffer is free, and stays until its completion.
         unsafe {
             buffer.copy_from_nonoverlapping(datagram.as_ptr(), length);
-            self.pair.post(
-                Send::datagram(&destination).bytes(buffer, length, Some(key)),
-                SENT,
-                true,
-            )
+            let send = Send::datagram(&destination).bytes(buffer, length, Some(key));
+            self.pair.post(&mut [send.named(SENT, true)])
         }?;
         outgoing.count += 1;
         outgoing.destinations.push_back(destination);
@@ -92,10 +94,26 @@ impl Door {
         self.completions.silence();
         self.completions.arm();
         let mut datagrams = Vec::new();
+        if !self.drain(&mut datagrams) {
+            // A datagram that is too long, or has no route, stops the pair for all peers. A reset
+            // may discard completions, so those are taken first.
+            self.pair.shut();
+            self.drain(&mut datagrams);
+            let restarted = self.pair.restart(self.home);
+            log!(Diag, "restarted the queue pair for calls after a bad datagram: {restarted:?}");
+            self.drain(&mut datagrams);
+            self.outgoing().destinations.clear();
+        }
+        datagrams
+    }
+
+    /// Returns false if a request has failed.
+    fn drain(&self, datagrams: &mut Vec<Vec<u8>>) -> bool {
+        let mut is_sound = true;
         while self.completions.poll(|done| {
+            is_sound &= done.status == IBV_WC_SUCCESS;
             if done.id == SENT {
-                let mut outgoing = self.outgoing.lock().unwrap_or_else(PoisonError::into_inner);
-                return drop(outgoing.destinations.pop_front());
+                return drop(self.outgoing().destinations.pop_front());
             }
             let offset = done.id as usize - self.memory.at(0).addr().get();
             // SAFETY: the adapter has finished with the buffer, and wrote that much.
@@ -105,6 +123,6 @@ impl Door {
             // It fails only with the whole device.
             _ = self.post_receive(offset);
         }) {}
-        datagrams
+        is_sound
     }
 }

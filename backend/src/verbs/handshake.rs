@@ -7,7 +7,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use ferrolane_core::Status;
@@ -15,11 +15,12 @@ use ferrolane_core::wire::{Address, Call, Handshake, Terms};
 
 use super::berth::{Arrival, Berth};
 use super::connection::{DEPTH, UNCOUNTED};
-use super::ibv::{Far, QueuePair, Send};
+use super::ibv::{Destination, Far, QueuePair, Send};
 use super::paths::{self, Path};
 use super::ports;
 use super::receives::Share;
-use crate::service::reactor;
+use super::ticker::MOST_PROBES;
+use crate::service::{Job, reactor};
 use crate::station::{Event, NewLane, Station};
 use crate::sys::events::READABLE;
 use crate::sys::process;
@@ -48,7 +49,8 @@ impl Half {
         let (found, share) = (&berth.port.found, berth.receives.share()?);
         let queues = (&berth.completions, &berth.receives.queue);
         // The one request more is the caller's empty message.
-        let pair = QueuePair::reliable(&found.device, queues, found.number, DEPTH + 1)?;
+        let depth = DEPTH + MOST_PROBES + 1;
+        let pair = QueuePair::reliable(&found.device, queues, found.home(), depth)?;
         let terms = Terms {
             token,
             port: berth.index,
@@ -89,16 +91,42 @@ impl Half {
     }
 }
 
-fn say(
+/// Returns a call that finds the way to a door of `remote`.
+fn way_to(
     station: &Station,
     berth: &Berth,
-    (remote, port): (&Address, u8),
-    terms: Terms,
-    handshake: Handshake,
-) -> io::Result<()> {
-    let port = remote.ports.get(usize::from(port)).ok_or_else(greeting::nonsense)?;
-    let route = berth.port.route_to(&station.config, port, 0)?;
-    berth.door.send(&route, port.door, &terms.pack(handshake, &station.address))
+    remote: &Address,
+    port: u8,
+) -> io::Result<impl FnOnce() -> io::Result<Destination> + use<>> {
+    let port = *remote.ports.get(usize::from(port)).ok_or_else(greeting::nonsense)?;
+    let route = berth.port.route_to(&station.config, &port, 0)?;
+    let device = berth.port.found.device.clone();
+    Ok(move || Destination::new(&device, &route, port.door))
+}
+
+/// On Ethernet, each look-up of a host that is down would stop the service thread for a second.
+async fn look_up(
+    station: &Station,
+    berth: &Berth,
+    job: Job,
+    remote: &Address,
+    port: u8,
+) -> io::Result<Destination> {
+    let find = way_to(station, berth, remote, port)?;
+    if !berth.port.found.is_ethernet() {
+        return find();
+    }
+    let ((sender, receiver), service) = (mpsc::sync_channel(1), station.service.clone());
+    process::spawn_quiet("ferrolane-route", move || {
+        _ = sender.send(find());
+        service.nudge(job);
+    })?;
+    loop {
+        match receiver.try_recv() {
+            Ok(found) => return found,
+            Err(_) => reactor::pause(&[], 0, None).await,
+        }
+    }
 }
 
 /// Takes a call off its berth's list, also when its task is cancelled.
@@ -120,7 +148,9 @@ async fn call_on(
     let (berth, token) = (&station.berths.all[usize::from(path.local)], process::random());
     let half = Half::new(station, berth, token)?;
     let _listed = Listed(berth, token);
-    berth.calls().insert(token, (station.job(call.session), None));
+    let job = station.job(call.session);
+    berth.calls().insert(token, (job, None));
+    let hello = half.terms.pack(greeting::hello(remote, call, token), &station.address);
     let (mut interval, mut next, mut trouble) = (FIRST_REPEAT, Instant::now(), None);
     let theirs = loop {
         if let Some(&(_, Some(theirs))) = berth.calls().get(&token) {
@@ -130,17 +160,18 @@ async fn call_on(
             return Err(trouble.unwrap_or_else(|| io::ErrorKind::TimedOut.into()));
         }
         if Instant::now() >= next {
-            let hello = greeting::hello(remote, call, token);
-            trouble = say(station, berth, (remote, path.remote), half.terms, hello).err();
+            let destination = look_up(station, berth, job, remote, path.remote).await;
+            trouble = destination.and_then(|to| berth.door.send(to, &hello)).err();
             (next, interval) = (Instant::now() + interval, (2 * interval).min(LAST_REPEAT));
+        } else {
+            reactor::pause(&[], 0, Some(next)).await;
         }
-        reactor::pause(&[], 0, Some(next)).await;
     };
     let serial = station.next_serial();
     let lane = NewLane { serial, token, call, dialled: true, remote: remote.clone() };
     let pair = half.hand_over(station, berth, theirs, lane)?;
     // SAFETY: the message has no bytes. If it cannot be posted, the lane fails like any other.
-    _ = unsafe { pair.post(Send::message(), UNCOUNTED, false) };
+    _ = unsafe { pair.post(&mut [Send::message().named(UNCOUNTED, false)]) };
     Ok(())
 }
 
@@ -242,5 +273,7 @@ fn answer(
         }
     };
     answered.insert(token, (Instant::now(), terms));
-    say(station, berth, (&remote, theirs.port), terms, greeting::answer(Status::OK))
+    // The caller has just been heard, so the way is found at once.
+    let destination = way_to(station, berth, &remote, theirs.port)?()?;
+    berth.door.send(destination, &terms.pack(greeting::answer(Status::OK), &station.address))
 }

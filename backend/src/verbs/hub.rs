@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::io;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use ferrolane_core::callbacks::Task;
@@ -14,20 +14,19 @@ use ferrolane_core::{Status, peer};
 use super::berth::{Berths, Epoch};
 use super::cache::Cache;
 use super::connection::{Connection, Stage};
-use super::health::{self, TICK, Verdict};
+use super::health::{self, Verdict};
 use super::link::VerbsLink;
 use super::loans::Loans;
 use super::paths::Path;
 use super::rail::Rail;
 use super::slots::Slots;
+use super::ticker::Ticker;
 use super::work;
 use crate::config::Config;
 use crate::internal::Worker;
 use crate::link::{Kind, Transport};
-use crate::mail;
-use crate::service::reactor;
-use crate::station::Event;
 use crate::sys::events::{Epoll, READABLE};
+use crate::{log, mail};
 
 /// The name of the progress task that runs while there are connections.
 const TASK: usize = 4;
@@ -38,6 +37,8 @@ const PATIENCE: Duration = Duration::from_secs(4);
 const FLUSH_TIME: Duration = Duration::from_millis(500);
 /// How long a worker that ends waits for its farewells to be acknowledged.
 const FAREWELL_TIME: Duration = Duration::from_millis(20);
+/// Enough polls to empty a full completion queue.
+const DEEPEST_POLL: usize = 128;
 
 #[derive(Default)]
 pub struct Hub {
@@ -45,9 +46,8 @@ pub struct Hub {
     loans: Loans,
     cache: Rc<Cache>,
     epoch: Option<Arc<Epoch>>,
-    /// The job on the service thread that ticks while there are connections.
-    ticker: Cell<Option<u64>>,
-    is_tick_due: Arc<AtomicBool>,
+    /// It runs while there are connections.
+    ticker: Ticker,
     /// Whether completions were taken outside progress, which may have made room for a sender.
     is_stirred: Cell<bool>,
 }
@@ -92,23 +92,29 @@ impl Hub {
     pub fn prepare_to_sleep(&self, worker: &Worker) -> bool {
         let is_quiet = |rail: &Rc<Rail>| {
             let completions = &rail.berth.completions;
-            if rail.is_armed.take() {
+            if rail.was_armed.get() {
                 completions.silence();
             }
             if rail.connections.borrow().is_empty() {
                 return true;
             }
-            rail.is_armed.set(true);
+            rail.was_armed.set(true);
             let is_armed = completions.arm();
             self.is_stirred.set(rail.poll(Some(worker)) || self.is_stirred.get());
             is_armed && !rail.needs_review.get() && rail.finished.borrow().is_empty()
         };
-        self.rails.iter().all(is_quiet) && !self.is_stirred.get()
+        let may_sleep = self.rails.iter().all(is_quiet) && !self.is_stirred.get();
+        if may_sleep && self.ticker.is_running() {
+            self.cache.purge();
+            self.ticker.begin_vigil(&self.rails, &worker.platform.station.config);
+        }
+        may_sleep
     }
 
     /// Ends the worker with `destroy`, and waits for up to `patience` until peers have its frames.
     pub fn close(&self, patience: Duration, destroy: impl FnOnce()) {
         self.rails.iter().for_each(|rail| rail.is_closing.set(true));
+        self.ticker.end_vigil(&self.rails);
         self.recall_loans();
         destroy();
         let all = |test: fn(&Connection) -> bool| {
@@ -130,7 +136,10 @@ impl Hub {
             one.end.get().is_some() || one.posted.borrow().len() <= farewells
         };
         wait_until(patience, || all(has_no_frames));
-        self.rails.iter().for_each(|rail| rail.connections.borrow_mut().clear());
+        for rail in &self.rails {
+            rail.connections.borrow_mut().clear();
+            log!(Info, "work on {}: {}", rail.name(), rail.tally);
+        }
     }
 }
 
@@ -157,6 +166,7 @@ pub fn wait_out(worker: &Worker, ticket: u64, is_patient: bool) {
     for rail in &hub.rails {
         for connection in rail.each().filter(|connection| is_busy(connection)) {
             hub.is_stirred.set(true);
+            connection.post_chain(rail);
             let is_done = || {
                 rail.poll(Some(worker));
                 !is_busy(&connection)
@@ -174,6 +184,7 @@ pub fn wait_out(worker: &Worker, ticket: u64, is_patient: bool) {
 fn poll(worker: &Worker) -> u32 {
     let hub = &worker.platform.hub;
     hub.is_stirred.set(false);
+    hub.ticker.end_vigil(&hub.rails);
     let mut events = 0;
     for rail in hub.rails.iter().filter(|rail| !rail.connections.borrow().is_empty()) {
         rail.poll(Some(worker));
@@ -208,7 +219,8 @@ fn review(worker: &Worker, rail: &Rc<Rail>) -> u32 {
 /// The service thread has made a connection, a port has gone down, or a tick is due.
 pub fn on_news(worker: &Worker) {
     let (host, hub) = (&worker.platform, &worker.platform.hub);
-    let is_tick = hub.is_tick_due.swap(false, Ordering::SeqCst);
+    hub.ticker.end_vigil(&hub.rails);
+    let is_tick = hub.ticker.take_tick();
     for rail in &hub.rails {
         rail.adopt();
         rail.poll(Some(worker));
@@ -217,7 +229,7 @@ pub fn on_news(worker: &Worker) {
             rail.each().for_each(|connection| health::on_outage(&connection, rail));
         }
         if is_tick {
-            tick(rail, &host.station.config);
+            tick(worker, rail);
         }
         work::report(rail, worker);
     }
@@ -225,29 +237,21 @@ pub fn on_news(worker: &Worker) {
         hub.cache.purge();
     }
     if hub.rails.iter().all(|rail| rail.connections.borrow().is_empty()) {
-        hub.ticker.take().inspect(|&job| host.station.service.cancel(host.station.job(job)));
+        hub.ticker.stop(&host.station);
         return host.tasks.remove(TASK);
     }
-    if hub.ticker.get().is_none() {
+    if !hub.ticker.is_running() {
         // The queue has a slot for each of the backend's tasks.
         _ = host.tasks.add(Task { name: TASK, run: poll });
-        let (station, is_due) = (host.station.clone(), hub.is_tick_due.clone());
-        let job = station.next_serial();
-        hub.ticker.set(Some(job));
-        host.station.service.spawn(station.job(job), async move || {
-            loop {
-                reactor::sleep(TICK).await;
-                if !is_due.swap(true, Ordering::SeqCst) {
-                    station.post(Event::Verbs);
-                }
-            }
-        });
+        hub.ticker.start(&host.station);
     }
 }
 
-fn tick(rail: &Rail, config: &Config) {
+fn tick(worker: &Worker, rail: &Rail) {
+    // Completions that wait behind many others must not count as missing, nor go with their pair.
+    _ = (0..DEEPEST_POLL).all(|_| rail.poll(Some(worker)));
     for connection in rail.each() {
-        match health::on_tick(&connection, rail, config) {
+        match health::on_tick(&connection, rail, &worker.platform.station.config) {
             Verdict::Keep => {}
             Verdict::Tell(event) => {
                 _ = connection.lane.get().map(|lane| peer::lane_event(lane, event))
@@ -258,5 +262,4 @@ fn tick(rail: &Rail, config: &Config) {
             }
         }
     }
-    rail.repost();
 }

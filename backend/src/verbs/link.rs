@@ -32,7 +32,9 @@ impl VerbsLink {
     }
 
     fn is_full(&self) -> bool {
-        self.connection.credits.get() == 0 || !self.connection.has_room(&self.rail)
+        let (connection, rail) = (&self.connection, &self.rail);
+        let has_slot = self.reserved.get().is_some() || connection.may_take_slot(rail);
+        connection.credits.get() == 0 || !connection.has_room(rail) || !has_slot
     }
 
     /// Every frame that the profile allows fits a slot.
@@ -51,6 +53,15 @@ impl VerbsLink {
         if !self.connection.send(&self.rail, slot, length, 0) {
             self.rail.slots.give(slot);
         }
+    }
+
+    pub fn begin_batch(&self) {
+        self.connection.is_batching.set(true);
+    }
+
+    pub fn end_batch(&self) {
+        self.connection.is_batching.set(false);
+        self.connection.post_chain(&self.rail);
     }
 
     /// The adapter forgets what it has not sent when the program ends.

@@ -20,6 +20,8 @@ mod rail;
 mod receives;
 mod selection;
 mod slots;
+mod tally;
+mod ticker;
 mod unmaps;
 mod work;
 

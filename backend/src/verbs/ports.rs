@@ -19,7 +19,7 @@ use crate::sys::events::READABLE;
 
 pub struct Port {
     pub found: Candidate,
-    /// How often it has gone down.
+    /// How often it has gone down, or may have lost completions.
     pub outages: AtomicU32,
 }
 
@@ -31,7 +31,7 @@ impl Port {
             gid_index: found.current_gid_index().ok_or(io::ErrorKind::NetworkDown)?,
             service_level: config.ib_service_level,
             traffic_class: config.ib_traffic_class,
-            global: found.needs_gid() || (found.gid ^ far.gid) >> 64 != 0,
+            global: found.needs_gid() || far.needs_gid || (found.gid ^ far.gid) >> 64 != 0,
             gid: far.gid,
             lid: far.lid,
             flow,
@@ -41,6 +41,11 @@ impl Port {
     pub fn is_active(&self) -> bool {
         let port = self.found.device.port(self.found.number);
         port.is_ok_and(|port| port.state == ibv_port_state::IBV_PORT_ACTIVE)
+    }
+
+    fn has_moved(&self) -> bool {
+        let port = self.found.device.port(self.found.number);
+        port.is_ok_and(|port| port.lid != self.found.attributes.lid)
     }
 
     pub fn has_atomics(&self) -> bool {
@@ -153,14 +158,29 @@ pub fn explain_refusal(length: usize, error: &io::Error) {
     }
 }
 
-/// A queue pair that an event reports as broken fails its next probe, so only ports matter here.
+/// A queue pair that an event reports as broken fails its next probe, so those are passed over.
 async fn take_events(ports: Vec<Arc<Port>>, workers: Arc<Workers>) {
     let device = ports[0].found.device.clone();
     loop {
         while let Some((kind, number)) = device.next_event() {
             let is_fatal = kind == Kind::IBV_EVENT_DEVICE_FATAL as u32;
+            let has_lost_queue =
+                kind == Kind::IBV_EVENT_CQ_ERR as u32 || kind == Kind::IBV_EVENT_SRQ_ERR as u32;
+            if is_fatal || has_lost_queue {
+                let name = &device.name;
+                log!(Error, "{name} has failed with ibv_event_type {kind}; see the kernel's log");
+            }
+            let is_about =
+                |port: &Port, wanted: Kind| kind == wanted as u32 && port.found.number == number;
+            if ports
+                .iter()
+                .any(|port| is_about(port, Kind::IBV_EVENT_LID_CHANGE) && port.has_moved())
+            {
+                let name = &device.name;
+                log!(Warn, "{name}:{number} has a new LID, so only new contexts are reached there");
+            }
             let is_down = |port: &&Arc<Port>| {
-                is_fatal || kind == Kind::IBV_EVENT_PORT_ERR as u32 && port.found.number == number
+                is_fatal || has_lost_queue || is_about(port, Kind::IBV_EVENT_PORT_ERR)
             };
             for port in ports.iter().filter(is_down) {
                 log!(Diag, "{} has gone down", port.found.name());

@@ -14,6 +14,7 @@ use super::cache::Cache;
 use super::connection::{Connection, DEPTH};
 use super::ibv::Completion;
 use super::slots::{Slot, Slots};
+use super::tally::Tally;
 use super::work::Report;
 use crate::internal::Worker;
 
@@ -21,8 +22,9 @@ use crate::internal::Worker;
 const REPOST_AT: usize = 16;
 /// The most batches of completions in one poll.
 const BATCHES: usize = 8;
-/// Entries of the completion queue that are kept for credits, probes and farewells.
-const RESERVE_SHARE: usize = 4;
+/// One in this many of the completion queue's entries for sends is kept for credits, probes and
+/// farewells, and as many for the probes of the service thread. An overrun would end all lanes.
+const RESERVE_SHARE: usize = 8;
 const DEPARTURES: usize = 256;
 
 pub struct Rail {
@@ -30,21 +32,26 @@ pub struct Rail {
     pub connections: RefCell<BTreeMap<u32, Rc<Connection>>>,
     pub slots: Slots,
     spent: RefCell<Vec<NonNull<u8>>>,
+    /// Whether a spent buffer held no frame, so that no credit waits for its return.
+    is_repost_due: Cell<bool>,
     /// Requests in all send queues. Each takes an entry of the completion queue if it fails.
     pub outstanding: Cell<usize>,
     most_outstanding: usize,
+    pub reserve: usize,
     /// Works whose end is still to be reported, with the slots that hold their results.
     pub finished: RefCell<VecDeque<(Report, Status, Option<Slot>)>>,
     /// Whether a connection has credits or a farewell for which there was no room.
     pub is_unsettled: Cell<bool>,
     /// Whether a connection has become ready, or has failed.
     pub needs_review: Cell<bool>,
-    pub is_armed: Cell<bool>,
+    /// Whether the channel was ever armed. It may then fire at any later time.
+    pub was_armed: Cell<bool>,
     pub outages_seen: Cell<u32>,
     /// The last workers that said that they end.
     pub departures: RefCell<VecDeque<u64>>,
     /// Whether this worker ends.
     pub is_closing: Cell<bool>,
+    pub tally: Tally,
     pub cache: Rc<Cache>,
     pub berth: Arc<Berth>,
 }
@@ -52,19 +59,23 @@ pub struct Rail {
 impl Rail {
     pub fn new(berth: Arc<Berth>, slots: Slots, cache: Rc<Cache>) -> Rail {
         let for_sends = berth.completions.capacity / 2;
+        let reserve = for_sends / RESERVE_SHARE;
         Rail {
             connections: RefCell::default(),
             slots,
             spent: RefCell::new(Vec::with_capacity(REPOST_AT)),
+            is_repost_due: Cell::new(false),
             outstanding: Cell::new(0),
-            most_outstanding: for_sends - for_sends / RESERVE_SHARE,
+            most_outstanding: for_sends - 2 * reserve,
+            reserve,
             finished: RefCell::new(VecDeque::with_capacity(2 * DEPTH)),
             is_unsettled: Cell::new(false),
             needs_review: Cell::new(false),
-            is_armed: Cell::new(false),
+            was_armed: Cell::new(false),
             outages_seen: Cell::new(berth.port.outages.load(std::sync::atomic::Ordering::SeqCst)),
             departures: RefCell::default(),
             is_closing: Cell::new(false),
+            tally: Tally::default(),
             cache,
             berth,
         }
@@ -77,6 +88,10 @@ impl Rail {
     #[inline]
     pub fn has_room(&self) -> bool {
         self.outstanding.get() < self.most_outstanding
+    }
+
+    pub fn has_spare_room(&self) -> bool {
+        self.outstanding.get() < self.most_outstanding + self.reserve
     }
 
     /// While this holds every request is signalled, so that room comes back.
@@ -98,6 +113,12 @@ impl Rail {
         if self.spent.borrow().len() >= REPOST_AT {
             self.repost();
         }
+    }
+
+    /// The same for a buffer that took no credit. Were it kept, senders would find too few.
+    pub fn recycle_at_once(&self, buffer: NonNull<u8>) {
+        self.recycle(buffer);
+        self.is_repost_due.set(true);
     }
 
     /// Returns false if the device has failed.
@@ -126,16 +147,20 @@ impl Rail {
     /// Returns whether there were any.
     #[inline]
     pub fn poll(&self, worker: Option<&Worker>) -> bool {
-        let mut any = false;
+        let mut count = 0;
         let mut handle = |done| {
-            any = true;
+            count += 1;
             self.on_completion(done, worker);
         };
         _ = (0..BATCHES).all(|_| self.berth.completions.poll(&mut handle));
-        if any {
+        if count > 0 {
+            self.tally.note_poll(count);
+            if self.is_repost_due.take() {
+                self.repost();
+            }
             self.settle();
         }
-        any
+        count > 0
     }
 
     /// Sends the credits and farewells that had to wait for room.
@@ -159,7 +184,7 @@ impl Rail {
                 }
             }
             (Some(connection), None) => connection.on_sent(self, done),
-            (None, Some(buffer)) => self.recycle(buffer),
+            (None, Some(buffer)) => self.recycle_at_once(buffer),
             (None, None) => {}
         }
     }

@@ -1,11 +1,11 @@
-//! Which ports a context uses, and under which GID.
+//! Which ports a context uses, under which GID, and in which partition.
 
 use std::net::Ipv6Addr;
 use std::sync::Arc;
 
 use rdma_sys::{ibv_mtu, ibv_port_attr, ibv_port_state};
 
-use super::ibv::{self, Device};
+use super::ibv::{self, Device, Home};
 use crate::config::Config;
 use crate::log;
 
@@ -13,6 +13,8 @@ use crate::log;
 const ETHERNET: u8 = 2;
 /// `IBV_QPF_GRH_REQUIRED`: virtual functions on InfiniBand are addressed by GID.
 const NEEDS_GID: u8 = 1;
+/// The bit of a partition key without which two members cannot talk to each other.
+const FULL_MEMBER: u16 = 0x8000;
 
 pub struct Candidate {
     pub device: Arc<Device>,
@@ -20,11 +22,16 @@ pub struct Candidate {
     pub attributes: ibv_port_attr,
     pub gid: u128,
     pub gid_index: u8,
+    partition: u16,
 }
 
 impl Candidate {
     pub fn name(&self) -> String {
         format!("{}:{}", self.device.name, self.number)
+    }
+
+    pub fn home(&self) -> Home {
+        Home { port: self.number, partition: self.partition }
     }
 
     pub fn is_ethernet(&self) -> bool {
@@ -82,6 +89,21 @@ impl Candidate {
     }
 }
 
+/// The place in a port's table of the `wanted` partition or any, with full membership if possible.
+fn choose_partition(table: impl Iterator<Item = u16>, wanted: Option<u16>) -> Option<u16> {
+    let mut limited = None;
+    for (key, index) in table.zip(0..) {
+        let partition = key & !FULL_MEMBER;
+        if partition != 0 && wanted.is_none_or(|wanted| wanted == partition) {
+            if key & FULL_MEMBER != 0 {
+                return Some(index);
+            }
+            limited = limited.or(Some(index));
+        }
+    }
+    limited
+}
+
 fn examine(config: &Config, device: &Arc<Device>, number: u8) -> Result<Candidate, String> {
     let attributes = device.port(number).map_err(|error| error.to_string())?;
     if attributes.state != ibv_port_state::IBV_PORT_ACTIVE {
@@ -93,7 +115,11 @@ fn examine(config: &Config, device: &Arc<Device>, number: u8) -> Result<Candidat
     if device.limits.max_srq == 0 {
         return Err("it has no shared receive queues".into());
     }
-    let mut found = Candidate { device: device.clone(), number, attributes, gid: 0, gid_index: 0 };
+    let table = (0..attributes.pkey_tbl_len).map(|index| device.partition_key(number, index));
+    let partition = choose_partition(table, config.ib_partition)
+        .ok_or("it is not in the partition; check UCX_IB_PKEY and the subnet manager")?;
+    let mut found =
+        Candidate { device: device.clone(), number, attributes, gid: 0, gid_index: 0, partition };
     found.gid_index = config.ib_gid_index.or_else(|| found.best_gid_index()).unwrap_or(0);
     found.gid = device.gid(number, found.gid_index).ok_or_else(|| {
         format!("it has no GID {}; check UCX_IB_GID_INDEX with ibv_devinfo -v", found.gid_index)
@@ -110,6 +136,10 @@ pub fn usable_ports(config: &Config) -> Vec<Candidate> {
     let names = ibv::device_names().inspect_err(|error| log!(Diag, "verbs is not used: {error}"));
     let mut names = names.unwrap_or_default();
     names.sort();
+    let is_by_choice = |why: &str| {
+        config.ib_gid_index.is_some() && why.contains("UCX_IB_GID_INDEX")
+            || config.ib_partition.is_some() && why.contains("UCX_IB_PKEY")
+    };
     let mut usable = Vec::new();
     for name in names {
         let allowed = |port: &u8| config.net_devices.allows(&format!("{name}:{port}"));
@@ -122,13 +152,26 @@ pub fn usable_ports(config: &Config) -> Vec<Candidate> {
         for number in (1..=device.limits.phys_port_cnt).filter(allowed) {
             match examine(config, &device, number) {
                 Ok(found) => usable.push(found),
-                Err(why) if config.ib_gid_index.is_some() && why.contains("GID") => {
-                    log!(Warn, "{name}:{number} is not used: {why}")
-                }
+                Err(why) if is_by_choice(&why) => log!(Warn, "{name}:{number} is not used: {why}"),
                 Err(why) => log!(Diag, "{name}:{number} is not used: {why}"),
             }
         }
     }
     usable.sort_by_key(|found| std::cmp::Reverse(found.rate()));
     usable
+}
+
+#[cfg(test)]
+mod tests {
+    use super::choose_partition;
+
+    #[test]
+    fn full_membership_comes_before_the_default_partition() {
+        let chosen = |table: &[u16], wanted| choose_partition(table.iter().copied(), wanted);
+        assert_eq!(chosen(&[0xffff, 0x8005], None), Some(0));
+        assert_eq!(chosen(&[0x7fff, 0x8000, 0x8005], None), Some(2));
+        assert_eq!(chosen(&[0, 0x7fff, 0x0005], None), Some(1));
+        assert_eq!(chosen(&[0xffff, 0x0005, 0x8005], Some(5)), Some(2));
+        assert_eq!(chosen(&[0xffff, 0], Some(5)), None);
+    }
 }

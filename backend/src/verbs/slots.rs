@@ -19,13 +19,25 @@ pub struct Slots {
 
 impl Slots {
     pub fn new(device: &Arc<Device>) -> io::Result<Slots> {
-        let memory = Pinned::new(device, COUNT * BUFFER)?;
+        let memory = Pinned::new(device, COUNT * BUFFER + size_of::<u32>())?;
         let free = RefCell::new((0..COUNT).map(|index| memory.at(index * BUFFER)).collect());
         Ok(Slots { memory, free })
     }
 
     pub fn key(&self) -> u32 {
         self.memory.registration.local_key
+    }
+
+    /// A word for reads whose result nobody wants.
+    pub fn sink(&self) -> NonNull<u8> {
+        self.memory.at(COUNT * BUFFER)
+    }
+
+    /// Whether a connection that holds this many may take another. It always leaves some, since a
+    /// dead peer's slots come back only when the adapter gives up.
+    #[inline]
+    pub fn can_spare(&self, held: usize) -> bool {
+        held < 2 * self.free.borrow().len()
     }
 
     pub fn take(&self) -> Option<Slot> {

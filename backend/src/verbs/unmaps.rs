@@ -7,6 +7,7 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
+use std::mem::ManuallyDrop;
 use std::ops::Range;
 use std::os::fd::{AsRawFd, FromRawFd};
 use std::sync::{Mutex, MutexGuard, PoisonError, mpsc};
@@ -22,7 +23,7 @@ const FEATURES_REMAP_REMOVE_UNMAP: u64 = 1 << 2 | 1 << 3 | 1 << 6;
 const MODE_WRITE_PROTECT: u64 = 1 << 1;
 const IOCTL_API: u32 = 0xc018_aa3f;
 const IOCTL_REGISTER: u32 = 0xc020_aa00;
-const IOCTL_WRITE_PROTECT: u32 = 0xc018_aa06;
+const IOCTL_CONTINUE: u32 = 0xc020_aa07;
 const EVENT_REMAP: u8 = 0x14;
 const MESSAGE: usize = 32;
 
@@ -35,13 +36,18 @@ struct History {
     ranges: [Range<usize>; REMEMBERED],
 }
 
+impl History {
+    fn note(&mut self, gone: Range<usize>) {
+        self.ranges[self.count % REMEMBERED] = gone;
+        self.count += 1;
+    }
+}
+
 /// One for the process, since the kernel lets only one descriptor watch a mapping.
 struct Monitor {
     file: File,
     /// Held from before an event is read until it is noted, and never while memory is freed.
     history: Mutex<History>,
-    /// A watched page that nobody uses.
-    decoy: Mapping,
 }
 
 impl Monitor {
@@ -50,7 +56,6 @@ impl Monitor {
         let open = |flags: i32| unsafe {
             libc::syscall(libc::SYS_userfaultfd, libc::O_CLOEXEC | libc::O_NONBLOCK | flags) as i32
         };
-        // Before the flag, in Linux 5.11, a kernel could not tell of several unmappings at once.
         let fd = open(USER_MODE_ONLY);
         if fd < 0 {
             return Err(io::Error::last_os_error());
@@ -58,10 +63,9 @@ impl Monitor {
         // SAFETY: the descriptor is new.
         let file = unsafe { File::from_raw_fd(fd) };
         let history = Mutex::new(History { count: 0, ranges: [const { 0..0 }; REMEMBERED] });
-        let monitor = Monitor { file, history, decoy: Mapping::private(page_size())? };
+        let monitor = Monitor { file, history };
         monitor.control(IOCTL_API, [API, FEATURES_REMAP_REMOVE_UNMAP, 0, 0])?;
-        let decoy = monitor.decoy.start().addr().get();
-        monitor.watch(decoy..decoy + page_size())?;
+        monitor.try_out()?;
         let monitor: &'static Monitor = Box::leak(monitor.into());
         // Starting a thread allocates, so that must be over before any other memory is watched.
         let (started, has_started) = mpsc::sync_channel(1);
@@ -72,6 +76,17 @@ impl Monitor {
         })?;
         has_started.recv().map_err(io::Error::other)?;
         Ok(monitor)
+    }
+
+    /// Checks that this kernel tells watched memory from other.
+    fn try_out(&self) -> io::Result<()> {
+        // Unmapping it would wait for a reader.
+        let start = ManuallyDrop::new(Mapping::private(page_size())?).start().addr().get();
+        let page = start..start + page_size();
+        let seemed_watched = self.is_watched(&page);
+        self.watch(page.clone())?;
+        let is_sound = !seemed_watched && self.is_watched(&page);
+        is_sound.then_some(()).ok_or_else(|| io::Error::other("it takes Linux 5.13"))
     }
 
     fn control(&self, request: u32, mut words: [u64; 4]) -> io::Result<()> {
@@ -104,17 +119,19 @@ impl Monitor {
             u64::from_ne_bytes(message[8 * index..][..8].try_into().unwrap_or_default()) as usize
         };
         let end = if message[0] == EVENT_REMAP { word(1) + word(3) } else { word(2) };
-        let place = history.count % REMEMBERED;
-        history.ranges[place] = word(1)..end;
-        history.count += 1;
+        history.note(word(1)..end);
         true
     }
 
-    /// The kernel sends its event after the pages are gone, and another thread may map new ones
-    /// there before it is read. From the unmapping until then, this request fails with `EAGAIN`.
-    fn is_up_to_date(&self) -> bool {
-        let decoy = [self.decoy.start().addr().get() as u64, page_size() as u64, 0, 0];
-        self.control(IOCTL_WRITE_PROTECT, decoy).is_ok()
+    /// Whether the pages lie in one watched mapping, and all events so far have been read.
+    ///
+    /// Only the kernel knows. It sends its event after the pages are gone, and another thread may
+    /// map and send new ones there before the reader has even woken. And `shmat` replaces pages
+    /// without any event. This request fails with `EAGAIN` in the first case and with `ENOENT` in
+    /// the second. Otherwise it is refused as not meant for private memory, and changes nothing.
+    fn is_watched(&self, pages: &Range<usize>) -> bool {
+        let result = self.control(IOCTL_CONTINUE, [pages.start as u64, pages.len() as u64, 0, 0]);
+        result.is_err_and(|error| error.raw_os_error() == Some(libc::EINVAL))
     }
 }
 
@@ -138,18 +155,29 @@ impl Watch {
         current.1.map(|monitor| Watch { monitor, seen: monitor.history().count })
     }
 
-    /// Returns whether any later change to the pages of `range` will be reported.
-    pub fn cover(&self, range: Range<usize>) -> bool {
-        // Whole mappings are watched, since a part would be split off, and their number is limited.
-        let span = private_span(&range);
-        span.is_some_and(|span| self.monitor.watch(span).is_ok())
+    /// Starts to watch `range`, if that is possible, and returns its pages in each of its mappings.
+    pub fn cover(&self, range: Range<usize>) -> Option<Vec<Range<usize>>> {
+        let start = range.start - range.start % page_size();
+        let end = range.end.next_multiple_of(page_size());
+        let part_in = |mapping: Range<usize>| {
+            let part = mapping.start.max(start)..mapping.end.min(end);
+            if !self.monitor.is_watched(&part) {
+                // Whatever was watched here before has gone, perhaps without an event.
+                self.monitor.history().note(mapping.clone());
+            }
+            // All of it is watched, since a part would be split off, and mappings are limited.
+            self.monitor.watch(mapping).is_ok().then_some(part)
+        };
+        private_mappings(&range)?.into_iter().map(part_in).collect()
     }
 
-    /// Passes on every range that was given up since the last call, or more.
+    /// Whether the next `catch_up` will name all that has happened to the parts of a cover.
+    pub fn vouches_for(&self, parts: &[Range<usize>]) -> bool {
+        parts.iter().all(|part| self.monitor.is_watched(part))
+    }
+
+    /// Passes on every range whose end was heard of since the last call, or more.
     pub fn catch_up(&mut self, mut on_gone: impl FnMut(Range<usize>)) {
-        if !self.monitor.is_up_to_date() {
-            return on_gone(EVERYTHING);
-        }
         let history = {
             let history = self.monitor.history();
             if history.count == self.seen {
@@ -167,8 +195,8 @@ impl Watch {
 
 /// The mappings that `range` lies in, if all are private and anonymous. The pages of any other
 /// can be taken away through its file, of which there is no event.
-fn private_span(range: &Range<usize>) -> Option<Range<usize>> {
-    let mut span: Option<Range<usize>> = None;
+fn private_mappings(range: &Range<usize>) -> Option<Vec<Range<usize>>> {
+    let mut mappings: Vec<Range<usize>> = Vec::new();
     for line in BufReader::new(File::open("/proc/self/maps").ok()?).split(b'\n') {
         let line = line.ok()?;
         let line = String::from_utf8_lossy(&line);
@@ -180,12 +208,12 @@ fn private_span(range: &Range<usize>) -> Option<Range<usize>> {
             continue;
         }
         let is_private = fields.next()?.ends_with('p') && fields.nth(2)? == "0";
-        if !is_private || start > span.as_ref().map_or(range.start, |span| span.end) {
+        if !is_private || start > mappings.last().map_or(range.start, |last| last.end) {
             return None;
         }
-        span = Some(span.map_or(start, |span| span.start)..end);
+        mappings.push(start..end);
         if end >= range.end {
-            return span;
+            return Some(mappings);
         }
     }
     None

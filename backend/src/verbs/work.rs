@@ -52,10 +52,7 @@ pub unsafe fn start(connection: &Connection, rail: &Rail, work: &Work) -> Result
         Action::CompareSwap { expected, replacement } => {
             (Send::atomic(remote, key, expected, Some(replacement)), size_of::<u64>())
         }
-        Action::ReadEpoch => {
-            let theirs = &connection.theirs;
-            (Send::transfer(false, theirs.epoch_address, theirs.epoch_key), size_of::<u32>())
-        }
+        Action::ReadEpoch => (read_epoch(connection), size_of::<u32>()),
     };
     let (place, is_write) = (buffer.cast::<u8>().wrapping_add(offset), action == Action::Write);
     let report = |length, fetches| Some(Report { ticket, offset, length: length as u32, fetches });
@@ -74,7 +71,8 @@ pub unsafe fn start(connection: &Connection, rail: &Rail, work: &Work) -> Result
         let holds = Posted { report: report(length, false), ..Posted::default() };
         (send.bytes(place, length, None), length, holds)
     } else {
-        let (slot, length) = (rail.slots.take().ok_or(Status::NO_RESOURCE)?, length.min(BUFFER));
+        let slot = connection.may_take_slot(rail).then(|| rail.slots.take()).flatten();
+        let (slot, length) = (slot.ok_or(Status::NO_RESOURCE)?, length.min(BUFFER));
         if is_write {
             // SAFETY: both have that many bytes.
             unsafe { slot.as_ptr().copy_from_nonoverlapping(place, length) };
@@ -83,9 +81,26 @@ pub unsafe fn start(connection: &Connection, rail: &Rail, work: &Work) -> Result
             Posted { slot: Some(slot), registration: None, report: report(length, !is_write) };
         (send.bytes(slot.as_ptr(), length, Some(rail.slots.key())), length, holds)
     };
-    // SAFETY: the caller keeps its buffer, and `holds` the rest.
-    unsafe { connection.post(rail, send, holds, true) };
+    // An adapter acknowledges a write before it reaches memory, so what follows through another
+    // adapter could overtake it. A read is answered only after that. Short writes keep to the rail
+    // that carries the frames.
+    let needs_read = is_write && buffer.len() > BUFFER && connection.origin.remote.ports.len() > 1;
+    // SAFETY: the caller keeps its buffer, and `holds` the rest until the last request completes.
+    unsafe {
+        let last = if needs_read {
+            connection.post(rail, send, Posted::default(), false);
+            let (sink, key) = (rail.slots.sink().as_ptr(), rail.slots.key());
+            read_epoch(connection).bytes(sink, size_of::<u32>(), Some(key))
+        } else {
+            send
+        };
+        connection.post(rail, last, holds, true);
+    }
     Ok(length.min(work.length))
+}
+
+fn read_epoch(connection: &Connection) -> Send {
+    Send::transfer(false, connection.theirs.epoch_address, connection.theirs.epoch_key)
 }
 
 /// Tells the core of the works that have ended, which runs the caller's code.

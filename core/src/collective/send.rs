@@ -23,13 +23,15 @@ fn is_eager<P: Platform>(peer: &Peer<P>, profile: &Profile, length: usize) -> bo
 fn send_pieces<P: Platform>(peer: &Peer<P>, key: u64, bytes: &[u8], offset: &mut usize) -> bool {
     let Some(carrier) = peer.session.carrier() else { return false };
     let piece = carrier.profile.fragment(bytes.len());
-    while bytes.len() - *offset > piece {
-        if !peer.session.send(Header::GroupPiece { key }, &bytes[*offset..][..piece]) {
-            return false;
+    peer.session.in_batch(|| {
+        while bytes.len() - *offset > piece {
+            if !peer.session.send(Header::GroupPiece { key }, &bytes[*offset..][..piece]) {
+                return false;
+            }
+            *offset += piece;
         }
-        *offset += piece;
-    }
-    peer.session.send(Header::GroupLast { key }, &bytes[*offset..])
+        peer.session.send(Header::GroupLast { key }, &bytes[*offset..])
+    })
 }
 
 #[inline(never)]

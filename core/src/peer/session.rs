@@ -30,6 +30,7 @@ pub(crate) struct Session<P: Platform> {
     resume_at: Cell<Option<u64>>,
     /// Whether `service` has frames to send.
     due: Cell<bool>,
+    is_batching: Cell<bool>,
     unacknowledged: Cell<usize>,
     lane_down: Cell<Option<u64>>,
     /// The lanes that were lost last, newest first. Every new lane names them, because a peer
@@ -50,6 +51,7 @@ impl<P: Platform> Session<P> {
             carrier: Cell::new(None),
             resume_at: Cell::new(None),
             due: Cell::new(false),
+            is_batching: Cell::new(false),
             unacknowledged: Cell::new(0),
             lane_down: Cell::new(None),
             lost: Cell::new([None; LOSSES]),
@@ -143,6 +145,40 @@ impl<P: Platform> Session<P> {
         {
             replay.keep(header, payload);
         }
+    }
+
+    /// Lets an adapter's links pass on all that `send` gives them at once. It must run no
+    /// completion callback, so requests that end meanwhile are deferred.
+    #[inline(always)]
+    pub fn in_batch<R>(&self, send: impl FnOnce() -> R) -> R {
+        let began =
+            self.carrier.get().is_some_and(|lane| !lane.profile.local) && self.begin_batch();
+        let result = send();
+        if began {
+            self.end_batch();
+        }
+        result
+    }
+
+    #[inline]
+    pub fn is_batching(&self) -> bool {
+        self.is_batching.get()
+    }
+
+    #[inline(never)]
+    fn begin_batch(&self) -> bool {
+        if self.is_batching.get() {
+            return false;
+        }
+        let began = self.lanes.iter().filter(|lane| lane.link().is_some_and(Link::begin_batch));
+        self.is_batching.set(began.count() > 0);
+        self.is_batching.get()
+    }
+
+    #[inline(never)]
+    fn end_batch(&self) {
+        self.is_batching.set(false);
+        self.lanes.iter().for_each(|lane| _ = lane.link().map(Link::end_batch));
     }
 
     /// Moves the flow to the best usable lane, after any change to the lanes.

@@ -15,6 +15,8 @@ record! {
         gid: u128,
         /// Zero on Ethernet.
         lid: u16,
+        /// Whether packets must name it by GID: on Ethernet, and for a virtual function.
+        needs_gid: bool,
         door: u32,
         /// As verbs numbers it.
         mtu: u8,

@@ -106,6 +106,14 @@ impl Device {
         }
     }
 
+    /// Zero for an empty entry.
+    pub fn partition_key(&self, port: u8, index: u16) -> u16 {
+        let mut key = 0;
+        // SAFETY: the context is open, and the call writes one key or none.
+        unsafe { (self.library.query_pkey)(self.context.as_ptr(), port, index.into(), &mut key) };
+        u16::from_be(key)
+    }
+
     pub fn event_fd(&self) -> RawFd {
         // SAFETY: the context is open.
         unsafe { (*self.context.as_ptr()).async_fd }

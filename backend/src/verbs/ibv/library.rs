@@ -42,6 +42,7 @@ functions! {
     query_device(*mut ibv_context, *mut ibv_device_attr) -> c_int;
     query_port(*mut ibv_context, u8, *mut ibv_port_attr) -> c_int;
     query_gid(*mut ibv_context, u8, c_int, *mut ibv_gid) -> c_int;
+    query_pkey(*mut ibv_context, u8, c_int, *mut u16) -> c_int;
     get_async_event(*mut ibv_context, *mut c_void) -> c_int;
     ack_async_event(*mut c_void);
     alloc_pd(*mut ibv_context) -> *mut ibv_pd;

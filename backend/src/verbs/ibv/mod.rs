@@ -8,13 +8,15 @@ mod device;
 mod library;
 mod queue_pair;
 mod queues;
+mod requests;
 
 use std::io;
 use std::ptr::NonNull;
 
 pub use device::{Access, Device, Pinned, Registration, device_names};
-pub use queue_pair::{Destination, Far, QueuePair, Route, Send};
+pub use queue_pair::{Destination, Far, Home, QueuePair, Route};
 pub use queues::{Completion, CompletionQueue, ReceiveQueue};
+pub use requests::{Chain, Send};
 
 fn made<T>(object: *mut T) -> io::Result<NonNull<T>> {
     NonNull::new(object).ok_or_else(io::Error::last_os_error)

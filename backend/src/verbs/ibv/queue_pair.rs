@@ -1,16 +1,17 @@
-//! Queue pairs: their way through the states of verbs, and what is posted on them.
+//! Queue pairs, and their way through the states of verbs.
 
 use std::io;
 use std::mem::zeroed;
 use std::ptr::{NonNull, null_mut};
 use std::sync::Arc;
 
-use rdma_sys::{ibv_qp_attr_mask as Mask, ibv_qp_state::*, ibv_wr_opcode::*, *};
+use rdma_sys::{ibv_qp_attr_mask as Mask, ibv_qp_state::*, *};
 
-use super::{Access, CompletionQueue, Device, ReceiveQueue, made, succeeded};
+use super::requests::MOST_INLINE;
+use super::{Access, CompletionQueue, Device, ReceiveQueue, Send, made, succeeded};
 
 /// Any value serves that has its top bit clear, which would make it privileged.
-const QUEUE_KEY: u32 = 0x464c_616e;
+pub(super) const QUEUE_KEY: u32 = 0x464c_616e;
 /// Seven makes Soft-RoCE retry for ever.
 const RETRIES: u8 = 6;
 /// Here seven means for ever, on every adapter: a peer that takes no frames is still alive.
@@ -57,8 +58,8 @@ impl Route {
 
 /// Where datagrams go. It must outlive their completions.
 pub struct Destination {
-    handle: NonNull<ibv_ah>,
-    queue_pair: u32,
+    pub(super) handle: NonNull<ibv_ah>,
+    pub(super) queue_pair: u32,
     device: Arc<Device>,
 }
 
@@ -66,6 +67,7 @@ pub struct Destination {
 unsafe impl std::marker::Send for Destination {}
 
 impl Destination {
+    /// On Ethernet this waits for the neighbour's address, for a second if nobody answers.
     pub fn new(device: &Arc<Device>, route: &Route, queue_pair: u32) -> io::Result<Destination> {
         // SAFETY: the domain is live.
         let handle = unsafe { (device.library.create_ah)(device.domain, &mut route.attributes()) };
@@ -91,54 +93,11 @@ pub struct Far {
     pub timeout: u8,
 }
 
-/// A work request for the send queue.
-pub struct Send(ibv_send_wr, ibv_sge);
-
-impl Send {
-    /// Without `bytes`, it is a message of no length.
-    #[inline(always)]
-    pub fn message() -> Send {
-        // SAFETY: all zero is valid for both.
-        let mut send = unsafe { Send(zeroed(), zeroed()) };
-        send.0.opcode = IBV_WR_SEND;
-        send
-    }
-
-    pub fn datagram(to: &Destination) -> Send {
-        let mut send = Send::message();
-        send.0.wr.ud =
-            ud_t { ah: to.handle.as_ptr(), remote_qpn: to.queue_pair, remote_qkey: QUEUE_KEY };
-        send
-    }
-
-    pub fn transfer(is_write: bool, remote_addr: u64, rkey: u32) -> Send {
-        let mut send = Send::message();
-        send.0.opcode = if is_write { IBV_WR_RDMA_WRITE } else { IBV_WR_RDMA_READ };
-        send.0.wr.rdma = rdma_t { remote_addr, rkey };
-        send
-    }
-
-    /// Adds `operand`, or with a `replacement` compares with it.
-    pub fn atomic(remote_addr: u64, rkey: u32, operand: u64, replacement: Option<u64>) -> Send {
-        let mut send = Send::message();
-        send.0.opcode =
-            replacement.map_or(IBV_WR_ATOMIC_FETCH_AND_ADD, |_| IBV_WR_ATOMIC_CMP_AND_SWP);
-        send.0.wr.atomic =
-            atomic_t { remote_addr, compare_add: operand, swap: replacement.unwrap_or(0), rkey };
-        send
-    }
-
-    /// Without a key, the bytes go inline: they are copied while the request is posted.
-    #[inline(always)]
-    pub fn bytes(mut self, start: *const u8, length: usize, key: Option<u32>) -> Send {
-        let addr = start.expose_provenance() as u64;
-        self.1 = ibv_sge { addr, length: length as u32, lkey: key.unwrap_or(0) };
-        self.0.num_sge = 1;
-        if key.is_none() {
-            self.0.send_flags |= ibv_send_flags::IBV_SEND_INLINE.0;
-        }
-        self
-    }
+/// The port of a queue pair, and the place of its partition in the port's table.
+#[derive(Clone, Copy)]
+pub struct Home {
+    pub port: u8,
+    pub partition: u16,
 }
 
 pub struct QueuePair {
@@ -176,7 +135,7 @@ impl QueuePair {
             Ok(QueuePair {
                 pair,
                 number: (*pair.as_ptr()).qp_num,
-                inline: wish.cap.max_inline_data as usize,
+                inline: MOST_INLINE.min(wish.cap.max_inline_data as usize),
                 _queues: (completions.clone(), receives.clone()),
                 device: device.clone(),
             })
@@ -198,26 +157,31 @@ impl QueuePair {
         succeeded(unsafe { modify(self.pair.as_ptr(), &mut attributes, mask.0) })
     }
 
-    /// A pair for datagrams, ready for use.
+    /// A pair for datagrams, which waits for `restart`.
     pub fn unreliable(
         device: &Arc<Device>,
         queues: Queues<'_>,
-        port: u8,
         depth: usize,
     ) -> io::Result<QueuePair> {
-        let pair = QueuePair::new(device, queues, ibv_qp_type::IBV_QPT_UD, depth, 0)?;
+        QueuePair::new(device, queues, ibv_qp_type::IBV_QPT_UD, depth, 0)
+    }
+
+    /// Makes a pair for datagrams ready, from any state. It keeps its number, and forgets its sends.
+    pub fn restart(&self, home: Home) -> io::Result<()> {
+        self.enter(IBV_QPS_RESET, Mask(0), |_| {})?;
         let mask = Mask::IBV_QP_PKEY_INDEX | Mask::IBV_QP_PORT | Mask::IBV_QP_QKEY;
-        pair.enter(IBV_QPS_INIT, mask, |to| (to.port_num, to.qkey) = (port, QUEUE_KEY))?;
-        pair.enter(IBV_QPS_RTR, Mask(0), |_| {})?;
-        pair.enter(IBV_QPS_RTS, Mask::IBV_QP_SQ_PSN, |_| {})?;
-        Ok(pair)
+        self.enter(IBV_QPS_INIT, mask, |to| {
+            (to.port_num, to.pkey_index, to.qkey) = (home.port, home.partition, QUEUE_KEY)
+        })?;
+        self.enter(IBV_QPS_RTR, Mask(0), |_| {})?;
+        self.enter(IBV_QPS_RTS, Mask::IBV_QP_SQ_PSN, |_| {})
     }
 
     /// A pair that waits for `connect`.
     pub fn reliable(
         device: &Arc<Device>,
         queues: Queues<'_>,
-        port: u8,
+        home: Home,
         depth: usize,
     ) -> io::Result<QueuePair> {
         // Nothing tells how much a device takes inline, but for trying.
@@ -231,7 +195,8 @@ impl QueuePair {
         );
         let mask = Mask::IBV_QP_PKEY_INDEX | Mask::IBV_QP_PORT | Mask::IBV_QP_ACCESS_FLAGS;
         pair.enter(IBV_QPS_INIT, mask, |to| {
-            (to.port_num, to.qp_access_flags) = (port, access.bits())
+            (to.port_num, to.pkey_index) = (home.port, home.partition);
+            to.qp_access_flags = access.bits();
         })?;
         Ok(pair)
     }
@@ -267,18 +232,19 @@ impl QueuePair {
         _ = self.enter(IBV_QPS_ERR, Mask(0), |_| {});
     }
 
-    /// Only a `signalled` request completes unless it fails, and it then stands for earlier ones.
+    /// Posts the requests as one chain.
     ///
     /// # Safety
-    /// The request's bytes stay valid until then, or if they go inline, during the call.
+    /// Their bytes stay valid until they complete, or if they go inline, during the call.
     #[inline(always)]
-    pub unsafe fn post(&self, mut send: Send, id: u64, signalled: bool) -> io::Result<()> {
-        (send.0.wr_id, send.0.sg_list) = (id, &raw mut send.1);
-        if signalled {
-            send.0.send_flags |= ibv_send_flags::IBV_SEND_SIGNALED.0;
+    pub unsafe fn post(&self, requests: &mut [Send]) -> io::Result<()> {
+        let mut chain = null_mut();
+        for Send(request, bytes) in requests.iter_mut().rev() {
+            (request.next, request.sg_list) = (chain, bytes);
+            chain = request;
         }
         // SAFETY: the pair is live, and the caller vouches for the bytes.
-        succeeded(unsafe { ibv_post_send(self.pair.as_ptr(), &raw mut send.0, &mut null_mut()) })
+        succeeded(unsafe { ibv_post_send(self.pair.as_ptr(), chain, &mut null_mut()) })
     }
 }
 

@@ -160,7 +160,7 @@ pub(crate) fn submit<P: Platform>(
         let going = |_: &u32| {
             endpoint.queue.first() == Some(request) && outbox.ready.first() == Some(endpoint)
         };
-        _ = (0..TURN).take_while(going).all(|_| take_turn(peer, request));
+        peer.session.in_batch(|| (0..TURN).take_while(going).all(|_| take_turn(peer, request)));
     }
     if !outbox.ready.is_empty() {
         Peer::schedule(peer);
@@ -182,16 +182,20 @@ fn take_turn<P: Platform>(peer: Ref<Peer<P>>, request: Ref<Request<P>>) -> bool 
         }
         Step::Again | Step::Sent | Step::Ended(_) => {
             peer.outbox.ready.rotate();
-            conclude(request, step);
+            conclude(&peer, request, step);
         }
     }
     true
 }
 
-fn conclude<P: Platform>(request: Ref<Request<P>>, step: Step) {
+fn conclude<P: Platform>(peer: &Peer<P>, request: Ref<Request<P>>, step: Step) {
     match step {
         Step::Sent => unqueue(request),
-        Step::Ended(status) => request.worker().requests.complete(request, status),
+        // Its frames are still with the link, so its caller must not hear of the end yet.
+        Step::Ended(status) if peer.session.is_batching() => {
+            peer.worker.requests.abort(request, status)
+        }
+        Step::Ended(status) => peer.worker.requests.complete(request, status),
         Step::Again | Step::Blocked | Step::Held => {}
     }
 }
@@ -259,7 +263,7 @@ pub(crate) fn reply<P: Platform>(peer: Ref<Peer<P>>, request: Ref<Request<P>>) {
     if outbox.replies.is_empty() {
         let step = protocol::step(peer, request);
         if matches!(step, Step::Sent | Step::Ended(_)) {
-            return conclude(request, step);
+            return conclude(&peer, request, step);
         }
     }
     request.place.set(Place::Replies);

@@ -11,6 +11,10 @@ use crate::{Platform, Request};
 
 /// Sends what there is room for, and returns how many steps that took.
 pub(crate) fn pump<P: Platform>(peer: Ref<Peer<P>>) -> u32 {
+    peer.session.in_batch(|| take_steps(peer))
+}
+
+fn take_steps<P: Platform>(peer: Ref<Peer<P>>) -> u32 {
     let outbox = &peer.outbox;
     let mut steps = 0;
     while steps < TURN {
@@ -82,7 +86,7 @@ fn pump_endpoint<P: Platform>(peer: Ref<Peer<P>>) -> bool {
 fn pump_first<P: Platform>(peer: Ref<Peer<P>>, queue: &List<Request<P>, QUEUED>) -> bool {
     let Some(request) = queue.first() else { return false };
     let step = protocol::step(peer, request);
-    conclude(request, step);
+    conclude(&peer, request, step);
     !matches!(step, Step::Blocked | Step::Held)
 }
 

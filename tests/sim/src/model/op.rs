@@ -299,6 +299,7 @@ unsafe fn on_end(callback: &Callback, _: Handle, report: &Report) {
     let w = world();
     let op = w.model.op(callback.user_data.addr());
     assert!(op.is_receive() || !op.is_starting.get(), "{op:?} called back inside its call");
+    assert!(op.is_receive() || !w.is_in_batch.get(), "{op:?} called back with its frames held");
     op.finish(&w, *report);
     if !op.is_starting.get() {
         op.release();

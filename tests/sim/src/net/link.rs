@@ -126,6 +126,16 @@ unsafe impl Link for SimLink {
         socket.outgoing.write(&w, frame);
     }
 
+    fn begin_batch(&self) -> bool {
+        let holds = !self.profile.local && self.socket.id.token & 2 == 0;
+        world().is_in_batch.set(holds || world().is_in_batch.get());
+        holds
+    }
+
+    fn end_batch(&self) {
+        world().is_in_batch.set(false);
+    }
+
     fn is_delivered(&self) -> bool {
         self.socket.outgoing.is_delivered(world().now.get())
     }
