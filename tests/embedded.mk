@@ -11,7 +11,7 @@ riscv_target := riscv32imac-unknown-none-elf
 embedded_packages := gcc-arm-none-eabi qemu-system-arm
 board_cargo := CARGO='$(CARGO)' tests/embedded/cargo-for $(embedded_out)/rust-src
 
-.PHONY: embedded embedded-tools test-embedded test-embedded-cores lint-embedded
+.PHONY: embedded embedded-tools test-embedded test-embedded-cores test-embedded-calls lint-embedded
 .PRECIOUS: $(embedded_out)/%/libucp.a
 
 embedded: $(embedded_out)/$(TARGET)$(if $(filter y,$(LOG)),+log)/libucp.a
@@ -58,7 +58,14 @@ two_cores := $(call both_cores,c-examples/embedded/two_cores)
 $(two_cores): $(board_library)
 $(two_cores): firmware_stack := 2048
 
-test-embedded: test-embedded-cores
+calls := $(call both_cores,tests/embedded/calls/main)
+$(calls): $(wildcard tests/embedded/calls/*) $(board_log_library)
+
+test-embedded: test-embedded-cores test-embedded-calls
+
+test-embedded-calls: $(calls)
+	@tests/embedded/check-headers $(board_cc)
+	@tests/embedded/run-cores $(calls)
 
 test-embedded-cores: $(two_cores) $(embedded_out)/$(riscv_target)/libucp.a
 	@tests/embedded/run-cores $(two_cores)

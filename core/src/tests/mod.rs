@@ -1,6 +1,7 @@
 //! The parts that need no platform, each against a plain model. The rest is in `tests/sim`.
 #![allow(unsafe_code)]
 
+mod arena;
 mod callbacks;
 mod memory;
 mod parcels;
