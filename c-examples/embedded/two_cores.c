@@ -8,7 +8,7 @@
 #define LONGEST 500
 
 static char region[FERROLANE_SHARED_SIZE(1024)] BOARD_SHARED;
-static char arena[7680];
+static char arena[8192];
 static ucp_worker_h worker;
 
 static ucs_status_t wait_for(ucs_status_ptr_t request)

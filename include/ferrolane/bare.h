@@ -52,7 +52,10 @@ typedef struct {
      * has rung or `wake` was called since the last sleep. `UINT32_MAX` is no limit.
      */
     void (*sleep)(void *arg, uint32_t limit);
-    /** Called by `ucp_worker_signal`, to end the present or the next `sleep`. */
+    /**
+     * Ends the present or the next `sleep`: for `ucp_worker_signal`, or because a call has left
+     * work for an armed worker.
+     */
     void (*wake)(void *arg);
     /** Takes a line of text, if the library was built with `LOG=y`. */
     void (*log)(void *arg, ucs_log_level_t level, const char *line);

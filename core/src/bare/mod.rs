@@ -39,6 +39,8 @@ pub trait Board: Sized + 'static {
     /// A count that wraps round.
     fn milliseconds(&self) -> u32;
     fn random(&self) -> u32;
+    /// Ends the present or the next sleep.
+    fn wake(&self);
     fn regions(&self) -> &Regions;
     fn log(&self, level: Level, text: fmt::Arguments<'_>);
     fn endpoint_failed(endpoint: Ref<Endpoint<Bare<Self>>>, status: Status);
@@ -49,6 +51,8 @@ pub struct Bare<B: Board> {
     mounts: Mounts<B>,
     clock: Cell<Millis>,
     alarm: Cell<Option<Millis>>,
+    /// Whether a task may be asleep while another makes a call.
+    is_armed: Cell<bool>,
     /// An arena of their own, so that a flood of messages starves nothing else.
     messages: &'static Arena,
     message_memory: (NonNull<u8>, Layout),
@@ -72,6 +76,7 @@ impl<B: Board> Bare<B> {
             mounts: Mounts::new(limits.links, source),
             clock: Cell::new(0),
             alarm: Cell::new(None),
+            is_armed: Cell::new(false),
             // SAFETY: the platform keeps the chunk, and is the last part of its worker to go.
             messages: unsafe { Arena::within(NonNull::slice_from_raw_parts(memory, size)) },
             message_memory: (memory, layout),
@@ -112,9 +117,11 @@ impl<B: Board> Bare<B> {
     /// or at the end of `sleep_limit`.
     pub fn prepare_to_sleep(worker: &Worker<Self>) -> bool {
         let this = &worker.platform;
-        this.mounts.poll(worker, this.now()) == 0
+        let may_sleep = this.mounts.poll(worker, this.now()) == 0
             && worker.prepare_to_sleep()
-            && this.sleep_limit() != Some(0)
+            && this.sleep_limit() != Some(0);
+        this.is_armed.set(may_sleep);
+        may_sleep
     }
 
     /// How many milliseconds may pass before progress is due.
@@ -181,8 +188,11 @@ impl<B: Board> Platform for Bare<B> {
         self.alarm.set(Some(at));
     }
 
-    /// The one thread that uses the worker is awake, since it made the call.
-    fn stir(&self) {}
+    fn stir(&self) {
+        if self.is_armed.take() {
+            self.board.wake();
+        }
+    }
 
     fn random(&self) -> u64 {
         u64::from(self.board.random()) << 32 | u64::from(self.board.random())

@@ -13,7 +13,7 @@ char logged[256];
 static char region[FERROLANE_SHARED_SIZE(1024)] BOARD_SHARED;
 static volatile unsigned second_core_starts BOARD_SHARED;
 static uint8_t memory[20000];
-static size_t arena_size;
+static size_t arena_size, cleaned, invalidated;
 static int live_requests;
 
 static void report(const char *name)
@@ -99,9 +99,28 @@ static void make_worker(void)
     CHECK(ucp_worker_create(context, &params, &second) == UCS_ERR_EXCEEDS_LIMIT);
 }
 
+/* The emulated cores have no caches. */
+static void check_lines(void *arg, void *start, size_t length)
+{
+    size_t offset = (size_t)((char *)start - region);
+    CHECK(arg == region && (offset | length) % 64 == 0 && offset + length <= sizeof(region));
+}
+
+static void clean(void *arg, void *start, size_t length)
+{
+    check_lines(arg, start, length);
+    cleaned += length;
+}
+
+static void invalidate(void *arg, void *start, size_t length)
+{
+    check_lines(arg, start, length);
+    invalidated += length;
+}
+
 static ucs_status_t add_link(void *start, size_t size, unsigned side)
 {
-    ferrolane_shared_link_t link = {start, size, side, .doorbell = board_doorbell};
+    ferrolane_shared_link_t link = {start, size, side, region, board_doorbell, clean, invalidate};
     return ferrolane_worker_add_shared_link(worker, &link, &other_core);
 }
 
@@ -209,7 +228,7 @@ int main(void)
     }
     RUN(after_restart);
     end(spare);
-    CHECK(is_filled(memory, 16, 1));
+    CHECK(cleaned > 0 && invalidated > 0 && is_filled(memory, 16, 1));
     CHECK(is_filled(memory + 33 - (uintptr_t)memory % 16 + arena_size, 16, 1));
     return 0;
 }

@@ -31,7 +31,8 @@ pub struct ferrolane_board_t {
     /// How `ucp_worker_wait` sleeps: for at most `limit` milliseconds, and not at all if a doorbell
     /// has rung or `wake` was called since the last sleep. `UINT32_MAX` is no limit.
     pub sleep: Option<unsafe extern "C" fn(arg: *mut c_void, limit: u32)>,
-    /// Called by `ucp_worker_signal`, to end the present or the next `sleep`.
+    /// Ends the present or the next `sleep`: for `ucp_worker_signal`, or because a call has left
+    /// work for an armed worker.
     pub wake: Option<unsafe extern "C" fn(arg: *mut c_void)>,
     /// Takes a line of text, if the library was built with `LOG=y`.
     pub log:

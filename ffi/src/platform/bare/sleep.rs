@@ -2,6 +2,7 @@
 
 use core::sync::atomic::Ordering;
 
+use ferrolane_core::bare::Board;
 use ferrolane_core::{Result, Status};
 
 use super::{Host, Worker};
@@ -27,10 +28,8 @@ pub fn block(worker: &Worker) -> Result {
 
 /// An interrupt may call this.
 pub fn signal(worker: &Worker) -> Result {
-    let board = &worker.platform.setup.board;
     worker.platform.is_signalled.store(true, Ordering::SeqCst);
-    // SAFETY: the hook gets its own argument.
-    board.wake.inspect(|hook| unsafe { hook(board.arg) });
+    worker.platform.wake();
     Ok(())
 }
 

@@ -56,6 +56,12 @@ impl Board for Firmware {
         self.setup.random()
     }
 
+    fn wake(&self) {
+        let board = &self.setup.board;
+        // SAFETY: the hook gets its own argument.
+        board.wake.inspect(|hook| unsafe { hook(board.arg) });
+    }
+
     fn regions(&self) -> &Regions {
         &self.setup.regions
     }
