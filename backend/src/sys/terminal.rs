@@ -47,9 +47,10 @@ pub fn open(path: &str, baud: u32) -> io::Result<File> {
         raw.c_cflag = raw.c_cflag & !(libc::CSTOPB | libc::CRTSCTS) | libc::CLOCAL | libc::CREAD;
         // A read of nothing then means that the device has hung up.
         (raw.c_cc[libc::VMIN], raw.c_cc[libc::VTIME]) = (1, 0);
-        checked(libc::cfsetspeed(&mut raw, speed))?;
+        // The libc crate ties cfsetspeed to a symbol version, which `cc -static` cannot link.
+        raw.c_cflag = raw.c_cflag & !(libc::CBAUD | libc::CIBAUD) | speed;
         checked(libc::tcsetattr(fd, libc::TCSANOW, &raw))?;
-        if libc::cfgetospeed(&settings(&device)?) != speed {
+        if settings(&device)?.c_cflag & libc::CBAUD != speed {
             return Err(wrong_rate());
         }
         libc::tcflush(fd, libc::TCIFLUSH);
