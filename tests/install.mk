@@ -30,3 +30,9 @@ test-mpi-from-source:
 	@+tests/mpi/from-source/build mpich $(abspath $(MPI_CACHE))
 	@+tests/mpi/from-source/build openmpi $(abspath $(MPI_CACHE))
 	@tests/mpi/from-source/run $(abspath $(MPI_CACHE))
+
+.PHONY: lint-consumers
+lint-c: lint-consumers
+lint-consumers:
+	oshcc $(WARNINGS) -fsyntax-only tests/mpi/from-source/shmem.c
+	$(CXX) -std=c++17 $(WARNINGS) -Iinclude -fsyntax-only c-examples/cmake/loopback.cc
