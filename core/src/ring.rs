@@ -21,9 +21,13 @@ const WORD: usize = 8;
 /// would take away the lines of the next frame while that is being written.
 const GAP: u32 = 15;
 const GAP_UNTIL: u32 = 128;
-/// Long frames are written fastest to lines that have left the reader's cache, so rings are large.
-/// Short ones start a new lap after this many lines if the reader keeps up, and touch little memory.
+/// While the reader keeps up, a lap ends after this many lines, so that little memory is touched.
 const SHORT_LAP: u32 = 1024;
+/// Long frames are written fastest to lines that have left the reader's cache. Their lap doubles
+/// after this many rounds, which have paid for the new pages.
+const ROUNDS: u32 = 128;
+/// A new lap must have room for a message of this many frames.
+const FRAGMENTS: u32 = 5;
 /// The length that sends the reader to the start of the next lap.
 const SKIP: u32 = LENGTH_MASK;
 
@@ -134,15 +138,25 @@ pub struct Writer<S> {
     limit: Cell<u32>,
     /// Frames may reach up to here before a new lap is considered.
     horizon: Cell<u32>,
+    /// The length of a lap of long frames, and how often it has been run.
+    long_lap: Cell<(u32, u32)>,
+    /// No lap ends early before this position.
+    promised: Cell<Option<u32>>,
     /// For how many more lines the ring may hold payload, or a skipped mark, where a mark goes next.
     untidy: Cell<u32>,
 }
 
 impl<S: Storage> Writer<S> {
     pub fn new(storage: S) -> Self {
-        let limit = Cell::new(storage.lines());
-        let horizon = Cell::new(storage.lines().min(SHORT_LAP));
-        Writer { storage, position: Cell::new(0), limit, horizon, untidy: Cell::new(0) }
+        Writer {
+            position: Cell::new(0),
+            limit: Cell::new(storage.lines()),
+            horizon: Cell::new(storage.lines().min(SHORT_LAP)),
+            long_lap: Cell::new((SHORT_LAP, 0)),
+            promised: Cell::new(None),
+            untidy: Cell::new(0),
+            storage,
+        }
     }
 
     /// Room for a frame of up to `length` bytes, which is at most [`longest_frame`].
@@ -170,24 +184,17 @@ impl<S: Storage> Writer<S> {
 
     #[inline(never)]
     fn make_room(&self, needed: u32) -> Option<NonNull<u8>> {
-        let (lines, free, until_end) = (self.storage.lines(), self.free_lines(), self.until_end());
-        let is_lap_enough = needed <= GAP
-            && lines - until_end + needed > SHORT_LAP
-            && free > until_end + SHORT_LAP / 2;
-        let skipped = if needed > until_end || is_lap_enough { until_end } else { 0 };
-        if needed > lines / 4 || skipped + needed >= free {
+        let lines = self.storage.lines();
+        self.end_lap_if_long_enough(needed, FRAGMENTS.saturating_mul(needed));
+        let skipped = if needed > self.until_end() { self.until_end() } else { 0 };
+        if needed > lines / 4 || skipped + needed >= self.free_lines() {
             return None;
         }
         if skipped > 0 {
-            let untidy = self.untidy.get();
             self.publish(SKIP, skipped);
-            if is_lap_enough && lines - skipped >= SHORT_LAP {
-                self.untidy.set(untidy.saturating_sub(skipped));
-            }
         }
         let start = lines - self.until_end();
-        let ahead = if needed <= GAP { needed } else { 16 * needed };
-        let end = (start + ahead).next_multiple_of(SHORT_LAP).min(lines);
+        let end = (start + needed).next_multiple_of(SHORT_LAP).min(lines);
         // Only the first lines are written on every lap. The others may hold marks of any age.
         if end > SHORT_LAP {
             self.untidy.set(lines);
@@ -196,8 +203,44 @@ impl<S: Storage> Writer<S> {
         Some(self.storage.body(self.position.get()))
     }
 
-    /// Looks at the reader.
-    pub fn free_lines(&self) -> u32 {
+    /// Starts a new lap for `needed` lines, if this one has its length and the new one has `room`.
+    fn end_lap_if_long_enough(&self, needed: u32, room: u32) {
+        // A board's ring is smaller than any lap.
+        if cfg!(target_os = "none") {
+            return;
+        }
+        let (position, until_end) = (self.position.get(), self.until_end());
+        let (used, (long_lap, rounds)) = (self.storage.lines() - until_end, self.long_lap.get());
+        self.promised.set(self.promised.get().filter(|end| end.wrapping_sub(position) as i32 > 0));
+        if used.saturating_add(needed) <= if needed <= GAP { SHORT_LAP } else { long_lap }
+            || self.promised.get().is_some()
+            || self.free_lines() <= until_end.saturating_add(room.max(SHORT_LAP / 2))
+        {
+            return;
+        }
+        let untidy = self.untidy.get();
+        self.publish(SKIP, until_end);
+        self.horizon.set(self.position.get());
+        if used >= SHORT_LAP {
+            self.untidy.set(untidy.saturating_sub(until_end));
+        }
+        if needed > GAP {
+            let longer = long_lap.saturating_mul(2).max(used);
+            self.long_lap.set(if rounds < ROUNDS { (long_lap, rounds + 1) } else { (longer, 0) });
+        }
+    }
+
+    /// Makes sure, if it can, that the next frames find room, up to this many lines in all. They
+    /// include as many as the longest of them takes, which may be skipped at the end of the ring.
+    pub fn promise(&self, lines: u32) -> bool {
+        self.promised.set(None);
+        self.end_lap_if_long_enough(lines, lines);
+        let has_room = lines < self.free_lines();
+        self.promised.set(has_room.then(|| self.position.get().wrapping_add(lines)));
+        has_room
+    }
+
+    fn free_lines(&self) -> u32 {
         let limit =
             self.storage.load_consumed(Ordering::Acquire).wrapping_add(self.storage.lines());
         self.limit.set(limit);

@@ -116,6 +116,9 @@ impl<P: Platform> Worker<P> {
         }
         self.depth.set(depth + 1);
         let mut events = self.poller.take_frames(self.as_ref(), lane);
+        if events > 0 && self.poller.should_go_on(self) {
+            events += self.poller.go_on(self.as_ref(), lane);
+        }
         if events > 0 && self.chores.get() {
             events += self.do_chores(depth == 0);
         }

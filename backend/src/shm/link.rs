@@ -192,9 +192,7 @@ impl ShmLink {
         let fragments = length.div_ceil(piece);
         // One more frame's worth may be skipped at the end of the ring.
         let lines = (fragments + 1) * lines_for(piece + LONGEST_HEADER + LINE) as usize;
-        self.sends_unasked.get()
-            && fragments <= MOST_FRAGMENTS
-            && lines < self.writer.free_lines() as usize
+        self.sends_unasked.get() && fragments <= MOST_FRAGMENTS && self.writer.promise(lines as u32)
     }
 
     #[inline]

@@ -107,6 +107,34 @@ impl<P: Platform> Poller<P> {
         frames.set(frames.get() + u64::from(count));
     }
 
+    /// Whether a call that has had one neighbour's frames should look at more lanes.
+    ///
+    /// Open MPI gives up its core after each call when ranks are crowded, so it should get all that
+    /// there is. But MPICH's handlers count messages from several neighbours, and it tests for an
+    /// exact total. So a program with handlers gets to look after each neighbour.
+    #[inline(always)]
+    pub fn should_go_on(&self, worker: &Worker<P>) -> bool {
+        self.busy.first() != self.busy.last() && worker.handlers.is_empty()
+    }
+
+    /// Takes the frames that wait with the other neighbours. They have piled up while the program
+    /// was away, so none of them ends a wait.
+    #[inline(never)]
+    pub fn go_on(&self, worker: Ref<Worker<P>>, served: Ref<Lane<P>>) -> u32 {
+        let mut events = 0;
+        for lane in self.busy.iter().filter(|lane| lane.profile.local) {
+            let is_due = lane != served || events > 0;
+            let Some(link) = lane.link().filter(|_| is_due && lane.backlog.get().is_none()) else {
+                continue;
+            };
+            if let Arrival::Frame(frame) = link.next() {
+                lane.empty_polls.set(0);
+                events += self.drain(worker, lane, link, frame.bytes, frame.missing);
+            }
+        }
+        events
+    }
+
     #[inline(always)]
     pub fn poll(&self, worker: Ref<Worker<P>>) -> u32 {
         let mut events = 0;
@@ -117,11 +145,12 @@ impl<P: Platform> Poller<P> {
                 continue;
             }
             match link.next() {
-                Arrival::Frame(frame) if lane.profile.local => {
-                    // MPICH counts messages from several neighbours and tests for an exact total,
-                    // so it must get to look after each. The next call starts behind this lane.
+                Arrival::Frame(frame) if !P::IS_BOARD && lane.profile.local => {
+                    // The next call starts behind this lane.
                     self.busy.make_last(lane);
-                    return events + self.drain(worker, lane, link, frame.bytes, frame.missing);
+                    events += self.drain(worker, lane, link, frame.bytes, frame.missing);
+                    let goes_on = self.should_go_on(&worker);
+                    return events + if goes_on { self.go_on(worker, lane) } else { 0 };
                 }
                 Arrival::Frame(frame) => {
                     events += self.drain(worker, lane, link, frame.bytes, frame.missing)
@@ -183,7 +212,8 @@ impl<P: Platform> Poller<P> {
                     return count + 1;
                 }
             }
-            if count == limit || lane.backlog.get().is_some() || !lane.state().can_receive() {
+            let is_last = count >= limit && (count == BATCH || !lane.peer.is_assembling());
+            if is_last || lane.backlog.get().is_some() || !lane.state().can_receive() {
                 break;
             }
             // A neighbour's sender refills the room while the next long frame is copied.

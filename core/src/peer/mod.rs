@@ -125,6 +125,12 @@ impl<P: Platform> Peer<P> {
         self.health.get() == Health::Alive
     }
 
+    /// Whether more fragments of a message are to come.
+    #[inline]
+    pub fn is_assembling(&self) -> bool {
+        !matches!(self.assembly.get(), Assembly::Idle)
+    }
+
     pub fn failure(&self) -> Option<Status> {
         if let Health::Failed(status) = self.health.get() { Some(status) } else { None }
     }

@@ -84,7 +84,7 @@ pub(super) fn start<P: Platform>(
 }
 
 fn whole_length<P: Platform>(peer: &Peer<P>, length: u64) -> Option<usize> {
-    usize::try_from(length).ok().filter(|_| matches!(peer.assembly.get(), Assembly::Idle))
+    usize::try_from(length).ok().filter(|_| !peer.is_assembling())
 }
 
 pub(super) fn on_tag_start<P: Platform>(

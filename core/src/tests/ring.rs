@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::vec::Vec;
 
 use super::for_seeds;
-use crate::ring::{Damaged, Reader, Shared, Writer, longest_frame};
+use crate::ring::{Damaged, Reader, Shared, Writer, lines_for, longest_frame};
 
 const MOST_BYTES: usize = 256 << 10;
 
@@ -103,6 +103,24 @@ fn short_laps_never_bring_an_old_frame_back() {
                 }
             }
             assert!(phase >= 3 || furthest < 64 << 10, "short frames spread over the ring");
+        }
+    });
+}
+
+#[test]
+fn promised_room_is_there_though_the_reader_stops() {
+    for_seeds(20, |below| {
+        let (_, writer, reader) = ring(MOST_BYTES);
+        let send = |length| writer.reserve(length).map(|_| writer.commit(length)).is_some();
+        for _ in 0..200 {
+            (0..below(1500)).for_each(|_| _ = send(below(100)));
+            let (frames, length) = (1 + below(20), 1000 + below(20_000));
+            while below(2000) > 0 && reader.read().unwrap().is_some() {
+                reader.release();
+            }
+            if writer.promise((frames as u32 + 1) * lines_for(length)) {
+                assert!((0..frames).all(|_| send(length)));
+            }
         }
     });
 }
