@@ -1,54 +1,167 @@
-//! An index for one mask: the items with equal masked tags, oldest first.
+//! An index for one mask: a hash table of rings, in which equal masked tags stand oldest first.
+//!
+//! Programs count their tags and ranks, so tags that follow each other get slots that do. A deep
+//! queue is then read in order and not at random, and costs no more for being out of the cache.
 
-use core::cell::Cell;
+use core::cell::{Cell, RefCell};
 
 use crate::Result;
-use crate::memory::{Hooked, Map, Ref, Source, ring};
+use crate::memory::{Array, Hooked, Ref, Source, ring};
+
+const SMALLEST: usize = 16;
+/// A search that passes more items than this has met a long line of another tag.
+const LONG_WALK: usize = 16;
+
+pub(crate) trait Tagged: Hooked {
+    fn matching_tag(&self) -> u64;
+}
+
+#[derive(Clone, Copy, Default)]
+struct Hash {
+    /// The lowest bit in which the tags differ.
+    shift: u32,
+    salt: u64,
+}
+
+impl Hash {
+    #[inline]
+    fn slot(self, key: u64, slots: usize) -> usize {
+        const GOLDEN: u64 = 0x9e37_79b9_7f4a_7c15;
+        let counter = key.rotate_right(self.shift);
+        // Each run of as many tags as there are slots starts at a slot of its own.
+        let run = (counter.wrapping_shr(slots.trailing_zeros()) ^ self.salt).wrapping_mul(GOLDEN);
+        let scattered = (run ^ run >> 32).wrapping_mul(GOLDEN) >> 32;
+        scattered.wrapping_add(counter) as usize & slots.wrapping_sub(1)
+    }
+}
 
 pub(super) struct Buckets<T> {
     pub mask: Cell<u64>,
-    oldest: Map<Ref<T>>,
+    heads: RefCell<Array<Option<Ref<T>>>>,
+    count: Cell<usize>,
+    hash: Cell<Hash>,
+    /// The last key, and all bits in which one has differed from the next.
+    last_key: Cell<u64>,
+    varying: Cell<u64>,
+    /// The items passed in long walks. When they have cost as much as a new table, there is one.
+    walked: Cell<usize>,
     hook: usize,
 }
 
-impl<T: Hooked> Buckets<T> {
+impl<T: Tagged> Buckets<T> {
     pub fn new(source: &'static dyn Source, hook: usize) -> Self {
-        Buckets { mask: Cell::new(0), oldest: Map::new(source), hook }
+        Buckets {
+            mask: Cell::new(0),
+            heads: RefCell::new(Array::empty(source)),
+            count: Cell::new(0),
+            hash: Cell::default(),
+            last_key: Cell::new(0),
+            varying: Cell::new(0),
+            walked: Cell::new(0),
+            hook,
+        }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.oldest.is_empty()
+        self.count.get() == 0
+    }
+
+    #[inline]
+    fn key(&self, item: Ref<T>) -> u64 {
+        item.matching_tag() & self.mask.get()
     }
 
     pub fn oldest(&self, tag: u64) -> Option<Ref<T>> {
-        self.oldest.get(tag & self.mask.get())
+        let key = tag & self.mask.get();
+        let head = {
+            let heads = self.heads.borrow();
+            (*heads.get(self.hash.get().slot(key, heads.len()))?)?
+        };
+        let after = |item: &Ref<T>| item.hook(self.hook).next.get().filter(|&next| next != head);
+        let mut passed = 0;
+        let found = core::iter::successors(Some(head), after).find(|&item| {
+            passed += 1;
+            self.key(item) == key
+        });
+        if passed > LONG_WALK {
+            self.note_walk(passed);
+        }
+        found
     }
 
-    pub fn add(&self, tag: u64, item: Ref<T>) -> Result {
-        let oldest = self.oldest(tag);
-        if oldest.is_none() {
-            self.oldest.insert(tag & self.mask.get(), item)?;
+    #[cold]
+    fn note_walk(&self, passed: usize) {
+        let slots = self.heads.borrow().len();
+        self.walked.set(self.walked.get().saturating_add(passed));
+        if self.walked.get() > slots {
+            let hash = self.hash.get();
+            _ = self.rebuild(slots, Hash { salt: hash.salt.wrapping_add(1 << 58 | 1), ..hash });
         }
-        ring::append(oldest, item, self.hook);
+    }
+
+    pub fn add(&self, item: Ref<T>) -> Result {
+        let (key, count) = (self.key(item), self.count.get());
+        let differing = key ^ self.last_key.replace(key);
+        self.varying.set(if count == 0 { 0 } else { self.varying.get() | differing });
+        if count == 0 || count.is_power_of_two() {
+            self.review(count)?;
+        }
+        self.append(&mut self.heads.borrow_mut(), self.hash.get(), item);
+        self.count.set(count + 1);
+        Ok(())
+    }
+
+    /// Makes room for as many items again, and fits the hash to the tags so far.
+    fn review(&self, count: usize) -> Result {
+        let (slots, hash) = (self.heads.borrow().len(), self.hash.get());
+        let fitted = Hash { shift: self.varying.get().trailing_zeros() % u64::BITS, ..hash };
+        let wanted = (2 * count).max(SMALLEST);
+        // A table that was once large is rebuilt only by a queue that is worth the time.
+        let misfits = fitted.shift != hash.shift && count >= slots / 64 && count >= SMALLEST;
+        if wanted > slots || misfits { self.rebuild(wanted.max(slots), fitted) } else { Ok(()) }
+    }
+
+    #[inline]
+    fn append(&self, heads: &mut [Option<Ref<T>>], hash: Hash, item: Ref<T>) {
+        let head = &mut heads[hash.slot(self.key(item), heads.len())];
+        ring::append(*head, item, self.hook);
+        *head = head.or(Some(item));
+    }
+
+    #[cold]
+    fn rebuild(&self, slots: usize, hash: Hash) -> Result {
+        let mut heads = self.heads.borrow_mut();
+        let mut new = Array::filled(heads.source(), slots, None)?;
+        for mut head in heads.iter().copied() {
+            while let Some(item) = head {
+                head = ring::unlink(item, self.hook);
+                self.append(&mut new, hash, item);
+            }
+        }
+        *heads = new;
+        self.hash.set(hash);
+        self.walked.set(0);
         Ok(())
     }
 
     /// Does nothing for an item that was not added.
-    pub fn remove(&self, tag: u64, item: Ref<T>) {
+    pub fn remove(&self, item: Ref<T>) {
         if !item.hook(self.hook).is_linked() {
             return;
         }
-        let key = tag & self.mask.get();
-        match ring::unlink(item, self.hook) {
-            None => _ = self.oldest.remove(key),
-            // The key is present, so this takes no memory.
-            Some(next) if self.oldest(tag) == Some(item) => _ = self.oldest.insert(key, next),
-            Some(_) => {}
+        let mut heads = self.heads.borrow_mut();
+        let slot = self.hash.get().slot(self.key(item), heads.len());
+        let next = ring::unlink(item, self.hook);
+        if heads[slot] == Some(item) {
+            heads[slot] = next;
         }
+        self.count.set(self.count.get() - 1);
     }
 
     pub fn clear(&self, items: impl Iterator<Item = Ref<T>>) {
         items.for_each(|item| item.hook(self.hook).reset());
-        self.oldest.clear();
+        let mut heads = self.heads.borrow_mut();
+        *heads = Array::empty(heads.source());
+        self.count.set(0);
     }
 }

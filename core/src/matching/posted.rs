@@ -2,7 +2,7 @@
 
 use core::cell::Cell;
 
-use super::buckets::Buckets;
+use super::buckets::{Buckets, Tagged};
 use super::{GLANCE, matches};
 use crate::memory::{Hooked, List, Ref, Source};
 use crate::platform::unused_on_boards;
@@ -17,6 +17,13 @@ pub(crate) struct Posted<P: Platform> {
     first_unindexed: Cell<Option<Ref<Request<P>>>>,
     posted: Cell<u64>,
     indexes: [Buckets<Request<P>>; MASKS],
+}
+
+impl<P: Platform> Tagged for Request<P> {
+    #[inline]
+    fn matching_tag(&self) -> u64 {
+        self.tag.get()
+    }
 }
 
 #[inline]
@@ -84,7 +91,7 @@ impl<P: Platform> Posted<P> {
     #[inline(never)]
     fn unindex(&self, receive: Ref<Request<P>>) {
         if let Some(index) = self.index_of(mask_and_order(&receive).0) {
-            index.remove(receive.tag.get(), receive);
+            index.remove(receive);
         }
     }
 
@@ -115,7 +122,7 @@ impl<P: Platform> Posted<P> {
             let unused = || self.indexes.iter().find(|index| index.is_empty());
             let Some(index) = self.index_of(mask).or_else(unused) else { return };
             index.mask.set(mask);
-            if index.add(receive.tag.get(), receive).is_err() {
+            if index.add(receive).is_err() {
                 return;
             }
             self.first_unindexed.set(self.queue.after(receive));

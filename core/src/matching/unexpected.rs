@@ -2,11 +2,18 @@
 
 use core::cell::Cell;
 
-use super::buckets::Buckets;
+use super::buckets::{Buckets, Tagged};
 use super::{GLANCE, matches};
 use crate::memory::{List, Ref, Source};
 use crate::message::{INDEXED, INDEXES, Marks, WAITING};
 use crate::{Message, Platform};
+
+impl<P: Platform> Tagged for Message<P> {
+    #[inline]
+    fn matching_tag(&self) -> u64 {
+        self.tag()
+    }
+}
 
 struct Index<P: Platform> {
     buckets: Buckets<Message<P>>,
@@ -61,7 +68,7 @@ impl<P: Platform> Unexpected<P> {
         for index in
             self.indexes.iter().filter(|index| !P::IS_BOARD && index.last_indexed.get().is_some())
         {
-            index.buckets.remove(message.tag(), message);
+            index.buckets.remove(message);
             if index.last_indexed.get() == Some(message) {
                 index.last_indexed.set(self.queue.before(message));
             }
@@ -87,7 +94,7 @@ impl<P: Platform> Unexpected<P> {
                 index.last_indexed.get().map_or(self.queue.first(), |m| self.queue.after(m));
             let mut indexing = true;
             core::iter::successors(start, |&message| self.queue.after(message)).find(|message| {
-                indexing = indexing && index.buckets.add(message.tag(), *message).is_ok();
+                indexing = indexing && index.buckets.add(*message).is_ok();
                 if indexing {
                     index.last_indexed.set(Some(*message));
                 }
