@@ -2,14 +2,15 @@
 #
 #   PEER       the folder with the peer's libucp.so.0; the system's UCX by default
 #   SECTIONS   any of rows, sweep, mpi, crowd, failover, threads and scale; all by default
+#   CHART      a file for the sweep as an SVG chart
 
 PEER ?= /usr/lib/$(shell $(CC) -print-multiarch)
 bench_out := $(BUILD)/bench
 bench_cflags := -std=gnu11 -O2 -g $(WARNINGS) -Wno-unused-parameter
 
-$(bench_out)/ucp_cases: bench/ucp_cases.c bench/harness.h bench/payload.h | all
+$(bench_out)/ucp_cases: bench/ucp_cases.c bench/harness.h bench/payload.h | library
 	@mkdir -p $(@D)
-	$(CC) $(bench_cflags) -I$(DIST)/include -o $@ $< -L$(LIB) -Wl,-rpath-link,$(LIB) -lucp
+	$(CC) $(bench_cflags) -I$(DIST)/include -o $@ $< -L$(LIB) -Wl,-rpath-link,$(LIB) -lucp -pthread
 
 $(bench_out)/mpi_cases: bench/mpi_cases.c bench/payload.h
 	@mkdir -p $(@D)

@@ -1,6 +1,5 @@
 /* Two pinned processes, a shared page between them, and a timed loop. */
 #define _GNU_SOURCE
-#include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdint.h>
@@ -33,8 +32,7 @@ static void *shared_pages(size_t size)
 
 static void split(void)
 {
-    int fds[2], seen = 0;
-    cpu_set_t allowed, mine;
+    int fds[2];
     board = shared_pages(sizeof *board);
     REQUIRE(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, fds) == 0);
     REQUIRE((follower = fork()) >= 0);
@@ -43,12 +41,7 @@ static void split(void)
     close(fds[!side]);
     if (side) prctl(PR_SET_PDEATHSIG, SIGKILL);
     alarm(120);
-    sched_getaffinity(0, sizeof allowed, &allowed);
-    REQUIRE(CPU_COUNT(&allowed) >= 2);
-    CPU_ZERO(&mine);
-    for (int cpu = 0; !CPU_COUNT(&mine); cpu++)
-        if (CPU_ISSET(cpu, &allowed) && seen++ == side) CPU_SET(cpu, &mine);
-    sched_setaffinity(0, sizeof mine, &mine);
+    pin_to(side);
 }
 
 static void meet(void)

@@ -1,4 +1,5 @@
 /* `mpi_cases CASE SIZE` reports nanoseconds an operation, for each byte on its input. */
+#define _GNU_SOURCE
 #include <mpi.h>
 
 #include "payload.h"
@@ -79,8 +80,10 @@ static int next_turn(void)
 static void measure(void (*run)(uint64_t), double operations_per_iteration)
 {
     uint64_t batch = 1;
+    /* A turn of crowded ranks must span many time slices. */
+    double least_seconds = ranks > 2 ? 0.05 : 0.008;
     timed(run, 1);
-    while (timed(run, batch) < 0.008) batch *= 2;
+    while (timed(run, batch) < least_seconds) batch *= 2;
     for (double cost = 0;; cost = timed(run, batch) * 1e9 / batch / operations_per_iteration) {
         if (rank == 0) dprintf(STDOUT_FILENO, "%.2f\n", cost);
         if (!next_turn()) return;
@@ -98,6 +101,8 @@ int main(int argc, char **argv)
     window = window_for(size);
     out    = patterned((size_t)size * (window + ranks), 0);
     in     = patterned((size_t)size * (window + ranks), 1);
+    /* Left to itself, the scheduler spreads crowded ranks differently in each launch. */
+    if (ranks > 2) pin_to(rank % 2);
     if (!strcmp(argv[1], "lat")) measure(lat, 2);
     else if (!strcmp(argv[1], "stream")) measure(stream, window);
     else measure(all_to_all, 1);

@@ -1,4 +1,5 @@
-/* Checked messages and a clock, for the UCP cases and the MPI cases. */
+/* Checked messages, a clock and pinning, for the UCP cases and the MPI cases. */
+#include <sched.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -19,6 +20,19 @@ static double now(void)
     struct timespec t;
     clock_gettime(CLOCK_MONOTONIC, &t);
     return t.tv_sec + t.tv_nsec * 1e-9;
+}
+
+/* Pins this thread to the first or the second of the cores that the process had at first. */
+static void pin_to(int which)
+{
+    static cpu_set_t allowed;
+    cpu_set_t mine;
+    if (!CPU_COUNT(&allowed)) sched_getaffinity(0, sizeof allowed, &allowed);
+    REQUIRE(CPU_COUNT(&allowed) >= 2);
+    CPU_ZERO(&mine);
+    for (int cpu = 0, seen = 0; !CPU_COUNT(&mine); cpu++)
+        if (CPU_ISSET(cpu, &allowed) && seen++ == which) CPU_SET(cpu, &mine);
+    REQUIRE(sched_setaffinity(0, sizeof mine, &mine) == 0);
 }
 
 /* How many messages a streaming case keeps in flight, each in its own buffer. */

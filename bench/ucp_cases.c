@@ -1,6 +1,7 @@
 /* `ucp_cases CASE SIZE` reports a cost of whichever libucp it loads, for each byte on its input. */
 #include "harness.h"
 #include <dlfcn.h>
+#include <pthread.h>
 #include <ucp/api/ucp.h>
 
 enum { DATA = 1, ACK = 2, MOST_DEPTH = 100000, MOST_PEERS = 64 };
@@ -153,6 +154,44 @@ static void post_cancel(uint64_t n)
     }
 }
 
+static ucp_worker_h sink;
+static _Atomic uint64_t handled, to_handle;
+
+static ucs_status_t count_am(void *arg, const void *header, size_t header_length, void *data,
+                             size_t length, const ucp_am_recv_param_t *param)
+{
+    REQUIRE(stamped(data, size, handled + 1));
+    handled++;
+    return UCS_OK;
+}
+
+static void *progress_on_other_core(void *unused)
+{
+    pin_to(1);
+    while (handled < to_handle) progress(), ucp_worker_progress(sink);
+    return NULL;
+}
+
+/* The sender may be only one window ahead, so the cost shows it if either thread is starved. */
+static void send_beside_progress(uint64_t n)
+{
+    static const ucp_request_param_t eager = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
+                                              .flags        = UCP_AM_SEND_FLAG_EAGER};
+    pthread_t thread;
+    if (side) return;
+    to_handle = sent + n;
+    REQUIRE(pthread_create(&thread, NULL, progress_on_other_core, NULL) == 0);
+    while (n--) {
+        while (sent - handled >= window) {}
+        void *request = ucp_am_send_nbx(ep, ACK, NULL, 0, next_out(sent % window), size, &eager);
+        REQUIRE(!UCS_PTR_IS_ERR(request));
+        if (request) ucp_request_free(request);
+    }
+    pthread_join(thread, NULL);
+}
+
+static void nap(void) { usleep(2000); }
+
 static ucp_ep_h connect_to(ucp_worker_h from, const ucp_address_t *address)
 {
     ucp_ep_params_t peer = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS, .address = address};
@@ -168,6 +207,21 @@ static void add_endpoints(void)
         ep = connect_to(worker, peer_address);
         acknowledge();
     }
+}
+
+/* Each side talks to a worker of its own. The follower leaves its core to the leader's thread. */
+static void turn_to_sink(void)
+{
+    ucp_am_handler_param_t handler = {
+        .field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_CB,
+        .id = ACK, .cb = count_am};
+    ucp_address_t *address;
+    size_t length;
+    REQUIRE(ucp_worker_create(context, &(ucp_worker_params_t){0}, &sink) == UCS_OK);
+    REQUIRE(ucp_worker_set_am_recv_handler(sink, &handler) == UCS_OK);
+    REQUIRE(ucp_worker_get_address(sink, &address, &length) == UCS_OK);
+    ep = connect_to(worker, address);
+    if (side) while_waiting = nap;
 }
 
 static ucp_worker_h others[MOST_PEERS];
@@ -269,6 +323,7 @@ static void run_case(const char *name)
     in  = patterned(size * window, 1);
     if (IS("idle_endpoints")) add_endpoints();
     if (IS("lat_with_peers")) add_peers();
+    if (IS("beside_progress")) return turn_to_sink(), measure(send_beside_progress, 1);
     if (IS("post_cancel")) return measure(post_cancel, 3);
     if (IS("tag_lat") || IS("lat_with_peers")) return measure(tag_lat, 2);
     if (IS("am_lat")) return measure(am_lat, 2);

@@ -1,11 +1,13 @@
 //! `ferrolane-bench PROGRAMS OUR_LIBRARIES PEER_LIBRARIES [SECTION...]` prints a table for each
 //! section. `ONLY` picks rows by a part of their name, and `LAUNCHES` trades time for steadiness.
+//! `CHART` names a file in which to draw the sweep.
 
+mod chart;
 mod race;
 mod sections;
 
 use std::process::ExitCode;
-use std::{env, io};
+use std::{env, fs, io};
 
 use race::{median, race};
 use sections::{NAMES, Places, Row};
@@ -38,11 +40,15 @@ fn run(arguments: &[String]) -> io::Result<()> {
     {
         let ([first, second], rows) = places.section(name);
         println!("\n{:36}{first:>12}{second:>12}  speed-up", format!("{name}: ns (resident: KiB)"));
-        let mut logarithms = Vec::new();
+        let (mut logarithms, mut points) = (Vec::new(), Vec::new());
         for row in rows.iter().filter(|row| row.name.contains(&only)) {
             let (ours, theirs, ratio) = measure(row, launches)?;
             println!("{:36}{ours:12.1}{theirs:12.1}{ratio:9.2}x", row.name);
             logarithms.push(ratio.ln());
+            points.push((row.name.as_str(), [ours, theirs]));
+        }
+        if let Some(file) = env::var_os("CHART").filter(|_| name == "sweep") {
+            fs::write(file, chart::draw(&points))?;
         }
         if !logarithms.is_empty() {
             println!(

@@ -117,10 +117,15 @@ impl Places {
                 };
                 (["MULTI", "SINGLE"], rows("shm post_cancel 8; shm idle 8; shm tag_stream 8", both))
             }
-            "crowd" => (
-                ["ours", "peer"],
-                [8, 65536].map(|size| self.open_mpi(8, "all_to_all", size)).into(),
-            ),
+            "crowd" => {
+                let threaded = |link: &str, case: &str, size: &str| {
+                    let entries = self.against_peer(link, case, size).into_iter();
+                    entries.map(|entry| entry.with("BENCH_MULTI", 1)).collect()
+                };
+                let mut rows = rows("shm beside_progress 8", threaded);
+                rows.extend([8, 65536].map(|size| self.open_mpi(8, "all_to_all", size)));
+                (["ours", "peer"], rows)
+            }
             _ => {
                 let cases = [("tag_deep", 10_000), ("idle_endpoints", 1000), ("lat_with_peers", 6)];
                 (["tenfold", "base"], cases.map(|(case, count)| self.tenfold(case, count)).into())
