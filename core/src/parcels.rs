@@ -13,7 +13,7 @@ use crate::ring::LINE;
 
 const COUNT: usize = u16::BITS as usize;
 /// The longest frame.
-const LONGEST: usize = 8448;
+const LONGEST: usize = 65 << 8;
 /// The rest is for the frame's place in its first line, and a gap that stops read-ahead.
 const STRIDE: usize = LONGEST + 17 * LINE;
 

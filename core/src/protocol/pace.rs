@@ -41,7 +41,7 @@ impl Class {
     /// The other way, and after how many samples it is tried. A direct copy's cost changes less.
     fn trial(&self) -> (Way, u32) {
         match self.best() {
-            Way::Ring => (Way::Direct, 250),
+            Way::Ring => (Way::Direct, 1000),
             Way::Direct => (Way::Ring, 30),
         }
     }

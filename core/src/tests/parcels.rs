@@ -24,7 +24,7 @@ fn no_parcel_is_written_while_it_is_under_way_or_on_loan() {
         let mut slips = [VecDeque::new(), VecDeque::new()];
         let mut lent: [Vec<(NonNull<[u8]>, u8)>; 2] = Default::default();
         for round in 0..3000 {
-            let (side, length) = (below(2), 1 + below(9000));
+            let (side, length) = (below(2), 1 + below(18_000));
             match below(4) {
                 0 | 1 if sides[side].can_take(length) => {
                     let ((line, slip), offset) = (sides[side].take(length), below(LINE));
@@ -61,10 +61,10 @@ fn an_answer_goes_in_the_parcel_of_its_question() {
 #[test]
 fn any_slip_leads_into_the_parcels_or_is_refused() {
     let (start, [side, _]) = pair();
-    for (index, high) in (0..=u8::MAX).flat_map(|index| [0, 32, 33, 255].map(|high| (index, high)))
+    for (index, high) in (0..=u8::MAX).flat_map(|index| [0, 65, 66, 255].map(|high| (index, high)))
     {
         let end = side.open([index, 0, high], usize::MAX).map(|it| it.addr().get() + it.len());
-        assert_eq!(end.is_some(), high <= 33);
+        assert_eq!(end.is_some(), high <= 65);
         assert!(end.is_none_or(|end| end <= start.addr().get() + BYTES));
     }
 }
