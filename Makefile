@@ -151,6 +151,8 @@ include packaging/packaging.mk
 -include tests/fuzz.mk
 -include tests/verbs.mk
 -include tests/embedded.mk
+-include tests/embedded-uart.mk
+-include tests/aarch64.mk
 -include bench/bench.mk
 -include tests/tools.mk
 -include tests/rust.mk

@@ -143,7 +143,7 @@ fn a_workers_own_address_leads_over_its_line_and_no_other_does() {
 
 #[test]
 fn one_worker_has_the_lines_of_a_context() {
-    let cable = Cable::new();
+    let cable = Cable::new(1);
     let first = try_worker(&cable.device(0)).unwrap();
     let context = first.platform.context.clone();
     let mut has_line = Vec::new();

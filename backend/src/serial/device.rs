@@ -51,10 +51,8 @@ impl Device {
         self.transfer(|file| file.write(bytes))
     }
 
-    /// Sends the last bytes, with `discard` in place of those that are still waiting.
-    pub fn write_last(&mut self, bytes: &[u8], discard: bool) {
-        self.file.iter().filter(|_| discard).for_each(terminal::discard_output);
-        self.write(bytes);
+    pub fn discard_output(&self) {
+        self.file.iter().for_each(terminal::discard_output);
     }
 
     fn transfer(&mut self, call: impl FnOnce(&mut File) -> io::Result<usize>) -> usize {

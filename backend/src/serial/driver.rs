@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 
 use ferrolane_core::Millis;
 use ferrolane_core::serial::{
-    Bridge, Counts, Ending, LONGEST_ON_LINE, Line, Outlet, Phase, ReceiveSlot, SHORTEST_FRAME,
-    SendSlot, WIDEST_WINDOW,
+    Bridge, Counts, Ending, Line, Outlet, Phase, ReceiveSlot, SHORTEST_FRAME, SendSlot,
+    WIDEST_WINDOW,
 };
 use ferrolane_core::wire::{Call, Introduction};
 
@@ -182,9 +182,9 @@ impl Driver<'_> {
 
 impl Drop for Driver<'_> {
     fn drop(&mut self) {
-        let mut goodbye = [0; LONGEST_ON_LINE];
-        let length = self.line.goodbye(&mut goodbye);
-        let is_stuck = self.line.phase() == Phase::Calling || !self.line.is_delivered();
-        self.device.write_last(&goodbye[..length], is_stuck);
+        if self.line.phase() == Phase::Calling || !self.line.is_delivered() {
+            self.device.discard_output();
+        }
+        self.line.say_goodbye(|bytes| _ = self.device.write(bytes));
     }
 }

@@ -123,9 +123,13 @@ pub fn get_option(socket: RawFd, level: i32, name: i32, value: &mut [u8]) -> io:
 
 /// The bytes in the kernel that are unacknowledged, or only those that are still `unsent`.
 pub fn queued_bytes(socket: RawFd, unsent: bool) -> usize {
-    let (request, mut count) = (if unsent { libc::SIOCOUTQNSD } else { libc::TIOCOUTQ }, 0i32);
-    // SAFETY: both requests write one `int`.
-    unsafe { libc::ioctl(socket, request, &mut count) };
+    let mut count = 0i32;
+    // SAFETY: both requests write one `int`. Some emulators know only the second.
+    unsafe {
+        if !unsent || libc::ioctl(socket, libc::SIOCOUTQNSD, &mut count) != 0 {
+            libc::ioctl(socket, libc::TIOCOUTQ, &mut count);
+        }
+    }
     count.max(0) as usize
 }
 

@@ -13,13 +13,16 @@ use std::thread::{self, JoinHandle};
 pub struct State {
     /// One byte in this many is corrupted or dropped. Zero is none, and one loses all.
     pub odds: AtomicUsize,
+    /// Of these, every other one was dropped.
     pub damaged: AtomicUsize,
+    pub carried: AtomicUsize,
     is_unplugged: AtomicBool,
 }
 
 pub struct Cable {
     pub state: Arc<State>,
     folder: PathBuf,
+    seed: u64,
     relay: Option<JoinHandle<()>>,
 }
 
@@ -37,8 +40,8 @@ fn terminal(link: &str) -> [File; 2] {
     files
 }
 
-fn relay(ends: &[[File; 2]; 2], state: &State) {
-    let (mut bytes, mut random) = ([0; 4096], 1_u64);
+fn relay(ends: &[[File; 2]; 2], state: &State, seed: u64) {
+    let (mut bytes, mut random) = ([0; 4096], [seed, !seed]);
     while !state.is_unplugged.load(SeqCst) {
         let mut entries = ends.each_ref().map(|end| libc::pollfd {
             fd: end[0].as_raw_fd(),
@@ -50,13 +53,15 @@ fn relay(ends: &[[File; 2]; 2], state: &State) {
         for side in (0..2).filter(|&side| entries[side].revents != 0) {
             let length = (&ends[side][0]).read(&mut bytes).unwrap_or(0);
             let (mut passed, odds) = (bytes[..length].to_vec(), state.odds.load(SeqCst) as u64);
+            state.carried.fetch_add(length, SeqCst);
             if odds != 0 {
+                let random = &mut random[side];
                 passed.retain_mut(|byte| {
-                    random = random.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
-                    if !(random >> 33).is_multiple_of(odds) {
+                    *random = random.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+                    if !(*random >> 33).is_multiple_of(odds) {
                         return true;
                     }
-                    *byte ^= 1 << (random >> 61);
+                    *byte ^= 1 << (*random >> 61);
                     state.damaged.fetch_add(1, SeqCst).is_multiple_of(2) && odds > 1
                 });
             }
@@ -67,11 +72,11 @@ fn relay(ends: &[[File; 2]; 2], state: &State) {
 }
 
 impl Cable {
-    pub fn new() -> Cable {
+    pub fn new(seed: u64) -> Cable {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
         let name = format!("ferrolane-cable-{}-{}", std::process::id(), COUNT.fetch_add(1, SeqCst));
         let folder = std::env::temp_dir().join(name);
-        let mut cable = Cable { state: Arc::default(), folder, relay: None };
+        let mut cable = Cable { state: Arc::default(), folder, seed, relay: None };
         cable.plug_in();
         cable
     }
@@ -84,7 +89,8 @@ impl Cable {
         fs::create_dir(&self.folder).unwrap();
         let (ends, state) = ([0, 1].map(|side| terminal(&self.device(side))), self.state.clone());
         state.is_unplugged.store(false, SeqCst);
-        self.relay = Some(thread::spawn(move || relay(&ends, &state)));
+        let seed = self.seed;
+        self.relay = Some(thread::spawn(move || relay(&ends, &state, seed)));
     }
 
     /// The paths go first, since the next terminal that anyone makes may get the same number.

@@ -40,7 +40,7 @@ pub fn new_worker(settings: &[(&str, &str)]) -> Ref<Worker> {
 impl Pair {
     /// With `self`, the two workers are one.
     pub fn new(transports: &str, failover: bool) -> Pair {
-        let cable = (transports == "serial").then(cable::Cable::new);
+        let cable = (transports == "serial").then(|| cable::Cable::new(1));
         let worker = |side| {
             let device = cable.as_ref().map(|cable| cable.device(side)).unwrap_or_default();
             new_worker(&[("TLS", transports), ("FERROLANE_SERIAL_DEVICES", &device)])

@@ -142,6 +142,11 @@ impl<'a> Line<'a> {
         &self.introduction
     }
 
+    /// Names the worker in later hellos.
+    pub fn introduce_as(&mut self, worker: u64) {
+        self.introduction.worker = worker;
+    }
+
     pub fn counts(&self) -> Counts {
         self.counts
     }
@@ -315,9 +320,11 @@ impl<'a> Line<'a> {
         true
     }
 
-    /// The last packet of an end that leaves, and its length. It is not repeated.
-    pub fn goodbye(&self, room: &mut [u8; LONGEST_ON_LINE]) -> usize {
-        self.encode_after_pause(self.hello(0, true), room)
+    /// Passes on the last words of an end that leaves. Nobody answers them, so they are repeated.
+    pub fn say_goodbye(&self, mut write: impl FnMut(&[u8])) {
+        let mut room = [0; LONGEST_ON_LINE];
+        let length = self.encode_after_pause(self.hello(0, true), &mut room);
+        (0..3).for_each(|_| write(&room[..length]));
     }
 
     /// A zero in front ends whatever a reset or noise has left unfinished.

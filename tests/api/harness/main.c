@@ -1,5 +1,6 @@
 /* Runs the scenarios that match the globs on the command line, and reports how each ended.
- * A name is GROUP/SCENARIO.TRANSPORT. What each one prints is kept in $SCENARIO_LOGS. */
+ * A name is GROUP/SCENARIO.TRANSPORT. What each one prints is kept in $SCENARIO_LOGS.
+ * $SCENARIOS_AT_ONCE limits how many overlap, for a slow machine. */
 #include "job.h"
 
 #include <fnmatch.h>
@@ -95,12 +96,14 @@ static bool is_excused(const struct job *job)
     return strncmp(job->board->verdict, "SKIP", 4) == 0 && !getenv("CI");
 }
 
-/* A glob may leave out the group. */
+/* A glob may leave out the group. The first that matches decides, and one behind a ! says no. */
 static bool is_selected(const char *name, char **globs)
 {
     for (; *globs; globs++) {
-        if (fnmatch(*globs, name, 0) == 0 || fnmatch(*globs, strchr(name, '/') + 1, 0) == 0)
-            return true;
+        const char *glob = *globs + (**globs == '!');
+
+        if (fnmatch(glob, name, 0) == 0 || fnmatch(glob, strchr(name, '/') + 1, 0) == 0)
+            return glob == *globs;
     }
     return false;
 }
@@ -150,6 +153,7 @@ static bool makes_way(const struct job *job)
 int main(int argc, char **argv)
 {
     size_t started = 0, reported = 0, passed = 0, skipped = 0;
+    size_t at_once = atoi(getenv("SCENARIOS_AT_ONCE") ?: "0") ?: MAX_RUNNING;
 
     if (!getenv("SCENARIO_LOGS")) {
         fputs("start this program through tests/api/run\n", stderr);
@@ -163,7 +167,7 @@ int main(int argc, char **argv)
         return 2;
     }
     while (reported < job_count) {
-        if (started < job_count && started - reported < MAX_RUNNING &&
+        if (started < job_count && started - reported < at_once &&
             (started == 0 || makes_way(&jobs[started - 1])))
             start_job(&jobs[started++]);
         usleep(5000);

@@ -192,8 +192,8 @@ fn a_goodbye_and_another_version_end_a_conversation() {
     let mut slots = Slots::PAIR;
     let (mut model, mut room) = (Model::new(&mut slots, EIGHT, None), [0; LONGEST_ON_LINE]);
     model.settle();
-    let length = model.ends[0].line.goodbye(&mut room);
-    model.ends[1].line.receive(&room[..length], model.now);
+    let [leaving, staying] = &mut model.ends;
+    leaving.line.say_goodbye(|bytes| staying.line.receive(bytes, model.now));
     assert_eq!(model.ends[1].line.phase(), Phase::Ended(Ending::Left));
 
     let length = encode(Packet::Foreign(PACKET_VERSION + 1), Crc::default(), &mut room);
