@@ -85,6 +85,26 @@ typedef struct {
     ferrolane_cache_hook_t invalidate;
 } ferrolane_shared_link_t;
 
+/** One end of a link over a stream of bytes. See docs/serial.md. */
+typedef struct {
+    /** All the memory of the link, at any alignment: see `FERROLANE_SERIAL_SIZE`. */
+    void *buffer;
+    size_t size;
+    /**
+     * A power of two from 512 to 32768. A frame takes up to a quarter. The two ends may differ.
+     */
+    size_t ring;
+    /** For how many milliseconds the other end may leave probes unanswered. Zero is for ever. */
+    uint32_t silence_limit;
+    void *arg;
+    /**
+     * Each moves as many bytes as it can at once, and returns their number. It gets `arg`, and must
+     * not call the library.
+     */
+    size_t (*read)(void *arg, void *to, size_t most);
+    size_t (*write)(void *arg, const void *from, size_t most);
+} ferrolane_serial_link_t;
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
@@ -115,6 +135,14 @@ ucs_status_t ferrolane_worker_add_shared_link(ucp_worker_h worker,
                                               ucp_address_t **peer_p);
 
 /**
+ * Gives a worker a link for the rest of its life, to another board or to a Linux program. `peer_p`
+ * is as for `ferrolane_worker_add_shared_link`. Bytes move only inside calls of the library.
+ */
+ucs_status_t ferrolane_worker_add_serial_link(ucp_worker_h worker,
+                                              const ferrolane_serial_link_t *link,
+                                              ucp_address_t **peer_p);
+
+/**
  * For a firmware that sleeps by itself after `ucp_worker_arm`: the milliseconds until progress is
  * due even if no link stirs, or `UINT32_MAX`.
  */
@@ -126,5 +154,7 @@ uint32_t ferrolane_worker_sleep_limit(ucp_worker_h worker);
 
 /** The size of a region with two rings of `ring` bytes, a power of two from 512 on. */
 #define FERROLANE_SHARED_SIZE(ring) (2 * (64 + (size_t)(ring)))
+/** The buffer of a serial link with such rings, and a window of 1 to 32 packets. */
+#define FERROLANE_SERIAL_SIZE(ring, window) (2 * (size_t)(ring) + 144 * (window) + 640)
 
 #endif

@@ -20,6 +20,9 @@ void board_start_second_core(void);
 /* Runs this core's firmware again from its start, as its watchdog would. */
 _Noreturn void board_restart(void);
 
+/* Resets both cores and every device, as the reset button does. */
+_Noreturn void board_reset_system(void);
+
 /* Lets an interrupt run `handler` on this core. */
 void board_on_interrupt(unsigned number, void (*handler)(void));
 
@@ -33,6 +36,11 @@ void board_doorbell(void *unused);
 void board_wake(void *unused);
 
 uint32_t board_milliseconds(void *unused);
+
+/* The first UART, and the two hooks of a serial link over it. */
+void board_start_uart(uint32_t baud);
+size_t board_uart_read(void *unused, void *to, size_t most);
+size_t board_uart_write(void *unused, const void *from, size_t most);
 
 /* Prints one line. Each % in `text` stands for the next of the two numbers. */
 void board_print(const char *text, long first, long second);

@@ -6,6 +6,8 @@
 #define SECOND_CORE_VECTORS BOARD_REGISTER(0x50021114)
 #define CORES_HELD BOARD_REGISTER(0x50021118)
 #define VECTORS_IN_USE BOARD_REGISTER(0xe000ed08)
+#define RESET_CONTROL BOARD_REGISTER(0xe000ed0c)
+#define REQUEST_RESET 0x05fa0004
 #define INTERRUPT_ENABLE(number) BOARD_REGISTER(0xe000e100 + (number) / 32 * 4)
 
 #define EXCEPTIONS 16
@@ -101,6 +103,13 @@ void board_restart(void)
 {
     __asm__ volatile("cpsid i; msr msp, %0; b board_reset" : : "r"(stack_end) : "memory");
     __builtin_unreachable();
+}
+
+void board_reset_system(void)
+{
+    RESET_CONTROL = REQUEST_RESET;
+    for (;;) {
+    }
 }
 
 void board_on_interrupt(unsigned number, void (*handler)(void))

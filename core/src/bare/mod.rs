@@ -7,6 +7,7 @@
 mod arena;
 mod limits;
 mod port;
+mod serial;
 mod shared;
 
 use core::alloc::Layout;
@@ -18,6 +19,7 @@ use core::ptr::NonNull;
 pub use arena::Arena;
 pub use limits::Limits;
 pub use port::{Connection, Port, Standing, add_port};
+pub use serial::{SerialPort, Uart};
 pub use shared::{Coupling, SharedPort};
 
 use self::port::Mounts;
@@ -44,6 +46,11 @@ pub trait Board: Sized + 'static {
     fn regions(&self) -> &Regions;
     fn log(&self, level: Level, text: fmt::Arguments<'_>);
     fn endpoint_failed(endpoint: Ref<Endpoint<Bare<Self>>>, status: Status);
+}
+
+/// The time that a board's count stands for, given an earlier time.
+pub fn widen_time(milliseconds: u32, earlier: Millis) -> Millis {
+    earlier + Millis::from(milliseconds.wrapping_sub(earlier as u32))
 }
 
 pub struct Bare<B: Board> {
@@ -179,8 +186,7 @@ impl<B: Board> Platform for Bare<B> {
     }
 
     fn now(&self) -> Millis {
-        let passed = self.board.milliseconds().wrapping_sub(self.clock.get() as u32);
-        self.clock.set(self.clock.get() + Millis::from(passed));
+        self.clock.set(widen_time(self.board.milliseconds(), self.clock.get()));
         self.clock.get()
     }
 

@@ -7,6 +7,7 @@ mod memory;
 mod parcels;
 mod replay;
 mod ring;
+mod serial_port;
 mod tray;
 mod wire;
 

@@ -1,6 +1,6 @@
 /* Runs the scenarios that match the globs on the command line, and reports how each ended.
  * A name is GROUP/SCENARIO.TRANSPORT. What each one prints is kept in $SCENARIO_LOGS.
- * $SCENARIOS_AT_ONCE limits how many overlap, for a slow machine. */
+ * With $SCENARIOS_EMULATED, they run one at a time and have longer to finish. */
 #include "job.h"
 
 #include <fnmatch.h>
@@ -9,6 +9,7 @@
 
 #define DEFAULT_TIMEOUT_S 30
 #define HEAD_START_S 0.3 /* how long an overlapping scenario keeps the next one waiting */
+#define EMULATION_SLOWDOWN 10
 #define MAX_RUNNING 24
 #define MAX_JOBS 1024
 #define LOG_LINES_SHOWN 8
@@ -51,6 +52,7 @@ static void poll_job(struct job *job)
     int timeout_s = job->scenario->timeout_s ?: DEFAULT_TIMEOUT_S, status;
     char reason[200];
 
+    timeout_s *= getenv("SCENARIOS_EMULATED") ? EMULATION_SLOWDOWN : 1;
     job->seconds = now() - job->started;
     if (waitpid(job->pid, &status, WNOHANG) == job->pid) {
         job->finished = true;
@@ -153,7 +155,7 @@ static bool makes_way(const struct job *job)
 int main(int argc, char **argv)
 {
     size_t started = 0, reported = 0, passed = 0, skipped = 0;
-    size_t at_once = atoi(getenv("SCENARIOS_AT_ONCE") ?: "0") ?: MAX_RUNNING;
+    size_t at_once = getenv("SCENARIOS_EMULATED") ? 1 : MAX_RUNNING;
 
     if (!getenv("SCENARIO_LOGS")) {
         fputs("start this program through tests/api/run\n", stderr);

@@ -11,6 +11,7 @@ mod link;
 pub mod memory;
 pub mod name;
 mod report;
+mod serial_link;
 mod shared_link;
 pub mod sleep;
 pub mod worker;

@@ -1,0 +1,240 @@
+//! A port over a stream of bytes. All of its state lies in one buffer of the firmware's.
+#![allow(unsafe_code)]
+
+use core::cell::RefCell;
+use core::num::NonZeroU64;
+use core::ptr::NonNull;
+
+use super::{Port, Standing};
+use crate::link::Arrival;
+use crate::ring::{LINE, longest_frame};
+use crate::serial::{
+    Bridge, Ending, LONGEST_ON_LINE, LaneEnd, Line, Outlet, Phase, ReceiveSlot, Rings,
+    SHORTEST_FRAME, SendSlot, WIDEST_WINDOW,
+};
+use crate::wire::Introduction;
+use crate::{Millis, Status};
+
+/// The most that one progress call reads, so that a babbling device does not hold it for ever.
+const READS: usize = WIDEST_WINDOW;
+/// How long the goodbye may wait for the device.
+const GOODBYE_PATIENCE: Millis = 100;
+
+/// A device that never waits. Both ways return how many bytes they moved.
+pub trait Uart {
+    fn read(&self, into: &mut [u8]) -> usize;
+    fn write(&self, bytes: &[u8]) -> usize;
+    /// The time, given an earlier one. Sends leave between progress calls, too.
+    fn now(&self, earlier: Millis) -> Millis;
+}
+
+struct State<U> {
+    uart: U,
+    line: Line<'static>,
+    outlet: Outlet<LONGEST_ON_LINE>,
+    memory: NonNull<u8>,
+    ring: usize,
+    lane: LaneEnd,
+    bridge: Bridge,
+    standing: Standing,
+    incarnation: u64,
+    now: Millis,
+    /// When the device may have more to give, or room again.
+    look_again: Option<Millis>,
+    has_new_room: bool,
+}
+
+pub struct SerialPort<U: 'static>(&'static RefCell<State<U>>);
+
+impl<U: Uart> SerialPort<U> {
+    /// What a buffer needs besides its rings and its slots, at any alignment.
+    pub const OVERHEAD: usize = LINE + Rings::size(0) + size_of::<RefCell<State<U>>>();
+    /// What it needs for each packet of its window.
+    pub const SLOT: usize = size_of::<SendSlot>() + size_of::<ReceiveSlot>();
+
+    /// What is left beside two rings of `ring` bytes becomes the window. Returns `None` if there is
+    /// too little, or if `ring` is no power of two from 512 to 32 KiB.
+    ///
+    /// # Safety
+    /// The buffer is the port's for as long as that is used.
+    pub unsafe fn new(
+        buffer: NonNull<[u8]>,
+        ring: usize,
+        silence_limit: Option<Millis>,
+        uart: U,
+    ) -> Option<Self> {
+        let ring =
+            Some(ring).filter(|ring| ring.is_power_of_two() && (512..=32 << 10).contains(ring))?;
+        let window = buffer.len().checked_sub(Self::OVERHEAD + 2 * ring)? / Self::SLOT;
+        let window = Some(window.min(WIDEST_WINDOW)).filter(|&window| window > 0)?;
+        // SAFETY: the parts follow each other in the buffer, by falling alignment, and are written
+        // before they are used.
+        unsafe {
+            let memory = buffer.cast::<u8>().add(buffer.addr().get().wrapping_neg() % LINE);
+            let place = memory.add(Rings::size(ring)).cast::<RefCell<State<U>>>();
+            let send = place.add(1).cast::<SendSlot>();
+            let receive = send.add(window).cast::<ReceiveSlot>();
+            for index in 0..window {
+                send.add(index).write(SendSlot::EMPTY);
+                receive.add(index).write(ReceiveSlot::EMPTY);
+            }
+            let slots = (
+                NonNull::slice_from_raw_parts(send, window).as_mut(),
+                NonNull::slice_from_raw_parts(receive, window).as_mut(),
+            );
+            let introduction =
+                Introduction { worker: 0, longest_frame: longest_frame(ring) as u16 };
+            let (lane, bridge) = new_rings(memory, ring);
+            place.write(RefCell::new(State {
+                uart,
+                line: Line::new(slots, introduction, silence_limit, NonZeroU64::MIN),
+                outlet: Outlet::default(),
+                memory,
+                ring,
+                lane,
+                bridge,
+                standing: Standing::Waiting,
+                incarnation: 0,
+                now: 0,
+                look_again: None,
+                has_new_room: false,
+            }));
+            Some(SerialPort(place.as_ref()))
+        }
+    }
+
+    pub fn longest_frame(&self) -> usize {
+        longest_frame(self.0.borrow().ring)
+    }
+}
+
+/// # Safety
+/// As for `Rings::new`, but for the zeroes. No earlier end of these rings is used again.
+unsafe fn new_rings(memory: NonNull<u8>, ring: usize) -> (LaneEnd, Bridge) {
+    // SAFETY: promised by the caller.
+    let rings = unsafe {
+        memory.write_bytes(0, Rings::size(ring));
+        Rings::new(memory, ring)
+    };
+    (LaneEnd::new(rings), Bridge::new(rings))
+}
+
+impl<U: Uart> State<U> {
+    fn call(&mut self, incarnation: u64) {
+        self.incarnation = incarnation;
+        self.line.restart(NonZeroU64::new(incarnation).unwrap_or(NonZeroU64::MAX));
+        self.standing = Standing::Waiting;
+    }
+
+    /// Returns whether the device had no more.
+    fn listen(&mut self) -> bool {
+        let mut bytes = [0; LONGEST_ON_LINE];
+        (0..READS).any(|_| {
+            let length = self.uart.read(&mut bytes).min(bytes.len());
+            self.line.receive(&bytes[..length], self.now);
+            length == 0
+        })
+    }
+
+    fn speak(&mut self) {
+        if matches!(self.standing, Standing::Connected { .. }) {
+            self.has_new_room |= self.bridge.pump(&mut self.line).room_out;
+        }
+        if !self.outlet.flush(&mut self.line, self.now, |bytes| self.uart.write(bytes)) {
+            self.look_again.get_or_insert(self.now + 1);
+        }
+    }
+
+    fn review(&mut self) {
+        let ours = self.line.introduction().longest_frame;
+        match (self.standing, self.line.phase()) {
+            (Standing::Connected { .. }, _) | (_, Phase::Calling) => {}
+            (_, Phase::Open(Introduction { worker, longest_frame })) => {
+                self.standing = match ours.min(longest_frame).into() {
+                    ..SHORTEST_FRAME => Standing::Refused(Status::UNSUPPORTED),
+                    longest_frame => Standing::Connected { worker, longest_frame },
+                }
+            }
+            // No lane has seen this conversation, so none will ask for the next.
+            (_, Phase::Ended(_)) => self.call(self.incarnation.wrapping_add(1)),
+        }
+    }
+
+    fn end(&self) -> Option<Status> {
+        self.bridge.ending(&self.line).map(Ending::status)
+    }
+}
+
+// SAFETY: room and frames are those of rings, which are renewed only once their lane has gone.
+unsafe impl<U: Uart> Port for SerialPort<U> {
+    fn open(&self, worker: u64, random: u32) {
+        let this = &mut *self.0.borrow_mut();
+        // SAFETY: `new` has set the memory aside, and the old ends are replaced.
+        (this.lane, this.bridge) = unsafe { new_rings(this.memory, this.ring) };
+        this.line.introduce_as(worker);
+        // The worker's id differs between starts, and the sum between the conversations of one.
+        let before = if this.incarnation == 0 { worker } else { this.incarnation };
+        this.call(before.wrapping_add(u64::from(random) + 1));
+    }
+
+    fn close(&self) {
+        let this = self.0.borrow();
+        let start = this.uart.now(this.now);
+        this.line.say_goodbye(|mut bytes| {
+            while !bytes.is_empty() && this.uart.now(start) - start < GOODBYE_PATIENCE {
+                bytes = &bytes[this.uart.write(bytes)..];
+            }
+        });
+    }
+
+    fn poll(&self, now: Millis) -> Standing {
+        let this = &mut *self.0.borrow_mut();
+        let foreign = this.line.counts().foreign;
+        this.now = now;
+        this.look_again = (!this.listen()).then_some(now);
+        this.review();
+        this.speak();
+        let is_foreign =
+            this.standing == Standing::Waiting && this.line.counts().foreign != foreign;
+        if is_foreign { Standing::Refused(Status::UNSUPPORTED) } else { this.standing }
+    }
+
+    fn deadline(&self) -> Option<Millis> {
+        let this = self.0.borrow();
+        this.look_again.or(this.line.deadline())
+    }
+
+    fn reserve(&self, length: usize) -> Option<NonNull<u8>> {
+        self.0.borrow().lane.reserve(length)
+    }
+
+    fn commit(&self, length: usize) {
+        let this = &mut *self.0.borrow_mut();
+        this.lane.commit(length);
+        this.now = this.uart.now(this.now);
+        this.speak();
+    }
+
+    fn next(&self) -> Arrival {
+        let this = self.0.borrow();
+        this.lane.next(this.end())
+    }
+
+    fn release(&self) {
+        self.0.borrow().lane.release();
+    }
+
+    fn rest(&self) -> bool {
+        let this = self.0.borrow();
+        this.lane.is_empty() && this.end().is_none()
+    }
+
+    fn await_room(&self) -> bool {
+        !core::mem::take(&mut self.0.borrow_mut().has_new_room)
+    }
+
+    fn is_delivered(&self) -> bool {
+        let this = self.0.borrow();
+        this.bridge.delivered(&this.line) == Some(this.lane.committed())
+    }
+}
