@@ -11,7 +11,8 @@ use crate::wire::{
 fn address(interfaces: usize, text: usize) -> Address {
     let interface =
         |n: usize| Interface { ip: u128::MAX / 7 + n as u128, prefix_length: 24, port: 513 };
-    let port = |n: usize| Port { gid: u128::MAX / 5, lid: n as u16, door: 17, mtu: 5 };
+    let port =
+        |n: usize| Port { gid: u128::MAX / 5, lid: n as u16, door: 17, mtu: 5, needs_gid: true };
     Address {
         worker: 1 << 60,
         secret: u128::MAX / 3,
