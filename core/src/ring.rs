@@ -115,8 +115,14 @@ impl Storage for Shared {
 /// reported, and as much again may be skipped at its end.
 pub const fn longest_frame(bytes: usize) -> usize {
     let lines = if bytes / 4 < 1 << 20 { bytes / 4 / LINE } else { (1 << 20) / LINE };
-    let gap = if lines > GAP as usize && lines < GAP_UNTIL as usize { GAP as usize } else { 0 };
-    (lines - gap) * LINE - MARK
+    let gap = GAP as usize;
+    let filled = match lines {
+        _ if lines <= gap || lines >= GAP_UNTIL as usize => lines,
+        // A frame this short has no gap behind it.
+        _ if lines <= 2 * gap => gap,
+        _ => lines - gap,
+    };
+    filled * LINE - MARK
 }
 
 #[inline]

@@ -21,6 +21,14 @@ fn ring(bytes: usize) -> (NonNull<u8>, Writer<Shared>, Reader<Shared>) {
 }
 
 #[test]
+fn the_longest_frame_is_the_longest_that_takes_a_quarter() {
+    for bytes in (9..=20).map(|bits| 1 << bits) {
+        let fits = |length| lines_for(length) as usize <= bytes / 4 / crate::ring::LINE;
+        assert!(fits(longest_frame(bytes)) && !fits(longest_frame(bytes) + 1), "{bytes}");
+    }
+}
+
+#[test]
 fn a_ring_agrees_with_a_deque() {
     for_seeds(20, |below| {
         let bytes = 512 << below(4);
