@@ -1,6 +1,6 @@
 # The Rust API from outside the workspace. Included by the Makefile, after tests.mk.
 
-rust_out := target/tests/rust
+rust_out := $(test_out)/rust
 
 test_packages += git
 test_targets += test-rust-api

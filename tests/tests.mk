@@ -17,7 +17,7 @@ test_ldflags := -L$(test_prefix)/lib -Wl,-rpath,$(test_prefix)/lib -lucp -lucs
 test_packages := iproute2 nftables valgrind hostname mpich libmpich-dev openmpi-bin libopenmpi-dev \
                  $(verbs_packages) $(embedded_packages)
 lint_packages := shellcheck libmpich-dev mpich libopenmpi-dev openmpi-bin $(verbs_packages)
-test_targets := test-rust test-loom check-headers test-abi test-ucs check-api-coverage \
+test_targets := check-docs test-rust test-loom check-headers test-abi test-ucs check-api-coverage \
                 test-api test-examples test-ucg test-mpi test-verbs test-planted-bugs test-embedded
 
 .PHONY: demo test lint test-rust test-loom test-examples test-api check-api-coverage test-mpi \

@@ -1,6 +1,9 @@
 /* The C half of src/main.rs. Its standard input is a socket to that program. */
 #include "../../c-examples/common.h"
 
+#include <signal.h>
+#include <sys/prctl.h>
+
 enum { LENGTH = 1 << 20, ECHO = 5 };
 
 static const ucp_request_param_t plain = {0};
@@ -66,6 +69,7 @@ int main(void)
     void *packed;
     size_t size;
 
+    require(prctl(PR_SET_PDEATHSIG, SIGKILL) == 0, "this program ends with its parent");
     open_worker(&node, UCP_FEATURE_TAG | UCP_FEATURE_STREAM | UCP_FEATURE_AM | UCP_FEATURE_RMA |
                            UCP_FEATURE_AMO64);
     check(ucp_worker_set_am_recv_handler(node.worker, &handler), "setting the handler");
