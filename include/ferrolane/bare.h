@@ -155,6 +155,6 @@ uint32_t ferrolane_worker_sleep_limit(ucp_worker_h worker);
 /** The size of a region with two rings of `ring` bytes, a power of two from 512 on. */
 #define FERROLANE_SHARED_SIZE(ring) (2 * (64 + (size_t)(ring)))
 /** The buffer of a serial link with such rings, and a window of 1 to 32 packets. */
-#define FERROLANE_SERIAL_SIZE(ring, window) (2 * (size_t)(ring) + 144 * (window) + 640)
+#define FERROLANE_SERIAL_SIZE(ring, window) (2 * (size_t)(ring) + 144 * (window) + 768)
 
 #endif

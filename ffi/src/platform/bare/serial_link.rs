@@ -14,7 +14,7 @@ use crate::ucp::call::{Call, invalid};
 // The arena is sized for the other kind of link, and `FERROLANE_SERIAL_SIZE` has these numbers.
 const _: () = assert!(
     Limits::port_size::<Firmware, SerialPort<Hooks>>() <= shared_link::PORT_SIZE
-        && SerialPort::<Hooks>::OVERHEAD <= 640
+        && SerialPort::<Hooks>::OVERHEAD <= 768
         && SerialPort::<Hooks>::SLOT <= 144
 );
 
