@@ -91,7 +91,12 @@ impl<V: Copy> Map<V> {
             let mut index = (hole + 1) & mask;
             while let Some((key, _)) = slots[index] {
                 if index.wrapping_sub(home(key, mask)) & mask >= index.wrapping_sub(hole) & mask {
-                    slots[hole] = slots[index].take();
+                    // A swap is quicker, but brings `memmove` into a board's image.
+                    if cfg!(target_os = "none") {
+                        slots[hole] = slots[index].take();
+                    } else {
+                        slots.swap(hole, index);
+                    }
                     hole = index;
                 }
                 index = (index + 1) & mask;
