@@ -30,6 +30,8 @@ struct Class {
     costs: [Cell<u32>; 2],
     /// Samples since the last trial.
     count: Cell<u32>,
+    /// How many trials in a row the other way has lost.
+    defeats: Cell<u8>,
 }
 
 impl Class {
@@ -38,11 +40,12 @@ impl Class {
         if ring <= direct { Way::Ring } else { Way::Direct }
     }
 
-    /// The other way, and after how many samples it is tried. A direct copy's cost changes less.
+    /// The other way, and after how many samples it is tried. A direct copy's cost changes less,
+    /// and the ring's is too high at first, while its pages are new.
     fn trial(&self) -> (Way, u32) {
         match self.best() {
             Way::Ring => (Way::Direct, 1000),
-            Way::Direct => (Way::Ring, 30),
+            Way::Direct => (Way::Ring, 1 << self.defeats.get().min(5)),
         }
     }
 
@@ -57,7 +60,10 @@ impl Class {
         // One interruption must not unseat the better way, but the other's last word counts in full.
         let smoothed = (3 * cost.get() + sample.min(2 * cost.get())).div_ceil(4);
         cost.set(if way == best && cost.get() != 0 { smoothed } else { sample });
-        self.count.set(if is_over || self.best() != best { 0 } else { count });
+        let has_changed = self.best() != best;
+        self.count.set(if is_over || has_changed { 0 } else { count });
+        let defeats = self.defeats.get().saturating_add(is_over.into());
+        self.defeats.set(if has_changed { 0 } else { defeats });
     }
 }
 
@@ -141,6 +147,13 @@ mod tests {
         assert!(run(&pace, &mut now, 1000, 25_000, 50_000) > 950);
         assert!(run(&pace, &mut now, 1000, 100_000, 50_000) < 100);
         assert!(run(&pace, &mut now, 1000, 25_000, 50_000) > 900);
+    }
+
+    #[test]
+    fn a_slow_start_of_the_ring_is_soon_forgotten() {
+        let (pace, mut now) = (Pace::default(), 1);
+        run(&pace, &mut now, 1, 900_000, 50_000);
+        assert!(run(&pace, &mut now, 10, 25_000, 50_000) >= 8);
     }
 
     #[test]
