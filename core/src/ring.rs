@@ -22,12 +22,14 @@ const WORD: usize = 8;
 const GAP: u32 = 15;
 const GAP_UNTIL: u32 = 128;
 /// While the reader keeps up, a lap ends after this many lines, so that little memory is touched.
-const SHORT_LAP: u32 = 1024;
+const SHORT_LAP: u32 = 4096;
+/// The least room in a new lap. It holds the longest eager message.
+const NEW_ROOM: u32 = 3072;
+/// The reader reports at least this often.
+const STRETCH: u32 = 512;
 /// Long frames are written fastest to lines that have left the reader's cache. Their lap doubles
 /// after this many rounds, which have paid for the new pages.
-const ROUNDS: u32 = 128;
-/// A new lap must have room for a message of this many frames.
-const FRAGMENTS: u32 = 5;
+const ROUNDS: u32 = 64;
 /// The length that sends the reader to the start of the next lap.
 const SKIP: u32 = LENGTH_MASK;
 
@@ -142,6 +144,8 @@ pub struct Writer<S> {
     position: Cell<u32>,
     /// The position that may not be reached, as of the last look at the reader.
     limit: Cell<u32>,
+    /// The limit when a frame last found no room.
+    refused_at: Cell<u32>,
     /// Frames may reach up to here before a new lap is considered.
     horizon: Cell<u32>,
     /// The length of a lap of long frames, and how often it has been run.
@@ -150,6 +154,8 @@ pub struct Writer<S> {
     promised: Cell<Option<u32>>,
     /// For how many more lines the ring may hold payload, or a skipped mark, where a mark goes next.
     untidy: Cell<u32>,
+    /// A position whose mark was cleared beforehand.
+    cleared: Cell<u32>,
 }
 
 impl<S: Storage> Writer<S> {
@@ -157,10 +163,12 @@ impl<S: Storage> Writer<S> {
         Writer {
             position: Cell::new(0),
             limit: Cell::new(storage.lines()),
+            refused_at: Cell::new(storage.lines()),
             horizon: Cell::new(storage.lines().min(SHORT_LAP)),
             long_lap: Cell::new((SHORT_LAP, 0)),
             promised: Cell::new(None),
             untidy: Cell::new(0),
+            cleared: Cell::new(0),
             storage,
         }
     }
@@ -191,9 +199,10 @@ impl<S: Storage> Writer<S> {
     #[inline(never)]
     fn make_room(&self, needed: u32) -> Option<NonNull<u8>> {
         let lines = self.storage.lines();
-        self.end_lap_if_long_enough(needed, FRAGMENTS.saturating_mul(needed));
+        self.end_lap_if_long_enough(needed);
         let skipped = if needed > self.until_end() { self.until_end() } else { 0 };
         if needed > lines / 4 || skipped + needed >= self.free_lines() {
+            self.refused_at.set(self.limit.get());
             return None;
         }
         if skipped > 0 {
@@ -209,8 +218,8 @@ impl<S: Storage> Writer<S> {
         Some(self.storage.body(self.position.get()))
     }
 
-    /// Starts a new lap for `needed` lines, if this one has its length and the new one has `room`.
-    fn end_lap_if_long_enough(&self, needed: u32, room: u32) {
+    /// Starts a new lap for `needed` lines, if this one has its length and the new one has room.
+    fn end_lap_if_long_enough(&self, needed: u32) {
         // A board's ring is smaller than any lap.
         if cfg!(target_os = "none") {
             return;
@@ -220,7 +229,7 @@ impl<S: Storage> Writer<S> {
         self.promised.set(self.promised.get().filter(|end| end.wrapping_sub(position) as i32 > 0));
         if used.saturating_add(needed) <= if needed <= GAP { SHORT_LAP } else { long_lap }
             || self.promised.get().is_some()
-            || self.free_lines() <= until_end.saturating_add(room.max(SHORT_LAP / 2))
+            || self.free_lines() <= until_end.saturating_add(needed.max(NEW_ROOM))
         {
             return;
         }
@@ -240,7 +249,7 @@ impl<S: Storage> Writer<S> {
     /// include as many as the longest of them takes, which may be skipped at the end of the ring.
     pub fn promise(&self, lines: u32) -> bool {
         self.promised.set(None);
-        self.end_lap_if_long_enough(lines, lines);
+        self.end_lap_if_long_enough(lines);
         let has_room = lines < self.free_lines();
         self.promised.set(has_room.then(|| self.position.get().wrapping_add(lines)));
         has_room
@@ -253,20 +262,22 @@ impl<S: Storage> Writer<S> {
         limit.wrapping_sub(self.position.get())
     }
 
-    /// Whether the reader has made room since the writer last looked.
+    /// Whether the reader has made room since a frame was refused, or since this was last asked.
     pub fn has_new_room(&self) -> bool {
-        let before = self.limit.get();
         self.free_lines();
-        self.limit.get() != before
+        self.refused_at.replace(self.limit.get()) != self.limit.get()
     }
 
     /// Publishes the first `length` bytes of what was reserved.
     #[inline(always)]
     pub fn commit(&self, length: usize) {
+        // More may have been written than is sent.
+        self.cleared.set(self.position.get());
         self.publish(length as u32, lines_for(length));
     }
 
-    /// Publishes a frame that starts `shift` bytes into the room: a multiple of 8 below a line.
+    /// Publishes all that was written, as a frame that starts `shift` bytes into the room: a
+    /// multiple of 8 below a line.
     #[inline(always)]
     pub fn commit_shifted(&self, shift: usize, length: usize) {
         self.publish(((shift / WORD) << SHIFT_AT | length) as u32, lines_for(shift + length));
@@ -278,15 +289,32 @@ impl<S: Storage> Writer<S> {
         let next = position.wrapping_add(advance);
         // Old bytes must not pass for the next mark. Touching that line only if they might, and
         // writing it only if they would, keeps a cache miss away from short messages.
-        if advance > 1 || self.untidy.get() > 0 {
-            self.untidy.set(if advance > 1 { lines } else { self.untidy.get() - 1 });
-            if self.storage.load_mark(next, Ordering::Relaxed) & !LENGTH_MASK == stamp(next, lines)
-            {
-                self.storage.store_mark(next, 0, Ordering::Relaxed);
-            }
+        let is_untidy = advance > 1 || self.untidy.get() > 0;
+        if is_untidy
+            && self.cleared.get() != next
+            && self.storage.load_mark(next, Ordering::Relaxed) & !LENGTH_MASK == stamp(next, lines)
+        {
+            self.storage.store_mark(next, 0, Ordering::Relaxed);
         }
         self.storage.store_mark(position, stamp(position, lines) | length, Ordering::Release);
         self.position.set(next);
+        if is_untidy {
+            self.untidy.set(if advance > 1 { lines } else { self.untidy.get() - 1 });
+            self.clear_behind_next(advance);
+        }
+    }
+
+    /// If the next frame takes as many lines as the last, it then need not look behind itself.
+    #[inline(always)]
+    fn clear_behind_next(&self, lines: u32) {
+        let next = self.position.get();
+        let is_worth_it = cfg!(not(target_os = "none"))
+            && lines <= GAP
+            && lines < self.limit.get().wrapping_sub(next);
+        self.cleared.set(if is_worth_it { next.wrapping_add(lines) } else { next });
+        if is_worth_it {
+            self.storage.store_mark(self.cleared.get(), 0, Ordering::Relaxed);
+        }
     }
 
     /// The line `distance` ahead of the next frame, if the reader is known to be done with it.
@@ -362,7 +390,7 @@ impl<S: Storage> Reader<S> {
     pub fn release(&self) -> bool {
         let position = self.position.get();
         let due =
-            position.wrapping_sub(self.reported.get()) >= self.storage.lines().min(SHORT_LAP) / 4;
+            position.wrapping_sub(self.reported.get()) >= STRETCH.min(self.storage.lines() / 4);
         if due {
             self.reported.set(position);
             self.storage.store_consumed(position, Ordering::Release);

@@ -200,17 +200,19 @@ impl Tray {
         claimed
     }
 
+    /// Returns whether the put lingered, so that the origin waits to hear of its end.
+    ///
     /// # Safety
     /// `length` bytes at `place` are writable.
-    pub unsafe fn serve_put(&self, place: *mut u8, length: usize, clock: impl Clock) {
+    pub unsafe fn serve_put(&self, place: *mut u8, length: usize, clock: impl Clock) -> bool {
         if !self.claim(length) {
-            return;
+            return false;
         }
         let (data, mut done) = (self.data(place.addr() as u64, length), 0);
         let filled = || (self.head().filled.load(Acquire) as usize).min(length);
         while done < length {
             if !within(TO_COPY, clock, || filled() > done) && self.turn(CLAIMED, done as u32) {
-                return;
+                return false;
             }
             // Only an origin that has filled the tray seals it, so an honest one has more now.
             let Some(more) = filled().checked_sub(done).filter(|&more| more > 0) else { break };
@@ -223,7 +225,7 @@ impl Tray {
             }
             done += more;
         }
-        self.head().word.store(FREE | done as u32, Release);
+        self.head().word.swap(FREE | done as u32, AcqRel) == SEALED
     }
 
     /// # Safety

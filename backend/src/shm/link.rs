@@ -24,6 +24,7 @@ use crate::sys::process::{Direction, copy_across};
 
 /// How many lines ahead of the next short frame the writer takes ownership.
 const PREFETCH_DISTANCE: u32 = 6;
+const MOST_AHEAD: u32 = 16;
 /// From this length on, a frame is aligned like its payload, and goes in a parcel if there is one.
 const ALIGN_FROM: usize = 1024;
 /// Just over 8 KiB, so that lengths which are powers of two leave no short last fragment.
@@ -178,7 +179,8 @@ impl ShmLink {
     fn open_parcel(&self, slip: NonNull<u8>) -> Arrival {
         // SAFETY: the ring has lent that much.
         let frame = self.parcels.open(unsafe { slip.cast().read_volatile() }, slip.addr().get());
-        let Some(bytes) = frame else { return damaged() };
+        // A bad slip is passed on as a frame, which is too short for any header and so is refused.
+        let bytes = frame.unwrap_or(NonNull::slice_from_raw_parts(slip, SLIP));
         // The next slip and the first lines are on their way while the header is looked at.
         prefetch_for_read(slip.as_ptr().wrapping_add(LINE));
         for offset in (0..ALIGN_FROM).step_by(LINE) {
@@ -224,11 +226,10 @@ impl ShmLink {
     #[inline(always)]
     fn announce(&self, length: usize) {
         if length < ALIGN_FROM {
-            // The lines of the frame after next, if that is as long as this one.
-            let lines = lines_for(length);
-            let nearest = if lines == 1 { PREFETCH_DISTANCE } else { lines + 1 };
-            for distance in nearest..nearest + lines {
-                self.prepare(distance);
+            match lines_for(length) {
+                1 => self.prepare(PREFETCH_DISTANCE),
+                // The next two frames, if they are like this one, but for the line that is polled.
+                lines => (1..=(2 * lines).min(MOST_AHEAD)).for_each(|line| self.prepare(line)),
             }
         }
         if self.peer_may_sleep {

@@ -23,7 +23,7 @@ const TAG_SEND: Operation = Operation::Message { envelope: Envelope::Tag(0), eag
 const POSTED: Operation = Operation::Posted { mask: 0, order: 0 };
 
 /// Foreign bytes must not be taken for an enum. They are compared with these instead.
-fn specimens() -> [Operation; 22] {
+fn specimens() -> [Operation; 23] {
     let (target, offer) = (Target::default(), Offer::default());
     let atomic = Atomic { opcode: Opcode::Add, wide: false, operand: 0, replacement: 0 };
     [
@@ -43,6 +43,7 @@ fn specimens() -> [Operation; 22] {
         Operation::Flush,
         Operation::Flushing { frames: 0 },
         Operation::Leaving,
+        Operation::Lingering,
         Operation::Fetching,
         Operation::Assisted { offer, failed: false },
         Operation::Pulling { send: 0 },

@@ -12,7 +12,6 @@ use crate::lane::{Event, Lane, OF_PEER, State};
 use crate::link::{Link, Profile, room};
 use crate::memory::{List, Ref, Source};
 use crate::platform::unused_on_boards;
-use crate::protocol::errand;
 use crate::wire::Header;
 use crate::{Platform, Result};
 
@@ -315,8 +314,7 @@ impl<P: Platform> Session<P> {
         match self.carrier.get() {
             Some(carrier) if self.replays() => pushed(carrier),
             Some(carrier) if !carrier.profile.local => self.lanes.iter().all(pushed),
-            Some(carrier) => !errand::lingers(&carrier),
-            None => true,
+            _ => true,
         }
     }
 

@@ -7,14 +7,18 @@
 use core::cell::Cell;
 use core::ptr::NonNull;
 
-use super::Handled;
-use crate::Platform;
+use super::{Handled, Step};
 use crate::lane::Lane;
 use crate::link::Link;
-use crate::peer::Peer;
+use crate::memory::Ref;
+use crate::peer::{Peer, outbox};
 use crate::regions::Rights;
+use crate::request::{Flags, Operation};
 use crate::wire::{Header, Target};
+use crate::{Buffer, Endpoint, Options, Platform, Request, Started, Status};
 
+/// In `Done`, this names no request, and says that a put has ceased to linger.
+pub(super) const LINGERED: u64 = 0;
 const LONGEST_PAUSE: u8 = 127;
 
 /// A target that was away is left alone for twice as many operations each time.
@@ -22,11 +26,13 @@ const LONGEST_PAUSE: u8 = 127;
 pub(crate) struct Pause {
     length: Cell<u8>,
     left: Cell<u8>,
+    /// Without direct copies, what an errand left undone would be sent again from its start.
+    pub is_final: Cell<bool>,
 }
 
 impl Pause {
     fn is_over(&self) -> bool {
-        self.left.replace(self.left.get().saturating_sub(1)) == 0
+        self.left.replace(self.left.get().saturating_sub(1)) == 0 && !self.is_final.get()
     }
 
     fn note(&self, was_served: bool) {
@@ -73,10 +79,32 @@ pub(super) unsafe fn run<P: Platform>(
     done
 }
 
-/// Whether the neighbour on this lane is still storing a put that has returned.
+/// Whether the peer was held up in a put, and is still storing it.
 #[inline]
-pub(crate) fn lingers<P: Platform>(lane: &Lane<P>) -> bool {
-    lane.link().and_then(Link::trays).is_some_and(|[ours, _]| ours.lingers())
+pub(super) fn lingers<P: Platform>(peer: &Peer<P>) -> bool {
+    let carrier = peer.session.carrier();
+    carrier.is_some_and(|lane| {
+        lane.link().and_then(Link::trays).is_some_and(|[ours, _]| ours.lingers())
+    })
+}
+
+/// A put that lingers stays in its endpoint's queue, ahead of any flush or fence.
+pub(super) fn step<P: Platform>(peer: &Peer<P>, put: &Request<P>) -> Step {
+    put.operation.set(Operation::Lingering);
+    if lingers(peer) { Step::Held } else { Step::Ended(Status::OK) }
+}
+
+/// Starts the request for a put that has begun to linger within its call.
+#[cold]
+pub(super) fn wait<P: Platform>(endpoint: Ref<Endpoint<P>>, options: &Options) -> Started {
+    match outbox::submit(endpoint, Operation::Lingering, Buffer::EMPTY, Flags::empty(), options) {
+        // The put takes effect even so, and the next flush asks the target about it.
+        Started::Finished(report) if report.status.is_error() => {
+            endpoint.rma.unflushed.set(true);
+            Started::DONE
+        }
+        started => started,
+    }
 }
 
 pub(super) fn on_errand<P: Platform>(
@@ -90,14 +118,18 @@ pub(super) fn on_errand<P: Platform>(
     // SAFETY: the table gives the address only for a range that may be used in that way.
     let serve = |place| unsafe {
         if put {
-            tray.serve_put(place, length as usize, || platform.nanoseconds());
-        } else {
-            tray.serve_get(place, length as usize);
+            return tray.serve_put(place, length as usize, || platform.nanoseconds());
         }
+        tray.serve_get(place, length as usize);
+        false
     };
     let right = if put { Rights::WRITE } else { Rights::READ };
-    if platform.regions().with(target, length.into(), right, serve).is_err() {
-        tray.decline();
+    match platform.regions().with(target, length.into(), right, serve) {
+        Ok(true) => {
+            outbox::notify(lane.peer, Header::Done { request: LINGERED, status: Status::OK })
+        }
+        Ok(false) => {}
+        Err(_) => tray.decline(),
     }
     Handled::Done
 }

@@ -83,6 +83,7 @@ fn next_frame<P: Platform>(peer: Ref<Peer<P>>, request: Ref<Request<P>>) -> Step
             transfer::step(peer, &request, receive, in_order, attempt)
         }
         Operation::Leaving => Step::Ended(Status::OK),
+        Operation::Lingering if !P::IS_BOARD => errand::step(&peer, &request),
         Operation::Streaming => stream::step(peer, &request),
         Operation::Put(target) => rma::step_put(peer, request, target),
         Operation::Get(target) => rma::step_get(peer, request, target),
@@ -226,6 +227,9 @@ pub(crate) fn on_frame<P: Platform>(
 /// An answer for a request that has ended meanwhile is passed over, here and everywhere.
 fn on_done<P: Platform>(peer: Ref<Peer<P>>, serial: u64, status: Status) -> Handled {
     loan::end(&peer, serial);
+    if serial == errand::LINGERED && !P::IS_BOARD {
+        outbox::release_held(peer);
+    }
     let Some(request) = peer.worker.requests.find(peer, serial) else { return Handled::Done };
     let status = match request.operation.get() {
         Operation::Offered | Operation::Transferring { .. } | Operation::Leaving => status,

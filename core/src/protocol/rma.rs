@@ -297,28 +297,22 @@ fn access_unmapped<P: Platform>(
     options: &Options,
 ) -> Started {
     if flags.is_empty()
-        && let Some(result) = copy_directly(&endpoint.peer(), buffer, target, right)
+        && let Some(copied) = copy_directly(&endpoint.peer(), buffer, target, right)
     {
-        if result.is_ok() && !endpoint.peer().session.push() {
-            return await_errand(endpoint, options);
-        }
-        return Ledger::finished(endpoint.worker(), result, options);
+        return match copied {
+            Copied::Ended(result) => Ledger::finished(endpoint.worker(), result, options),
+            Copied::Lingering => errand::wait(endpoint, options),
+        };
     }
     let grants = if P::IS_BOARD { Grants::default() } else { key.packed.grants };
     let operation = offload::put_or_get(target, grants, &buffer, right);
     outbox::submit(endpoint, operation, buffer, flags, options)
 }
 
-/// The target is slow to store a put, so the put stays in the queue, ahead of any flush or fence.
-#[cold]
-fn await_errand<P: Platform>(endpoint: Ref<Endpoint<P>>, options: &Options) -> Started {
-    match outbox::submit(endpoint, Operation::Leaving, Buffer::EMPTY, Flags::empty(), options) {
-        Started::Finished(report) if report.status.is_error() => {
-            endpoint.rma.unflushed.set(true);
-            Started::DONE
-        }
-        started => started,
-    }
+enum Copied {
+    Ended(Result),
+    /// The buffer is free, but the target is still storing a part of the put.
+    Lingering,
 }
 
 /// Returns `None` if it takes messages after all.
@@ -327,11 +321,12 @@ fn copy_directly<P: Platform>(
     mut buffer: Buffer,
     target: Target,
     right: Rights,
-) -> Option<Result> {
+) -> Option<Copied> {
     let carrier = peer.session.carrier().filter(|_| !buffer.is_generic())?;
     let link = carrier.link()?;
     let neighbour = link.neighbour()?;
     let slot = neighbour.keys.get(target.slot as usize)?;
+    let mut lingers = false;
     let result = direct::while_copying(neighbour.ours, || {
         slot.allows(target, buffer.length() as u64, right)?;
         let mut offset = 0;
@@ -340,6 +335,7 @@ fn copy_directly<P: Platform>(
             // SAFETY: the run is part of the caller's buffer, and the key allows the access.
             unsafe {
                 let done = errand::run(peer, run, Target { address, ..target }, right);
+                lingers |= done > 0 && right == Rights::WRITE && errand::lingers(peer);
                 let local = run.cast::<u8>().as_ptr().add(done);
                 let remote = address.wrapping_add(done as u64);
                 match run.len() - done {
@@ -353,10 +349,16 @@ fn copy_directly<P: Platform>(
         }
         Ok(())
     });
-    if result == Err(Status::INVALID_ADDR) {
-        log_refusal(&peer.worker, Status::INVALID_ADDR);
+    match result {
+        Ok(()) if lingers => return Some(Copied::Lingering),
+        Err(Status::UNSUPPORTED) => {
+            peer.pause.is_final.set(true);
+            return None;
+        }
+        Err(status) => log_refusal(&peer.worker, status),
+        Ok(()) => {}
     }
-    Some(result).filter(|&result| result != Err(Status::UNSUPPORTED))
+    Some(Copied::Ended(result))
 }
 
 /// What comes of an operation whose turn it is, short of a message.
@@ -371,8 +373,10 @@ pub(super) fn before_sending<P: Platform>(
     // It may have been queued before there was a lane.
     let (target, right) =
         direct.filter(|_| !request.has(Flags::BY_MESSAGE) && request.offset.get() == 0)?;
-    copy_directly(peer, request.buffer.get(), target, right)
-        .map(|result| Step::Ended(result.into()))
+    copy_directly(peer, request.buffer.get(), target, right).map(|copied| match copied {
+        Copied::Ended(result) => Step::Ended(result.into()),
+        Copied::Lingering => errand::step(peer, request),
+    })
 }
 
 pub(super) fn step_put<P: Platform>(

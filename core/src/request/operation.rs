@@ -42,6 +42,8 @@ pub(crate) enum Operation {
     Streaming,
     /// Its last frame was taken, but the link still holds a part of it.
     Leaving,
+    /// A neighbour that was held up is still storing the put from its tray.
+    Lingering,
     /// A collective's message waits for room.
     Sharing,
     /// A collective waits for a message.
@@ -117,6 +119,7 @@ impl Operation {
             Self::Continuing => "eager send in fragments",
             Self::Offered | Self::Transferring { .. } => "rendezvous send",
             Self::Leaving => "send that waits for its link",
+            Self::Lingering => "put that its target is storing",
             Self::Streaming => "stream send",
             Self::Sharing | Self::Expecting => "step of a collective",
             Self::Put(_) => "put",

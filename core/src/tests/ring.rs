@@ -7,7 +7,7 @@ use std::vec::Vec;
 use super::for_seeds;
 use crate::ring::{Damaged, Reader, Shared, Writer, lines_for, longest_frame};
 
-const MOST_BYTES: usize = 256 << 10;
+const MOST_BYTES: usize = 1 << 20;
 
 #[repr(align(64))]
 struct Lines([u8; MOST_BYTES]);
@@ -81,14 +81,15 @@ fn a_mark_that_reaches_past_the_end_is_damage() {
 /// Laps end early and late, so that lines keep the marks and the payload of many laps ago.
 #[test]
 fn short_laps_never_bring_an_old_frame_back() {
-    for_seeds(10, |below| {
+    for_seeds(5, |below| {
         let (start, writer, reader) = ring(MOST_BYTES);
         let (mut sent, mut received, mut furthest) = (0_u32, 0_u32, 0);
         for phase in 0..60 {
-            let (lag, longest) = ([1, 1, 40, 3000][below(4)], [60, 60, 900, 20_000][below(4)]);
+            let (lag, longest) = ([1, 1, 40, 10_000][below(4)], [60, 60, 900, 20_000][below(4)]);
             let (lag, longest) = if phase < 3 { (1, 60) } else { (lag, longest) };
-            for _ in 0..1000 + below(2000) {
-                let length = 4 + [0, below(longest - 3)][usize::from(below(8) == 0)];
+            let usual = [0, below(longest.min(900) - 3)][below(2)];
+            for _ in 0..2000 + below(6000) {
+                let length = 4 + if below(8) == 0 { below(longest - 3) } else { usual };
                 let room = writer.reserve(length);
                 if let Some(room) = room {
                     let words = [4, 0, 0, [0xa5, 0xd9][below(2)]].into_iter().cycle();
@@ -96,7 +97,7 @@ fn short_laps_never_bring_an_old_frame_back() {
                         sent.to_le_bytes().into_iter().chain(words).take(length).collect();
                     // SAFETY: that much was reserved.
                     unsafe { core::ptr::copy(frame.as_ptr(), room.as_ptr(), length) };
-                    writer.commit(length);
+                    writer.commit_shifted(0, length);
                     sent += 1;
                     furthest = furthest.max(room.addr().get() - start.addr().get());
                 }
@@ -110,7 +111,7 @@ fn short_laps_never_bring_an_old_frame_back() {
                     reader.release();
                 }
             }
-            assert!(phase >= 3 || furthest < 64 << 10, "short frames spread over the ring");
+            assert!(phase >= 3 || furthest < 256 << 10, "short frames spread over the ring");
         }
     });
 }
@@ -131,4 +132,31 @@ fn promised_room_is_there_though_the_reader_stops() {
             }
         }
     });
+}
+
+#[test]
+fn an_emptied_ring_takes_the_longest_eager_message_at_any_point_of_a_lap() {
+    for short_frames in (0..9000).step_by(97).chain(4090..4100) {
+        let (_, writer, reader) = ring(MOST_BYTES);
+        let send = |length| writer.reserve(length).map(|_| writer.commit(length)).is_some();
+        for _ in 0..short_frames {
+            assert!(send(20) && reader.read().unwrap().is_some());
+            reader.release();
+        }
+        assert!(send(20) && (0..4).all(|_| send(33_100)), "after {short_frames} frames");
+    }
+}
+
+#[test]
+fn room_that_another_frame_has_found_is_still_news_to_the_one_that_was_refused() {
+    let (_, writer, reader) = ring(512);
+    while writer.reserve(20).is_some() {
+        writer.commit(20);
+    }
+    assert!(!writer.has_new_room());
+    while reader.read().unwrap().is_some() {
+        reader.release();
+    }
+    assert!(writer.reserve(20).is_some());
+    assert!(writer.has_new_room() && !writer.has_new_room());
 }

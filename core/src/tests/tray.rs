@@ -64,7 +64,7 @@ fn a_target_that_is_held_up_finishes_the_put_after_the_origin_has_left() {
             let [start, place] = addresses.map(core::ptr::with_exposed_provenance_mut);
             let hold = || tell_held.send(()).ok().and(resumed.recv().ok()).and(None);
             // SAFETY: the place is that long, and outlives the thread.
-            unsafe { tray(NonNull::new(start).unwrap()).serve_put(place, ROOM, hold) };
+            assert!(unsafe { tray(NonNull::new(start).unwrap()).serve_put(place, ROOM, hold) });
         }));
         held.recv().is_ok()
     };
@@ -88,7 +88,7 @@ fn whatever_the_timing_the_two_sides_agree_on_what_was_done() {
             // SAFETY: the range is inside the place, which outlives the thread.
             unsafe {
                 match put {
-                    true => tray.serve_put(place.add(offset), length, NO_CLOCK),
+                    true => _ = tray.serve_put(place.add(offset), length, NO_CLOCK),
                     false => tray.serve_get(place.add(offset), length),
                 }
             }
