@@ -38,7 +38,7 @@ pub use level::Level;
 pub use memory::{Extension, Owned, Ref, Source};
 pub use message::Message;
 pub use platform::{Millis, Platform, Settings};
-pub use protocol::rma::RemoteKey;
+pub use protocol::key::RemoteKey;
 pub use protocol::{am, atomic, cancel, flush, rma, stream, tag};
 pub use request::{Callback, Group, Handle, Immediacy, Options, Report, Request, Started};
 pub use status::{Result, Status};

@@ -1,6 +1,7 @@
 //! A lane: one link to a peer, with its state and its place in the numbering of frames.
 #![allow(unsafe_code)]
 
+mod deliver;
 pub(crate) mod poll;
 mod state;
 

@@ -9,6 +9,7 @@ mod direct;
 pub(crate) mod eager;
 pub(crate) mod errand;
 pub mod flush;
+pub(crate) mod key;
 mod loan;
 pub(crate) mod offload;
 pub(crate) mod pace;

@@ -6,113 +6,17 @@
 #![allow(unsafe_code)]
 
 use core::cell::Cell;
-use core::ptr::NonNull;
 use core::sync::atomic::{Ordering, fence};
 
+use super::key::RemoteKey;
 use super::{Handled, Step, direct, errand, offload, send_next_piece};
 use crate::link::Link;
 use crate::memory::Ref;
 use crate::peer::{Peer, outbox};
-use crate::regions::{KeySlot, Rights, contains};
+use crate::regions::Rights;
 use crate::request::{Flags, Handle, Immediacy, Ledger, Operation, Owner};
-use crate::wire::{Grants, Header, PackedKey, Target};
+use crate::wire::{Grants, Header, Target};
 use crate::{Buffer, Endpoint, Options, Platform, Request, Result, Started, Status, Worker, log};
-
-/// A region as it appears in this process.
-#[derive(Clone, Copy)]
-struct Mapping {
-    base: *mut u8,
-    slot: NonNull<KeySlot>,
-}
-
-#[derive(Clone, Copy)]
-pub struct RemoteKey {
-    pub packed: PackedKey,
-    mapping: Option<Mapping>,
-}
-
-impl RemoteKey {
-    pub fn new(packed: PackedKey) -> RemoteKey {
-        RemoteKey { packed, mapping: None }
-    }
-
-    /// # Safety
-    /// While the key is used, `slot` lives, and the region is at `base` if `slot` bears its stamp.
-    pub unsafe fn mapped(packed: PackedKey, base: *mut u8, slot: &KeySlot) -> RemoteKey {
-        RemoteKey { packed, mapping: Some(Mapping { base, slot: slot.into() }) }
-    }
-
-    /// Where a remote address can be read and written from here.
-    pub fn pointer(&self, address: u64) -> Result<*mut u8> {
-        let place = self.place(address).ok_or(Status::UNREACHABLE)?;
-        let inside = contains(self.packed.base, self.packed.length, address, 1);
-        inside.then_some(place).ok_or(Status::INVALID_ADDR)
-    }
-
-    /// Checks an access against the key, and returns its place here if the region is mapped.
-    #[inline(always)]
-    pub(super) fn check<P: Platform>(
-        &self,
-        endpoint: &Endpoint<P>,
-        address: u64,
-        length: usize,
-        needed: Rights,
-    ) -> Result<(Target, Option<*mut u8>)> {
-        if let Some(status) = endpoint.refusal() {
-            return Err(status);
-        }
-        if !self.allows(address, length, needed) {
-            return Err(self.refuse(&endpoint.worker(), address, length));
-        }
-        let PackedKey { slot, stamp, .. } = self.packed;
-        Ok((Target { slot, stamp, address }, self.place(address)))
-    }
-
-    /// The place of an access that is allowed, mapped, and free to go ahead of everything.
-    #[inline(always)]
-    pub(super) fn place_at_hand<P: Platform>(
-        &self,
-        endpoint: &Endpoint<P>,
-        address: u64,
-        length: usize,
-        needed: Rights,
-    ) -> Option<*mut u8> {
-        let order = &endpoint.rma;
-        let unfenced =
-            order.fences_seen.get() == endpoint.worker().fences.get() && !order.by_message.get();
-        let clear =
-            unfenced && endpoint.refusal().is_none() && self.allows(address, length, needed);
-        if clear { self.place(address) } else { None }
-    }
-
-    #[inline(always)]
-    fn allows(&self, address: u64, length: usize, needed: Rights) -> bool {
-        let PackedKey { stamp, base, length: size, rights, .. } = self.packed;
-        // SAFETY: promised to `mapped`.
-        self.mapping.is_none_or(|mapping| unsafe { mapping.slot.as_ref() }.bears(stamp))
-            && contains(base, size, address, length as u64)
-            && rights & needed.bits() == needed.bits()
-    }
-
-    #[inline(always)]
-    fn place(&self, address: u64) -> Option<*mut u8> {
-        let offset = address.wrapping_sub(self.packed.base) as usize;
-        self.mapping.map(|mapping| mapping.base.wrapping_add(offset))
-    }
-
-    #[cold]
-    fn refuse<P: Platform>(&self, worker: &Worker<P>, address: u64, length: usize) -> Status {
-        let PackedKey { base, length: size, rights, .. } = self.packed;
-        log!(
-            worker,
-            Error,
-            "refused a remote access of {length} bytes at {address:#x}: its key covers {size} bytes \
-             at {base:#x} with {:?}, until they are unmapped; use a key that covers the access",
-            Rights::from_bits_truncate(rights)
-        );
-        Status::INVALID_ADDR
-    }
-}
 
 /// What an endpoint must know to keep fences and flushes.
 #[derive(Default)]
@@ -131,6 +35,12 @@ pub(crate) struct Order {
 }
 
 impl Order {
+    /// Whether an operation may go ahead of all others, at this count of the worker's fences.
+    #[inline(always)]
+    pub(super) fn is_unfenced(&self, fences: u32) -> bool {
+        self.fences_seen.get() == fences && !self.by_message.get()
+    }
+
     /// An operation with these flags was refused, so the next one stands behind its fence.
     pub fn keep_fence(&self, flags: Flags) {
         if flags.contains(Flags::FENCED) {

@@ -1,143 +1,18 @@
-//! A ring of frames with one writer and one reader, in memory that the two share.
-//!
-//! A frame starts on a cache line with a 32-bit mark, which holds its length and the parity of the
-//! lap. The reader polls that mark alone, so a small message costs one line. Neither side trusts
-//! what the other stored: a wrong value is an error or a stall, never an access out of bounds.
-#![allow(unsafe_code)]
+//! The end that writes frames, and chooses where each lap ends.
 
 use core::cell::Cell;
 use core::ptr::NonNull;
-use core::sync::atomic::{AtomicU32, Ordering};
+use core::sync::atomic::Ordering;
 
-pub const LINE: usize = 64;
-const MARK: usize = size_of::<u32>();
+use super::{GAP, LENGTH_MASK, SHIFT_AT, SKIP, Storage, WORD, lines_for, stamp};
 
-const LENGTH_BITS: u32 = 24;
-const LENGTH_MASK: u32 = (1 << LENGTH_BITS) - 1;
-/// The top of the length field counts the words between the mark and the frame.
-const SHIFT_AT: u32 = 21;
-const WORD: usize = 8;
-/// Lines left free behind a frame of middling length. The reader's processor fetches ahead, and
-/// would take away the lines of the next frame while that is being written.
-const GAP: u32 = 15;
-const GAP_UNTIL: u32 = 128;
 /// While the reader keeps up, a lap ends after this many lines, so that little memory is touched.
 const SHORT_LAP: u32 = 4096;
 /// The least room in a new lap. It holds the longest eager message.
 const NEW_ROOM: u32 = 3072;
-/// The reader reports at least this often.
-const STRETCH: u32 = 512;
 /// Long frames are written fastest to lines that have left the reader's cache. Their lap doubles
 /// after this many rounds, which have paid for the new pages.
 const ROUNDS: u32 = 64;
-/// The length that sends the reader to the start of the next lap.
-const SKIP: u32 = LENGTH_MASK;
-
-/// The memory of a ring. The model checker supplies its own.
-pub trait Storage {
-    /// A power of two, at least 8.
-    fn lines(&self) -> u32;
-    fn load_mark(&self, line: u32, order: Ordering) -> u32;
-    fn store_mark(&self, line: u32, mark: u32, order: Ordering);
-    fn load_consumed(&self, order: Ordering) -> u32;
-    fn store_consumed(&self, position: u32, order: Ordering);
-    /// The bytes behind a line's mark.
-    fn body(&self, line: u32) -> NonNull<u8>;
-}
-
-/// Zeroed lines, and a counter on a line of its own.
-#[derive(Clone, Copy)]
-pub struct Shared {
-    start: NonNull<u8>,
-    lines: u32,
-    consumed: NonNull<AtomicU32>,
-}
-
-impl Shared {
-    /// # Safety
-    /// `bytes` is a power of two of at least 512. That many bytes at `start`, which is aligned to
-    /// a line, and the counter stay mapped while the ring is used.
-    pub unsafe fn new(start: NonNull<u8>, bytes: usize, consumed: NonNull<AtomicU32>) -> Self {
-        Shared { start, lines: (bytes / LINE) as u32, consumed }
-    }
-
-    #[inline]
-    fn line(&self, line: u32) -> NonNull<u8> {
-        // SAFETY: the index is reduced to the ring's size.
-        unsafe { self.start.add((line & (self.lines - 1)) as usize * LINE) }
-    }
-
-    #[inline]
-    pub(crate) fn mark(&self, line: u32) -> &AtomicU32 {
-        // SAFETY: a line is aligned and mapped.
-        unsafe { self.line(line).cast().as_ref() }
-    }
-
-    #[inline]
-    pub(crate) fn consumed(&self) -> &AtomicU32 {
-        // SAFETY: promised to `new`.
-        unsafe { self.consumed.as_ref() }
-    }
-}
-
-impl Storage for Shared {
-    #[inline]
-    fn lines(&self) -> u32 {
-        self.lines
-    }
-
-    #[inline]
-    fn load_mark(&self, line: u32, order: Ordering) -> u32 {
-        self.mark(line).load(order)
-    }
-
-    #[inline]
-    fn store_mark(&self, line: u32, mark: u32, order: Ordering) {
-        self.mark(line).store(mark, order);
-    }
-
-    #[inline]
-    fn load_consumed(&self, order: Ordering) -> u32 {
-        self.consumed().load(order)
-    }
-
-    #[inline]
-    fn store_consumed(&self, position: u32, order: Ordering) {
-        self.consumed().store(position, order);
-    }
-
-    #[inline]
-    fn body(&self, line: u32) -> NonNull<u8> {
-        // SAFETY: a line is longer than its mark.
-        unsafe { self.line(line).add(MARK) }
-    }
-}
-
-/// The longest frame of a ring of `bytes` bytes. A quarter of the ring may be read but not yet
-/// reported, and as much again may be skipped at its end.
-pub const fn longest_frame(bytes: usize) -> usize {
-    let lines = if bytes / 4 < 1 << 20 { bytes / 4 / LINE } else { (1 << 20) / LINE };
-    let gap = GAP as usize;
-    let filled = match lines {
-        _ if lines <= gap || lines >= GAP_UNTIL as usize => lines,
-        // A frame this short has no gap behind it.
-        _ if lines <= 2 * gap => gap,
-        _ => lines - gap,
-    };
-    filled * LINE - MARK
-}
-
-#[inline]
-pub fn lines_for(length: usize) -> u32 {
-    let lines = (length.wrapping_add(MARK + LINE - 1) / LINE) as u32;
-    if lines <= GAP { lines } else { lines.max(lines.saturating_add(GAP).min(GAP_UNTIL)) }
-}
-
-/// Positions count lines from the start and wrap at 2^32. Both stamps are rare in data.
-#[inline]
-fn stamp(position: u32, lines: u32) -> u32 {
-    if position & lines == 0 { 0xa5 << LENGTH_BITS } else { 0xd9 << LENGTH_BITS }
-}
 
 pub struct Writer<S> {
     storage: S,
@@ -323,78 +198,5 @@ impl<S: Storage> Writer<S> {
         let position = self.position.get();
         (distance < self.limit.get().wrapping_sub(position))
             .then(|| self.storage.body(position.wrapping_add(distance)))
-    }
-}
-
-/// The writer stored a mark that no frame can have.
-#[derive(Debug, PartialEq)]
-pub struct Damaged;
-
-pub struct Reader<S> {
-    storage: S,
-    position: Cell<u32>,
-    reported: Cell<u32>,
-}
-
-impl<S: Storage> Reader<S> {
-    pub fn new(storage: S) -> Self {
-        Reader { storage, position: Cell::new(0), reported: Cell::new(0) }
-    }
-
-    /// The length in the next mark, or more than any length if there is no frame.
-    #[inline(always)]
-    fn next_length(&self) -> u32 {
-        let position = self.position.get();
-        self.storage.load_mark(position, Ordering::Acquire) ^ stamp(position, self.storage.lines())
-    }
-
-    #[inline(always)]
-    pub fn is_empty(&self) -> bool {
-        self.next_length() > LENGTH_MASK
-    }
-
-    /// Lends the next frame until `release`.
-    #[inline(always)]
-    pub fn read(&self) -> Result<Option<NonNull<[u8]>>, Damaged> {
-        let lines = self.storage.lines();
-        let mut length = self.next_length();
-        if length == SKIP {
-            self.position.set((self.position.get() | (lines - 1)).wrapping_add(1));
-            length = self.next_length();
-        }
-        if length > LENGTH_MASK {
-            return Ok(None);
-        }
-        // Deciding by a branch lets the processor go on to the next frame before this one has come.
-        if length <= (LINE - MARK) as u32 {
-            let position = self.position.replace(self.position.get().wrapping_add(1));
-            return Ok(Some(NonNull::slice_from_raw_parts(
-                self.storage.body(position),
-                length as usize,
-            )));
-        }
-        let (shift, length) =
-            ((length >> SHIFT_AT) as usize * WORD, length as usize % (1 << SHIFT_AT));
-        let (position, taken) = (self.position.get(), lines_for(shift + length));
-        if taken > lines - (position & (lines - 1)) {
-            return Err(Damaged);
-        }
-        self.position.set(position.wrapping_add(taken));
-        // SAFETY: the shift is less than a line's body.
-        let start = unsafe { self.storage.body(position).add(shift) };
-        Ok(Some(NonNull::slice_from_raw_parts(start, length)))
-    }
-
-    /// Ends the loan of every frame read so far. Returns whether the writer was told.
-    #[inline(always)]
-    pub fn release(&self) -> bool {
-        let position = self.position.get();
-        let due =
-            position.wrapping_sub(self.reported.get()) >= STRETCH.min(self.storage.lines() / 4);
-        if due {
-            self.reported.set(position);
-            self.storage.store_consumed(position, Ordering::Release);
-        }
-        due
     }
 }

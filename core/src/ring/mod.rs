@@ -1,0 +1,136 @@
+//! A ring of frames with one writer and one reader, in memory that the two share.
+//!
+//! A frame starts on a cache line with a 32-bit mark, which holds its length and the parity of the
+//! lap. The reader polls that mark alone, so a small message costs one line. Neither side trusts
+//! what the other stored: a wrong value is an error or a stall, never an access out of bounds.
+#![allow(unsafe_code)]
+
+mod reader;
+mod writer;
+
+use core::ptr::NonNull;
+use core::sync::atomic::{AtomicU32, Ordering};
+
+pub use reader::{Damaged, Reader};
+pub use writer::Writer;
+
+pub const LINE: usize = 64;
+const MARK: usize = size_of::<u32>();
+
+const LENGTH_BITS: u32 = 24;
+const LENGTH_MASK: u32 = (1 << LENGTH_BITS) - 1;
+/// The top of the length field counts the words between the mark and the frame.
+const SHIFT_AT: u32 = 21;
+const WORD: usize = 8;
+/// Lines left free behind a frame of middling length. The reader's processor fetches ahead, and
+/// would take away the lines of the next frame while that is being written.
+const GAP: u32 = 15;
+const GAP_UNTIL: u32 = 128;
+/// The length that sends the reader to the start of the next lap.
+const SKIP: u32 = LENGTH_MASK;
+
+/// The memory of a ring. The model checker supplies its own.
+pub trait Storage {
+    /// A power of two, at least 8.
+    fn lines(&self) -> u32;
+    fn load_mark(&self, line: u32, order: Ordering) -> u32;
+    fn store_mark(&self, line: u32, mark: u32, order: Ordering);
+    fn load_consumed(&self, order: Ordering) -> u32;
+    fn store_consumed(&self, position: u32, order: Ordering);
+    /// The bytes behind a line's mark.
+    fn body(&self, line: u32) -> NonNull<u8>;
+}
+
+/// Zeroed lines, and a counter on a line of its own.
+#[derive(Clone, Copy)]
+pub struct Shared {
+    start: NonNull<u8>,
+    lines: u32,
+    consumed: NonNull<AtomicU32>,
+}
+
+impl Shared {
+    /// # Safety
+    /// `bytes` is a power of two of at least 512. That many bytes at `start`, which is aligned to
+    /// a line, and the counter stay mapped while the ring is used.
+    pub unsafe fn new(start: NonNull<u8>, bytes: usize, consumed: NonNull<AtomicU32>) -> Self {
+        Shared { start, lines: (bytes / LINE) as u32, consumed }
+    }
+
+    #[inline]
+    fn line(&self, line: u32) -> NonNull<u8> {
+        // SAFETY: the index is reduced to the ring's size.
+        unsafe { self.start.add((line & (self.lines - 1)) as usize * LINE) }
+    }
+
+    #[inline]
+    pub(crate) fn mark(&self, line: u32) -> &AtomicU32 {
+        // SAFETY: a line is aligned and mapped.
+        unsafe { self.line(line).cast().as_ref() }
+    }
+
+    #[inline]
+    pub(crate) fn consumed(&self) -> &AtomicU32 {
+        // SAFETY: promised to `new`.
+        unsafe { self.consumed.as_ref() }
+    }
+}
+
+impl Storage for Shared {
+    #[inline]
+    fn lines(&self) -> u32 {
+        self.lines
+    }
+
+    #[inline]
+    fn load_mark(&self, line: u32, order: Ordering) -> u32 {
+        self.mark(line).load(order)
+    }
+
+    #[inline]
+    fn store_mark(&self, line: u32, mark: u32, order: Ordering) {
+        self.mark(line).store(mark, order);
+    }
+
+    #[inline]
+    fn load_consumed(&self, order: Ordering) -> u32 {
+        self.consumed().load(order)
+    }
+
+    #[inline]
+    fn store_consumed(&self, position: u32, order: Ordering) {
+        self.consumed().store(position, order);
+    }
+
+    #[inline]
+    fn body(&self, line: u32) -> NonNull<u8> {
+        // SAFETY: a line is longer than its mark.
+        unsafe { self.line(line).add(MARK) }
+    }
+}
+
+/// The longest frame of a ring of `bytes` bytes. A quarter of the ring may be read but not yet
+/// reported, and as much again may be skipped at its end.
+pub const fn longest_frame(bytes: usize) -> usize {
+    let lines = if bytes / 4 < 1 << 20 { bytes / 4 / LINE } else { (1 << 20) / LINE };
+    let gap = GAP as usize;
+    let filled = match lines {
+        _ if lines <= gap || lines >= GAP_UNTIL as usize => lines,
+        // A frame this short has no gap behind it.
+        _ if lines <= 2 * gap => gap,
+        _ => lines - gap,
+    };
+    filled * LINE - MARK
+}
+
+#[inline]
+pub fn lines_for(length: usize) -> u32 {
+    let lines = (length.wrapping_add(MARK + LINE - 1) / LINE) as u32;
+    if lines <= GAP { lines } else { lines.max(lines.saturating_add(GAP).min(GAP_UNTIL)) }
+}
+
+/// Positions count lines from the start and wrap at 2^32. Both stamps are rare in data.
+#[inline]
+fn stamp(position: u32, lines: u32) -> u32 {
+    if position & lines == 0 { 0xa5 << LENGTH_BITS } else { 0xd9 << LENGTH_BITS }
+}

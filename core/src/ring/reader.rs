@@ -1,0 +1,84 @@
+//! The end that reads frames. It checks every mark against the ring's bounds.
+#![allow(unsafe_code)]
+
+use core::cell::Cell;
+use core::ptr::NonNull;
+use core::sync::atomic::Ordering;
+
+use super::{LENGTH_MASK, LINE, MARK, SHIFT_AT, SKIP, Storage, WORD, lines_for, stamp};
+
+/// The writer hears of the reader at least once in this many lines.
+const REPORT_EVERY: u32 = 512;
+
+/// The writer stored a mark that no frame can have.
+#[derive(Debug, PartialEq)]
+pub struct Damaged;
+
+pub struct Reader<S> {
+    storage: S,
+    position: Cell<u32>,
+    reported: Cell<u32>,
+}
+
+impl<S: Storage> Reader<S> {
+    pub fn new(storage: S) -> Self {
+        Reader { storage, position: Cell::new(0), reported: Cell::new(0) }
+    }
+
+    /// The length in the next mark, or more than any length if there is no frame.
+    #[inline(always)]
+    fn next_length(&self) -> u32 {
+        let position = self.position.get();
+        self.storage.load_mark(position, Ordering::Acquire) ^ stamp(position, self.storage.lines())
+    }
+
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.next_length() > LENGTH_MASK
+    }
+
+    /// Lends the next frame until `release`.
+    #[inline(always)]
+    pub fn read(&self) -> Result<Option<NonNull<[u8]>>, Damaged> {
+        let lines = self.storage.lines();
+        let mut length = self.next_length();
+        if length == SKIP {
+            self.position.set((self.position.get() | (lines - 1)).wrapping_add(1));
+            length = self.next_length();
+        }
+        if length > LENGTH_MASK {
+            return Ok(None);
+        }
+        // Deciding by a branch lets the processor go on to the next frame before this one has come.
+        if length <= (LINE - MARK) as u32 {
+            let position = self.position.replace(self.position.get().wrapping_add(1));
+            return Ok(Some(NonNull::slice_from_raw_parts(
+                self.storage.body(position),
+                length as usize,
+            )));
+        }
+        let (shift, length) =
+            ((length >> SHIFT_AT) as usize * WORD, length as usize % (1 << SHIFT_AT));
+        let (position, taken) = (self.position.get(), lines_for(shift + length));
+        if taken > lines - (position & (lines - 1)) {
+            return Err(Damaged);
+        }
+        self.position.set(position.wrapping_add(taken));
+        // SAFETY: the shift is less than a line's body.
+        let start = unsafe { self.storage.body(position).add(shift) };
+        Ok(Some(NonNull::slice_from_raw_parts(start, length)))
+    }
+
+    /// Ends the loan of every frame read so far. Returns whether the writer was told.
+    #[inline(always)]
+    pub fn release(&self) -> bool {
+        let position = self.position.get();
+        let due = position.wrapping_sub(self.reported.get())
+            >= REPORT_EVERY.min(self.storage.lines() / 4);
+        if due {
+            self.reported.set(position);
+            self.storage.store_consumed(position, Ordering::Release);
+        }
+        due
+    }
+}
