@@ -1,13 +1,20 @@
 /* The kernel maps far more of a file than the page that was asked for, but never past a segment.
  * So code that most processes never run gets a segment of its own, and costs them no memory. */
+
+/* The compiler gives equal functions one body, so these names may stand for common code too. */
+SECTIONS {
+    .text.common : { *(.text.*raw_vec* .text.*rust_begin_short_backtrace* .text.ucg_request_*) }
+} INSERT AFTER .text;
+
 SECTIONS {
     .text.rare ALIGN(CONSTANT(MAXPAGESIZE)) : {
         *(.text.*backtrace* .text.*gimli* .text.*addr2line* .text.*rustc_demangle* .text.*miniz*)
+        *(.text.*5slice4sort* .text.ucs_* .text.*3ucp3ucs*)
         *(.text.*collective* .text.*3ucg* .text.ucg_*)
         *(.text.*9ferrolane5verbs10connection* .text.*9ferrolane5verbs9handshake*)
-        *(.text.*9ferrolane5verbs5cache* .text.*9ferrolane5verbs4rail*)
-        *(.text.*7inspect6report* .text.*14ferrolane_core7inspect*)
-        *(.text.*14ferrolane_core6serial*)
+        *(.text.*9ferrolane5verbs5cache* .text.*9ferrolane5verbs4rail* .text.*8protocol7offload*)
+        *(.text.*7inspect6report* .text.*14ferrolane_core7inspect* .text.*4peer6replay*)
+        *(.text.*14ferrolane_core6serial* .text.*9ferrolane6serial6driver*)
         . = ALIGN(CONSTANT(MAXPAGESIZE));
     }
 } INSERT AFTER .rodata;

@@ -170,7 +170,7 @@ unsafe impl link::Link for Link {
         })
     }
 
-    #[inline(always)]
+    #[inline(never)]
     fn send(&self, header: Header, payload: &[u8]) -> bool {
         unless_plain!(self, shm => shm.send(header, [payload, &[]], true), {
             let Some(tcp) = self.tcp() else { return link::send_by_copy(self, header, payload) };

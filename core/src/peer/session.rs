@@ -78,7 +78,7 @@ impl<P: Platform> Session<P> {
         self.due.get()
     }
 
-    #[inline(never)]
+    #[cfg_attr(target_os = "none", inline(never))]
     pub fn send(&self, header: Header, payload: &[u8]) -> bool {
         let Some(lane) = self.open.get() else { return false };
         let Some(link) = lane.link() else { return false };
