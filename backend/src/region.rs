@@ -25,7 +25,7 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 #[derive(Default)]
 pub struct Allocations {
     files: Mutex<HashMap<(u32, u64), Arc<OwnedFd>>>,
-    neighbours: Mutex<Vec<Weak<Segment>>>,
+    neighbours: Mutex<Vec<(u64, Weak<Segment>)>>,
 }
 
 impl Allocations {
@@ -33,16 +33,28 @@ impl Allocations {
         locked(&self.files).get(&(slot, stamp)).cloned()
     }
 
-    pub fn add_neighbour(&self, segment: &Arc<Segment>) {
+    pub fn add_neighbour(&self, worker: u64, segment: &Arc<Segment>) {
         let mut neighbours = locked(&self.neighbours);
-        neighbours.retain(|known| known.strong_count() > 0);
-        neighbours.push(Arc::downgrade(segment));
+        neighbours.retain(|(_, known)| known.strong_count() > 0);
+        neighbours.push((worker, Arc::downgrade(segment)));
+    }
+
+    fn segments(&self, is_wanted: impl Fn(u64) -> bool) -> Vec<Arc<Segment>> {
+        let neighbours = locked(&self.neighbours);
+        let wanted = neighbours.iter().filter(|(worker, _)| is_wanted(*worker));
+        wanted.filter_map(|(_, segment)| segment.upgrade()).collect()
     }
 
     fn wait_out_copies(&self) {
-        let neighbours: Vec<_> =
-            locked(&self.neighbours).iter().filter_map(Weak::upgrade).collect();
-        neighbours.iter().for_each(|segment| segment.wait_out_copy());
+        self.segments(|_| true).iter().for_each(|segment| segment.wait_out_copy());
+    }
+
+    /// Ends the copies of a worker's neighbours for good, since no unmap could wait for them later.
+    pub fn shut_out_neighbours(&self, worker: u64) {
+        for segment in self.segments(|owner| owner == worker) {
+            segment.shut();
+            segment.wait_out_copy();
+        }
     }
 }
 

@@ -189,8 +189,8 @@ pub unsafe fn destroy(worker: Ref<Worker>) {
     for link in host.switchboard.lanes().iter().filter_map(|lane| lane.link()) {
         link.tcp().inspect(|tcp| tcp.linger(LINGER));
         link.serial().inspect(|serial| serial.linger(LINGER));
-        link.shm().inspect(|shm| shm.segment().wait_out_copy());
     }
+    host.station.allocations.shut_out_neighbours(host.station.address.worker);
     if let Some(theirs) = host.event_fd {
         // The program may have closed its descriptor already.
         _ = events::control(

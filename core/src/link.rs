@@ -86,6 +86,8 @@ pub struct Board {
     pub epoch: AtomicU32,
     /// Odd while this side copies to or from the other's memory.
     pub copying: AtomicU32,
+    /// This side no longer waits for the other's copies, so no put or get may start one.
+    pub is_shut: AtomicU32,
     /// A bit for each class of length in which this side wants large messages without an offer.
     pub welcome: AtomicU32,
 }

@@ -154,7 +154,7 @@ async fn try_receive(station: &Arc<Station>, socket: OwnedFd) -> io::Result<()> 
 
 fn hand_over(station: &Arc<Station>, line: Line, lane: NewLane, parts: Parts) {
     let (serial, segment) = (lane.serial, parts.segment.clone());
-    station.allocations.add_neighbour(&segment);
+    station.allocations.add_neighbour(station.address.worker, &segment);
     reactor::spawn(
         station.job(serial),
         watch(station.clone(), line, serial, EndsWithWatch(segment)),
@@ -167,6 +167,7 @@ struct EndsWithWatch(Arc<Segment>);
 
 impl Drop for EndsWithWatch {
     fn drop(&mut self) {
+        self.0.shut();
         self.0.ended.store(true, Ordering::Release);
     }
 }

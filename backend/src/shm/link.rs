@@ -229,7 +229,11 @@ impl ShmLink {
             match lines_for(length) {
                 1 => self.prepare(PREFETCH_DISTANCE),
                 // The next two frames, if they are like this one, but for the line that is polled.
-                lines => (1..=(2 * lines).min(MOST_AHEAD)).for_each(|line| self.prepare(line)),
+                lines => {
+                    for line in 1..(2 * lines).min(MOST_AHEAD) + 1 {
+                        self.prepare(line);
+                    }
+                }
             }
         }
         if self.peer_may_sleep {

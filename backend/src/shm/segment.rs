@@ -170,6 +170,11 @@ impl Segment {
         unsafe { Parcels::new(self.annex(2 * TRAY_STRIDE), share) }
     }
 
+    /// Forbids the peer any new put or get by a direct copy.
+    pub fn shut(&self) {
+        self.ours().board.0.is_shut.store(1, Ordering::SeqCst);
+    }
+
     /// Waits until the copy that a live peer is making to or from this process has ended.
     pub fn wait_out_copy(&self) {
         let copying = &self.theirs().board.0.copying;

@@ -23,7 +23,7 @@ fn home(key: u64, mask: usize) -> usize {
 }
 
 /// The slot that holds `key`, or the empty one where it belongs.
-#[inline]
+#[cfg_attr(not(target_os = "none"), inline(always))]
 fn position<V>(slots: &[Option<(u64, V)>], key: u64) -> usize {
     let mask = slots.len().wrapping_sub(1);
     let mut index = home(key, mask);

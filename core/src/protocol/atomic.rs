@@ -190,9 +190,13 @@ pub fn start<P: Platform>(
     if let Operation::Atomic(..) = operation
         && flags.is_empty()
         && reply.length() > 0
-        && let Some(handle) = rma::try_ask(endpoint, reply, options, |receive| {
-            atomic.frame(&endpoint, receive, target)
-        })
+        && let Some(handle) = rma::try_ask(
+            endpoint,
+            reply,
+            options,
+            #[inline(always)]
+            |receive| atomic.frame(&endpoint, receive, target),
+        )
     {
         return Started::Pending(handle);
     }

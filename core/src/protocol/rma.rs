@@ -238,6 +238,9 @@ fn copy_directly<P: Platform>(
     let slot = neighbour.keys.get(target.slot as usize)?;
     let mut lingers = false;
     let result = direct::while_copying(neighbour.ours, || {
+        if neighbour.theirs.is_shut.load(Ordering::SeqCst) != 0 {
+            return Err(Status::UNSUPPORTED);
+        }
         slot.allows(target, buffer.length() as u64, right)?;
         let mut offset = 0;
         while let Some(run) = buffer.run_at(offset) {

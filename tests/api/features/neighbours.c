@@ -157,10 +157,39 @@ static void interrupt_target(int unused)
     }
 }
 
+/* The origin has not heard of the worker's end, and the region's key is still good. */
+static void put_after_worker_ended(int unused)
+{
+    start(UCP_ERR_HANDLING_MODE_PEER);
+    exercise();
+    if (rank == 1) {
+        struct region region = expose(allocate(REGION), REGION);
+
+        barrier();
+        ucp_worker_destroy(me.worker);
+        READY = true;
+        ASLEEP_UNTIL(FINISHED);
+        CHECK(all_zero(region.base, REGION), "a put was stored though no unmap could wait for it");
+        OK(ucp_mem_unmap(me.context, region.memh));
+        ucp_cleanup(me.context);
+    } else {
+        struct remote remote = attach();
+        struct op putting, flushing;
+
+        barrier();
+        ASLEEP_UNTIL(READY);
+        put(&putting, filled(REGION, 1), REGION, &remote, 0);
+        EXPECT(AWAIT(flush(&flushing)) != UCS_OK);
+        AWAIT(&putting);
+        FINISHED = true;
+    }
+}
+
 SCENARIOS = {
     {"neighbour_welcome_and_its_end", welcome_and_its_end, SHM},
     {"neighbour_large_needs_no_sender", large_messages_need_no_sender, SHM},
     {"neighbour_huge_at_odd_addresses", huge_message_at_odd_addresses, SHM},
+    {"neighbour_put_after_worker_ended", put_after_worker_ended, SHM},
     {"neighbour_rma_target_naps", rma_on_a_fitful_target, SHM, true},
     {"neighbour_rma_target_stopped", rma_on_a_fitful_target, SHM, false,
      .director = interrupt_target},

@@ -291,7 +291,10 @@ pub(crate) fn notify<P: Platform>(peer: Ref<Peer<P>>, header: Header) {
 #[inline(always)]
 pub(crate) fn answer<P: Platform>(peer: Ref<Peer<P>>, header: Header) {
     let lane = peer.session.plain_lane().filter(|_| peer.outbox.replies.is_empty());
-    if lane.is_some_and(|it| it.link().is_some_and(|link| link.send_quickly(header, [&[], &[]]))) {
+    if let Some(lane) = lane
+        && let Some(link) = lane.link()
+        && link.send_quickly(header, [&[], &[]])
+    {
         peer.session.note_sent();
     } else {
         notify(peer, header);
