@@ -157,6 +157,10 @@ impl Connection {
     /// As for `QueuePair::post`.
     #[inline]
     unsafe fn hand_over(&self, rail: &Rail, requests: &mut [Send]) {
+        // A flushed completion would pass for the success of earlier requests that never left.
+        if self.is_shut.get() {
+            return;
+        }
         rail.tally.note_post();
         // SAFETY: promised by the caller.
         if let Err(error) = unsafe { self.pair.post(requests) } {
