@@ -41,7 +41,7 @@ pub enum ErrorMode {
 /// ```
 pub struct Endpoint {
     pub(super) engine: Rc<Engine>,
-    connection: Rc<Connection>,
+    pub(super) connection: Rc<Connection>,
     closes_on_drop: bool,
 }
 
@@ -88,9 +88,10 @@ impl Endpoint {
     }
 
     /// Has progress call `handler` once the endpoint has failed, after its requests have ended.
-    /// It replaces an earlier handler, and is not called after a close.
+    /// It replaces an earlier handler, and is not called after a close, or once the [`Worker`] has
+    /// been dropped.
     pub fn on_failure(&self, handler: impl FnOnce(Error) + 'static) {
-        if self.core() != Err(Status::NOT_CONNECTED) {
+        if self.core() != Err(Status::NOT_CONNECTED) && !self.engine.inbox.refuses_handlers.get() {
             self.connection.on_failure.set(Some(Box::new(handler)));
             if let Some(status) = self.connection.failure.get() {
                 self.engine.inbox.push(Event::Failure(self.connection.clone(), status));

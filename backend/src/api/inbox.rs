@@ -5,7 +5,7 @@ use std::collections::{HashMap, VecDeque};
 use std::ptr::NonNull;
 use std::rc::Rc;
 
-use ferrolane_core::{Ref, Status};
+use ferrolane_core::{Ref, Status, flush};
 
 use super::Error;
 use super::active_message::Arrival;
@@ -17,10 +17,24 @@ type FailureHandler = Box<dyn FnOnce(Error)>;
 pub(super) struct Connection {
     /// The core reuses an endpoint once it is closed, so this then says why there is none.
     pub core: Cell<Result<Ref<CoreEndpoint>, Status>>,
+    /// The id of the peer's context. A serial line does not tell it.
+    pub context: Option<u64>,
     /// Whether the program made it, and did not just get it with a message.
     pub is_owned: Cell<bool>,
     pub failure: Cell<Option<Status>>,
     pub on_failure: Cell<Option<FailureHandler>>,
+}
+
+impl Connection {
+    /// An access whose request was dropped has ended. One that was cancelled has not gone wrong.
+    pub fn note_unwatched(&self, status: Status) {
+        if status.is_error()
+            && status != Status::CANCELED
+            && let Ok(endpoint) = self.core.get()
+        {
+            flush::note_failure(&endpoint, status);
+        }
+    }
 }
 
 pub(super) enum Event {
@@ -34,6 +48,8 @@ pub(super) struct Inbox {
     open: RefCell<HashMap<NonNull<CoreEndpoint>, Rc<Connection>>>,
     /// Short buffers to use again: headers, and the results of atomics.
     spares: RefCell<Vec<Vec<u8>>>,
+    /// Whether the `Worker` has been dropped, so that nobody would drop a new handler.
+    pub refuses_handlers: Cell<bool>,
 }
 
 impl Inbox {
@@ -51,17 +67,18 @@ impl Inbox {
     }
 
     pub fn connection(self: &Rc<Self>, endpoint: Ref<CoreEndpoint>) -> Rc<Connection> {
-        let new = |core| {
+        let new = |core, context| {
             let (is_owned, failure, on_failure) = Default::default();
-            Rc::new(Connection { core: Cell::new(core), is_owned, failure, on_failure })
+            Rc::new(Connection { core: Cell::new(core), context, is_owned, failure, on_failure })
         };
         // A message may name an endpoint that is closing, and that ends without a word to us.
         if !endpoint.is_in_use() {
-            return new(Err(Status::NOT_CONNECTED));
+            return new(Err(Status::NOT_CONNECTED), None);
         }
         let mut open = self.open.borrow_mut();
         let known = open.entry(endpoint.as_raw()).or_insert_with(|| {
-            let connection = new(Ok(endpoint));
+            let context = endpoint.route().map(|route| route.context).filter(|&id| id != 0);
+            let connection = new(Ok(endpoint), context);
             let (inbox, watched) = (self.clone(), connection.clone());
             endpoint.data.on_failure.replace(Some(Rc::new(move |_, status| {
                 inbox.push(Event::Failure(watched.clone(), status));
@@ -83,7 +100,14 @@ impl Inbox {
     }
 
     pub fn drop_failure_handlers(&self) {
-        let handlers: Vec<_> = self.open.borrow().values().map(|c| c.on_failure.take()).collect();
+        self.refuses_handlers.set(true);
+        let mut handlers: Vec<_> =
+            self.open.borrow().values().map(|c| c.on_failure.take()).collect();
+        // An endpoint that has failed and been closed is known to its event alone.
+        handlers.extend(self.events.borrow().iter().map(|event| match event {
+            Event::Failure(connection, _) => connection.on_failure.take(),
+            Event::Message(_) => None,
+        }));
         drop(handlers);
     }
 

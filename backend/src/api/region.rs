@@ -1,4 +1,4 @@
-//! Memory that peers may access. They may write it at any time, so it is reached by atomics only.
+//! Memory that peers may access. They may write it at any time, so programs get only atomics.
 #![allow(unsafe_code)]
 
 use std::ops::Range;
@@ -32,6 +32,11 @@ pub enum Access {
 /// ```compile_fail,E0308
 /// fn bytes(region: &ferrolane::Region) -> &[u8] { region }
 /// ```
+///
+/// Puts and gets are plain copies, even those that a thread of this process carries out. One that
+/// overlaps another thread's access to the same bytes, where either writes, may see or leave torn
+/// data, and is a data race in Rust's memory model. So are concurrent atomics of different widths
+/// on one word. Order them by a flush and then a message or an atomic.
 pub struct Region(region::Region);
 
 super::opaque_debug!(Region);

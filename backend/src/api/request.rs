@@ -7,9 +7,10 @@ use std::mem;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use ferrolane_core::{Buffer, Options, Ref, Report, Started, Status, cancel};
+use ferrolane_core::{Buffer, Callback, Handle, Options, Ref, Report, Started, Status, cancel};
 
 use super::engine::Engine;
+use super::inbox::Connection;
 use super::{Error, Result};
 use crate::host::Host;
 use crate::log;
@@ -81,8 +82,8 @@ enum State {
 /// in the result, or in the [`Error`].
 ///
 /// Dropping it [cancels](Self::cancel) a receive, and lets any other operation go on unwatched.
-/// The buffer is then freed after the operation has ended. Forgetting it leaks the buffer and the
-/// worker.
+/// The buffer is then freed after the operation has ended. If a put, get or atomic fails unwatched,
+/// so does the next [`flush`](super::Endpoint::flush). Forgetting it leaks the buffer and the worker.
 ///
 /// ```compile_fail,E0277
 /// fn sendable<T: Send>() {}
@@ -94,6 +95,8 @@ pub struct Request<T> {
     kind: Kind<T>,
     state: State,
     buffer: Vec<u8>,
+    /// The endpoint whose next flush reports a failure that the program has not read.
+    heir: Option<Rc<Connection>>,
 }
 
 super::opaque_debug!(Request<T>);
@@ -123,7 +126,13 @@ impl<T> Request<T> {
             Err(status) => Err(Report::of(status)),
         });
         let state = state.unwrap_or_else(|(report, cause)| State::Finished(report, cause));
-        Request { engine: engine.clone(), kind, state, buffer }
+        Request { engine: engine.clone(), kind, state, buffer, heir: None }
+    }
+
+    #[inline]
+    pub(super) fn with_heir(mut self, connection: &Rc<Connection>) -> Request<T> {
+        self.heir = Some(connection.clone());
+        self
     }
 
     /// Whether [`wait`](Self::wait) would return at once. It makes no progress.
@@ -139,6 +148,7 @@ impl<T> Request<T> {
     /// work, it sleeps in between.
     pub fn wait(mut self) -> Result<T> {
         self.engine.run_until(None, || self.is_finished());
+        self.heir = None;
         let (report, cause) = match &mut self.state {
             State::Pending(request) => (request.report(), None),
             State::Finished(report, cause) => (*report, cause.take()),
@@ -178,44 +188,72 @@ fn truncation(report: &Report, buffer: &[u8]) -> Option<Box<str>> {
 
 impl<T> Drop for Request<T> {
     fn drop(&mut self) {
-        let State::Pending(request) = self.state else { return };
+        let request = match &self.state {
+            State::Pending(request) => *request,
+            State::Finished(report, cause) => {
+                if let Some(heir) = &self.heir {
+                    cause.as_ref().inspect(|cause| log!(Error, "{cause}"));
+                    heir.note_unwatched(report.status);
+                }
+                return;
+            }
+        };
         if self.kind.role == Role::Receive && !has_ended(&request) {
             cancel::request(request);
         }
         if has_ended(&request) {
+            self.heir.as_ref().inspect(|heir| heir.note_unwatched(request.report().status));
             CoreRequest::release(request, false);
         } else {
-            self.engine.orphans.adopt(request, mem::take(&mut self.buffer));
+            self.engine.orphans.adopt(request, mem::take(&mut self.buffer), self.heir.take());
         }
     }
+}
+
+struct Orphan {
+    request: Ref<CoreRequest>,
+    _buffer: Vec<u8>,
+    _heir: Option<Rc<Connection>>,
 }
 
 /// Operations whose requests were dropped, each with its buffer.
 #[derive(Default)]
 pub(super) struct Orphans {
-    waiting: RefCell<VecDeque<(Ref<CoreRequest>, Vec<u8>)>>,
+    waiting: RefCell<VecDeque<Orphan>>,
     /// All are looked at when there are this many, in case the oldest never ends.
     sweep_at: Cell<usize>,
 }
 
 impl Orphans {
-    fn adopt(&self, request: Ref<CoreRequest>, buffer: Vec<u8>) {
+    fn adopt(&self, request: Ref<CoreRequest>, buffer: Vec<u8>, heir: Option<Rc<Connection>>) {
+        // The sweep would come too late for a flush that ends in the same progress call.
+        if let Some(heir) = &heir {
+            let user_data = Rc::as_ptr(heir).cast_mut().cast();
+            let callback = Callback { run: tell_heir, target: std::ptr::null(), user_data };
+            // SAFETY: the orphan keeps its heir until the request or the worker has ended.
+            unsafe { request.set_callback(callback) };
+        }
         let mut waiting = self.waiting.borrow_mut();
         if waiting.len() >= self.sweep_at.get() {
-            waiting.retain(|&(request, _)| !release_if_ended(request));
+            waiting.retain(|orphan| !release_if_ended(orphan.request));
             self.sweep_at.set(2 * waiting.len());
         }
-        waiting.push_back((request, buffer));
+        waiting.push_back(Orphan { request, _buffer: buffer, _heir: heir });
     }
 
     #[inline]
     pub fn free_oldest(&self) {
         let mut waiting = self.waiting.borrow_mut();
-        while waiting.front().is_some_and(|&(request, _)| release_if_ended(request)) {
+        while waiting.front().is_some_and(|orphan| release_if_ended(orphan.request)) {
             waiting.pop_front();
             self.sweep_at.set(self.sweep_at.get().min(2 * waiting.len()));
         }
     }
+}
+
+unsafe fn tell_heir(callback: &Callback, _: Handle, report: &Report) {
+    // SAFETY: `adopt` stored a connection that the orphan keeps.
+    unsafe { &*callback.user_data.cast::<Connection>() }.note_unwatched(report.status);
 }
 
 fn release_if_ended(request: Ref<CoreRequest>) -> bool {

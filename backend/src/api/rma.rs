@@ -2,14 +2,22 @@
 
 use ferrolane_core::atomic::{self, Opcode};
 use ferrolane_core::wire::PackedKey;
-use ferrolane_core::{flush, rma};
+use ferrolane_core::{Buffer, Options, Ref, Started, Status, flush, rma};
 
 use super::engine::Engine;
 use super::request::{Kind, Role};
 use super::{Endpoint, Error, Request, Result, Worker};
+use crate::internal::Endpoint as CoreEndpoint;
 use crate::key::Key;
+use crate::log;
+
+const FOREIGN_KEY: &str = "the key belongs to another context than the endpoint's peer; \
+                           use an endpoint to a worker of the region's context";
 
 /// The right to a peer's [`Region`](super::Region). It may outlive the region and the endpoint.
+///
+/// It works on endpoints to the workers of the region's context, and others refuse it as
+/// [`InvalidInput`](super::ErrorKind::InvalidInput).
 ///
 /// ```compile_fail,E0277
 /// fn sendable<T: Send>() {}
@@ -96,20 +104,48 @@ impl Endpoint {
         const ACTION: &str = "opening a remote key";
         let packed = PackedKey::unpack(bytes).map_err(|flaw| Error::invalid(ACTION, flaw))?;
         let endpoint = self.core().map_err(|status| Error::new(ACTION, status, None))?;
+        if !self.leads_to_owner(&packed) {
+            return Err(Error::invalid(ACTION, FOREIGN_KEY));
+        }
         Ok(RemoteKey(Key::open_apart(&endpoint, packed)))
+    }
+
+    /// Neither a mapping nor an adapter asks whose key it is.
+    #[inline]
+    fn leads_to_owner(&self, key: &PackedKey) -> bool {
+        self.connection.context.is_none_or(|context| context == key.context)
+    }
+
+    #[inline]
+    fn access<T>(
+        &self,
+        key: &RemoteKey,
+        kind: Kind<T>,
+        buffer: Vec<u8>,
+        begin: impl FnOnce(Ref<CoreEndpoint>, Buffer, &Options) -> Started,
+    ) -> Request<T> {
+        let request = Request::start(&self.engine, kind, buffer, |buffer, options| {
+            let endpoint = self.core()?;
+            if !self.leads_to_owner(&key.0.packed) {
+                log!(Error, "{FOREIGN_KEY}");
+                return Err(Status::INVALID_PARAM);
+            }
+            Ok(begin(endpoint, buffer, options))
+        });
+        request.with_heir(&self.connection)
     }
 
     /// Writes `data` at `offset` in the key's region. The request only waits for the buffer: it
     /// takes a [`flush`](Self::flush) to know that the data has landed.
     pub fn put(&self, key: &RemoteKey, offset: u64, data: Vec<u8>) -> Request<Vec<u8>> {
-        self.start(Kind::giving_back("a put"), data, |endpoint, data, options| {
+        self.access(key, Kind::giving_back("a put"), data, |endpoint, data, options| {
             rma::put(endpoint, data, key.address(offset), &key.0, options)
         })
     }
 
     /// Fills the buffer from `offset` in the key's region.
     pub fn get(&self, key: &RemoteKey, offset: u64, buffer: Vec<u8>) -> Request<Vec<u8>> {
-        self.start(Kind::giving_back("a get"), buffer, |endpoint, buffer, options| {
+        self.access(key, Kind::giving_back("a get"), buffer, |endpoint, buffer, options| {
             rma::get(endpoint, buffer, key.address(offset), &key.0, options)
         })
     }
@@ -128,13 +164,14 @@ impl Endpoint {
         };
         let kind = Kind { action: "an atomic", role: Role::Ask, output };
         let reply = self.engine.inbox.spare_with(&[0; size_of::<u64>()][..size_of::<W>()]);
-        self.start(kind, reply, |endpoint, reply, options| {
+        self.access(key, kind, reply, |endpoint, reply, options| {
             atomic::start(endpoint, operation.lower(), key.address(offset), &key.0, reply, options)
         })
     }
 
-    /// Ends when this endpoint's earlier puts, gets and atomics have taken effect. It fails if the
-    /// peer has refused a put since the last flush.
+    /// Ends when this endpoint's earlier puts, gets and atomics have taken effect. It fails if,
+    /// since the last flush, the peer has refused a put, or an access whose request was dropped
+    /// has failed other than by being cancelled.
     pub fn flush(&self) -> Request<()> {
         self.start(Kind::without_output("a flush"), Vec::new(), |endpoint, _, options| {
             flush::endpoint(endpoint, options)
@@ -143,7 +180,11 @@ impl Endpoint {
 }
 
 impl Worker {
-    /// [Flushes](Endpoint::flush) all endpoints.
+    /// [Flushes](Endpoint::flush) the endpoints that are open now, and gives the first error.
+    ///
+    /// It does not wait for one that has been closed or dropped: only the request of
+    /// [`close`](Endpoint::close) does. It may pass over one that has failed already, which that
+    /// endpoint's own flush and [`on_failure`](Endpoint::on_failure) always report.
     pub fn flush(&self) -> Request<()> {
         Request::start(&self.engine, Kind::without_output("a flush"), Vec::new(), |_, options| {
             Ok(flush::worker(self.engine.core, options))

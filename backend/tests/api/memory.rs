@@ -5,9 +5,9 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc;
 use std::thread;
 
-use ferrolane::{Access, Atomic, ErrorKind, ErrorMode, Region, Word, Worker};
+use ferrolane::{Access, Atomic, Endpoint, ErrorKind, ErrorMode, Region, RemoteKey, Word, Worker};
 
-use crate::pair::{LENGTHS, LONG, Pair, context, pattern};
+use crate::pair::{LENGTHS, LONG, Pair, context, drive, pattern};
 
 #[test]
 fn a_region_reads_and_writes_like_an_array_at_any_offset() {
@@ -98,6 +98,102 @@ fn a_key_has_bounds_rights_and_a_lifetime() {
         drop(region);
         assert_eq!(get(0).unwrap_err().kind(), ErrorKind::AccessDenied);
     }
+}
+
+#[test]
+fn a_key_works_only_on_endpoints_to_its_context() {
+    for pair in Pair::each() {
+        let region = Region::new(&pair.context, 8, Access::ReadWrite).unwrap();
+        let key = pair.to_server.open_key(&region.key()).unwrap();
+        let astray = &pair.to_client;
+        for error in [
+            astray.open_key(&region.key()).unwrap_err(),
+            pair.finish(astray.put(&key, 0, vec![1])).unwrap_err(),
+            pair.finish(astray.get(&key, 0, vec![0])).unwrap_err(),
+            pair.finish(astray.atomic(&key, 0, Atomic::Add(1_u64))).unwrap_err(),
+        ] {
+            assert_eq!(error.kind(), ErrorKind::InvalidInput);
+            assert!(error.to_string().contains("belongs to another context"), "{error}");
+        }
+        pair.finish(astray.flush()).unwrap();
+
+        let sibling = Worker::new(&pair.context).unwrap();
+        let to_sibling = pair.client.connect(&sibling.address(), ErrorMode::Peer).unwrap();
+        let swap = to_sibling.atomic(&key, 0, Atomic::Swap(7_u64));
+        drive(&[&pair.client, &sibling], || swap.is_finished());
+        assert_eq!((swap.wait().unwrap(), region.words()[0].load(Relaxed)), (0, 7));
+    }
+}
+
+const DROPPED_ACCESSES: [fn(&Endpoint, &RemoteKey); 3] = [
+    |endpoint, key| drop(endpoint.put(key, 0, vec![1; 8])),
+    |endpoint, key| drop(endpoint.get(key, 0, vec![0; 8])),
+    |endpoint, key| drop(endpoint.atomic(key, 0, Atomic::Add(1_u64))),
+];
+
+#[test]
+fn a_dropped_access_that_fails_makes_the_next_flush_fail() {
+    for pair in Pair::each() {
+        let region = Region::new(&pair.context, 8, Access::ReadWrite).unwrap();
+        let mapped = pair.to_server.open_key(&region.key()).unwrap();
+        let bytes = region.key();
+        drop(region);
+        // This one cannot be mapped any more, so it goes by a direct copy or a message.
+        let unmapped = pair.to_server.open_key(&bytes).unwrap();
+        let flushes: [&dyn Fn() -> _; 2] = [&|| pair.to_server.flush(), &|| pair.client.flush()];
+        for (key, flush) in [&mapped, &unmapped].into_iter().flat_map(|k| flushes.map(|f| (k, f))) {
+            let fails_once = || {
+                assert_eq!(pair.finish(flush()).unwrap_err().kind(), ErrorKind::AccessDenied);
+                pair.finish(flush()).unwrap();
+            };
+            for access in DROPPED_ACCESSES {
+                access(&pair.to_server, key);
+                fails_once();
+            }
+            let unread = pair.to_server.get(key, 0, vec![0; 8]);
+            pair.until(|| unread.is_finished());
+            drop(unread);
+            fails_once();
+
+            pair.finish(pair.to_server.get(key, 0, vec![0; 8])).unwrap_err();
+            pair.finish(flush()).expect("a failure that was read is not reported again");
+        }
+    }
+}
+
+#[test]
+fn a_worker_flush_reports_an_access_dropped_on_a_failed_endpoint() {
+    let pair = Pair::new("tcp");
+    let region = Region::new(&pair.context, 8, Access::ReadWrite).unwrap();
+    let key = pair.to_server.open_key(&region.key()).unwrap();
+    let Pair { client, server, to_server, to_client, .. } = pair;
+    drop((server, to_client));
+    to_server.get(&key, 0, vec![0; 8]).wait().unwrap_err();
+    for access in DROPPED_ACCESSES {
+        access(&to_server, &key);
+        client.flush().wait().unwrap_err();
+        client.flush().wait().unwrap();
+    }
+}
+
+#[test]
+fn a_worker_flush_waits_for_open_endpoints_and_a_close_for_its_own() {
+    let pair = Pair::new("tcp");
+    let region = Region::new(&pair.context, 16, Access::ReadWrite).unwrap();
+    let key = pair.to_server.open_key(&region.key()).unwrap();
+    let second = pair.client.connect(&pair.server.address(), ErrorMode::Peer).unwrap();
+    let landed = || [0, 1].map(|index| region.words()[index].load(Relaxed));
+    let put = |to: &Endpoint, at, word: u64| drop(to.put(&key, at, word.to_ne_bytes().into()));
+    put(&pair.to_server, 0, 1);
+    put(&second, 8, 2);
+    pair.finish(pair.client.flush()).unwrap();
+    assert_eq!(landed(), [1, 2]);
+
+    put(&second, 8, 3);
+    let close = second.close();
+    assert!(pair.client.flush().is_finished() && !close.is_finished());
+    pair.finish(close).unwrap();
+    assert_eq!(landed(), [1, 3]);
 }
 
 #[test]

@@ -75,6 +75,16 @@ fn dropped_in_any_order_they_all_end() {
 }
 
 #[test]
+fn a_failure_handler_set_after_the_worker_was_dropped_is_not_kept() {
+    let Pair { client, to_server, .. } = Pair::new("tcp");
+    drop(client);
+    let endpoint = Rc::new(to_server);
+    let captive = endpoint.clone();
+    endpoint.on_failure(move |_| drop(captive));
+    assert_eq!(Rc::strong_count(&endpoint), 1);
+}
+
+#[test]
 fn dropped_requests_still_deliver() {
     for pair in Pair::each() {
         for tag in 0..8 {

@@ -63,6 +63,16 @@ pub fn endpoint<P: Platform>(endpoint: Ref<Endpoint<P>>, options: &Options) -> S
     outbox::submit(endpoint, Operation::Flush, Buffer::EMPTY, Flags::empty(), options)
 }
 
+/// Has the next flush report an access that failed while nobody watched it.
+pub fn note_failure<P: Platform>(endpoint: &Endpoint<P>, status: Status) {
+    let order = &endpoint.rma;
+    match endpoint.refusal() {
+        // A worker's flush passes over a failed endpoint, unless something was left unflushed.
+        Some(_) => order.unflushed.set(true),
+        None => order.fault.set(order.fault.get().or(Some(status))),
+    }
+}
+
 /// Flushes every endpoint that has anything to flush.
 pub fn worker<P: Platform>(worker: Ref<Worker<P>>, options: &Options) -> Started {
     fence(Ordering::SeqCst);

@@ -376,7 +376,12 @@ pub(crate) fn answered<P: Platform>(peer: Ref<Peer<P>>, request: Ref<Request<P>>
     if let Some(endpoint) = request.endpoint() {
         endpoint.rma.questions.set(endpoint.rma.questions.get() - 1);
         // Nobody looks at a detached get, so the next flush tells of its failure.
-        if request.outcome.get().is_error() && request.has(Flags::RELEASED) {
+        // A flush with a callback, as a part of a worker's flush is, has told of its own.
+        let has_told = || {
+            matches!(request.operation.get(), Operation::Flushing { .. })
+                && request.callback.get().is_some()
+        };
+        if request.outcome.get().is_error() && request.has(Flags::RELEASED) && !has_told() {
             endpoint.rma.fault.set(endpoint.rma.fault.get().or(Some(request.outcome.get())));
         }
     }

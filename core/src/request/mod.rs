@@ -224,6 +224,15 @@ impl<P: Platform> Request<P> {
         self.operation.get().name()
     }
 
+    /// Gives a request in flight a callback, in place of any other.
+    ///
+    /// # Safety
+    /// As for `Options::set_callback`.
+    #[inline]
+    pub unsafe fn set_callback(&self, callback: Callback) {
+        self.callback.set(Some(callback));
+    }
+
     /// Hands the request back. One in flight finishes first, with or without its callback.
     #[inline]
     pub fn release(request: Ref<Self>, keep_callback: bool) {
