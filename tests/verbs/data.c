@@ -253,8 +253,14 @@ static void flood(int unused)
     static uint64_t values[MESSAGES];
     long before = counter("rxe0", "send_rnr_err");
 
-    start(UCP_ERR_HANDLING_MODE_PEER);
-    COMPLETE(flush(ops));
+    /* Only one rank dials, since a retired twin would leave spare buffers behind. */
+    open_plain_node();
+    swap_addresses();
+    if (rank == 1)
+        recv_payload(8, 1);
+    connect_peer();
+    if (rank == 0)
+        send_payload(8, 1);
     /* Credits that come back alone use up buffers too. */
     for (int round = 0; round < 14; round++) {
         for (int i = 0; i < 8; i++)

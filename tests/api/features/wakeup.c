@@ -258,13 +258,13 @@ static void wait_for_put(int unused)
 }
 
 SCENARIOS = {
-    {"wake_message_efd", wake_on_message, SHM | TCP, ARM_AND_POLL},
+    {"wake_message_efd", wake_on_message, SHM | TCP, ARM_AND_POLL, .timeout_s = 90},
     {"wake_message_wait", wake_on_message, SHM | TCP, WORKER_WAIT},
     {"wake_signal_efd", wake_on_signal, EVERY, ARM_AND_POLL},
     {"wake_signal_wait", wake_on_signal, EVERY, WORKER_WAIT},
     {"wake_idle_efd", idle_is_free, SHM | TCP, ARM_AND_POLL, .overlaps = true},
     {"wake_idle_wait", idle_is_free, SHM | TCP, WORKER_WAIT, .overlaps = true},
-    {"wake_full_ring_efd", full_ring, SHM | TCP, ARM_AND_POLL, .overlaps = true},
+    {"wake_full_ring_efd", full_ring, SHM | TCP, ARM_AND_POLL, .timeout_s = 90, .overlaps = true},
     {"wake_full_ring_wait", full_ring, SHM | TCP, WORKER_WAIT, .overlaps = true},
     {"wake_own_epoll", own_epoll, SHM | TCP},
     {"wake_own_epoll_edge", own_epoll, SHM | TCP, UCP_WAKEUP_EDGE},

@@ -95,9 +95,10 @@ static void isolate(void)
 {
     /* RoCE needs its interfaces, which are in the first network namespace. */
     SETUP(unshare((transport == RC ? 0 : CLONE_NEWNET) | CLONE_NEWIPC) == 0);
-    loopback_up();
-    if (transport != RC)
+    if (transport != RC) {
+        loopback_up();
         mount_fresh("sysfs", "/sys", NULL);
+    }
     mount_fresh("tmpfs", "/dev/shm", "size=4g");
     SETUP(setrlimit(RLIMIT_AS, &(struct rlimit){ADDRESS_SPACE_CAP, ADDRESS_SPACE_CAP}) == 0);
     SETUP(setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}) == 0);
