@@ -217,6 +217,8 @@ static void striping(int unused)
     setenv("UCX_NET_DEVICES", "rxe0,rxe1", 1);
     start(UCP_ERR_HANDLING_MODE_PEER);
     UNTIL(lanes_of("rc_verbs") == 2);
+    /* Both lanes must have exchanged greetings before they share a transfer. */
+    exercise();
     expect_striped(0);
     (rank == 0 ? send_payload : recv_payload)(size, 1);
     barrier();
