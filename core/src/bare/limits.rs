@@ -29,7 +29,7 @@ impl Limits {
     }
 
     /// For each link, the answers that may be due and one for the frame in hand. For each endpoint,
-    /// its flush or its goodbye.
+    /// the flush or the goodbye of its close.
     const fn own_requests(&self) -> usize {
         self.links * (Profile::FEW_QUESTIONS as usize + 1) + self.endpoints
     }

@@ -101,6 +101,10 @@ fn advance<P: Platform>(endpoint: Ref<Endpoint<P>>) -> bool {
 }
 
 fn say_goodbye<P: Platform>(endpoint: &Endpoint<P>, reset: bool) {
+    // A board's peer may never come, and goodbyes that wait for it would use up the replies' pool.
+    if P::IS_BOARD && endpoint.peer().session.lanes.is_empty() {
+        return;
+    }
     let is_bound = endpoint.worker().endpoints.unbound.get(endpoint.channel).is_none();
     if is_bound && !endpoint.failure.get().is_error() && (reset || endpoint.named.get()) {
         outbox::notify(endpoint.peer(), Header::Close { channel: endpoint.name_remote(), reset });

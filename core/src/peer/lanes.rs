@@ -10,7 +10,7 @@ use super::{Health, Peer, outbox};
 use crate::lane::{Backlog, Event, Lane, LaneId, State};
 use crate::link::Link;
 use crate::memory::Ref;
-use crate::protocol::{eager, rendezvous, transfer};
+use crate::protocol::{eager, rendezvous, tag, transfer};
 use crate::wire::{Call, Header};
 use crate::{Millis, Platform, Result, Status, Worker, endpoint, log};
 
@@ -324,7 +324,9 @@ pub(crate) fn fail<P: Platform>(peer: Ref<Peer<P>>, status: Status) {
     peer.deadline.set(None);
     peer.endpoints.iter().for_each(|endpoint| endpoint::fail(endpoint, status));
     eager::abandon(peer, status);
-    if !P::IS_BOARD {
+    if P::IS_BOARD {
+        tag::settle_offers(peer, status);
+    } else {
         crate::collective::abandon(peer, status);
     }
     outbox::clear(peer, status);

@@ -190,6 +190,20 @@ pub(super) fn arrived<P: Platform>(
     }
 }
 
+/// Turns a failed peer's unmatched offers into messages that are whole or lost. A board needs that
+/// peer's place for the next connection, whether or not they are ever received.
+pub(crate) fn settle_offers<P: Platform>(peer: Ref<Peer<P>>, status: Status) {
+    for message in peer.worker.unexpected.iter() {
+        if message.offer.get().is_some_and(|(sender, _)| sender == peer) {
+            message.offer.set(None);
+            if message.bytes().len() != message.length() {
+                message.status.set(status);
+            }
+            Peer::let_go(peer);
+        }
+    }
+}
+
 #[inline(always)]
 pub(crate) fn on_whole<P: Platform>(
     worker: Ref<Worker<P>>,

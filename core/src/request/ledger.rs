@@ -60,7 +60,11 @@ impl<P: Platform> Ledger<P> {
         let request = match options.storage {
             Storage::Pooled => worker.requests.pooled.take(|| make(Flags::empty())),
             // A board keeps its own requests for replies, or two that flood each other would stall.
-            Storage::Detached if P::IS_BOARD && operation.is_access() => {
+            // So the caller's pool serves what the caller can start without bound: accesses, and the
+            // members of a worker's flush.
+            Storage::Detached
+                if P::IS_BOARD && (operation.is_access() || options.callback.is_some()) =>
+            {
                 worker.requests.pooled.take(|| make(Flags::RELEASED))
             }
             Storage::Detached => {

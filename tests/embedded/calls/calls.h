@@ -58,10 +58,12 @@ void streams(void);
 void put_and_get(void);
 void atomics(void);
 void floods_of_accesses(void);
+void overlapping_flushes(void);
 void flood_of_messages(void);
 void every_limit_at_once(void);
 void signal_from_interrupt(void);
 void oversized_active_message(void);
+void offers_from_lost_connections(void);
 void restart_of_second_core(void);
 void after_restart(void);
 

@@ -6,6 +6,8 @@
 #define INTERRUPT_PENDING BOARD_REGISTER(0xe000e200)
 #define LAST_WORDS 6
 #define NEVER_MATCHED 7
+#define MATCHED_LATE 8
+#define LOSSES 3
 
 static void signal_worker(void)
 {
@@ -62,6 +64,31 @@ void oversized_active_message(void)
     }
     replace_endpoint(board_core() == 0 ? UCS_ERR_CONNECTION_RESET : UCS_ERR_EXCEEDS_LIMIT);
     CHECK(board_core() == 0 || has_logged("can never fit"));
+}
+
+/* Messages that nobody has received do not keep a link from connecting again. A short one has come
+ * whole, and a long one was still with its sender. */
+void offers_from_lost_connections(void)
+{
+    static uint8_t bytes[2 * PIECE];
+    for (unsigned i = 0; i < LOSSES; i++) {
+        void *sends[2] = {NULL, NULL};
+        if (board_core() == 0) {
+            fill(bytes, sizeof(bytes), i);
+            sends[0] = ucp_tag_send_sync_nbx(ep, bytes, 8, MATCHED_LATE, &plain);
+            sends[1] = ucp_tag_send_nbx(ep, bytes, sizeof(bytes), MATCHED_LATE, &plain);
+        }
+        oversized_active_message();
+        CHECK(board_core() == 1 || (wait_for(sends[0]) == UCS_ERR_CONNECTION_RESET &&
+                                    wait_for(sends[1]) == UCS_ERR_CONNECTION_RESET));
+        swap(NULL, NULL, 0);
+    }
+    for (unsigned i = 0; i < LOSSES && board_core() == 1; i++) {
+        DONE(ucp_tag_recv_nbx(worker, bytes, sizeof(bytes), MATCHED_LATE, ALL_BITS, &plain));
+        CHECK(is_filled(bytes, 8, i));
+        void *rest = ucp_tag_recv_nbx(worker, bytes, sizeof(bytes), MATCHED_LATE, ALL_BITS, &plain);
+        CHECK(wait_for(rest) == UCS_ERR_EXCEEDS_LIMIT);
+    }
 }
 
 /* What it sent last still arrives, and what waited for it ends. */

@@ -73,9 +73,14 @@ static void set_up(void)
     CHECK(ferrolane_arena_size(&absurd) == SIZE_MAX && ferrolane_arena_size(NULL) == SIZE_MAX);
     CHECK(ucp_init(&context_params, NULL, &context) == UCS_ERR_NO_MEMORY);
     CHECK(ferrolane_setup(NULL) == UCS_ERR_INVALID_PARAM);
-    CHECK(ferrolane_setup(&board) == UCS_ERR_INVALID_PARAM);
+    board.log = keep_line;
+    CHECK(ferrolane_setup(&board) == UCS_ERR_INVALID_PARAM && has_logged("a hook is NULL"));
     board_fill_hooks(&board);
     board.log = keep_line;
+    ferrolane_board_t boundless = board;
+    boundless.limits = absurd;
+    boundless.arena_size = ferrolane_arena_size(&absurd);
+    CHECK(ferrolane_setup(&boundless) == UCS_ERR_BUFFER_TOO_SMALL);
     board.arena_size = arena_size - 1;
     CHECK(ferrolane_setup(&board) == UCS_ERR_BUFFER_TOO_SMALL && has_logged("need an arena of"));
     board.arena_size = arena_size;
@@ -142,6 +147,12 @@ static void closing_without_a_peer(void)
     for (int i = 0; i < REQUESTS; i++) {
         sends[i] = ucp_tag_send_nbx(ep, "lost", 4, 1, &plain);
         CHECK(UCS_PTR_IS_PTR(sends[i]));
+    }
+    /* Attempts that were given up leave nothing behind. */
+    for (int i = 0; i < 50; i++) {
+        ucp_ep_h attempt;
+        OK(connect(other_core, &attempt));
+        force_close(attempt);
     }
     force_close(ep);
     for (int i = 0; i < REQUESTS; i++) {
@@ -219,10 +230,12 @@ int main(void)
         RUN(put_and_get);
         RUN(atomics);
         RUN(floods_of_accesses);
+        RUN(overlapping_flushes);
         RUN(flood_of_messages);
         RUN(every_limit_at_once);
         RUN(signal_from_interrupt);
         RUN(oversized_active_message);
+        RUN(offers_from_lost_connections);
         board_print("% bytes of stack, in an arena of %", board_stack_used(), arena_size);
         restart_of_second_core();
     }

@@ -123,3 +123,28 @@ void floods_of_accesses(void)
     CHECK(refusals > 0 && window.wide == (uint64_t)FLOOD / 2 << 30);
     CHECK(is_filled(local, sizeof(local), 7 + OTHER));
 }
+
+/* However many flushes wait, their answers can still be taken in. */
+void overlapping_flushes(void)
+{
+    ucp_ep_h endpoints[ENDPOINTS] = {ep};
+    void *flushes[REQUESTS];
+    open_window();
+    for (int i = 0; i < ENDPOINTS; i++) {
+        OK(i == 0 ? UCS_OK : connect(other_core, &endpoints[i]));
+        DONE(ucp_put_nbx(endpoints[i], "x", 1, REMOTE(bytes) + i, key, &plain));
+    }
+    for (int i = 0; i < REQUESTS; i++) {
+        flushes[i] = ucp_worker_flush_nbx(worker, &plain);
+    }
+    DONE(flushes[0]);
+    for (int i = 1; i < REQUESTS; i++) {
+        CHECK(wait_for(flushes[i]) == UCS_ERR_NO_MEMORY);
+    }
+    DONE(ucp_worker_flush_nbx(worker, &plain));
+    for (int i = 1; i < ENDPOINTS; i++) {
+        DONE(ucp_ep_close_nbx(endpoints[i], &plain));
+    }
+    close_window();
+    CHECK(__builtin_memcmp(window.bytes, "xxx", ENDPOINTS) == 0);
+}

@@ -6,13 +6,13 @@ use core::ptr::NonNull;
 
 use ferrolane_core::bare::Arena;
 use ferrolane_core::regions::Regions;
-use ferrolane_core::{Result, Status};
+use ferrolane_core::{Level, Result, Status};
 
 use super::leftovers::Entry;
 use super::limits::ferrolane_limits_t;
 use super::{heap, report};
 use crate::abi::*;
-use crate::ucp::call::{Call, invalid};
+use crate::ucp::call::Call;
 
 /// What the library needs of a board. Each function gets `arg`, and must not call the library. The
 /// last four may be NULL.
@@ -71,16 +71,19 @@ impl Setup {
     }
 }
 
-unsafe fn set_up(call: Call, board: &ferrolane_board_t) -> Result {
-    let start = NonNull::new(board.arena.cast()).ok_or_else(|| call.null("arena"))?;
-    if board.milliseconds.is_none() || board.random.is_none() {
-        return Err(invalid!(call, "a hook is NULL; set both milliseconds and random"));
-    }
+unsafe fn set_up(board: &ferrolane_board_t) -> Result {
+    // The usual ways to refuse know of no log yet.
+    let has_hooks = board.milliseconds.is_some() && board.random.is_some();
+    let Some(start) = NonNull::new(board.arena.cast()).filter(|_| has_hooks) else {
+        let why = format_args!("the arena or a hook is NULL; set arena, milliseconds and random");
+        report::write(board, Level::Error, why);
+        return Err(Status::INVALID_PARAM);
+    };
     let needed = board.limits.arena_size().unwrap_or(usize::MAX);
-    if board.arena_size < needed {
+    if board.arena_size < needed || needed == usize::MAX {
         let why =
             format_args!("these limits need an arena of {needed} bytes; lower them, or enlarge it");
-        report::write(board, ferrolane_core::Level::Error, why);
+        report::write(board, Level::Error, why);
         return Err(Status::BUFFER_TOO_SMALL);
     }
     // SAFETY: the firmware gives up the arena. Zeroes are a free slot and an empty entry.
@@ -102,7 +105,7 @@ pub unsafe extern "C" fn ferrolane_setup(board: *const ferrolane_board_t) -> ucs
             return Err(call.refuse(Status::ALREADY_EXISTS, format_args!("it was called before")));
         }
         // SAFETY: it is null or valid, and so is the arena.
-        unsafe { set_up(call, call.input(board, "board")?) }
+        unsafe { set_up(call.input(board, "board")?) }
     })
 }
 
