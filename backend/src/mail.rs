@@ -23,7 +23,10 @@ pub fn read(worker: &Worker) -> u32 {
     while let Some(event) = host.station.take_event() {
         count += 1;
         match event {
-            Event::Linked(lane, carrier) => {
+            Event::Linked(mut lane, carrier) => {
+                if matches!(carrier, Carrier::Serial(_)) {
+                    host.station.lines.take_up(&mut lane);
+                }
                 if let Err(error) = link(worker, &lane, carrier) {
                     host.dialler.note_result(&lane.call);
                     let status = sys::report("set up a lane", &error);

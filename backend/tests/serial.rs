@@ -11,9 +11,9 @@ use ferrolane::internal::{
     Context, Endpoint, ErrorMode, Features, Worker, WorkerParams, endpoint, sleep, worker,
 };
 use ferrolane_core::wire::Address;
-use ferrolane_core::{Extension, Options, Ref, Result, Status, flush};
+use ferrolane_core::{Extension, Options, Ref, Result, Started, Status, flush, tag};
 use support::cable::Cable;
-use support::{Pair, new_worker, pattern};
+use support::{Pair, lend, lend_mut, new_worker, pattern};
 
 const MODE: ErrorMode = ErrorMode { handles_errors: true, failover: false };
 
@@ -92,6 +92,30 @@ fn a_restart_fails_the_endpoint_and_a_new_one_works() {
         pair.endpoints[0] = on_line(pair.workers[0]);
         exchange(&pair);
     }
+}
+
+#[test]
+fn a_restart_before_the_first_endpoint_does_not_fail_it() {
+    let cable = Cable::new(1);
+    let start =
+        |side| new_worker(&[("TLS", "serial"), ("FERROLANE_SERIAL_DEVICES", &cable.device(side))]);
+    let (idle, early) = (start(0), start(1));
+    // This waits for the handshake, which needs no progress from the idle worker.
+    let endpoint = endpoint::connect(&early, &idle.platform.address(false), MODE).unwrap();
+    while early.progress() != 0 || early.lane_count() == 0 {}
+    let sent = tag::send(endpoint, 7, lend(b"old"), false, &Options::default());
+    assert!(matches!(sent, Started::Finished(_)));
+    // SAFETY: it is not used again.
+    unsafe { worker::destroy(early) };
+    let workers = [idle, start(1)];
+    // Nothing shows that the service thread has heard the goodbye.
+    std::thread::sleep(Duration::from_millis(500));
+    let pair = Pair { workers, endpoints: workers.map(on_line), cable: Some(cable) };
+    let mut room = [0; 3];
+    pair.succeed(tag::receive(idle, 7, u64::MAX, lend_mut(&mut room), &Options::default()));
+    assert_eq!(&room, b"old");
+    pair.succeed(flush::endpoint(pair.endpoints[0], &Options::default()));
+    exchange(&pair);
 }
 
 #[test]

@@ -15,19 +15,32 @@ pub struct Device {
     pub name: SerialDevice,
     file: Option<File>,
     next_try: Instant,
+    /// The failure to open it that was last warned of.
+    failure: Option<ErrorKind>,
 }
 
 impl Device {
     pub fn open(name: &SerialDevice) -> io::Result<Device> {
-        let file = match terminal::open(&name.path, name.baud) {
-            Ok(file) => Some(file),
-            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::ResourceBusy) => {
-                log!(Warn, "waiting for the serial device {}: {error}", name.path);
-                None
-            }
-            Err(error) => return Err(error),
+        let may_pass = [ErrorKind::NotFound, ErrorKind::ResourceBusy];
+        let opened = match terminal::open(&name.path, name.baud) {
+            Err(error) if !may_pass.contains(&error.kind()) => return Err(error),
+            opened => opened,
         };
-        Ok(Device { name: name.clone(), file, next_try: Instant::now() + REOPEN_EVERY })
+        let mut device =
+            Device { name: name.clone(), file: None, next_try: Instant::now(), failure: None };
+        device.note_try(opened);
+        Ok(device)
+    }
+
+    fn note_try(&mut self, opened: io::Result<File>) {
+        let before =
+            std::mem::replace(&mut self.failure, opened.as_ref().err().map(io::Error::kind));
+        if let Err(error) = &opened
+            && self.failure != before
+        {
+            log!(Warn, "waiting for the serial device {}: {error}", self.name.path);
+        }
+        (self.file, self.next_try) = (opened.ok(), Instant::now() + REOPEN_EVERY);
     }
 
     pub fn descriptor(&self) -> Option<RawFd> {
@@ -37,8 +50,7 @@ impl Device {
     /// Returns when to call again, if the device is still missing.
     pub fn reopen(&mut self) -> Option<Instant> {
         if self.file.is_none() && Instant::now() >= self.next_try {
-            self.file = terminal::open(&self.name.path, self.name.baud).ok();
-            self.next_try = Instant::now() + REOPEN_EVERY;
+            self.note_try(terminal::open(&self.name.path, self.name.baud));
         }
         self.file.is_none().then_some(self.next_try)
     }

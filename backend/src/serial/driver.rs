@@ -153,6 +153,7 @@ impl Driver<'_> {
                 Diag,
                 "{path}: {ending}; so far {damaged} packets came damaged, {repeated} went again"
             );
+            self.station.lines.0[self.index].ended.store(*serial, SeqCst);
             has_news = true;
         }
         if has_news {

@@ -19,7 +19,7 @@ pub use self::link::{Conversation, SerialLink};
 use crate::config::SerialDevice;
 use crate::context::Context;
 use crate::service::reactor;
-use crate::station::Station;
+use crate::station::{NewLane, Station};
 use crate::{dial, log};
 
 /// How long an endpoint to a worker's own address waits to learn which line leads to it.
@@ -29,6 +29,11 @@ struct Line {
     device: SerialDevice,
     /// The worker at the other end, or zero between conversations.
     met: AtomicU64,
+    /// How many of its conversations have become lanes for its endpoints.
+    links: AtomicU64,
+    /// The lane's serial of the last conversation that has ended, now and at the last `dial`.
+    ended: AtomicU64,
+    bygone: AtomicU64,
 }
 
 /// A worker's lines, and its claim on the context's devices.
@@ -45,7 +50,14 @@ impl Lines {
     pub fn claim(context: &Context) -> Lines {
         let claim = context.lines_claimed.clone().filter(|claimed| !claimed.swap(true, SeqCst));
         let devices = context.config.usable_serial_devices().iter().filter(|_| claim.is_some());
-        Lines(devices.map(|device| Line { device: device.clone(), met: 0.into() }).collect(), claim)
+        let line = |device: &SerialDevice| Line {
+            device: device.clone(),
+            met: 0.into(),
+            links: 0.into(),
+            ended: u64::MAX.into(),
+            bygone: u64::MAX.into(),
+        };
+        Lines(devices.map(line).collect(), claim)
     }
 
     /// The address of whoever is at the other end of a line.
@@ -60,6 +72,18 @@ impl Lines {
     /// The device that a line's address stands for.
     pub fn device_to(&self, remote: &Address) -> Option<&SerialDevice> {
         self.index_of(remote).map(|index| &self.0[index].device)
+    }
+
+    /// Takes up a conversation. One that had ended before the line's endpoints were made gets a peer
+    /// of its own, so that its messages are delivered and its end does not fail them.
+    pub fn take_up(&self, lane: &mut NewLane) {
+        let Some(index) = self.index_of(&lane.remote) else { return };
+        if self.0[index].bygone.load(SeqCst) == lane.serial {
+            let worker = link_worker(self.0.len() + index);
+            lane.remote = Address { worker, ..Address::default() }.into();
+        } else {
+            self.0[index].links.fetch_add(1, SeqCst);
+        }
     }
 
     /// The address of the line on which `worker` has introduced itself.
@@ -93,17 +117,24 @@ pub fn start(station: &Arc<Station>) -> Result {
     Ok(())
 }
 
-/// A line calls by itself, so this only sets a time for giving up. Returns false for other routes.
+/// A line calls by itself, so this only notes the moment, and sets a time for giving up. Returns
+/// false for other routes.
 pub fn dial(station: &Arc<Station>, remote: &Arc<Address>, call: Call) -> bool {
     let Some(index) = station.lines.index_of(remote) else { return false };
+    let line = &station.lines.0[index];
+    line.bygone.store(line.ended.load(SeqCst), SeqCst);
     if let Some(limit) = station.config.serial_silence {
         let (own, remote) = (station.clone(), remote.clone());
+        let links = line.links.load(SeqCst);
         station.service.spawn(station.job(call.session), async move || {
-            reactor::sleep(limit).await;
             let line = &own.lines.0[index];
-            if line.met.load(SeqCst) == 0 {
-                let reason = format!("nobody answers on {}; check the other end", line.device);
-                dial::give_up(&own, &remote, call, false, reason);
+            // Whoever was met may be bygone, and then is no answer.
+            while line.links.load(SeqCst) == links {
+                reactor::sleep(limit.max(Duration::from_millis(1))).await;
+                if line.met.load(SeqCst) == 0 {
+                    let reason = format!("nobody answers on {}; check the other end", line.device);
+                    return dial::give_up(&own, &remote, call, false, reason);
+                }
             }
         });
     }

@@ -15,7 +15,7 @@ use crate::peer::directory::Directory;
 use crate::peer::{Origin, attach, lanes};
 use crate::stream::SMALLEST_BLOCK;
 use crate::wire::{Header, link_worker};
-use crate::{Lane, LaneId, Millis, Result, Status, Worker, log};
+use crate::{Lane, LaneId, Millis, Platform, Result, Status, Worker, log};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Standing {
@@ -255,7 +255,12 @@ unsafe impl<B: Board> Link for Connection<B> {
     }
 
     fn commit(&self, length: usize) {
-        self.mount().port.commit(length)
+        let mount = self.mount();
+        mount.port.commit(length);
+        // A task that is asleep knows nothing of the deadline that this may have set.
+        if let (Some(_), Some(lane)) = (mount.port.deadline(), mount.lane.get()) {
+            lane.peer.worker.platform.stir();
+        }
     }
 
     fn next(&self) -> Arrival {

@@ -17,7 +17,7 @@ use crate::{Millis, Status};
 
 /// The most that one progress call reads, so that a babbling device does not hold it for ever.
 const READS: usize = WIDEST_WINDOW;
-/// How long the goodbye may wait for the device.
+/// How long the goodbye may wait for the device to take another byte.
 const GOODBYE_PATIENCE: Millis = 100;
 
 /// A device that never waits. Both ways return how many bytes they moved.
@@ -179,10 +179,15 @@ unsafe impl<U: Uart> Port for SerialPort<U> {
 
     fn close(&self) {
         let this = self.0.borrow();
-        let start = this.uart.now(this.now);
+        let mut since = this.uart.now(this.now);
         this.line.say_goodbye(|mut bytes| {
-            while !bytes.is_empty() && this.uart.now(start) - start < GOODBYE_PATIENCE {
-                bytes = &bytes[this.uart.write(bytes)..];
+            while !bytes.is_empty()
+                && let now = this.uart.now(since)
+                && now - since < GOODBYE_PATIENCE
+            {
+                if let taken @ 1.. = this.uart.write(bytes) {
+                    (bytes, since) = (&bytes[taken..], now);
+                }
             }
         });
     }

@@ -79,9 +79,10 @@ struct Conversation {
     outbound: Crc,
     timer: Timer,
     heard_turn: u8,
+    heard_echo: u8,
     owes_hello: bool,
     owes_report: bool,
-    /// The probes since the peer was last heard, and when the first of them left.
+    /// The probes since the peer last answered, and when the first of them left.
     unanswered: u8,
     first_probe: Millis,
 }
@@ -212,17 +213,20 @@ impl<'a> Line<'a> {
             return self.end(if hello.from == 0 { Ending::Left } else { Ending::Restarted });
         }
         talk.owes_hello |= !hello.settled;
-        talk.unanswered = 0;
     }
 
     fn on_report(&mut self, report: Report, now: Millis) {
         let (talk, news) = (&mut self.talk, self.sender.on_report(report, now));
         talk.owes_report |= core::mem::replace(&mut talk.heard_turn, report.turn) != report.turn;
-        talk.unanswered = 0;
         news.round_trip.inspect(|&time| talk.timer.measure(time));
         self.counts.advances = self.counts.advances.wrapping_add(news.is_progress.into());
-        if news.is_progress || !self.sender.is_waiting() {
+        let is_well = news.is_progress || !self.sender.is_waiting();
+        if is_well {
             talk.timer.note_progress(now);
+        }
+        // A peer that talks without answering may be deaf to this end.
+        if core::mem::replace(&mut talk.heard_echo, report.echo) != report.echo || is_well {
+            talk.unanswered = 0;
         }
     }
 
@@ -272,9 +276,12 @@ impl<'a> Line<'a> {
                 if !core::mem::take(&mut self.talk.owes_hello) {
                     self.talk.timer.back_off();
                 }
-                self.talk.timer.since = now;
-                let hello = self.hello(self.talk.ours, self.phase != Phase::Calling);
-                Some(self.encode_after_pause(hello, room))
+                // Answers to a caller that cannot hear them must not put off the probes.
+                let settled = self.phase != Phase::Calling;
+                if !settled {
+                    self.talk.timer.since = now;
+                }
+                Some(self.encode_after_pause(self.hello(self.talk.ours, settled), room))
             }
         }
     }

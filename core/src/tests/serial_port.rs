@@ -16,6 +16,8 @@ struct Cable {
     bytes: [RefCell<VecDeque<u8>>; 2],
     room: Cell<usize>,
     clock: Cell<Millis>,
+    /// The milliseconds that a byte takes, on a device with no buffer.
+    pace: Cell<Option<Millis>>,
 }
 
 struct Plug(Rc<Cable>, usize);
@@ -29,6 +31,8 @@ impl Uart for Plug {
     fn write(&self, from: &[u8]) -> usize {
         let mut bytes = self.0.bytes[1 - self.1].borrow_mut();
         let length = from.len().min(self.0.room.get().saturating_sub(bytes.len()));
+        let is_free = |pace| self.0.clock.get().is_multiple_of(pace);
+        let length = self.0.pace.get().map_or(length, |pace| length.min(is_free(pace).into()));
         bytes.extend(&from[..length]);
         length
     }
@@ -120,6 +124,16 @@ fn a_device_that_takes_nothing_ends_in_a_timeout_and_the_next_connection_works()
     send(&ends[0], b"new");
     run(&cable, &ends, 100);
     assert_eq!(receive(&ends[1]).as_deref(), Ok(&b"new"[..]));
+}
+
+#[test]
+fn a_goodbye_leaves_whole_at_1200_baud() {
+    let (cable, ends) = connected();
+    cable.room.set(usize::MAX);
+    cable.pace.set(Some(9));
+    ends[0].close();
+    run(&cable, &ends[1..], 1);
+    assert_eq!(receive(&ends[1]), Err(Some(Status::CONNECTION_RESET)));
 }
 
 #[test]

@@ -152,6 +152,33 @@ fn with_a_limit_only_silence_ends_a_conversation() {
 }
 
 #[test]
+fn a_peer_that_talks_but_hears_nothing_is_silent() {
+    for is_settled in [true, false] {
+        let mut slots = Slots::PAIR;
+        let mut model = Model::new(&mut slots, EIGHT, Some(5000));
+        if is_settled {
+            model.settle();
+        } else {
+            [0, 1, 0].into_iter().for_each(|side| model.turn(side, usize::MAX));
+        }
+        assert!(model.send(0, 20) && model.send(1, 20) == is_settled);
+        // The deaf end goes on with probes or hellos, and its slow clock keeps it from its own limit.
+        let cut = model.now;
+        while model.is_open(0) && model.now < cut + 9000 {
+            model.now += 1;
+            model.turn(0, usize::MAX);
+            let time = if is_settled { cut + (model.now - cut) / 2 } else { model.now };
+            let now = std::mem::replace(&mut model.now, time);
+            model.turn(1, 0);
+            model.ends[0].underway.clear();
+            model.now = now;
+        }
+        assert_eq!(model.ends[0].line.phase(), Phase::Ended(Ending::Silent));
+        assert!(model.now >= cut + 5000);
+    }
+}
+
+#[test]
 fn a_recording_of_an_old_conversation_opens_and_delivers_nothing() {
     let mut slots = Slots::PAIR;
     let mut model = Model::new(&mut slots, EIGHT, None);
