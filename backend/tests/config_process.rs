@@ -32,7 +32,7 @@ impl Sandbox {
 
     fn run(&self, variables: &[(&str, &str)]) -> Output {
         let output = Command::new(env::current_exe().unwrap())
-            .args(["--exact", "child", "--ignored", "--nocapture", "--quiet"])
+            .args(["--exact", "a_second_read_agrees", "--nocapture", "--quiet"])
             .current_dir(&self.0)
             .env_clear()
             .envs(variables.iter().copied())
@@ -61,9 +61,9 @@ impl Output {
     }
 }
 
+/// The other cases run this one in a process of its own, and read what it prints.
 #[test]
-#[ignore = "the other tests run it in a process of its own"]
-fn child() {
+fn a_second_read_agrees() {
     let read = || Config::read(Some("MPI"), Some(Path::new("named.conf")));
     let mut config = read();
     if let Ok(config) = &mut config {
