@@ -23,6 +23,8 @@ pub struct Profile {
     pub bulk_piece: usize,
     /// Messages of this length or more wait for their receive.
     pub rendezvous: usize,
+    /// From this length on, a neighbour may ask for offers even below `rendezvous`.
+    pub large: usize,
     /// Neighbours and adapters copy messages of this length or more directly.
     pub direct: usize,
     /// How many empty polls pass before the link is asked to rest.
@@ -46,6 +48,7 @@ impl Profile {
             piece,
             bulk_piece: piece,
             rendezvous: piece + 1,
+            large: usize::MAX,
             direct: usize::MAX,
             patience: 2,
             questions: Self::FEW_QUESTIONS,
@@ -76,19 +79,35 @@ pub enum Arrival {
     End(Status),
 }
 
-/// Words that one side of a link between neighbours publishes to the other.
+/// Two cache lines, because processors fetch lines in pairs.
+#[derive(Default)]
+#[repr(C, align(128))]
+pub struct Alone<T>(pub T);
+
+impl<T> core::ops::Deref for Alone<T> {
+    type Target = T;
+
+    #[inline(always)]
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+/// Words that one side of a link between neighbours publishes to the other. Those that change with
+/// each message lie apart, so that the rest stays in both caches.
 #[derive(Default)]
 #[repr(C)]
 pub struct Board {
     /// The unclaimed chunks of the message that this side is receiving.
-    pub claims: AtomicU32,
+    pub claims: Alone<AtomicU32>,
+    /// Odd while this side copies to or from the other's memory.
+    pub copying: Alone<AtomicU32>,
     /// Rises before this side ends an offer that the other may still be reading.
     pub epoch: AtomicU32,
-    /// Odd while this side copies to or from the other's memory.
-    pub copying: AtomicU32,
     /// This side no longer waits for the other's copies, so no put or get may start one.
     pub is_shut: AtomicU32,
-    /// A bit for each class of length in which this side wants large messages without an offer.
+    /// A bit for each class of length in which this side wants large messages without an offer,
+    /// and above them one for each in which it wants an offer for shorter ones too.
     pub welcome: AtomicU32,
 }
 

@@ -29,6 +29,8 @@ const MOST_AHEAD: u32 = 16;
 const ALIGN_FROM: usize = 1024;
 /// Just over 8 KiB, so that lengths which are powers of two leave no short last fragment.
 const WIDE_PIECE: usize = 43 * 192;
+/// Below this, a system call costs more than the copy that it saves.
+const LARGE: usize = 48 << 10;
 const SLIP: usize = size_of::<Slip>();
 /// The core writes no more frames in the call that starts a send.
 const MOST_FRAGMENTS: usize = 64;
@@ -99,6 +101,7 @@ impl ShmLink {
         if config.rndv_thresh_local.is_none() {
             // An eager message should fit the ring, or it waits for its sender's progress.
             profile.rendezvous = profile.rendezvous.max(scale.min(4) * (32 << 10) + 1);
+            profile.large = LARGE;
             self.sends_unasked.set(true);
         }
     }
@@ -297,7 +300,7 @@ impl ShmLink {
     #[inline]
     pub fn neighbour(&self) -> Option<Neighbour<'_>> {
         let keys = self.parts.keys.as_ref().map_or(&[][..], KeyView::slots);
-        let (ours, theirs) = (&self.segment().ours().board.0, &self.segment().theirs().board.0);
+        let (ours, theirs) = (&self.segment().ours().board, &self.segment().theirs().board);
         Some(Neighbour { ours, theirs, keys })
     }
 

@@ -7,7 +7,7 @@ use std::os::fd::OwnedFd;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Ordering};
 
-use ferrolane_core::link::Board;
+use ferrolane_core::link::{Alone, Board};
 use ferrolane_core::parcels::{self, Parcels, Share};
 use ferrolane_core::ring;
 use ferrolane_core::tray::{self, Tray};
@@ -43,10 +43,6 @@ impl Drop for Roomy {
     }
 }
 
-/// Two lines, because processors fetch lines in pairs.
-#[repr(C, align(128))]
-pub struct Alone<T>(pub T);
-
 #[repr(C)]
 pub struct Signals {
     /// This side wants its doorbell rung for the next frame.
@@ -64,7 +60,7 @@ pub struct Side {
     pub signals: Alone<Signals>,
     /// How far this side has read.
     consumed: Alone<AtomicU32>,
-    pub board: Alone<Board>,
+    pub board: Board,
 }
 
 pub struct Segment {
@@ -172,12 +168,12 @@ impl Segment {
 
     /// Forbids the peer any new put or get by a direct copy.
     pub fn shut(&self) {
-        self.ours().board.0.is_shut.store(1, Ordering::SeqCst);
+        self.ours().board.is_shut.store(1, Ordering::SeqCst);
     }
 
     /// Waits until the copy that a live peer is making to or from this process has ended.
     pub fn wait_out_copy(&self) {
-        let copying = &self.theirs().board.0.copying;
+        let copying = &self.theirs().board.copying;
         let seen = copying.load(Ordering::SeqCst);
         while seen % 2 == 1
             && copying.load(Ordering::Acquire) == seen

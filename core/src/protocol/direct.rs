@@ -8,6 +8,7 @@
 //! message for the ring. A sender that is away then is not waited for.
 #![allow(unsafe_code)]
 
+use core::iter::once;
 use core::ops::Range;
 use core::sync::atomic::{AtomicU32, Ordering};
 
@@ -66,10 +67,11 @@ fn chunk_count(length: usize) -> usize {
     (length / CHUNK).clamp(2, MOST_CHUNKS)
 }
 
+/// The first is a page longer, because the receiver starts on it before the sender hears of the rest.
 fn chunk(length: usize, index: u8) -> Range<usize> {
     let size = length.div_ceil(chunk_count(length)).next_multiple_of(PAGE);
-    let start = size.saturating_mul(index.into()).min(length);
-    start..start + size.min(length - start)
+    let end_of = |chunks: usize| size.saturating_mul(chunks).saturating_add(PAGE).min(length);
+    (if index == 0 { 0 } else { end_of(index.into()) })..end_of(usize::from(index) + 1)
 }
 
 /// Runs `copy` while the neighbour can see that its memory is in use.
@@ -111,10 +113,11 @@ pub(super) fn copy<P: Platform>(
         if summon(peer, &receive, offer.send, word, now + summons(length)) {
             return true;
         }
-        peer.pace.note_absence(length);
+        peer.pace.note_absence(length, now);
     }
     let count = chunk_count(length) as u8;
-    let ticket = publish(&peer, word, count);
+    // The first chunk is ours from the start, which saves a race for the word.
+    let ticket = publish(&peer, word, 1..count);
     let address = start.expose_provenance() as u64;
     let invitation =
         Header::Assist { send: offer.send, receive: receive.serial.get(), address, ticket };
@@ -122,7 +125,7 @@ pub(super) fn copy<P: Platform>(
 
     let (mut taken, mut result) = (0, Ok(()));
     // The bound holds even if the neighbour scribbles on the word.
-    for index in (0..count).map_while(|_| Claims::take(word, ticket, true)) {
+    for index in once(0).chain((1..count).map_while(|_| Claims::take(word, ticket, true))) {
         let range = chunk(length, index);
         let remote = offer.address.wrapping_add(range.start as u64);
         // SAFETY: the range lies within the message, which fits the receive's buffer.
@@ -144,10 +147,10 @@ fn is_alone<P: Platform>(peer: &Peer<P>) -> bool {
     peer.open.first() == peer.open.last()
 }
 
-fn publish<P: Platform>(peer: &Peer<P>, word: &AtomicU32, chunks: u8) -> u16 {
+fn publish<P: Platform>(peer: &Peer<P>, word: &AtomicU32, chunks: Range<u8>) -> u16 {
     let ticket = peer.ticket.get().wrapping_add(1);
     peer.ticket.set(ticket);
-    word.store(Claims { ticket, front: 0, back: chunks }.word(), Ordering::Release);
+    word.store(Claims { ticket, front: chunks.start, back: chunks.end }.word(), Ordering::Release);
     ticket
 }
 
@@ -159,7 +162,7 @@ fn summon<P: Platform>(
     word: &AtomicU32,
     deadline: u64,
 ) -> bool {
-    let ticket = publish(&peer, word, 1);
+    let ticket = publish(&peer, word, 0..1);
     if !peer.session.send(Header::Summon { send, receive: receive.serial.get(), ticket }, &[]) {
         return false;
     }
@@ -203,10 +206,7 @@ pub(super) fn note_start<P: Platform>(peer: &Peer<P>, length: usize) {
 
 /// A neighbour's message has arrived by this way.
 pub(super) fn note_arrival<P: Platform>(peer: &Peer<P>, way: Way, length: usize) {
-    peer.worker
-        .platform
-        .nanoseconds()
-        .inspect(|&now| peer.pace.note(way, length, now, is_alone(peer)));
+    peer.worker.platform.nanoseconds().inspect(|&now| peer.pace.note(way, length, now));
     welcome::review(peer);
 }
 

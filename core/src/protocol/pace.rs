@@ -1,79 +1,119 @@
 //! Which way a neighbour's large messages go: through the ring, or by a direct copy.
 //!
-//! Two copies through the ring are the faster way between cores that share a cache, and a direct
-//! copy between cores that do not, or when the sender is away. All of that changes while a program
-//! runs, so the receiver times its messages and now and then tries the other way.
+//! Two copies through the ring are the faster way between cores that share a cache. A direct copy
+//! is between cores that do not, for data that both have cached, or when the sender is away. All of
+//! that changes while a program runs, so the receiver times its messages and now and then tries the
+//! other way.
+//!
+//! A way also decides in whose cache the data is left, which the program pays for when it next reads
+//! or writes its buffers. So what is timed is a stretch of traffic, with its short pauses.
 
 use core::cell::Cell;
 
 /// Messages are compared with others in the same class of length.
-const CLASS_LIMITS: [usize; 2] = [512 << 10, 4 << 20];
-/// The first sample of a trial only moves the buffers into the right caches.
-const TRIAL: u32 = 2;
-/// Messages overlap, so they are timed together: until none is left, or this many have arrived.
-const LONGEST_RUN: u32 = 8;
+const CLASS_LIMITS: [usize; CLASSES - 1] = [(128 << 10) + 1, 512 << 10, 4 << 20];
+pub(super) const CLASSES: usize = 4;
+/// The bytes of a sample: more than a program commonly has in flight.
+const STRETCH: usize = 4 << 20;
+/// In nanoseconds. A longer pause is spent on other things than the messages.
+const LONGEST_PAUSE: u64 = 1_000_000;
+/// The samples of a trial. The first only moves the buffers into the right caches.
+const TRIAL: u8 = 2;
+/// At least this many nanoseconds, and this many samples, lie between routine trials.
+const RESPITE: u64 = 40_000_000;
+const LEAST_SAMPLES: u32 = 32;
+/// The first costs are too high, while pages are new. So this many trials come sooner.
+const EARLY_TRIALS: u8 = 3;
 const HIGHEST_COST: u32 = u32::MAX / 4;
 
 pub(super) fn class_of(length: usize) -> usize {
     CLASS_LIMITS.partition_point(|&limit| limit <= length)
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) enum Way {
+    #[default]
     Ring,
     Direct,
 }
 
+impl Way {
+    fn other(self) -> Way {
+        if self == Way::Ring { Way::Direct } else { Way::Ring }
+    }
+}
+
 #[derive(Default)]
 struct Class {
+    best: Cell<Way>,
     /// Nanoseconds for 64 KiB, by way. Zero is unknown.
     costs: [Cell<u32>; 2],
-    /// Samples since the last trial.
+    /// The nanoseconds and bytes of the sample that is being taken.
+    stretch: Cell<(u64, usize)>,
+    /// The end of the last trial, and the samples since.
+    tried_at: Cell<u64>,
     count: Cell<u32>,
-    /// How many trials in a row the other way has lost.
-    defeats: Cell<u8>,
+    /// The samples that a trial in progress still needs.
+    trial: Cell<u8>,
+    trials: Cell<u8>,
 }
 
 impl Class {
-    fn best(&self) -> Way {
-        let [ring, direct] = [0, 1].map(|way| self.costs[way].get());
-        if ring <= direct { Way::Ring } else { Way::Direct }
+    fn current(&self) -> Way {
+        if self.trial.get() == 0 { self.best.get() } else { self.best.get().other() }
     }
 
-    /// The other way, and after how many samples it is tried. A direct copy's cost changes less,
-    /// and the ring's is too high at first, while its pages are new.
-    fn trial(&self) -> (Way, u32) {
-        match self.best() {
-            Way::Ring => (Way::Direct, 1000),
-            Way::Direct => (Way::Ring, 1 << self.defeats.get().min(5)),
+    /// The cost of the best way, and of the other.
+    fn standing(&self) -> [u32; 2] {
+        [self.best.get(), self.best.get().other()].map(|way| self.costs[way as usize].get())
+    }
+
+    fn is_trial_due(&self, now: u64) -> bool {
+        let (count, trials, [best, other]) = (self.count.get(), self.trials.get(), self.standing());
+        let is_early = trials < EARLY_TRIALS && count >= 1 << (2 * trials);
+        let has_slowed = count >= TRIAL.into() && best > other + other / 8;
+        let is_routine =
+            count >= LEAST_SAMPLES && now.saturating_sub(self.tried_at.get()) >= RESPITE;
+        is_early || has_slowed || is_routine
+    }
+
+    /// Takes a sample of the current way.
+    fn record(&self, sample: u64, now: u64) {
+        let (cost, sample) =
+            (&self.costs[self.current() as usize], sample.clamp(1, HIGHEST_COST.into()) as u32);
+        // An interruption only ever adds time, so a cost falls faster than it rises.
+        cost.set(match cost.get() {
+            old if old == 0 || self.trial.get() > 0 => sample,
+            old if sample < old => old.midpoint(sample),
+            old => (3 * old + sample.min(2 * old)).div_ceil(4),
+        });
+        self.stretch.take();
+        match self.trial.get() {
+            0 => {
+                self.count.set(self.count.get().saturating_add(1));
+                self.trial.set(if self.is_trial_due(now) { TRIAL } else { 0 });
+            }
+            1 => self.end_trial(now),
+            left => self.trial.set(left - 1),
         }
     }
 
-    fn current(&self) -> Way {
-        let (other, period) = self.trial();
-        if self.count.get() >= period { other } else { self.best() }
-    }
-
-    fn record(&self, way: Way, sample: u32) {
-        let (best, cost, count) = (self.best(), &self.costs[way as usize], self.count.get() + 1);
-        let is_over = count >= self.trial().1 + TRIAL;
-        // One interruption must not unseat the better way, but the other's last word counts in full.
-        let smoothed = (3 * cost.get() + sample.min(2 * cost.get())).div_ceil(4);
-        cost.set(if way == best && cost.get() != 0 { smoothed } else { sample });
-        let has_changed = self.best() != best;
-        self.count.set(if is_over || has_changed { 0 } else { count });
-        let defeats = self.defeats.get().saturating_add(is_over.into());
-        self.defeats.set(if has_changed { 0 } else { defeats });
+    fn end_trial(&self, now: u64) {
+        // A tie goes to the ring, which asks less of the receiver's progress.
+        let [ring, direct] = [0, 1].map(|way| self.costs[way].get());
+        self.best.set(if direct < ring - ring / 32 { Way::Direct } else { Way::Ring });
+        self.trial.set(0);
+        self.trials.set(self.trials.get().saturating_add(1));
+        self.count.set(0);
+        self.tried_at.set(now);
     }
 }
 
 #[derive(Default)]
 pub(crate) struct Pace {
-    classes: [Class; 3],
-    /// The start of the run that is being timed, and what has arrived since.
+    classes: [Class; CLASSES],
+    /// Time is accounted for up to here.
     since: Cell<u64>,
-    messages: Cell<u32>,
-    kib: Cell<u64>,
     /// How many large messages in a row have found their receive.
     pub expected: Cell<u8>,
 }
@@ -89,39 +129,28 @@ impl Pace {
         classes.fold(0, |bits, class| bits << 1 | u32::from(class.current() == Way::Ring))
     }
 
-    fn start_run(&self, now: u64) {
-        self.since.set(now);
-        self.messages.set(0);
-        self.kib.set(0);
-    }
-
     /// `alone` says that no other message of this peer is under way.
     pub fn choose(&self, length: usize, now: u64, alone: bool) -> Way {
-        if alone {
-            self.start_run(now);
+        if alone && now.saturating_sub(self.since.get()) > LONGEST_PAUSE {
+            self.since.set(now);
         }
         self.class(length).current()
     }
 
-    /// The sender did not answer, which counts as a slow message through the ring.
-    pub fn note_absence(&self, length: usize) {
-        let class = self.class(length);
-        let direct = class.costs[Way::Direct as usize].get();
-        class.record(Way::Ring, (2 * direct).clamp(1, HIGHEST_COST));
+    /// The sender did not answer, which counts as the slowest of samples of the ring.
+    pub fn note_absence(&self, length: usize, now: u64) {
+        self.class(length).record(u64::MAX, now);
     }
 
-    pub fn note(&self, way: Way, length: usize, now: u64, alone: bool) {
-        let class = self.class(length);
-        if way != class.current() {
-            return self.start_run(now);
-        }
-        self.messages.set(self.messages.get() + 1);
-        self.kib.set(self.kib.get() + (length as u64 >> 10));
-        if alone || self.messages.get() == LONGEST_RUN {
-            let cost =
-                now.saturating_sub(self.since.get()).saturating_mul(64) / self.kib.get().max(1);
-            class.record(way, cost.clamp(1, HIGHEST_COST.into()) as u32);
-            self.start_run(now);
+    pub fn note(&self, way: Way, length: usize, now: u64) {
+        let (class, elapsed) = (self.class(length), now.saturating_sub(self.since.replace(now)));
+        if way == class.current() {
+            let (time, bytes) = class.stretch.get();
+            let (time, bytes) = (time.saturating_add(elapsed), bytes.saturating_add(length));
+            class.stretch.set((time, bytes));
+            if bytes >= STRETCH {
+                class.record(time / (bytes as u64 >> 16), now);
+            }
         }
     }
 }
@@ -130,37 +159,91 @@ impl Pace {
 mod tests {
     use super::*;
 
-    /// How many of `messages` take the ring, when the two ways take these times.
-    fn run(pace: &Pace, now: &mut u64, messages: usize, ring: u64, direct: u64) -> usize {
-        let one = |_: &usize| {
-            let way = pace.choose(1 << 20, *now, true);
-            *now += if way == Way::Ring { ring } else { direct };
-            pace.note(way, 1 << 20, *now, true);
-            way == Way::Ring
-        };
-        (0..messages).filter(one).count()
+    const LENGTH: usize = STRETCH;
+
+    #[derive(Default)]
+    struct Receiver {
+        pace: Pace,
+        now: u64,
+        /// The program's time after a message, by its way.
+        pauses: [u64; 2],
+    }
+
+    impl Receiver {
+        /// How many of `messages` take the ring, when the two ways take these times.
+        fn run(&mut self, messages: usize, ring: u64, direct: u64) -> usize {
+            let one = |_: &usize| {
+                let way = self.pace.choose(LENGTH, self.now, true);
+                self.now += [ring, direct][way as usize];
+                self.pace.note(way, LENGTH, self.now);
+                self.now += self.pauses[way as usize];
+                way == Way::Ring
+            };
+            (0..messages).filter(one).count()
+        }
     }
 
     #[test]
     fn it_follows_the_faster_way_as_that_changes() {
-        let (pace, mut now) = (Pace::default(), 1);
-        assert!(run(&pace, &mut now, 1000, 25_000, 50_000) > 950);
-        assert!(run(&pace, &mut now, 1000, 100_000, 50_000) < 100);
-        assert!(run(&pace, &mut now, 1000, 25_000, 50_000) > 900);
+        let mut receiver = Receiver::default();
+        assert!(receiver.run(1000, 25_000, 50_000) > 950);
+        assert!(receiver.run(1000, 100_000, 50_000) < 20);
+        assert!(receiver.run(1000, 25_000, 50_000) > 150);
+        assert!(receiver.run(1000, 25_000, 50_000) > 990);
+    }
+
+    #[test]
+    fn the_slower_way_is_seldom_tried() {
+        let mut receiver = Receiver::default();
+        receiver.run(200, 100_000, 50_000);
+        // Half a second has twelve or thirteen trials.
+        assert!((24..=26).contains(&receiver.run(10_000, 100_000, 50_000)));
+    }
+
+    #[test]
+    fn a_rest_brings_the_next_trial_forward() {
+        let mut receiver = Receiver::default();
+        receiver.run(200, 100_000, 50_000);
+        receiver.now += RESPITE;
+        assert!(receiver.run(100, 25_000, 50_000) > 90);
+    }
+
+    #[test]
+    fn what_a_way_costs_the_program_afterwards_counts() {
+        let mut receiver = Receiver { pauses: [20_000, 90_000], ..Receiver::default() };
+        assert!(receiver.run(1000, 80_000, 50_000) > 950);
+    }
+
+    #[test]
+    fn long_pauses_do_not_count() {
+        let mut receiver = Receiver { pauses: [2_000_000, 3_000_000], ..Receiver::default() };
+        assert!(receiver.run(1000, 80_000, 50_000) < 150);
     }
 
     #[test]
     fn a_slow_start_of_the_ring_is_soon_forgotten() {
-        let (pace, mut now) = (Pace::default(), 1);
-        run(&pace, &mut now, 1, 900_000, 50_000);
-        assert!(run(&pace, &mut now, 10, 25_000, 50_000) >= 8);
+        let mut receiver = Receiver::default();
+        receiver.run(4, 900_000, 50_000);
+        assert!(receiver.run(100, 25_000, 50_000) >= 70);
     }
 
     #[test]
     fn one_slow_message_changes_nothing() {
-        let (pace, mut now) = (Pace::default(), 1);
-        run(&pace, &mut now, 10, 25_000, 50_000);
-        run(&pace, &mut now, 1, 9_000_000, 50_000);
-        assert_eq!(run(&pace, &mut now, 10, 25_000, 50_000), 10);
+        let mut receiver = Receiver::default();
+        receiver.run(200, 25_000, 50_000);
+        receiver.run(1, 9_000_000, 50_000);
+        assert_eq!(receiver.run(10, 25_000, 50_000), 10);
+    }
+
+    #[test]
+    fn a_sender_that_is_away_is_soon_not_asked() {
+        let mut receiver = Receiver::default();
+        receiver.run(200, 25_000, 50_000);
+        let asked = (0..20).take_while(|_| {
+            let is_asked = receiver.pace.choose(LENGTH, receiver.now, true) == Way::Ring;
+            receiver.pace.note_absence(LENGTH, receiver.now);
+            is_asked
+        });
+        assert_eq!(asked.count(), 4);
     }
 }

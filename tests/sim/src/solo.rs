@@ -238,6 +238,7 @@ impl Solo {
             piece: PIECE,
             bulk_piece: PIECE,
             rendezvous: 3 * PIECE,
+            large: 2 * PIECE,
             direct: 1,
             patience: 1,
             questions: Profile::MOST_QUESTIONS,

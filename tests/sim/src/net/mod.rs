@@ -35,6 +35,7 @@ impl Way {
             piece,
             bulk_piece: piece * rng.pick(&[1, 2]),
             rendezvous: rng.pick(&[0, 40, 300, 300, 1000]) * scale,
+            large: rng.pick(&[piece + 1, usize::MAX]),
             direct: rng.pick(&[1, 100]) * scale,
             patience: rng.pick(&[1, 2, 20]),
             questions: Profile::MOST_QUESTIONS,
