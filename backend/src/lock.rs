@@ -60,24 +60,25 @@ impl WorkerLock {
     #[inline(never)]
     fn acquire(&self) {
         let thread = this_thread();
-        if !self.try_acquire(thread) {
-            self.wait(thread);
+        // Looking first would fetch the line twice from the thread that last had it.
+        match self.owner.compare_exchange(NOBODY, thread, Acquire, Relaxed) {
+            Ok(_) if self.heir.load(Relaxed) == NOBODY => {}
+            Ok(_) => {
+                self.owner.store(NOBODY, Release);
+                self.wait(thread);
+            }
+            Err(owner) if owner == thread => {
+                self.depth.store(self.depth.load(Relaxed) + 1, Relaxed)
+            }
+            Err(_) => self.wait(thread),
         }
     }
 
     #[inline]
     fn try_acquire(&self, thread: usize) -> bool {
-        match self.owner.load(Relaxed) {
-            NOBODY => {
-                [NOBODY, thread].contains(&self.heir.load(Relaxed))
-                    && self.owner.compare_exchange(NOBODY, thread, Acquire, Relaxed).is_ok()
-            }
-            owner if owner == thread => {
-                self.depth.store(self.depth.load(Relaxed) + 1, Relaxed);
-                true
-            }
-            _ => false,
-        }
+        self.owner.load(Relaxed) == NOBODY
+            && [NOBODY, thread].contains(&self.heir.load(Relaxed))
+            && self.owner.compare_exchange(NOBODY, thread, Acquire, Relaxed).is_ok()
     }
 
     #[inline(never)]

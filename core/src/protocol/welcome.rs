@@ -1,16 +1,13 @@
-//! A neighbour's say in which of its tagged messages are offered, across the rendezvous threshold.
+//! Large tagged messages that leave for a neighbour without an offer.
 //!
 //! A receiver whose receives have been there in time says that it welcomes them. A sender takes it
 //! up only if the link has room for the whole message, so nobody waits for the sender's progress.
 //! The data is then copied while it is still in the sender's cache, and no round trip comes first.
 //! The first such message that finds no receive ends the welcome.
-//!
-//! Likewise it may ask for offers of messages below the threshold, when direct copies are faster.
-//! Those are marked as held, so one that finds no receive is still fetched at once.
 
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::pace::{CLASSES, class_of};
+use super::pace::class_of;
 use super::{budget, direct};
 use crate::Platform;
 use crate::link::Link;
@@ -18,8 +15,6 @@ use crate::peer::Peer;
 
 /// How many large messages in a row must find their receive.
 const STREAK: u8 = 2;
-/// The same for offers. They make a sender wait for the receiver, so only steady traffic gets them.
-const LONG_STREAK: u8 = 128;
 /// The room that the budget needs, for all that may be on its way when a welcome ends.
 const AMPLE: usize = 32 << 20;
 
@@ -33,45 +28,30 @@ pub(super) fn admits<P: Platform>(peer: &Peer<P>, length: usize) -> bool {
     })
 }
 
-/// Whether a message of this length, which would leave whole, should be offered instead.
-#[inline]
-pub(super) fn wants_offer<P: Platform>(peer: &Peer<P>, length: usize) -> bool {
-    peer.session.plain_lane().is_some_and(|lane| {
-        let neighbour = || lane.link().and_then(Link::neighbour);
-        length >= lane.profile.large
-            && neighbour().is_some_and(|n| {
-                n.theirs.welcome.load(Relaxed) >> CLASSES >> class_of(length) & 1 != 0
-            })
-    })
-}
-
 /// Whether a message of this length is a neighbour's large one.
 #[inline]
 pub(super) fn is_large<P: Platform>(peer: &Peer<P>, length: usize) -> bool {
     peer.session.carrier().is_some_and(|lane| {
-        length >= lane.profile.large.min(lane.profile.rendezvous)
-            && lane.link().and_then(Link::neighbour).is_some()
+        length >= lane.profile.rendezvous && lane.link().and_then(Link::neighbour).is_some()
     })
 }
 
 /// A large message has begun to arrive, or was offered.
 pub(super) fn note<P: Platform>(peer: &Peer<P>, was_expected: bool) {
     let streak = &peer.pace.expected;
-    streak.set(if was_expected { streak.get().saturating_add(1) } else { 0 });
+    streak.set(if was_expected { (streak.get() + 1).min(STREAK) } else { 0 });
     review(peer);
 }
 
 pub(super) fn review<P: Platform>(peer: &Peer<P>) {
     let Some(lane) = peer.session.carrier() else { return };
     let Some(neighbour) = lane.link().and_then(Link::neighbour) else { return };
-    let every_class = (1 << CLASSES) - 1;
-    let has_choice = direct::is_possible(&lane.profile);
-    let for_ring = if has_choice { peer.pace.classes_for_ring() } else { every_class };
-    let classes = match peer.pace.expected.get() {
-        _ if budget::room(&peer.worker) < AMPLE => 0,
-        ..STREAK => 0,
-        STREAK..LONG_STREAK => for_ring,
-        LONG_STREAK.. => for_ring | (every_class ^ for_ring) << CLASSES,
+    let classes = if peer.pace.expected.get() < STREAK || budget::room(&peer.worker) < AMPLE {
+        0
+    } else if direct::is_possible(&lane.profile) {
+        peer.pace.classes_for_ring()
+    } else {
+        u32::MAX
     };
     // The sender reads the word for every large message, so its line should stay shared.
     if neighbour.ours.welcome.load(Relaxed) != classes {

@@ -1,23 +1,23 @@
 /* A neighbour's help makes things faster, and nothing may come to depend on it. */
 #include "peer.h"
 
-enum { LARGE = MIB + 5, MIDDLING = 65536 + 5, WARM_UP = 1, LATER = 1000 };
+enum { LARGE = MIB + 5, WARM_UP = 1, LATER = 100 };
 
 /* Large messages that found their receives make the receiver welcome more of them. */
-static void send_expected(size_t length, ucp_tag_t count)
+static void earn_welcome(void)
 {
-    char *in = allocate(length);
+    char *in = allocate(LARGE);
     struct op op;
 
-    for (ucp_tag_t tag = WARM_UP; tag < WARM_UP + count; tag++) {
+    for (ucp_tag_t tag = WARM_UP; tag < WARM_UP + 4; tag++) {
         if (rank == 1)
-            tag_recv(&op, in, length, tag, EXACT);
+            tag_recv(&op, in, LARGE, tag, EXACT);
         barrier();
         if (rank == 1) {
             COMPLETE(&op);
-            verify(in, length, tag);
+            verify(in, LARGE, tag);
         } else {
-            send_payload(length, tag);
+            send_payload(LARGE, tag);
         }
     }
     barrier();
@@ -36,7 +36,7 @@ static void welcome_and_its_end(int unused)
     struct op op;
 
     start_on_ring();
-    send_expected(LARGE, 4);
+    earn_welcome();
     if (rank == 0) {
         tag_send(&op, filled(LARGE, LATER), LARGE, LATER);
         CHECK(op.done, "a welcome message did not leave within its call");
@@ -66,7 +66,7 @@ static void large_messages_need_no_sender(int unused)
     struct op ops[MESSAGES];
 
     start(UCP_ERR_HANDLING_MODE_NONE);
-    send_expected(LARGE, 4);
+    earn_welcome();
     if (rank == 0) {
         for (size_t i = 0; i < MESSAGES; i++)
             tag_send(&ops[i], filled(LARGE / 2 * (i % 2 + 1), LATER + i), LARGE / 2 * (i % 2 + 1),
@@ -185,32 +185,7 @@ static void put_after_worker_ended(int unused)
     }
 }
 
-/* After a steady run of 128, direct copies get their first trial, whatever the times were. */
-static void offer_below_the_threshold(int unused)
-{
-    atomic_long *sent = &board->value[0];
-    struct op op;
-
-    start(UCP_ERR_HANDLING_MODE_NONE);
-    send_expected(MIDDLING, 140);
-    for (ucp_tag_t tag = LATER; tag < LATER + 2; tag++) {
-        if (rank == 0) {
-            tag_send(&op, filled(MIDDLING, tag), MIDDLING, tag);
-            CHECK(op.done == (tag > LATER), "only the first without a receive should be offered");
-            COMPLETE(&op);
-            *sent = tag;
-        } else {
-            UNTIL(*sent >= (long)tag);
-        }
-        barrier();
-    }
-    for (ucp_tag_t tag = LATER; rank == 1 && tag < LATER + 2; tag++)
-        recv_payload(MIDDLING, tag);
-    finish();
-}
-
 SCENARIOS = {
-    {"neighbour_offer_below_the_threshold", offer_below_the_threshold, SHM},
     {"neighbour_welcome_and_its_end", welcome_and_its_end, SHM},
     {"neighbour_large_needs_no_sender", large_messages_need_no_sender, SHM},
     {"neighbour_huge_at_odd_addresses", huge_message_at_odd_addresses, SHM},

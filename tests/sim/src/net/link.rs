@@ -199,8 +199,6 @@ unsafe impl Link for SimLink {
     }
 
     fn neighbour(&self) -> Option<Neighbour<'_>> {
-        // No run has the traffic after which a receiver asks for offers, so all pretend to.
-        self.socket.incoming.board.welcome.store(u32::MAX, std::sync::atomic::Ordering::Relaxed);
         self.profile.local.then(|| Neighbour {
             ours: &self.socket.outgoing.board,
             theirs: &self.socket.incoming.board,
