@@ -23,7 +23,7 @@ pub struct Profile {
     pub bulk_piece: usize,
     /// Messages of this length or more wait for their receive.
     pub rendezvous: usize,
-    /// From this length on, a neighbour may ask for offers even below `rendezvous`.
+    /// Tagged ones wait from this length too, unless a neighbour welcomes them. It exceeds `piece`.
     pub large: usize,
     /// Neighbours and adapters copy messages of this length or more directly.
     pub direct: usize,
@@ -53,6 +53,11 @@ impl Profile {
             patience: 2,
             questions: Self::FEW_QUESTIONS,
         }
+    }
+
+    #[inline]
+    pub(crate) fn tag_rendezvous(&self) -> usize {
+        self.rendezvous.min(self.large)
     }
 
     /// The most payload in each numbered frame of a message. In a ring, about four fragments keep
@@ -106,8 +111,7 @@ pub struct Board {
     pub epoch: AtomicU32,
     /// This side no longer waits for the other's copies, so no put or get may start one.
     pub is_shut: AtomicU32,
-    /// A bit for each class of length in which this side wants large messages without an offer,
-    /// and above them one for each in which it wants an offer for shorter ones too.
+    /// A bit for each class of length in which this side wants large messages without an offer.
     pub welcome: AtomicU32,
 }
 

@@ -19,7 +19,7 @@ use super::keys::KeyView;
 use super::segment::{SMALLEST_RING, Segment, Signals};
 use crate::config::Config;
 use crate::log;
-use crate::sys::cache::{prefetch_for_read, prefetch_for_write};
+use crate::sys::cache::{favours_cold_lines, prefetch_for_read, prefetch_for_write};
 use crate::sys::process::{Direction, copy_across};
 
 /// How many lines ahead of the next short frame the writer takes ownership.
@@ -79,7 +79,7 @@ impl ShmLink {
             trays: (are_polling && parts.attach != Attach::Own).then_some(trays),
             sends_unasked: Cell::new(false),
             reader: Reader::new(inbound),
-            writer: Writer::new(outbound),
+            writer: Writer::new(outbound).with_growing_laps(favours_cold_lines()),
             their_signals: (&parts.segment.theirs().signals.0).into(),
             peer_may_sleep: parts.doorbell.may_sleep(),
             has_ended: Cell::new(false),
@@ -101,7 +101,7 @@ impl ShmLink {
         if config.rndv_thresh_local.is_none() {
             // An eager message should fit the ring, or it waits for its sender's progress.
             profile.rendezvous = profile.rendezvous.max(scale.min(4) * (32 << 10) + 1);
-            profile.large = LARGE;
+            profile.large = if self.can_attach() { LARGE } else { usize::MAX };
             self.sends_unasked.set(true);
         }
     }

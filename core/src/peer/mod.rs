@@ -18,8 +18,8 @@ use self::session::Session;
 use crate::endpoint::OF_PEER;
 use crate::memory::{Hook, Hooked, List, Map, Ref};
 use crate::protocol::eager::Assembly;
-use crate::protocol::errand::Pause;
 use crate::protocol::pace::Pace;
+use crate::protocol::pause::Pause;
 use crate::request::OPEN;
 use crate::wire::Call;
 use crate::{Endpoint, Millis, Platform, Request, Status, Worker};
@@ -61,7 +61,9 @@ pub(crate) struct Peer<P: Platform> {
     /// Receives that wait for this peer.
     pub open: List<Request<P>, OPEN>,
     pub pace: Pace,
-    pub pause: Pause,
+    /// When it is next asked to run an errand, and to copy half of a message.
+    pub errands: Pause,
+    pub invitations: Pause,
     pub assembly: Cell<Assembly<P>>,
     /// The channel whose last refused write was reported, until the next flush.
     pub last_fault: Cell<u64>,
@@ -105,7 +107,8 @@ impl<P: Platform> Peer<P> {
             created: Cell::new(0),
             open: List::new(),
             pace: Pace::default(),
-            pause: Pause::default(),
+            errands: Pause::default(),
+            invitations: Pause::default(),
             assembly: Cell::new(Assembly::Idle),
             last_fault: Cell::new(0),
             is_throttled: Cell::new(false),

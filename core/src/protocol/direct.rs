@@ -8,7 +8,6 @@
 //! message for the ring. A sender that is away then is not waited for.
 #![allow(unsafe_code)]
 
-use core::iter::once;
 use core::ops::Range;
 use core::sync::atomic::{AtomicU32, Ordering};
 
@@ -115,30 +114,37 @@ pub(super) fn copy<P: Platform>(
         }
         peer.pace.note_absence(length, now);
     }
-    let count = chunk_count(length) as u8;
-    // The first chunk is ours from the start, which saves a race for the word.
-    let ticket = publish(&peer, word, 1..count);
-    let address = start.expose_provenance() as u64;
-    let invitation =
-        Header::Assist { send: offer.send, receive: receive.serial.get(), address, ticket };
-    let invited = !is_own && peer.session.send(invitation, &[]);
-
-    let (mut taken, mut result) = (0, Ok(()));
-    // The bound holds even if the neighbour scribbles on the word.
-    for index in once(0).chain((1..count).map_while(|_| Claims::take(word, ticket, true))) {
-        let range = chunk(length, index);
+    let read = |range: Range<usize>| {
         let remote = offer.address.wrapping_add(range.start as u64);
         // SAFETY: the range lies within the message, which fits the receive's buffer.
-        result =
-            result.and_then(|()| unsafe { link.read(start.add(range.start), remote, range.len()) });
-        taken += 1;
-    }
+        unsafe { link.read(start.add(range.start), remote, range.len()) }
+    };
+    let count = chunk_count(length) as u8;
+    let (mut left, mut invited) = (0, false);
+    // Halves that both fall to this side cost a second system call for nothing.
+    let result = if is_own || count == 2 && !peer.invitations.is_over() {
+        read(0..length)
+    } else {
+        // The first chunk is ours from the start, which saves a race for the word.
+        let ticket = publish(&peer, word, 1..count);
+        let (receive, address) = (receive.serial.get(), start.expose_provenance() as u64);
+        let invitation = Header::Assist { send: offer.send, receive, address, ticket };
+        (left, invited) = (count - 1, peer.session.send(invitation, &[]));
+        let mut result = read(chunk(length, 0));
+        // The bound holds even if the neighbour scribbles on the word.
+        for index in (1..count).map_while(|_| Claims::take(word, ticket, true)) {
+            result = result.and_then(|()| read(chunk(length, index)));
+            left -= 1;
+        }
+        peer.invitations.note(left > 0);
+        result
+    };
     core::sync::atomic::fence(Ordering::SeqCst);
     let failed = result.is_err() || !is_current(&neighbour.theirs.epoch);
-    if taken < count && invited {
+    if left > 0 && invited {
         receive.operation.set(Operation::Assisted { offer, failed });
     } else {
-        finish(peer, receive, offer, failed || taken < count);
+        finish(peer, receive, offer, failed || left > 0);
     }
     true
 }

@@ -45,10 +45,12 @@ pub(super) fn start<P: Platform>(
     {
         return am::refuse_header(&peer.worker, header.bytes().len(), profile.piece);
     }
-    let short = eager.unwrap_or(length < profile.rendezvous || length == 0);
-    let held = short && matches!(envelope, Envelope::Tag(_)) && peer.outbox.holding_back.get();
+    let is_tag = matches!(envelope, Envelope::Tag(_));
+    let threshold = if is_tag { profile.tag_rendezvous() } else { profile.rendezvous };
+    let short = eager.unwrap_or(length < threshold || length == 0);
+    let held = short && is_tag && peer.outbox.holding_back.get();
     let is_welcome = || {
-        let is_plain = matches!(envelope, Envelope::Tag(_)) && eager.is_none() && !generic;
+        let is_plain = is_tag && eager.is_none() && !generic;
         // Only the call that starts a send is sure to write all of it.
         let is_free = request.has(Flags::STARTING) && !peer.outbox.holding_back.get();
         is_plain && is_free && welcome::admits(&peer, length)

@@ -4,7 +4,6 @@
 //! nobody: it copies directly whatever the target leaves undone.
 #![allow(unsafe_code)]
 
-use core::cell::Cell;
 use core::ptr::NonNull;
 
 use super::{Handled, Step};
@@ -19,28 +18,6 @@ use crate::{Buffer, Endpoint, Options, Platform, Request, Started, Status};
 
 /// In `Done`, this names no request, and says that a put has ceased to linger.
 pub(super) const LINGERED: u64 = 0;
-const LONGEST_PAUSE: u8 = 127;
-
-/// A target that was away is left alone for twice as many operations each time.
-#[derive(Default)]
-pub(crate) struct Pause {
-    length: Cell<u8>,
-    left: Cell<u8>,
-    /// Without direct copies, what an errand left undone would be sent again from its start.
-    pub is_final: Cell<bool>,
-}
-
-impl Pause {
-    fn is_over(&self) -> bool {
-        self.left.replace(self.left.get().saturating_sub(1)) == 0 && !self.is_final.get()
-    }
-
-    fn note(&self, was_served: bool) {
-        let longer = (2 * self.length.get() + 1).min(LONGEST_PAUSE);
-        self.length.set(if was_served { 0 } else { longer });
-        self.left.set(self.length.get() / 2);
-    }
-}
 
 /// Returns how many of the first bytes of `local` it has dealt with.
 ///
@@ -56,7 +33,7 @@ pub(super) unsafe fn run<P: Platform>(
     let Some(link) = lane.link() else { return 0 };
     let Some([tray, _]) = link.trays() else { return 0 };
     let (clock, mut done) = (|| peer.worker.platform.nanoseconds(), 0);
-    while done < local.len() && tray.is_free() && peer.pause.is_over() {
+    while done < local.len() && tray.is_free() && peer.errands.is_over() {
         let length = (local.len() - done).min(tray.room());
         let errand = Header::Errand { target, length: length as u32, put: right == Rights::WRITE };
         let call = || link.send(errand, &[]);
@@ -69,7 +46,7 @@ pub(super) unsafe fn run<P: Platform>(
                 tray.get((start, length), target.address, call, clock)
             }
         };
-        peer.pause.note(served == length);
+        peer.errands.note(served == length);
         done += served;
         target.address = target.address.wrapping_add(served as u64);
         if served < length {

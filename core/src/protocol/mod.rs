@@ -13,6 +13,7 @@ pub(crate) mod key;
 mod loan;
 pub(crate) mod offload;
 pub(crate) mod pace;
+pub(crate) mod pause;
 pub(crate) mod rendezvous;
 pub mod rma;
 pub(crate) mod serve;

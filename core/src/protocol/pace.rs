@@ -12,7 +12,7 @@ use core::cell::Cell;
 
 /// Messages are compared with others in the same class of length.
 const CLASS_LIMITS: [usize; CLASSES - 1] = [(128 << 10) + 1, 512 << 10, 4 << 20];
-pub(super) const CLASSES: usize = 4;
+const CLASSES: usize = 4;
 /// The bytes of a sample: more than a program commonly has in flight.
 const STRETCH: usize = 4 << 20;
 /// In nanoseconds. A longer pause is spent on other things than the messages.
@@ -72,8 +72,11 @@ impl Class {
         let (count, trials, [best, other]) = (self.count.get(), self.trials.get(), self.standing());
         let is_early = trials < EARLY_TRIALS && count >= 1 << (2 * trials);
         let has_slowed = count >= TRIAL.into() && best > other + other / 8;
+        // A direct copy's cost changes little, so one that is far behind is seldom worth a look.
+        let is_hopeless = self.best.get() == Way::Ring && other > best + best / 3;
+        let respite = if is_hopeless { 16 * RESPITE } else { RESPITE };
         let is_routine =
-            count >= LEAST_SAMPLES && now.saturating_sub(self.tried_at.get()) >= RESPITE;
+            count >= LEAST_SAMPLES && now.saturating_sub(self.tried_at.get()) >= respite;
         is_early || has_slowed || is_routine
     }
 
@@ -198,6 +201,13 @@ mod tests {
         receiver.run(200, 100_000, 50_000);
         // Half a second has twelve or thirteen trials.
         assert!((24..=26).contains(&receiver.run(10_000, 100_000, 50_000)));
+    }
+
+    #[test]
+    fn a_direct_copy_that_is_far_behind_is_tried_still_less() {
+        let mut receiver = Receiver::default();
+        receiver.run(200, 50_000, 100_000);
+        assert_eq!(receiver.run(20_000, 50_000, 100_000), 20_000 - usize::from(TRIAL));
     }
 
     #[test]

@@ -265,7 +265,8 @@ fn copy_directly<P: Platform>(
     match result {
         Ok(()) if lingers => return Some(Copied::Lingering),
         Err(Status::UNSUPPORTED) => {
-            peer.pause.is_final.set(true);
+            // Without direct copies, what an errand left undone would be sent again from its start.
+            peer.errands.is_final.set(true);
             return None;
         }
         Err(status) => log_refusal(&peer.worker, status),

@@ -32,7 +32,7 @@ pub(super) fn admits<P: Platform>(peer: &Peer<P>, length: usize) -> bool {
 #[inline]
 pub(super) fn is_large<P: Platform>(peer: &Peer<P>, length: usize) -> bool {
     peer.session.carrier().is_some_and(|lane| {
-        length >= lane.profile.rendezvous && lane.link().and_then(Link::neighbour).is_some()
+        length >= lane.profile.tag_rendezvous() && lane.link().and_then(Link::neighbour).is_some()
     })
 }
 

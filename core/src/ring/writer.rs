@@ -10,8 +10,8 @@ use super::{GAP, LENGTH_MASK, SHIFT_AT, SKIP, Storage, WORD, lines_for, stamp};
 const SHORT_LAP: u32 = 4096;
 /// The least room in a new lap. It holds the longest eager message.
 const NEW_ROOM: u32 = 3072;
-/// Long frames are written fastest to lines that have left the reader's cache. Their lap doubles
-/// after this many rounds, which have paid for the new pages.
+/// Where laps of long frames grow, they double after this many rounds, which have paid for the
+/// new pages.
 const ROUNDS: u32 = 64;
 
 pub struct Writer<S> {
@@ -25,6 +25,7 @@ pub struct Writer<S> {
     horizon: Cell<u32>,
     /// The length of a lap of long frames, and how often it has been run.
     long_lap: Cell<(u32, u32)>,
+    laps_grow: bool,
     /// No lap ends early before this position.
     promised: Cell<Option<u32>>,
     /// For how many more lines the ring may hold payload, or a skipped mark, where a mark goes next.
@@ -41,11 +42,18 @@ impl<S: Storage> Writer<S> {
             refused_at: Cell::new(storage.lines()),
             horizon: Cell::new(storage.lines().min(SHORT_LAP)),
             long_lap: Cell::new((SHORT_LAP, 0)),
+            laps_grow: true,
             promised: Cell::new(None),
             untidy: Cell::new(0),
             cleared: Cell::new(0),
             storage,
         }
+    }
+
+    /// Some processors write long frames fastest to lines that have left the reader's cache. On the
+    /// others, a longer lap only displaces the program's data.
+    pub fn with_growing_laps(self, laps_grow: bool) -> Self {
+        Writer { laps_grow, ..self }
     }
 
     /// Room for a frame of up to `length` bytes, which is at most [`longest_frame`].
@@ -114,7 +122,7 @@ impl<S: Storage> Writer<S> {
         if used >= SHORT_LAP {
             self.untidy.set(untidy.saturating_sub(until_end));
         }
-        if needed > GAP {
+        if needed > GAP && self.laps_grow {
             let longer = long_lap.saturating_mul(2).max(used);
             self.long_lap.set(if rounds < ROUNDS { (long_lap, rounds + 1) } else { (longer, 0) });
         }

@@ -185,7 +185,31 @@ static void put_after_worker_ended(int unused)
     }
 }
 
+/* An offer saves two copies of a message that finds no receive, but only where attach works. */
+static void middling_without_a_receive(int has_attach)
+{
+    enum { MIDDLING = 65536 + 5 };
+    struct op op;
+
+    has_attach ? start(UCP_ERR_HANDLING_MODE_NONE) : start_on_ring();
+    if (rank == 0) {
+        tag_send(&op, filled(MIDDLING, LATER), MIDDLING, LATER);
+        if (has_attach)
+            CHECK(!WITHIN(0.1, op.done), "the message was stored without a receive");
+        else
+            COMPLETE(&op);
+    }
+    barrier();
+    if (rank == 0)
+        COMPLETE(&op);
+    else
+        recv_payload(MIDDLING, LATER);
+    finish();
+}
+
 SCENARIOS = {
+    {"neighbour_middling_is_offered", middling_without_a_receive, SHM, true},
+    {"neighbour_middling_is_eager_on_ring", middling_without_a_receive, SHM, false},
     {"neighbour_welcome_and_its_end", welcome_and_its_end, SHM},
     {"neighbour_large_needs_no_sender", large_messages_need_no_sender, SHM},
     {"neighbour_huge_at_odd_addresses", huge_message_at_odd_addresses, SHM},

@@ -238,7 +238,7 @@ impl Solo {
             piece: PIECE,
             bulk_piece: PIECE,
             rendezvous: 3 * PIECE,
-            large: 2 * PIECE,
+            large: usize::MAX,
             direct: 1,
             patience: 1,
             questions: Profile::MOST_QUESTIONS,
