@@ -23,7 +23,7 @@ pub struct Profile {
     pub bulk_piece: usize,
     /// Messages of this length or more wait for their receive.
     pub rendezvous: usize,
-    /// Tagged ones wait from this length too, unless a neighbour welcomes them. It exceeds `piece`.
+    /// Contiguous tagged ones wait from here too, unless a neighbour welcomes them. Above `piece`.
     pub large: usize,
     /// Neighbours and adapters copy messages of this length or more directly.
     pub direct: usize,
@@ -56,7 +56,7 @@ impl Profile {
     }
 
     #[inline]
-    pub(crate) fn tag_rendezvous(&self) -> usize {
+    pub fn tag_rendezvous(&self) -> usize {
         self.rendezvous.min(self.large)
     }
 

@@ -88,9 +88,12 @@ pub(super) fn copy<P: Platform>(
     offer: Offer,
 ) -> bool {
     let length = receive.length.get();
-    let usable = |lane: &Ref<crate::Lane<P>>| offer.address != 0 && length >= lane.profile.direct;
-    let Some(carrier) = peer.session.carrier().filter(usable) else { return false };
-    let Some((link, start)) = carrier.link().zip(receive.buffer.get().start()) else {
+    let Some(carrier) = peer.session.carrier().filter(|lane| length >= lane.profile.direct) else {
+        return false;
+    };
+    let start = receive.buffer.get().start().filter(|_| offer.address != 0);
+    let Some((link, start)) = carrier.link().zip(start) else {
+        note_failure(&peer, length);
         return false;
     };
     let is_current = |epoch: &AtomicU32| epoch.load(Ordering::SeqCst) == offer.epoch;
@@ -112,7 +115,7 @@ pub(super) fn copy<P: Platform>(
         if summon(peer, &receive, offer.send, word, now + summons(length)) {
             return true;
         }
-        peer.pace.note_absence(length, now);
+        peer.pace.note_miss(Way::Ring, length, now);
     }
     let read = |range: Range<usize>| {
         let remote = offer.address.wrapping_add(range.start as u64);
@@ -216,11 +219,17 @@ pub(super) fn note_arrival<P: Platform>(peer: &Peer<P>, way: Way, length: usize)
     welcome::review(peer);
 }
 
+fn note_failure<P: Platform>(peer: &Peer<P>, length: usize) {
+    let now = peer.worker.platform.nanoseconds();
+    now.inspect(|&now| peer.pace.note_miss(Way::Direct, length, now));
+}
+
 fn finish<P: Platform>(peer: Ref<Peer<P>>, receive: Ref<Request<P>>, offer: Offer, failed: bool) {
     if receive.outcome.get().is_error() {
         // It was given up while the sender was still writing.
         rendezvous::conclude(peer, receive, offer.send);
     } else if failed {
+        note_failure(&peer, receive.length.get());
         rendezvous::pull(peer, receive, offer.send);
     } else {
         note_arrival(&peer, Way::Direct, receive.length.get());

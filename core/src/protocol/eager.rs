@@ -46,7 +46,8 @@ pub(super) fn start<P: Platform>(
         return am::refuse_header(&peer.worker, header.bytes().len(), profile.piece);
     }
     let is_tag = matches!(envelope, Envelope::Tag(_));
-    let threshold = if is_tag { profile.tag_rendezvous() } else { profile.rendezvous };
+    let can_be_copied = !P::IS_BOARD && is_tag && request.buffer.get().start().is_some();
+    let threshold = if can_be_copied { profile.tag_rendezvous() } else { profile.rendezvous };
     let short = eager.unwrap_or(length < threshold || length == 0);
     let held = short && is_tag && peer.outbox.holding_back.get();
     let is_welcome = || {

@@ -140,9 +140,12 @@ impl Pace {
         self.class(length).current()
     }
 
-    /// The sender did not answer, which counts as the slowest of samples of the ring.
-    pub fn note_absence(&self, length: usize, now: u64) {
-        self.class(length).record(u64::MAX, now);
+    /// A message could not take this way, which counts as the slowest of samples.
+    pub fn note_miss(&self, way: Way, length: usize, now: u64) {
+        let class = self.class(length);
+        if way == class.current() {
+            class.record(u64::MAX, now);
+        }
     }
 
     pub fn note(&self, way: Way, length: usize, now: u64) {
@@ -246,12 +249,23 @@ mod tests {
     }
 
     #[test]
+    fn a_trial_of_copies_that_fail_ends() {
+        let mut receiver = Receiver::default();
+        receiver.run(1, 25_000, 50_000);
+        for _ in 0..TRIAL {
+            assert_eq!(receiver.pace.choose(LENGTH, receiver.now, true), Way::Direct);
+            receiver.pace.note_miss(Way::Direct, LENGTH, receiver.now);
+        }
+        assert_eq!(receiver.run(4, 25_000, 50_000), 4);
+    }
+
+    #[test]
     fn a_sender_that_is_away_is_soon_not_asked() {
         let mut receiver = Receiver::default();
         receiver.run(200, 25_000, 50_000);
         let asked = (0..20).take_while(|_| {
             let is_asked = receiver.pace.choose(LENGTH, receiver.now, true) == Way::Ring;
-            receiver.pace.note_absence(LENGTH, receiver.now);
+            receiver.pace.note_miss(Way::Ring, LENGTH, receiver.now);
             is_asked
         });
         assert_eq!(asked.count(), 4);

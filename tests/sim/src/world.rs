@@ -58,8 +58,6 @@ pub struct World {
     pub model: Model,
     /// Whether the programs have stopped starting things of their own accord.
     pub is_healing: Cell<bool>,
-    /// Whether a link may be holding frames back.
-    pub is_in_batch: Cell<bool>,
     pub is_traced: bool,
     pub tally: RefCell<Tally>,
 }
@@ -90,7 +88,6 @@ impl World {
             model: Model::default(),
             now: Cell::new(0),
             is_healing: Cell::new(false),
-            is_in_batch: Cell::new(false),
             is_traced,
             tally: RefCell::default(),
             rng,

@@ -299,7 +299,8 @@ unsafe fn on_end(callback: &Callback, _: Handle, report: &Report) {
     let w = world();
     let op = w.model.op(callback.user_data.addr());
     assert!(op.is_receive() || !op.is_starting.get(), "{op:?} called back inside its call");
-    assert!(op.is_receive() || !w.is_in_batch.get(), "{op:?} called back with its frames held");
+    let is_in_batch = w.nodes[op.node].is_in_batch.get();
+    assert!(op.is_receive() || !is_in_batch, "{op:?} called back with its frames held");
     op.finish(&w, *report);
     if !op.is_starting.get() {
         op.release();

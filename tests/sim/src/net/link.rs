@@ -128,12 +128,12 @@ unsafe impl Link for SimLink {
 
     fn begin_batch(&self) -> bool {
         let holds = !self.profile.local && self.socket.id.token & 2 == 0;
-        world().is_in_batch.set(holds || world().is_in_batch.get());
+        world().nodes[self.socket.local].is_in_batch.update(|before| before || holds);
         holds
     }
 
     fn end_batch(&self) {
-        world().is_in_batch.set(false);
+        world().nodes[self.socket.local].is_in_batch.set(false);
     }
 
     fn is_delivered(&self) -> bool {

@@ -41,6 +41,8 @@ pub struct Node {
     is_asleep: Cell<bool>,
     idle_turns: Cell<u32>,
     fine_clock: Cell<u64>,
+    /// Whether one of its links may be holding frames back.
+    pub is_in_batch: Cell<bool>,
     /// How many calls into the worker are running.
     pub depth: Cell<u32>,
     pub was_killed: Cell<bool>,
@@ -64,6 +66,7 @@ impl Node {
             is_asleep: Cell::new(false),
             idle_turns: Cell::new(0),
             fine_clock: Cell::new(0),
+            is_in_batch: Cell::new(false),
             depth: Cell::new(0),
             was_killed: Cell::new(false),
             has_run_dry: Cell::new(false),

@@ -164,7 +164,7 @@ fn print_usable(transport: &str, device: &str, profile: &Profile) {
     let facts = [
         ("link speed", speed.map(|speed| format!("{speed} Mb/s"))),
         ("frame", (transport != "cma").then(|| format!("<= {}", profile.piece))),
-        ("rendezvous", Some(protocols::threshold(profile.rendezvous))),
+        ("rendezvous", Some(protocols::threshold(profile.tag_rendezvous()))),
         ("remote memory", Some(remote_memory.into())),
         (
             "error handling",

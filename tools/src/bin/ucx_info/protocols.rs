@@ -27,9 +27,9 @@ pub fn threshold(bytes: usize) -> String {
 /// From this size on: the protocol, and its lanes.
 type Row = (usize, &'static str, String);
 
-fn messages(profile: &Profile, lanes: &[String]) -> Vec<Row> {
+fn messages(profile: &Profile, rendezvous: usize, lanes: &[String]) -> Vec<Row> {
     let (carrier, last) = (&lanes[0], &lanes[lanes.len() - 1]);
-    let rendezvous = profile.rendezvous.max(1);
+    let rendezvous = rendezvous.max(1);
     let direct = if profile.local {
         "rendezvous, a direct copy or frames if faster"
     } else {
@@ -72,10 +72,10 @@ pub fn print(config: &Config, placement: Placement, features: u64) -> Result<()>
     };
     let has = |bits| features & bits != 0;
     if has(UCP_FEATURE_TAG) {
-        table("Tagged messages", &messages(&profile, &lanes));
+        table("Tagged messages", &messages(&profile, profile.tag_rendezvous(), &lanes));
     }
     if has(UCP_FEATURE_AM) {
-        table("Active messages without a header", &messages(&profile, &lanes));
+        table("Active messages without a header", &messages(&profile, profile.rendezvous, &lanes));
     }
     if has(UCP_FEATURE_STREAM) {
         table(
