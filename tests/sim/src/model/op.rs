@@ -67,7 +67,7 @@ pub struct Op {
     request: Cell<Option<Ref<Request<Machine>>>>,
     storage: Option<Memory>,
     immediacy: Immediacy,
-    is_starting: Cell<bool>,
+    pub is_starting: Cell<bool>,
     is_released: Cell<bool>,
     was_cancelled: Cell<bool>,
 }

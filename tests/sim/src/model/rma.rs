@@ -96,6 +96,10 @@ pub fn access(w: &World, node: &Node) {
     let window = &end.window;
     let Some((memory, key)) = window.region.get_or_init(|| register(w, &end)) else { return };
     let (cell, size) = (w.rng.below(CELLS), memory.len() / CELLS);
+    // From inside the call that starts an access, it is not yet known whether that was accepted.
+    if window.last_access[cell].get().is_some_and(|(id, _)| w.model.op(id).is_starting.get()) {
+        return;
+    }
     if window.last_access[cell].get().is_some_and(|(_, is_fenced)| !is_fenced) {
         fence(w, node);
     }
