@@ -28,7 +28,7 @@ test:
 	@MAKE='$(MAKE)' tests/run-targets $(test_targets)
 
 test-rust:
-	MAKEFLAGS= $(CARGO) test --workspace
+	MAKEFLAGS= MFLAGS= $(CARGO) test --workspace
 
 test-loom:
 	CARGO_PROFILE_RELEASE_LTO=off CARGO_PROFILE_RELEASE_OPT_LEVEL=0 RUSTFLAGS="--cfg loom" \
