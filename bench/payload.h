@@ -45,7 +45,8 @@ static unsigned window_for(size_t size)
 static char *patterned(size_t size, int blank)
 {
     char *p = aligned_alloc(4096, (size + 4096) & ~4095ul);
-    for (size_t i = 0; i < size; i++) p[i] = blank ? 0 : (char)(i % 251 + 1);
+    /* One byte more, as even a copy of nothing is slow on a page that was never touched. */
+    for (size_t i = 0; i <= size; i++) p[i] = blank ? 0 : (char)(i % 251 + 1);
     return p;
 }
 

@@ -20,7 +20,7 @@ const LONGEST_PAUSE: u64 = 1_000_000;
 /// The samples of a trial. The first only moves the buffers into the right caches.
 const TRIAL: u8 = 2;
 /// At least this many nanoseconds, and this many samples, lie between routine trials.
-const RESPITE: u64 = 40_000_000;
+const RESPITE: u64 = 160_000_000;
 const LEAST_SAMPLES: u32 = 32;
 /// The first costs are too high, while pages are new. So this many trials come sooner.
 const EARLY_TRIALS: u8 = 3;
@@ -74,7 +74,7 @@ impl Class {
         let has_slowed = count >= TRIAL.into() && best > other + other / 8;
         // A direct copy's cost changes little, so one that is far behind is seldom worth a look.
         let is_hopeless = self.best.get() == Way::Ring && other > best + best / 3;
-        let respite = if is_hopeless { 16 * RESPITE } else { RESPITE };
+        let respite = if is_hopeless { 4 * RESPITE } else { RESPITE };
         let is_routine =
             count >= LEAST_SAMPLES && now.saturating_sub(self.tried_at.get()) >= respite;
         is_early || has_slowed || is_routine
@@ -194,7 +194,8 @@ mod tests {
         let mut receiver = Receiver::default();
         assert!(receiver.run(1000, 25_000, 50_000) > 950);
         assert!(receiver.run(1000, 100_000, 50_000) < 20);
-        assert!(receiver.run(1000, 25_000, 50_000) > 150);
+        // Nothing shows that the ring has become faster, until the next routine trial.
+        assert!(receiver.run(4000, 25_000, 50_000) > 750);
         assert!(receiver.run(1000, 25_000, 50_000) > 990);
     }
 
@@ -202,8 +203,8 @@ mod tests {
     fn the_slower_way_is_seldom_tried() {
         let mut receiver = Receiver::default();
         receiver.run(200, 100_000, 50_000);
-        // Half a second has twelve or thirteen trials.
-        assert!((24..=26).contains(&receiver.run(10_000, 100_000, 50_000)));
+        // Half a second has three trials.
+        assert_eq!(receiver.run(10_000, 100_000, 50_000), 3 * usize::from(TRIAL));
     }
 
     #[test]
