@@ -60,7 +60,9 @@ pub(crate) struct Peer<P: Platform> {
     pub created: Cell<u64>,
     /// Receives that wait for this peer.
     pub open: List<Request<P>, OPEN>,
+    /// The ways of its large messages, and of long puts and gets on its memory.
     pub pace: Pace,
+    pub access_pace: Pace,
     /// When it is next asked to run an errand, and to copy half of a message.
     pub errands: Pause,
     pub invitations: Pause,
@@ -107,6 +109,7 @@ impl<P: Platform> Peer<P> {
             created: Cell::new(0),
             open: List::new(),
             pace: Pace::default(),
+            access_pace: Pace::default(),
             errands: Pause::default(),
             invitations: Pause::default(),
             assembly: Cell::new(Assembly::Idle),

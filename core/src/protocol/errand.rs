@@ -1,11 +1,12 @@
 //! Put and get on a neighbour's unmapped memory, with the help of its progress.
 //!
-//! Two copies through a tray take a third of the time of the kernel's one. The origin still needs
-//! nobody: it copies directly whatever the target leaves undone.
+//! Two copies through a tray can take a third of the time of the kernel's one. The origin still
+//! needs nobody: it copies directly whatever the target leaves undone.
 #![allow(unsafe_code)]
 
 use core::ptr::NonNull;
 
+use super::pace::Way;
 use super::{Handled, Step};
 use crate::lane::Lane;
 use crate::link::Link;
@@ -14,10 +15,31 @@ use crate::peer::{Peer, outbox};
 use crate::regions::Rights;
 use crate::request::{Flags, Operation};
 use crate::wire::{Header, Target};
-use crate::{Buffer, Endpoint, Options, Platform, Request, Started, Status};
+use crate::{Buffer, Endpoint, Options, Platform, Request, Result, Started, Status};
 
 /// In `Done`, this names no request, and says that a put has ceased to linger.
 pub(super) const LINGERED: u64 = 0;
+/// From this length on, the kernel's copy may be the faster one.
+const TIMED_FROM: usize = 8 << 10;
+
+/// Runs an access of this length, and tells it whether errands have lately been the faster way.
+#[inline]
+pub(super) fn paced<P: Platform>(
+    peer: &Peer<P>,
+    length: usize,
+    access: impl FnOnce(bool) -> Result,
+) -> Result {
+    let clock = || peer.worker.platform.nanoseconds();
+    let start = if length >= TIMED_FROM { clock() } else { None };
+    let way = start.map(|now| peer.access_pace.choose(length, now, true));
+    let result = access(way != Some(Way::Direct));
+    if let Some(way) = way
+        && let Some(now) = clock()
+    {
+        peer.access_pace.note(way, length, now);
+    }
+    result
+}
 
 /// Returns how many of the first bytes of `local` it has dealt with.
 ///

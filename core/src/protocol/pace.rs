@@ -3,12 +3,14 @@
 //! Two copies through the ring are the faster way between cores that share a cache. A direct copy
 //! is between cores that do not, for data that both have cached, or when the sender is away. All of
 //! that changes while a program runs, so the receiver times its messages and now and then tries the
-//! other way.
+//! other way. The origin of long puts and gets does the same, with a tray for the ring.
 //!
 //! A way also decides in whose cache the data is left, which the program pays for when it next reads
 //! or writes its buffers. So what is timed is a stretch of traffic, with its short pauses.
 
 use core::cell::Cell;
+
+use crate::platform::unused_on_boards;
 
 /// Messages are compared with others in the same class of length.
 const CLASS_LIMITS: [usize; CLASSES - 1] = [(128 << 10) + 1, 512 << 10, 4 << 20];
@@ -114,7 +116,7 @@ impl Class {
 
 #[derive(Default)]
 pub(crate) struct Pace {
-    classes: [Class; CLASSES],
+    classes: [Class; unused_on_boards(CLASSES)],
     /// Time is accounted for up to here.
     since: Cell<u64>,
     /// How many large messages in a row have found their receive.
@@ -123,7 +125,7 @@ pub(crate) struct Pace {
 
 impl Pace {
     fn class(&self, length: usize) -> &Class {
-        &self.classes[class_of(length)]
+        &self.classes[class_of(length).min(self.classes.len() - 1)]
     }
 
     /// A bit for each class whose messages should take the ring now.

@@ -237,17 +237,19 @@ fn copy_directly<P: Platform>(
     let neighbour = link.neighbour()?;
     let slot = neighbour.keys.get(target.slot as usize)?;
     let mut lingers = false;
-    let result = direct::while_copying(neighbour.ours, || {
+    let length = buffer.length();
+    let copy = |by_errand: bool| {
         if neighbour.theirs.is_shut.load(Ordering::SeqCst) != 0 {
             return Err(Status::UNSUPPORTED);
         }
-        slot.allows(target, buffer.length() as u64, right)?;
+        slot.allows(target, length as u64, right)?;
         let mut offset = 0;
         while let Some(run) = buffer.run_at(offset) {
             let address = target.address.wrapping_add(offset as u64);
             // SAFETY: the run is part of the caller's buffer, and the key allows the access.
             unsafe {
-                let done = errand::run(peer, run, Target { address, ..target }, right);
+                let place = Target { address, ..target };
+                let done = if by_errand { errand::run(peer, run, place, right) } else { 0 };
                 lingers |= done > 0 && right == Rights::WRITE && errand::lingers(peer);
                 let local = run.cast::<u8>().as_ptr().add(done);
                 let remote = address.wrapping_add(done as u64);
@@ -261,7 +263,8 @@ fn copy_directly<P: Platform>(
             offset += run.len();
         }
         Ok(())
-    });
+    };
+    let result = direct::while_copying(neighbour.ours, || errand::paced(peer, length, copy));
     match result {
         Ok(()) if lingers => return Some(Copied::Lingering),
         Err(Status::UNSUPPORTED) => {
