@@ -83,6 +83,7 @@ impl Kind {
     }
 }
 
+#[allow(clippy::large_enum_variant, reason = "plain shared memory must not cost a pointer")]
 pub enum Transport {
     Shm(ShmLink),
     TappedShm(Box<ShmLink>),
