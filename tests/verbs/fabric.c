@@ -3,7 +3,13 @@
 #define DEVICES 4
 #define LARGEST_PACKET 4096
 
-long counter(const char *device, const char *name)
+/* The kernel repeats its last reading of a device's counters for 10 ms and a tick. */
+static void await_fresh_counters(void)
+{
+    usleep(25000);
+}
+
+static long read_counter(const char *device, const char *name)
 {
     char path[200];
     long value = -1;
@@ -17,6 +23,12 @@ long counter(const char *device, const char *name)
     return value;
 }
 
+long counter(const char *device, const char *name)
+{
+    await_fresh_counters();
+    return read_counter(device, name);
+}
+
 long packets(void)
 {
     char device[] = "rxe0";
@@ -24,8 +36,9 @@ long packets(void)
 
     if (!getenv("IN_GUEST"))
         return -1;
+    await_fresh_counters();
     for (; device[3] < '0' + DEVICES; device[3]++)
-        sum += counter(device, "rcvd_pkts");
+        sum += read_counter(device, "rcvd_pkts");
     return sum;
 }
 
