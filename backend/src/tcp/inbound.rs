@@ -9,7 +9,7 @@ use std::ptr::NonNull;
 use ferrolane_core::link::Lent;
 use ferrolane_core::wire::{Header, LONGEST_HEADER};
 
-use super::{BULK_PIECE, PIECE, PREFIX, footprint};
+use super::{BULK_PIECE, GAP, HAS_GAP, PIECE, PREFIX, footprint};
 use crate::sys::memory::Mapping;
 use crate::sys::{must_wait, socket};
 
@@ -54,10 +54,13 @@ impl Inbound {
         let bytes =
             unsafe { NonNull::slice_from_raw_parts(self.at(self.start.get()), buffered).as_ref() };
         let Some((prefix, body)) = bytes.split_first_chunk::<PREFIX>() else { return Ok(None) };
-        let length = u32::from_le_bytes(*prefix) as usize;
-        if let Some(frame) = body.get(..length) {
+        let prefix = u32::from_le_bytes(*prefix);
+        let length = (prefix & !HAS_GAP) as usize;
+        let body = if prefix & HAS_GAP == 0 { Some(body) } else { body.get(GAP..) };
+        if let Some(frame) = body.and_then(|body| body.get(..length)) {
             return Ok(Some(Lent { bytes: frame.into(), missing: 0 }));
         }
+        let body = body.unwrap_or_default();
         let in_parts = Header::may_arrive_in_parts(body);
         let could_be_bulk = in_parts || body.len() < LONGEST_HEADER;
         if length > LONGEST_HEADER + if could_be_bulk { BULK_PIECE } else { PIECE } {
@@ -97,7 +100,8 @@ impl Inbound {
     fn step_over(&self, frame: Lent) {
         let length = frame.bytes.len() + frame.missing;
         if frame.missing == 0 {
-            return self.start.set(self.start.get() + footprint(length));
+            let offset = frame.bytes.addr().get() - self.buffer.start().addr().get();
+            return self.start.set(offset - PREFIX + footprint(length));
         }
         self.expects_bulk.set(true);
         self.start.set(self.end.get().next_multiple_of(8) + 8);
@@ -129,8 +133,8 @@ impl Inbound {
     pub fn release(&self) {
         let (start, end) = (self.start.get(), self.end.get());
         if start >= end {
-            self.start.set(8);
-            self.end.set(8 - (start - end));
+            self.start.set(GAP);
+            self.end.set(GAP - (start - end));
         } else if start > CAPACITY / 2 {
             // SAFETY: both ranges lie in the buffer.
             unsafe { self.at(start).copy_to(self.at(0), end - start) };

@@ -8,11 +8,12 @@ use std::ptr::NonNull;
 
 use ferrolane_core::wire::{Header, LONGEST_HEADER};
 
-use super::{BULK_PIECE, PREFIX, footprint};
+use super::{BULK_PIECE, GAP, HAS_GAP, PREFIX, footprint};
 use crate::sys::memory::Mapping;
 use crate::sys::{must_wait, socket};
 
-const CAPACITY: usize = footprint(LONGEST_HEADER + BULK_PIECE);
+const CAPACITY: usize = GAP + footprint(LONGEST_HEADER + BULK_PIECE);
+const PAGE: usize = 4096;
 
 pub struct Outbound {
     buffer: Mapping,
@@ -67,7 +68,7 @@ impl Outbound {
 
     #[inline]
     pub fn reserve(&self, fd: RawFd, length: usize) -> Option<NonNull<u8>> {
-        let room = footprint(length) <= CAPACITY && self.push(fd, false);
+        let room = GAP + footprint(length) <= CAPACITY && self.push(fd, false);
         // SAFETY: the buffer is longer than a prefix.
         room.then(|| unsafe { self.buffer.start().add(PREFIX) })
     }
@@ -86,14 +87,14 @@ impl Outbound {
         if self.reserve(fd, length).is_none() {
             return false;
         }
-        let mut head = [0; PREFIX + LONGEST_HEADER];
-        head[..PREFIX].copy_from_slice(&(length as u32).to_le_bytes());
-        header.write(&mut head[PREFIX..]);
-        let parts = [
-            &head[..PREFIX + header.size()],
-            payload,
-            &[0; 8][..footprint(length) - PREFIX - length],
-        ];
+        let ahead = (PREFIX + header.size()).wrapping_sub(payload.as_ptr().addr()) % PAGE;
+        let (flag, start) =
+            if (1..GAP).contains(&ahead) { (HAS_GAP, PREFIX + GAP) } else { (0, PREFIX) };
+        let mut head = [0; PREFIX + GAP + LONGEST_HEADER];
+        head[..PREFIX].copy_from_slice(&(length as u32 | flag).to_le_bytes());
+        header.write(&mut head[start..]);
+        let padding = &[0; 8][..footprint(length) - PREFIX - length];
+        let parts = [&head[..start + header.size()], payload, padding];
         let mut sent = self.taken(socket::send_parts(fd, &parts.map(IoSlice::new), more));
         if sent == 0 {
             return false;
