@@ -22,7 +22,7 @@ use crate::service::reactor;
 use crate::shm::doorbell::Doorbell;
 use crate::station::{Event, Station};
 use crate::switchboard::Switchboard;
-use crate::sys::{cache, process};
+use crate::sys::{copy, process};
 use crate::{log, verbs};
 
 /// A message this long would push itself, and all else, out of the caches.
@@ -146,9 +146,14 @@ impl Platform for Host {
         process::random()
     }
 
+    #[inline(always)]
+    fn copy_arrived(to: &mut [u8], from: &[u8]) {
+        copy::foreign(to, from);
+    }
+
     #[inline]
     fn copy_large(to: &mut [u8], from: &[u8], total: usize) -> bool {
-        total >= PAST_CACHE_FROM && cache::copy_past(to, from)
+        total >= PAST_CACHE_FROM && copy::past_caches(to, from)
     }
 
     fn log(&self, level: Level, text: fmt::Arguments<'_>) {

@@ -4,8 +4,8 @@
 use core::ffi::c_void;
 use core::ptr::NonNull;
 
-use crate::link::copy;
-use crate::{Result, Status};
+use crate::link::{copy, copy_or};
+use crate::{Platform, Result, Status};
 
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -152,7 +152,7 @@ impl Buffer {
 
     /// Stores `from` at `offset`. What does not fit is an error, and nothing is stored then.
     #[inline(always)]
-    pub(crate) fn unpack(&mut self, offset: usize, from: &[u8]) -> Result {
+    pub(crate) fn unpack<P: Platform>(&mut self, offset: usize, from: &[u8]) -> Result {
         if offset > self.length || from.len() > self.length - offset {
             return Err(Status::MESSAGE_TRUNCATED);
         }
@@ -161,7 +161,7 @@ impl Buffer {
             Shape::Contiguous(start) => {
                 // SAFETY: the range is inside the buffer, which is writable.
                 let to = unsafe { core::slice::from_raw_parts_mut(start.add(offset), from.len()) };
-                copy(to, from);
+                copy_or(to, from, P::copy_arrived);
             }
             _ => return self.scatter(offset, from),
         }

@@ -252,10 +252,21 @@ pub fn send_by_copy<L: Link + ?Sized>(link: &L, header: Header, payload: &[u8]) 
 
 /// Writes a frame that is exactly as long as its header and parts.
 #[inline(always)]
-pub fn compose(frame: &mut [u8], header: Header, [first, second]: [&[u8]; 2]) {
+pub fn compose(frame: &mut [u8], header: Header, parts: [&[u8]; 2]) {
+    compose_with(frame, header, parts, copy);
+}
+
+/// `compose`, with a copy of the caller's for the first part.
+#[inline(always)]
+pub fn compose_with(
+    frame: &mut [u8],
+    header: Header,
+    [first, second]: [&[u8]; 2],
+    copy_first: impl FnOnce(&mut [u8], &[u8]),
+) {
     let (head, payload) = frame.split_at_mut(header.size());
     let (front, back) = payload.split_at_mut(first.len());
-    copy(front, first);
+    copy_first(front, first);
     copy(back, second);
     header.write(head);
 }
@@ -271,6 +282,12 @@ pub(crate) fn room<L: Link + ?Sized>(link: &L, length: usize) -> Option<&mut [u8
 /// `copy_from_slice`, without a call for the shortest messages.
 #[inline(always)]
 pub(crate) fn copy(to: &mut [u8], from: &[u8]) {
+    copy_or(to, from, <[u8]>::copy_from_slice);
+}
+
+/// `copy`, which leaves all but the shortest messages to `longer`.
+#[inline(always)]
+pub(crate) fn copy_or(to: &mut [u8], from: &[u8], longer: impl FnOnce(&mut [u8], &[u8])) {
     let length = from.len();
     let to = &mut to[..length];
     macro_rules! both_ends {
@@ -289,6 +306,6 @@ pub(crate) fn copy(to: &mut [u8], from: &[u8]) {
         4..8 => both_ends!(4),
         2..4 => both_ends!(2),
         1 => to[0] = from[0],
-        _ => to.copy_from_slice(from),
+        _ => longer(to, from),
     }
 }

@@ -112,7 +112,7 @@ impl<P: Platform> Message<P> {
             let end = self.data.get().add(self.filled.get());
             core::slice::from_raw_parts_mut(end.as_ptr(), bytes.len())
         };
-        crate::link::copy(room, bytes);
+        crate::link::copy_or(room, bytes, P::copy_arrived);
         self.filled.set(self.filled.get() + bytes.len());
         true
     }

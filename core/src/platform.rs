@@ -68,6 +68,12 @@ pub trait Platform: Sized + 'static {
 
     fn random(&self) -> u64;
 
+    /// Copies bytes that have arrived, and so may lie in another core's cache.
+    #[inline(always)]
+    fn copy_arrived(to: &mut [u8], from: &[u8]) {
+        to.copy_from_slice(from);
+    }
+
     /// Copies part of a message of `total` bytes to its receiver's buffer, if there is a faster way
     /// for one of that length than the usual copy.
     fn copy_large(_to: &mut [u8], _from: &[u8], _total: usize) -> bool {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use std::sync::atomic::{compiler_fence, fence};
 
-use ferrolane_core::link::{Arrival, Lent, Neighbour, Profile, compose};
+use ferrolane_core::link::{Arrival, Lent, Neighbour, Profile, compose, compose_with};
 use ferrolane_core::parcels::{Parcels, Slip};
 use ferrolane_core::ring::{LINE, Reader, Shared, Writer, lines_for};
 use ferrolane_core::tray::Tray;
@@ -17,6 +17,7 @@ use ferrolane_core::{Result, Status};
 use super::doorbell::Doorbell;
 use super::keys::KeyView;
 use super::segment::{SMALLEST_RING, Segment, Signals};
+use super::stores::Stores;
 use crate::config::Config;
 use crate::log;
 use crate::sys::cache::{favours_cold_lines, prefetch_for_read, prefetch_for_write};
@@ -27,6 +28,8 @@ const PREFETCH_DISTANCE: u32 = 6;
 const MOST_AHEAD: u32 = 16;
 /// From this length on, a frame is aligned like its payload, and goes in a parcel if there is one.
 const ALIGN_FROM: usize = 1024;
+/// For shorter payloads, the fence behind stores that pass the caches costs more than they save.
+const CHOSEN_STORES_FROM: usize = 2048;
 /// Just over 8 KiB, so that lengths which are powers of two leave no short last fragment.
 const WIDE_PIECE: usize = 43 * 192;
 /// Below this, a system call costs more than the copy that it saves.
@@ -55,6 +58,7 @@ pub struct ShmLink {
     reader: Reader<Shared>,
     writer: Writer<Shared>,
     parcels: Parcels,
+    stores: Stores,
     trays: Option<[Tray; 2]>,
     sends_unasked: Cell<bool>,
     their_signals: NonNull<Signals>,
@@ -76,6 +80,7 @@ impl ShmLink {
         let are_polling = !may_sleep && !parts.doorbell.may_sleep();
         ShmLink {
             parcels,
+            stores: Stores::new(),
             trays: (are_polling && parts.attach != Attach::Own).then_some(trays),
             sends_unasked: Cell::new(false),
             reader: Reader::new(inbound),
@@ -168,7 +173,12 @@ impl ShmLink {
             } else {
                 room
             };
-            compose(std::slice::from_raw_parts_mut(start.as_ptr(), length), header, parts);
+            let frame = std::slice::from_raw_parts_mut(start.as_ptr(), length);
+            if parts[0].len() >= CHOSEN_STORES_FROM && !in_parcel {
+                compose_with(frame, header, parts, |to, from| self.stores.copy(to, from));
+            } else {
+                compose(frame, header, parts);
+            }
             if let Some((_, slip)) = parcel {
                 room.cast().write(slip);
             }

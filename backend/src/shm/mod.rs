@@ -5,3 +5,4 @@ pub mod handshake;
 pub mod keys;
 pub mod link;
 pub mod segment;
+mod stores;

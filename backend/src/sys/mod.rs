@@ -2,6 +2,8 @@
 #![allow(unsafe_code)]
 
 pub mod cache;
+#[cfg_attr(not(target_arch = "x86_64"), path = "copy_portable.rs")]
+pub mod copy;
 pub mod events;
 pub mod interfaces;
 pub mod local;

@@ -34,7 +34,7 @@ fn store<P: Platform>(
     is_last: bool,
 ) -> Result<usize> {
     let (end, length) = (offset + piece.len(), buffer.length());
-    let is_stored = || piece.is_empty() || { *buffer }.unpack(offset, piece).is_ok();
+    let is_stored = || piece.is_empty() || { *buffer }.unpack::<P>(offset, piece).is_ok();
     if is_last != (end >= length) || !is_stored() {
         return Err(mismatch(worker, length, end >= length));
     }

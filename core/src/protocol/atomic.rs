@@ -129,11 +129,11 @@ impl Atomic {
 }
 
 #[inline]
-fn store_result(reply: &mut Buffer, value: u64) -> Result {
+fn store_result<P: Platform>(reply: &mut Buffer, value: u64) -> Result {
     match reply.length() {
         0 => Ok(()),
-        4 => reply.unpack(0, &(value as u32).to_ne_bytes()),
-        _ => reply.unpack(0, &value.to_ne_bytes()),
+        4 => reply.unpack::<P>(0, &(value as u32).to_ne_bytes()),
+        _ => reply.unpack::<P>(0, &value.to_ne_bytes()),
     }
 }
 
@@ -178,7 +178,8 @@ pub fn start<P: Platform>(
     let flags = rma::ordering(&endpoint);
     if let Some(word) = place.filter(|_| flags.is_empty()) {
         // SAFETY: `check` found the word inside the mapped region.
-        let result = unsafe { atomic.apply(word) }.and_then(|old| store_result(&mut reply, old));
+        let result =
+            unsafe { atomic.apply(word) }.and_then(|old| store_result::<P>(&mut reply, old));
         return Ledger::finished(worker, result, options);
     }
     let operation = match key.packed.atomic_ports {
@@ -237,7 +238,7 @@ pub(crate) fn awaits_value<P: Platform>(request: &Request<P>) -> bool {
 
 #[inline]
 pub(crate) fn finish<P: Platform>(request: Ref<Request<P>>, value: u64) {
-    let status = store_result(&mut request.buffer.get(), value).into();
+    let status = store_result::<P>(&mut request.buffer.get(), value).into();
     request.worker().requests.complete(request, status);
 }
 

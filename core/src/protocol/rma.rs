@@ -132,7 +132,7 @@ pub fn try_get<P: Platform>(
     let length = buffer.length();
     key.place_at_hand(endpoint, address, length, Rights::READ).is_some_and(|place| {
         // SAFETY: the range lies inside the mapped region.
-        buffer.unpack(0, unsafe { core::slice::from_raw_parts(place, length) }).is_ok()
+        buffer.unpack::<P>(0, unsafe { core::slice::from_raw_parts(place, length) }).is_ok()
     })
 }
 
@@ -184,7 +184,7 @@ fn access<P: Platform>(
     // SAFETY: `check` found the range inside the mapped region.
     let result = unsafe {
         if right == Rights::READ {
-            buffer.unpack(0, core::slice::from_raw_parts(place, length))
+            buffer.unpack::<P>(0, core::slice::from_raw_parts(place, length))
         } else if let Some(bytes) = buffer.bytes() {
             store::<P>(place, bytes);
             Ok(())

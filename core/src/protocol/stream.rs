@@ -173,7 +173,7 @@ pub(crate) fn fill_oldest<P: Platform>(
     let receive = endpoint.stream.receives.first()?;
     let mut buffer = receive.buffer.get();
     let is_exact = buffer.length() == payload.len() && receive.length.get() == 0;
-    buffer.start().filter(|_| is_exact).and_then(|_| buffer.unpack(0, payload).ok())?;
+    buffer.start().filter(|_| is_exact).and_then(|_| buffer.unpack::<P>(0, payload).ok())?;
     endpoint.stream.receives.remove(receive);
     receive.place.set(Place::Nowhere);
     receive.owner.set(Owner::Worker);

@@ -228,7 +228,7 @@ pub(crate) fn fill_oldest<P: Platform>(
 ) -> Option<Ref<Request<P>>> {
     let receive = worker.posted.oldest_if_it_wants(tag)?;
     let mut buffer = receive.buffer.get();
-    buffer.start().and_then(|_| buffer.unpack(0, payload).ok())?;
+    buffer.start().and_then(|_| buffer.unpack::<P>(0, payload).ok())?;
     worker.posted.remove(receive);
     receive.tag.set(tag);
     receive.length.set(payload.len());

@@ -273,9 +273,9 @@ impl<P: Platform> Request<P> {
             return;
         }
         let result = if buffer.start().is_some() {
-            buffer.unpack(offset, bytes)
+            buffer.unpack::<P>(offset, bytes)
         } else {
-            let result = self.worker.in_datatype(|| buffer.unpack(offset, bytes));
+            let result = self.worker.in_datatype(|| buffer.unpack::<P>(offset, bytes));
             self.buffer.set(buffer);
             result
         };

@@ -1,0 +1,143 @@
+//! Long copies on x86-64, where the C library's is not the fastest. Both slices are equally long.
+
+use std::arch::asm;
+use std::arch::x86_64::{
+    __m256i, _mm_lfence, _mm_mfence, _mm_sfence, _mm256_loadu_si256, _mm256_stream_si256, _rdtsc,
+};
+
+use ferrolane_core::ring::LINE;
+
+use super::cache::{favours_cold_lines, prefetch_for_read};
+
+/// From about here on, the C library copies with the string instruction.
+const STRING_FROM: usize = 2048;
+const AHEAD: usize = 1024;
+
+/// Copies lines that another core may hold. An AMD EPYC was measured to run the string instruction
+/// on those at less than half the speed of vectors, for seconds at a time.
+#[inline(always)]
+pub fn foreign(to: &mut [u8], from: &[u8]) {
+    if from.len() < STRING_FROM { to.copy_from_slice(from) } else { long_foreign(to, from) }
+}
+
+#[inline(never)]
+fn long_foreign(to: &mut [u8], from: &[u8]) {
+    if favours_cold_lines() && is_x86_feature_detected!("avx") {
+        // SAFETY: the processor has the feature.
+        unsafe { by_vectors(to, from) }
+    } else {
+        to.copy_from_slice(from);
+    }
+}
+
+#[target_feature(enable = "avx")]
+fn by_vectors(to: &mut [u8], from: &[u8]) {
+    let length = from.len();
+    assert!(to.len() == length && length >= AHEAD);
+    let (to, from) = (to.as_mut_ptr(), from.as_ptr());
+    // The compiler would turn a loop of plain loads and stores into the C library's copy again.
+    macro_rules! copy_line {
+        ($at:expr) => {
+            // SAFETY: each use names a line's length within both slices.
+            unsafe {
+                asm!(
+                    "vmovdqu {a}, [{from} + {at}]",
+                    "vmovdqu {b}, [{from} + {at} + 32]",
+                    "vmovdqu [{to} + {at}], {a}",
+                    "vmovdqu [{to} + {at} + 32], {b}",
+                    from = in(reg) from, to = in(reg) to, at = in(reg) $at,
+                    a = out(ymm_reg) _, b = out(ymm_reg) _,
+                    options(nostack, preserves_flags),
+                )
+            }
+        };
+    }
+    for line in 1..AHEAD / LINE {
+        prefetch_for_read(from.wrapping_add(line * LINE));
+    }
+    copy_line!(0_usize);
+    let mut at = LINE - to.addr() % LINE;
+    // What lies behind the source may be a frame that is being written.
+    while at < length - AHEAD {
+        prefetch_for_read(from.wrapping_add(at + AHEAD));
+        copy_line!(at);
+        at += LINE;
+    }
+    while at < length - LINE {
+        copy_line!(at);
+        at += LINE;
+    }
+    copy_line!(length - LINE);
+    // SAFETY: no vector is in use. Without this, older instructions are slow afterwards.
+    unsafe { asm!("vzeroupper", clobber_abi("C"), options(nomem, nostack, preserves_flags)) };
+}
+
+/// Copies without bringing `to` into the caches. Returns false if the processor cannot.
+pub fn past_caches(to: &mut [u8], from: &[u8]) -> bool {
+    #[repr(C, align(64))]
+    struct Line([__m256i; 2]);
+
+    #[target_feature(enable = "avx")]
+    fn stream(to: &mut [Line], from: &[u8]) {
+        for (line, bytes) in to.iter_mut().zip(from.chunks_exact(size_of::<Line>())) {
+            for (half, bytes) in line.0.iter_mut().zip(bytes.chunks_exact(size_of::<__m256i>())) {
+                // SAFETY: both are as long as a vector, and the fence comes before any other access.
+                unsafe { _mm256_stream_si256(half, _mm256_loadu_si256(bytes.as_ptr().cast())) };
+            }
+        }
+        _mm_sfence();
+    }
+
+    if !is_x86_feature_detected!("avx") {
+        return false;
+    }
+    // SAFETY: any bytes are a valid line.
+    let (front, lines, back) = unsafe { to.align_to_mut::<Line>() };
+    let (first, rest) = from.split_at(front.len());
+    let (middle, last) = rest.split_at(size_of_val(lines));
+    front.copy_from_slice(first);
+    back.copy_from_slice(last);
+    // SAFETY: the processor has the feature.
+    unsafe { stream(lines, middle) };
+    true
+}
+
+/// How long `work` and its stores take, by a clock that is cheap to read. Zero is unknown.
+#[inline(always)]
+pub fn cycles_for(work: impl FnOnce()) -> u64 {
+    // SAFETY: every x86-64 processor has these instructions.
+    let now = || unsafe {
+        _mm_mfence();
+        _mm_lfence();
+        _rdtsc()
+    };
+    let start = now();
+    work();
+    now().wrapping_sub(start)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn check(copy: impl Fn(&mut [u8], &[u8])) {
+        let source: Vec<u8> = (0..5000).map(|at| (at % 251 + 1) as u8).collect();
+        for length in (AHEAD..AHEAD + 2 * LINE).chain([STRING_FROM, 4097]) {
+            for start in 0..=LINE {
+                let (mut room, from) = (vec![0; 5000], &source[start * 7 % LINE..][..length]);
+                copy(&mut room[start..][..length], from);
+                assert_eq!(&room[start..][..length], from);
+                assert_eq!(room.iter().filter(|&&byte| byte != 0).count(), length);
+            }
+        }
+    }
+
+    #[test]
+    fn each_copy_writes_its_bytes_and_no_others_at_any_alignment() {
+        assert!(is_x86_feature_detected!("avx"), "this test needs a processor with AVX");
+        check(foreign);
+        check(|to, from| assert!(past_caches(to, from)));
+        // SAFETY: the processor has the feature.
+        check(|to, from| unsafe { by_vectors(to, from) });
+    }
+}
