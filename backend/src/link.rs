@@ -93,6 +93,8 @@ pub enum Transport {
     Serial(Box<SerialLink>),
 }
 
+// What every message touches comes first, and so shares a few cache lines.
+#[repr(C)]
 pub struct Link {
     pub(crate) transport: Transport,
     pub(crate) profile: Profile,
@@ -198,6 +200,13 @@ unsafe impl link::Link for Link {
     fn expect_send(&self, received: usize) {
         if let Transport::Shm(shm) = &self.transport {
             shm.expect_send(received);
+        }
+    }
+
+    #[inline(always)]
+    fn expect_look(&self) {
+        if let Transport::Shm(shm) = &self.transport {
+            shm.expect_look();
         }
     }
 

@@ -4,7 +4,7 @@
 use core::ffi::c_void;
 use core::ptr::NonNull;
 
-use crate::link::{copy, copy_or};
+use crate::link::{copy, copy_arrived};
 use crate::{Platform, Result, Status};
 
 #[derive(Clone, Copy)]
@@ -161,7 +161,7 @@ impl Buffer {
             Shape::Contiguous(start) => {
                 // SAFETY: the range is inside the buffer, which is writable.
                 let to = unsafe { core::slice::from_raw_parts_mut(start.add(offset), from.len()) };
-                copy_or(to, from, P::copy_arrived);
+                copy_arrived::<P>(to, from);
             }
             _ => return self.scatter(offset, from),
         }

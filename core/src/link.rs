@@ -8,7 +8,7 @@ use crate::adapter::{Reach, Work};
 use crate::regions::KeySlot;
 use crate::tray::Tray;
 use crate::wire::{Header, LONGEST_HEADER};
-use crate::{Result, Status};
+use crate::{Platform, Result, Status};
 
 /// The sizes at which protocols change. A platform works them out once for each kind of link.
 #[derive(Clone, Copy, Debug, Default)]
@@ -153,6 +153,10 @@ pub unsafe trait Link {
         false
     }
 
+    /// `next` will be called soon. The link may start to fetch what that looks at.
+    #[inline(always)]
+    fn expect_look(&self) {}
+
     /// A frame of this length has ended a wait, so an answer is likely. The link may get ready for it.
     #[inline(always)]
     fn expect_send(&self, _received: usize) {}
@@ -253,7 +257,13 @@ pub fn send_by_copy<L: Link + ?Sized>(link: &L, header: Header, payload: &[u8]) 
 /// Writes a frame that is exactly as long as its header and parts.
 #[inline(always)]
 pub fn compose(frame: &mut [u8], header: Header, parts: [&[u8]; 2]) {
-    compose_with(frame, header, parts, copy);
+    compose_with(
+        frame,
+        header,
+        parts,
+        #[inline(always)]
+        |to, from| copy(to, from),
+    );
 }
 
 /// `compose`, with a copy of the caller's for the first part.
@@ -282,12 +292,27 @@ pub(crate) fn room<L: Link + ?Sized>(link: &L, length: usize) -> Option<&mut [u8
 /// `copy_from_slice`, without a call for the shortest messages.
 #[inline(always)]
 pub(crate) fn copy(to: &mut [u8], from: &[u8]) {
-    copy_or(to, from, <[u8]>::copy_from_slice);
+    copy_or(
+        to,
+        from,
+        #[inline(always)]
+        |to, from| to.copy_from_slice(from),
+    );
 }
 
-/// `copy`, which leaves all but the shortest messages to `longer`.
+/// `copy`, for bytes that have arrived.
 #[inline(always)]
-pub(crate) fn copy_or(to: &mut [u8], from: &[u8], longer: impl FnOnce(&mut [u8], &[u8])) {
+pub(crate) fn copy_arrived<P: Platform>(to: &mut [u8], from: &[u8]) {
+    copy_or(
+        to,
+        from,
+        #[inline(always)]
+        |to, from| P::copy_arrived(to, from),
+    );
+}
+
+#[inline(always)]
+fn copy_or(to: &mut [u8], from: &[u8], longer: impl FnOnce(&mut [u8], &[u8])) {
     let length = from.len();
     let to = &mut to[..length];
     macro_rules! both_ends {

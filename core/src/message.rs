@@ -93,6 +93,15 @@ impl<P: Platform> Message<P> {
         self.length.get()
     }
 
+    /// Whether all of it has arrived in its own block, and its sender waits for nothing.
+    #[inline]
+    pub(crate) fn is_plain(&self) -> bool {
+        self.offer.get().is_none()
+            && self.body.get().is_none()
+            && self.status.get() == Status::OK
+            && !self.has(Marks::ARRIVING)
+    }
+
     /// What has arrived and was not skipped.
     #[inline]
     pub(crate) fn bytes(&self) -> &[u8] {
@@ -112,7 +121,7 @@ impl<P: Platform> Message<P> {
             let end = self.data.get().add(self.filled.get());
             core::slice::from_raw_parts_mut(end.as_ptr(), bytes.len())
         };
-        crate::link::copy_or(room, bytes, P::copy_arrived);
+        crate::link::copy_arrived::<P>(room, bytes);
         self.filled.set(self.filled.get() + bytes.len());
         true
     }

@@ -37,6 +37,8 @@ pub struct Census {
     pub lanes: usize,
 }
 
+// What every message touches comes first, and so shares a few cache lines.
+#[cfg_attr(not(target_os = "none"), repr(C))]
 pub struct Worker<P: Platform> {
     /// How many progress calls are running.
     depth: Cell<u32>,
@@ -44,9 +46,9 @@ pub struct Worker<P: Platform> {
     /// Whether progress has more to do than to poll.
     chores: Cell<bool>,
     pub(crate) fences: Cell<u32>,
-    alarm: Cell<Option<Millis>>,
     pub(crate) poller: Poller<P>,
     pub(crate) requests: Ledger<P>,
+    alarm: Cell<Option<Millis>>,
     pub(crate) posted: Posted<P>,
     pub(crate) unexpected: Unexpected<P>,
     pub(crate) handlers: Map<Handler<P>>,
@@ -116,9 +118,6 @@ impl<P: Platform> Worker<P> {
         }
         self.depth.set(depth + 1);
         let mut events = self.poller.take_frames(self.as_ref(), lane);
-        if events > 0 && self.poller.should_go_on(self) {
-            events += self.poller.go_on(self.as_ref(), lane);
-        }
         if events > 0 && self.chores.get() {
             events += self.do_chores(depth == 0);
         }

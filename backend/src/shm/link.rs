@@ -54,19 +54,21 @@ pub struct Parts {
     pub attach: Attach,
 }
 
+// What every message touches comes first, and so shares a few cache lines.
+#[repr(C)]
 pub struct ShmLink {
-    reader: Reader<Shared>,
-    writer: Writer<Shared>,
-    parcels: Parcels,
-    stores: Stores,
-    trays: Option<[Tray; 2]>,
-    sends_unasked: Cell<bool>,
-    their_signals: NonNull<Signals>,
+    has_ended: Cell<bool>,
     /// A peer that may sleep needs a fence between a frame and the look at its `resting`. One that
     /// does not goes on polling for long enough.
     peer_may_sleep: bool,
-    has_ended: Cell<bool>,
+    sends_unasked: Cell<bool>,
     attach: Cell<Attach>,
+    their_signals: NonNull<Signals>,
+    reader: Reader<Shared>,
+    parcels: Parcels,
+    writer: Writer<Shared>,
+    stores: Stores,
+    trays: Option<[Tray; 2]>,
     parts: Parts,
 }
 
@@ -218,6 +220,11 @@ impl ShmLink {
     #[inline(always)]
     pub fn is_quiet(&self) -> bool {
         self.reader.is_empty() && !self.has_ended.get()
+    }
+
+    #[inline(always)]
+    pub fn expect_look(&self) {
+        prefetch_for_read(self.reader.next_line().as_ptr());
     }
 
     /// The reader polls the line of the next frame, and taking it back is half of a message's way.

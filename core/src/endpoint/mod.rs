@@ -46,6 +46,8 @@ enum Life {
     Closed,
 }
 
+// What every message touches comes first, and so shares a few cache lines.
+#[cfg_attr(not(target_os = "none"), repr(C))]
 pub struct Endpoint<P: Platform> {
     /// Threads read this to find the lock, so unlike the peer it never changes.
     worker: Ref<Worker<P>>,

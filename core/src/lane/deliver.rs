@@ -10,7 +10,7 @@ use crate::protocol::{self, Handled, am, serve, stream, tag};
 use crate::wire::Header;
 use crate::{Platform, Worker, collective};
 
-/// Handles a whole message that a receive or a handler simply takes, and declines all else. A
+/// Handles a whole message that is simply taken or put aside, and declines all else. A
 /// receive's frame is finished with before its callback runs, so a nested call may end its loan.
 #[inline(always)]
 pub(super) fn deliver_plainly<P: Platform>(
@@ -28,7 +28,14 @@ pub(super) fn deliver_plainly<P: Platform>(
     };
     // SAFETY: the link lends the bytes until `release`.
     let receive = match Header::parse(unsafe { frame.bytes.as_ref() }) {
-        Some((Header::Tag { tag }, payload)) => tag::fill_oldest(&worker, tag, payload),
+        Some((Header::Tag { tag }, payload)) => {
+            let Some(receive) = worker.posted.find(tag) else {
+                return (tag::keep_whole(peer, tag, payload) == Handled::Done)
+                    .then(count)
+                    .is_some();
+            };
+            tag::fill_posted(&worker, receive, tag, payload)
+        }
         Some((Header::Stream { channel }, payload)) => stream::fill_oldest(&peer, channel, payload),
         Some((Header::Am { id, header_length, channel: 0 }, payload)) => {
             let Some(run) = am::lend_plainly(&worker, id, header_length, payload) else {

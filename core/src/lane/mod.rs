@@ -21,6 +21,11 @@ pub(crate) const POLLED: usize = 1;
 /// The hook for those to discard. It is their own, as a poll may be walking the other list.
 pub(crate) const DISCARDED: usize = 2;
 
+/// The most frames taken from one lane before the others get their turn.
+const BATCH: u32 = 32;
+/// Among several lanes, one gives a frame at a time until this many looks in a row have found one.
+const SINGLE_FINDS: u8 = 3;
+
 /// What both ends of a lane agree on.
 #[derive(Clone, Copy, Debug)]
 pub struct LaneId {
@@ -47,26 +52,30 @@ pub(crate) enum Backlog {
     Partial(Remainder),
 }
 
+// What every message touches comes first, and so shares a few cache lines.
+#[cfg_attr(not(target_os = "none"), repr(C))]
 pub struct Lane<P: Platform> {
     /// The number of the next numbered frame that arrives here.
     pub(crate) next_number: Cell<u64>,
     pub(crate) peer: Ref<Peer<P>>,
     pub(crate) empty_polls: Cell<u32>,
-    pub(crate) profile: Profile,
-    pub(crate) state: Cell<State>,
-    pub(crate) backlog: Cell<Option<Backlog>>,
-    /// Whether one of its frames is being handled.
-    pub(crate) on_loan: Cell<bool>,
     /// How many empty polls pass before it rests. A broken lane has none, and ends at the first.
     pub(crate) patience: Cell<u32>,
-    pub(crate) hooks: [Hook<Self>; 3],
-    pub(crate) id: LaneId,
-    /// Of two lanes on one path, both ends keep the one that the lower worker dialled.
-    pub(crate) second_choice: bool,
-    pub(crate) losses_named: Cell<usize>,
+    pub(crate) state: Cell<State>,
+    /// Whether one of its frames is being handled.
+    pub(crate) on_loan: Cell<bool>,
+    /// How many looks in a row have found a frame, while other lanes were polled too.
+    pub(crate) finds: Cell<u8>,
     pub(crate) sent_retire: Cell<bool>,
     pub(crate) heard_retire: Cell<bool>,
+    /// Of two lanes on one path, both ends keep the one that the lower worker dialled.
+    pub(crate) second_choice: bool,
+    pub(crate) backlog: Cell<Option<Backlog>>,
+    pub(crate) hooks: [Hook<Self>; 3],
+    pub(crate) profile: Profile,
     link: UnsafeCell<Option<P::Link>>,
+    pub(crate) id: LaneId,
+    pub(crate) losses_named: Cell<usize>,
 }
 
 impl<P: Platform> Hooked for Lane<P> {
@@ -86,6 +95,7 @@ impl<P: Platform> Lane<P> {
             state: Cell::new(State::Connecting),
             backlog: Cell::new(None),
             on_loan: Cell::new(false),
+            finds: Cell::new(0),
             patience: Cell::new(link.profile().patience.max(1)),
             hooks: [const { Hook::new() }; 3],
             id,
@@ -128,6 +138,15 @@ impl<P: Platform> Lane<P> {
     pub(crate) fn rest_after(&self) -> u32 {
         let patience = self.patience.get();
         patience << u32::from(self.empty_polls.get() > patience)
+    }
+
+    /// Counts a look that found a frame, and returns how many to take. A look behind a frame costs a
+    /// cache miss, and what it finds has often come before its receive.
+    #[inline(always)]
+    fn next_share(&self) -> u32 {
+        let finds = if self.empty_polls.get() > 0 { 0 } else { self.finds.get() };
+        self.finds.set((finds + 1).min(SINGLE_FINDS));
+        if finds < SINGLE_FINDS { 1 } else { BATCH }
     }
 
     /// Whether traffic may be put on the lane.

@@ -4,15 +4,13 @@ use core::cell::Cell;
 use core::ptr::NonNull;
 
 use super::deliver::{deliver, deliver_plainly};
-use super::{Backlog, Lane, POLLED};
+use super::{BATCH, Backlog, Lane, POLLED};
 use crate::link::{Arrival, Lent, Link};
 use crate::memory::{Hooked, List, Ref};
 use crate::peer::lanes;
 use crate::protocol::{Handled, transfer};
 use crate::{Millis, Platform, Status, Worker};
 
-/// The most frames taken from one lane before the others get their turn.
-const BATCH: u32 = 32;
 /// No event tells a sleeping worker that memory is back, so it looks this often.
 const RETRY_AFTER: Millis = 20;
 pub const RANKS: usize = 8;
@@ -61,19 +59,36 @@ impl<P: Platform> Poller<P> {
         }
     }
 
-    /// Handles a neighbour's frames, and leaves all else to `poll`.
+    /// Handles neighbours' frames if this lane has one, and leaves all else to `poll`.
     #[inline(always)]
     pub fn take_frames(&self, worker: Ref<Worker<P>>, lane: Ref<Lane<P>>) -> u32 {
-        if !lane.profile.local || lane.backlog.get().is_some() {
-            return 0;
-        }
-        let Some(link) = lane.link() else { return 0 };
-        let Arrival::Frame(mut frame) = link.next() else { return 0 };
+        let Some(link) = Self::plain_link(&lane) else { return 0 };
+        let Arrival::Frame(frame) = link.next() else { return 0 };
+        // A frame that ends a wait is probably alone, and a look for another costs a cache miss.
         let ends_wait = lane.empty_polls.get() > 0;
         if ends_wait {
             link.expect_send(frame.bytes.len());
         }
-        self.busy.make_last(lane);
+        if self.has_several() {
+            return self.go_round(worker, lane, frame.bytes, frame.missing);
+        }
+        self.take_up_to(if ends_wait { 1 } else { BATCH }, worker, lane, link, frame)
+    }
+
+    #[inline(always)]
+    fn plain_link(lane: &Lane<P>) -> Option<&P::Link> {
+        lane.link().filter(|_| lane.profile.local && lane.backlog.get().is_none())
+    }
+
+    #[inline(always)]
+    fn take_up_to(
+        &self,
+        limit: u32,
+        worker: Ref<Worker<P>>,
+        lane: Ref<Lane<P>>,
+        link: &P::Link,
+        mut frame: Lent,
+    ) -> u32 {
         let mut count = 0;
         loop {
             if lane.on_loan.get() || !deliver_plainly(worker, lane, frame) {
@@ -81,11 +96,7 @@ impl<P: Platform> Poller<P> {
                 return count + self.drain(worker, lane, link, frame.bytes, frame.missing);
             }
             count += 1;
-            if ends_wait
-                || count == BATCH
-                || lane.backlog.get().is_some()
-                || !lane.state().can_receive()
-            {
+            if count == limit || lane.backlog.get().is_some() || !lane.state().can_receive() {
                 break;
             }
             let Arrival::Frame(next) = link.next() else { break };
@@ -105,32 +116,47 @@ impl<P: Platform> Poller<P> {
         frames.set(frames.get() + u64::from(count));
     }
 
-    /// Whether a call that has had one neighbour's frames should look at more lanes.
-    ///
-    /// Open MPI gives up its core after each call when ranks are crowded, so it should get all that
-    /// there is. But MPICH's handlers count messages from several neighbours, and it tests for an
-    /// exact total. So a program with handlers gets to look after each neighbour.
     #[inline(always)]
-    pub fn should_go_on(&self, worker: &Worker<P>) -> bool {
-        self.busy.first() != self.busy.last() && worker.handlers.is_empty()
+    pub fn has_several(&self) -> bool {
+        !P::IS_BOARD && self.busy.first() != self.busy.last()
     }
 
-    /// Takes the frames that wait with the other neighbours. They have piled up while the program
-    /// was away, so none of them ends a wait.
+    /// Gives each neighbour its share, starting with the one that has lent this frame.
+    ///
+    /// MPICH's handlers count messages from several neighbours, and it tests for an exact total.
+    /// So a program with handlers gets to look after each neighbour.
     #[inline(never)]
-    pub fn go_on(&self, worker: Ref<Worker<P>>, served: Ref<Lane<P>>) -> u32 {
-        let mut events = 0;
-        for lane in self.busy.iter().filter(|lane| lane.profile.local) {
-            let is_due = lane != served || events > 0;
-            let Some(link) = lane.link().filter(|_| is_due && lane.backlog.get().is_none()) else {
-                continue;
-            };
-            if let Arrival::Frame(frame) = link.next() {
-                lane.empty_polls.set(0);
-                events += self.drain(worker, lane, link, frame.bytes, frame.missing);
-            }
+    fn go_round(
+        &self,
+        worker: Ref<Worker<P>>,
+        first: Ref<Lane<P>>,
+        bytes: NonNull<[u8]>,
+        missing: usize,
+    ) -> u32 {
+        // The next call starts behind this lane.
+        self.busy.make_last(first);
+        let others = || self.busy.iter().take_while(move |&lane| lane != first);
+        // Their lines then cross between the cores together, and not one after the other.
+        for lane in others() {
+            lane.link().inspect(|link| link.expect_look());
         }
-        events
+        let (mut others, had_receives) = (others(), !worker.posted.queue.is_empty());
+        let (mut lane, mut frame, mut events) = (first, Lent { bytes, missing }, 0);
+        loop {
+            let Some(link) = lane.link() else { return events };
+            events += self.take_up_to(lane.next_share(), worker, lane, link, frame);
+            // Once the last receive is filled, more messages would only be copied aside.
+            if !worker.handlers.is_empty() || had_receives && worker.posted.queue.is_empty() {
+                return events;
+            }
+            (lane, frame) = loop {
+                let Some(lane) = others.next() else { return events };
+                match Self::plain_link(&lane).map(Link::next) {
+                    Some(Arrival::Frame(frame)) => break (lane, frame),
+                    _ => lane.finds.set(0),
+                }
+            };
+        }
     }
 
     #[inline(always)]
@@ -143,12 +169,8 @@ impl<P: Platform> Poller<P> {
                 continue;
             }
             match link.next() {
-                Arrival::Frame(frame) if !P::IS_BOARD && lane.profile.local => {
-                    // The next call starts behind this lane.
-                    self.busy.make_last(lane);
-                    events += self.drain(worker, lane, link, frame.bytes, frame.missing);
-                    let goes_on = self.should_go_on(&worker);
-                    return events + if goes_on { self.go_on(worker, lane) } else { 0 };
+                Arrival::Frame(frame) if lane.profile.local && self.has_several() => {
+                    return events + self.go_round(worker, lane, frame.bytes, frame.missing);
                 }
                 Arrival::Frame(frame) => {
                     events += self.drain(worker, lane, link, frame.bytes, frame.missing)

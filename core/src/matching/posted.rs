@@ -61,14 +61,14 @@ impl<P: Platform> Posted<P> {
     }
 
     #[inline(always)]
-    pub fn oldest_if_it_wants(&self, tag: u64) -> Option<Ref<Request<P>>> {
-        self.queue.first().filter(|first| wants(first, tag))
+    pub fn find(&self, tag: u64) -> Option<Ref<Request<P>>> {
+        let first = self.queue.first()?;
+        if wants(&first, tag) { Some(first) } else { self.search(tag) }
     }
 
     #[inline]
     pub fn take(&self, tag: u64) -> Option<Ref<Request<P>>> {
-        let first = self.queue.first()?;
-        let found = if wants(&first, tag) { first } else { self.search(tag)? };
+        let found = self.find(tag)?;
         self.remove(found);
         Some(found)
     }

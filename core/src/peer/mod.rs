@@ -37,12 +37,15 @@ pub(crate) enum Health {
     Failed(Status),
 }
 
+// What every message touches comes first, and so shares a few cache lines.
+#[cfg_attr(not(target_os = "none"), repr(C))]
 pub(crate) struct Peer<P: Platform> {
-    pub session: Session<P>,
-    pub outbox: Outbox<P>,
+    pub worker: Ref<Worker<P>>,
+    pub assembly: Cell<Assembly<P>>,
     pub failover: bool,
     pub health: Cell<Health>,
-    pub worker: Ref<Worker<P>>,
+    pub session: Session<P>,
+    pub outbox: Outbox<P>,
     pub hooks: [Hook<Self>; 2],
     /// The other worker's id.
     pub id: u64,
@@ -66,7 +69,6 @@ pub(crate) struct Peer<P: Platform> {
     /// When it is next asked to run an errand, and to copy half of a message.
     pub errands: Pause,
     pub invitations: Pause,
-    pub assembly: Cell<Assembly<P>>,
     /// The channel whose last refused write was reported, until the next flush.
     pub last_fault: Cell<u64>,
     /// Whether it was told to hold back.

@@ -17,19 +17,21 @@ use crate::{Platform, Result};
 
 const LOSSES: usize = unused_on_boards(8);
 
+// What every message touches comes first, and so shares a few cache lines.
+#[cfg_attr(not(target_os = "none"), repr(C))]
 pub(crate) struct Session<P: Platform> {
     /// The carrier, while numbered frames may be put on it.
     open: Cell<Option<Ref<Lane<P>>>>,
-    replays: Cell<bool>,
     pub sent: Cell<u64>,
     pub received: Cell<u64>,
+    replays: Cell<bool>,
+    /// Whether `service` has frames to send.
+    due: Cell<bool>,
+    is_batching: Cell<bool>,
     /// How many frames are known to have taken effect.
     pub confirmed: Cell<u64>,
     carrier: Cell<Option<Ref<Lane<P>>>>,
     resume_at: Cell<Option<u64>>,
-    /// Whether `service` has frames to send.
-    due: Cell<bool>,
-    is_batching: Cell<bool>,
     unacknowledged: Cell<usize>,
     lane_down: Cell<Option<u64>>,
     /// The lanes that were lost last, newest first. Every new lane names them, because a peer

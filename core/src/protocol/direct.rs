@@ -102,8 +102,9 @@ pub(super) fn copy<P: Platform>(
     };
 
     let word = &neighbour.ours.claims;
-    let is_own = peer.id == peer.worker.settings.id;
-    if let Some(now) = peer.worker.platform.nanoseconds().filter(|_| !is_own)
+    let is_unaided = peer.id == peer.worker.settings.id || welcome::is_in_exchange(&peer, length);
+    if !is_unaided
+        && let Some(now) = peer.worker.platform.nanoseconds()
         && peer.pace.choose(length, now, is_alone(&peer)) == Way::Ring
     {
         let pulls =
@@ -125,7 +126,7 @@ pub(super) fn copy<P: Platform>(
     let count = chunk_count(length) as u8;
     let (mut left, mut invited) = (0, false);
     // Halves that both fall to this side cost a second system call for nothing.
-    let result = if is_own || count == 2 && !peer.invitations.is_over() {
+    let result = if is_unaided || count == 2 && !peer.invitations.is_over() {
         read(0..length)
     } else {
         // The first chunk is ours from the start, which saves a race for the word.
@@ -215,8 +216,10 @@ pub(super) fn note_start<P: Platform>(peer: &Peer<P>, length: usize) {
 
 /// A neighbour's message has arrived by this way.
 pub(super) fn note_arrival<P: Platform>(peer: &Peer<P>, way: Way, length: usize) {
-    peer.worker.platform.nanoseconds().inspect(|&now| peer.pace.note(way, length, now));
-    welcome::review(peer);
+    if !welcome::is_in_exchange(peer, length) {
+        peer.worker.platform.nanoseconds().inspect(|&now| peer.pace.note(way, length, now));
+        welcome::review(peer);
+    }
 }
 
 fn note_failure<P: Platform>(peer: &Peer<P>, length: usize) {

@@ -134,6 +134,11 @@ fn take<P: Platform>(
     if message.has(Marks::UNEXPECTED) {
         worker.unexpected.remove(message);
     }
+    if !P::IS_BOARD && message.is_plain() && fill(&request, message.tag(), message.bytes()) {
+        budget::give(&worker, message);
+        request.raise(Flags::ENDED);
+        return worker.requests.settle(request, immediacy, true);
+    }
     note_match(&request, message.tag(), message.length());
     if let Some((peer, offer)) = message.offer.get() {
         let inline = message.bytes().len() == message.length();
@@ -219,24 +224,32 @@ pub(crate) fn on_whole<P: Platform>(
     Handled::Done
 }
 
-/// Gives a message to the oldest receive, if that wants it, is contiguous and has room.
+/// Gives a message to a receive, if that is contiguous and has room.
 #[inline(always)]
-pub(crate) fn fill_oldest<P: Platform>(
+fn fill<P: Platform>(receive: &Request<P>, tag: u64, payload: &[u8]) -> bool {
+    let mut buffer = receive.buffer.get();
+    let fits = buffer.start().is_some() && buffer.unpack::<P>(0, payload).is_ok();
+    if fits {
+        receive.tag.set(tag);
+        receive.length.set(payload.len());
+    }
+    fits
+}
+
+/// Fills a posted receive, unless that takes more than a copy.
+#[inline(always)]
+pub(crate) fn fill_posted<P: Platform>(
     worker: &Worker<P>,
+    receive: Ref<Request<P>>,
     tag: u64,
     payload: &[u8],
 ) -> Option<Ref<Request<P>>> {
-    let receive = worker.posted.oldest_if_it_wants(tag)?;
-    let mut buffer = receive.buffer.get();
-    buffer.start().and_then(|_| buffer.unpack::<P>(0, payload).ok())?;
-    worker.posted.remove(receive);
-    receive.tag.set(tag);
-    receive.length.set(payload.len());
+    fill(&receive, tag, payload).then(|| worker.posted.remove(receive))?;
     Some(receive)
 }
 
 #[inline(never)]
-fn keep_whole<P: Platform>(peer: Ref<Peer<P>>, tag: u64, payload: &[u8]) -> Handled {
+pub(crate) fn keep_whole<P: Platform>(peer: Ref<Peer<P>>, tag: u64, payload: &[u8]) -> Handled {
     let Some(message) = budget::admit(peer, payload.len()) else { return Handled::Later };
     message.tag.set(tag);
     message.append(payload);

@@ -15,12 +15,15 @@ use crate::peer::Peer;
 
 /// How many large messages in a row must find their receive.
 const STREAK: u8 = 2;
+/// Large messages flow both ways while fewer than this many arrive for each that leaves.
+const BALANCE: u8 = 4;
 /// The room that the budget needs, for all that may be on its way when a welcome ends.
 const AMPLE: usize = 32 << 20;
 
 /// Whether a message of this length, which would be offered, may leave now and whole instead.
 pub(super) fn admits<P: Platform>(peer: &Peer<P>, length: usize) -> bool {
     let Some(lane) = peer.session.plain_lane() else { return false };
+    peer.pace.returned.set(BALANCE);
     lane.link().is_some_and(|link| {
         link.neighbour()
             .is_some_and(|n| n.theirs.welcome.load(Relaxed) >> class_of(length) & 1 != 0)
@@ -40,7 +43,15 @@ pub(super) fn is_large<P: Platform>(peer: &Peer<P>, length: usize) -> bool {
 pub(super) fn note<P: Platform>(peer: &Peer<P>, was_expected: bool) {
     let streak = &peer.pace.expected;
     streak.set(if was_expected { (streak.get() + 1).min(STREAK) } else { 0 });
+    peer.pace.returned.set(peer.pace.returned.get().saturating_sub(1));
     review(peer);
+}
+
+/// Whether a message is one of the shortest large ones, in an exchange among several neighbours.
+/// Every core then has work of its own, so the least work is best: one direct copy, by one side.
+/// The time between such messages says nothing about their way.
+pub(super) fn is_in_exchange<P: Platform>(peer: &Peer<P>, length: usize) -> bool {
+    peer.pace.returned.get() > 0 && class_of(length) == 0 && peer.worker.poller.has_several()
 }
 
 pub(super) fn review<P: Platform>(peer: &Peer<P>) {
@@ -49,7 +60,7 @@ pub(super) fn review<P: Platform>(peer: &Peer<P>) {
     let classes = if peer.pace.expected.get() < STREAK || budget::room(&peer.worker) < AMPLE {
         0
     } else if direct::is_possible(&lane.profile) {
-        peer.pace.classes_for_ring()
+        peer.pace.classes_for_ring() & !u32::from(is_in_exchange(peer, 0))
     } else {
         u32::MAX
     };

@@ -31,9 +31,11 @@ const COMPLETING: i8 = 2;
 
 /// How an operation ended. Receives fill in the tag and the length.
 #[derive(Clone, Copy, Debug)]
+// Side by side, the two words would be stored apart and loaded as one, which stalls the processor.
+#[repr(C)]
 pub struct Report {
-    pub status: Status,
     pub tag: u64,
+    pub status: Status,
     pub length: usize,
 }
 
@@ -241,7 +243,8 @@ impl<P: Platform> Request<P> {
         let flags = request.flags.get();
         if !flags.intersects(Flags::EXTERNAL | Flags::RELEASED) {
             if has_ended {
-                request.worker.requests.recycle(request);
+                // The library's own requests are released from the start.
+                request.worker.requests.pooled.give(request);
             }
             request.flags.set(flags | Flags::RELEASED);
         }

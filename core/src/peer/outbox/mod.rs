@@ -28,6 +28,8 @@ const MESSAGE_COST: usize = 256;
 /// A peer that keeps to its limit of questions never has this many replies waiting.
 const MOST_REPLIES: u32 = 64 * Profile::MOST_QUESTIONS;
 
+// What every message touches comes first, and so shares a few cache lines.
+#[cfg_attr(not(target_os = "none"), repr(C))]
 pub(crate) struct Outbox<P: Platform> {
     /// Shorter payloads may go in one frame, without a request. Zero sends all the long way.
     short_limit: Cell<usize>,
