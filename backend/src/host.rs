@@ -22,7 +22,7 @@ use crate::service::reactor;
 use crate::shm::doorbell::Doorbell;
 use crate::station::{Event, Station};
 use crate::switchboard::Switchboard;
-use crate::sys::{copy, process};
+use crate::sys::{cache, copy, process};
 use crate::{log, verbs};
 
 /// A message this long would push itself, and all else, out of the caches.
@@ -144,6 +144,11 @@ impl Platform for Host {
 
     fn random(&self) -> u64 {
         process::random()
+    }
+
+    #[inline(always)]
+    fn prefetch(address: usize) {
+        cache::prefetch_for_read(std::ptr::without_provenance(address));
     }
 
     #[inline(always)]

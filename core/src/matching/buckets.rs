@@ -5,7 +5,8 @@
 
 use core::cell::{Cell, RefCell};
 
-use crate::Result;
+use super::lookout::{DEEP, Lookout};
+use crate::{Platform, Result};
 use crate::memory::{Array, Hooked, Ref, Source, ring};
 
 const SMALLEST: usize = 16;
@@ -13,6 +14,8 @@ const SMALLEST: usize = 16;
 const LONG_WALK: usize = 16;
 
 pub(crate) trait Tagged: Hooked {
+    type Platform: Platform;
+
     fn matching_tag(&self) -> u64;
 }
 
@@ -45,6 +48,7 @@ pub(super) struct Buckets<T> {
     varying: Cell<u64>,
     /// The items passed in long walks. When they have cost as much as a new table, there is one.
     walked: Cell<usize>,
+    lookout: Lookout,
     hook: usize,
 }
 
@@ -58,12 +62,24 @@ impl<T: Tagged> Buckets<T> {
             last_key: Cell::new(0),
             varying: Cell::new(0),
             walked: Cell::new(0),
+            lookout: Lookout::default(),
             hook,
         }
     }
 
     pub fn is_empty(&self) -> bool {
         self.count.get() == 0
+    }
+
+    pub fn is_deep(&self) -> bool {
+        self.count.get() >= DEEP
+    }
+
+    #[inline(always)]
+    fn look_beyond(&self, item: Ref<T>) {
+        if self.is_deep() {
+            self.lookout.pass::<T::Platform, T>(item);
+        }
     }
 
     #[inline]
@@ -100,6 +116,7 @@ impl<T: Tagged> Buckets<T> {
     }
 
     pub fn add(&self, item: Ref<T>) -> Result {
+        self.look_beyond(item);
         let (key, count) = (self.key(item), self.count.get());
         let differing = key ^ self.last_key.replace(key);
         self.varying.set(if count == 0 { 0 } else { self.varying.get() | differing });
@@ -149,6 +166,7 @@ impl<T: Tagged> Buckets<T> {
         if !item.hook(self.hook).is_linked() {
             return;
         }
+        self.look_beyond(item);
         let mut heads = self.heads.borrow_mut();
         let slot = self.hash.get().slot(self.key(item), heads.len());
         let next = ring::unlink(item, self.hook);

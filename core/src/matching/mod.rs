@@ -6,6 +6,7 @@
 //! are short, does only that.
 
 mod buckets;
+mod lookout;
 mod posted;
 mod unexpected;
 

@@ -3,6 +3,7 @@
 use core::cell::Cell;
 
 use super::buckets::{Buckets, Tagged};
+use super::lookout::Lookout;
 use super::{GLANCE, matches};
 use crate::memory::{Hooked, List, Ref, Source};
 use crate::platform::unused_on_boards;
@@ -16,10 +17,15 @@ pub(crate) struct Posted<P: Platform> {
     /// The indexes hold the queue up to, and not including, this receive.
     first_unindexed: Cell<Option<Ref<Request<P>>>>,
     posted: Cell<u64>,
+    /// Whether the queue was deep when it was last indexed. It is then likely to be so again.
+    was_deep: Cell<bool>,
+    lookout: [Lookout; unused_on_boards(1)],
     indexes: [Buckets<Request<P>>; MASKS],
 }
 
 impl<P: Platform> Tagged for Request<P> {
+    type Platform = P;
+
     #[inline]
     fn matching_tag(&self) -> u64 {
         self.tag.get()
@@ -45,6 +51,8 @@ impl<P: Platform> Posted<P> {
             queue: List::new(),
             first_unindexed: Cell::new(None),
             posted: Cell::new(0),
+            was_deep: Cell::new(false),
+            lookout: Default::default(),
             indexes: core::array::from_fn(|_| Buckets::new(source, OPEN)),
         }
     }
@@ -58,6 +66,9 @@ impl<P: Platform> Posted<P> {
         receive.operation.set(Operation::Posted { mask, order });
         receive.place.set(Place::Posted);
         self.first_unindexed.set(first_unindexed.or(Some(receive)));
+        if let Some(lookout) = self.lookout.first().filter(|_| self.was_deep.get()) {
+            lookout.pass::<P, _>(receive);
+        }
     }
 
     #[inline(always)]
@@ -125,6 +136,7 @@ impl<P: Platform> Posted<P> {
             if index.add(receive).is_err() {
                 return;
             }
+            self.was_deep.set(index.is_deep());
             self.first_unindexed.set(self.queue.after(receive));
         }
     }

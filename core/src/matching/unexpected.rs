@@ -9,6 +9,8 @@ use crate::message::{INDEXED, INDEXES, Marks, WAITING};
 use crate::{Message, Platform};
 
 impl<P: Platform> Tagged for Message<P> {
+    type Platform = P;
+
     #[inline]
     fn matching_tag(&self) -> u64 {
         self.tag()
