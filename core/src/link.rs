@@ -276,8 +276,8 @@ pub fn compose_with(
 ) {
     let (head, payload) = frame.split_at_mut(header.size());
     let (front, back) = payload.split_at_mut(first.len());
-    copy_first(front, first);
     copy(back, second);
+    copy_first(front, first);
     header.write(head);
 }
 

@@ -28,6 +28,8 @@ const PREFETCH_DISTANCE: u32 = 6;
 const MOST_AHEAD: u32 = 16;
 /// From this length on, a frame is aligned like its payload, and goes in a parcel if there is one.
 const ALIGN_FROM: usize = 1024;
+/// What a line holds of a tagged message.
+const IN_FIRST_LINE: usize = 48;
 /// For shorter payloads, the fence behind stores that pass the caches costs more than they save.
 const CHOSEN_STORES_FROM: usize = 2048;
 /// Just over 8 KiB, so that lengths which are powers of two leave no short last fragment.
@@ -178,6 +180,8 @@ impl ShmLink {
             let frame = std::slice::from_raw_parts_mut(start.as_ptr(), length);
             if parts[0].len() >= CHOSEN_STORES_FROM && !in_parcel {
                 compose_with(frame, header, parts, |to, from| self.stores.copy(to, from));
+            } else if parts[0].len() > LINE {
+                compose_with(frame, header, parts, copy_first_line_last);
             } else {
                 compose(frame, header, parts);
             }
@@ -278,7 +282,10 @@ impl ShmLink {
     pub fn next(&self) -> Arrival {
         match self.reader.read() {
             Ok(Some(slip)) if slip.len() == SLIP => self.open_parcel(slip.cast()),
-            Ok(Some(bytes)) => Arrival::Frame(Lent { bytes, missing: 0 }),
+            Ok(Some(bytes)) => {
+                fetch_behind_first_line(bytes);
+                Arrival::Frame(Lent { bytes, missing: 0 })
+            }
             Ok(None) if !self.has_ended.get() => Arrival::Nothing,
             Ok(None) => Arrival::End(Status::CONNECTION_RESET),
             Err(_) => damaged(),
@@ -358,6 +365,23 @@ impl ShmLink {
             self.attach.set(Attach::Refused);
             Status::UNSUPPORTED
         })
+    }
+}
+
+/// The reader polls the first line, and would take it back while the others are written.
+#[inline(always)]
+fn copy_first_line_last(to: &mut [u8], from: &[u8]) {
+    to[IN_FIRST_LINE..].copy_from_slice(&from[IN_FIRST_LINE..]);
+    to[..IN_FIRST_LINE].copy_from_slice(&from[..IN_FIRST_LINE]);
+}
+
+/// The next lines are then on their way while the header is looked at.
+#[inline(always)]
+fn fetch_behind_first_line(frame: NonNull<[u8]>) {
+    let mut offset = LINE - size_of::<u32>();
+    while offset < frame.len().min(ALIGN_FROM) {
+        prefetch_for_read(frame.cast::<u8>().as_ptr().wrapping_add(offset));
+        offset += LINE;
     }
 }
 
