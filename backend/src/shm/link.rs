@@ -26,8 +26,10 @@ use crate::sys::process::{Direction, copy_across};
 /// How many lines ahead of the next short frame the writer takes ownership.
 const PREFETCH_DISTANCE: u32 = 6;
 const MOST_AHEAD: u32 = 16;
-/// From this length on, a frame is aligned like its payload, and goes in a parcel if there is one.
+/// From this length on, a frame is aligned like its payload.
 const ALIGN_FROM: usize = 1024;
+/// From this length on, it goes in a parcel if there is one. A shorter one is not worth the slip.
+const PARCEL_FROM: usize = 3 * LINE;
 /// What a line holds of a tagged message.
 const IN_FIRST_LINE: usize = 48;
 /// For shorter payloads, the fence behind stores that pass the caches costs more than they save.
@@ -158,7 +160,7 @@ impl ShmLink {
         // place in its line that it has in the caller's buffer.
         let misfit = parts[0].as_ptr().addr().wrapping_sub(size_of::<u32>() + header.size());
         let shift = if length >= ALIGN_FROM { misfit & (LINE - 8) } else { 0 };
-        let in_parcel = length >= ALIGN_FROM && self.parcels.can_take(length);
+        let in_parcel = length >= PARCEL_FROM && self.parcels.can_take(length);
         let in_ring = if in_parcel { SLIP } else { length };
         let room = if may_look || length >= LINE {
             self.writer.reserve(shift + in_ring)
@@ -202,7 +204,7 @@ impl ShmLink {
         let bytes = frame.unwrap_or(NonNull::slice_from_raw_parts(slip, SLIP));
         // The next slip and the first lines are on their way while the header is looked at.
         prefetch_for_read(slip.as_ptr().wrapping_add(LINE));
-        for offset in (0..ALIGN_FROM).step_by(LINE) {
+        for offset in (0..ALIGN_FROM.min(bytes.len() + size_of::<u32>())).step_by(LINE) {
             prefetch_for_read(bytes.cast::<u8>().as_ptr().wrapping_add(offset));
         }
         Arrival::Frame(Lent { bytes, missing: 0 })
