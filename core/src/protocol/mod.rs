@@ -122,7 +122,7 @@ fn send_next_piece<P: Platform>(peer: Ref<Peer<P>>, request: &Request<P>, header
     let Some(profile) = peer.session.profile() else { return Step::Blocked };
     let (offset, buffer) = (request.offset.get(), request.buffer.get());
     // Behind other messages, both ends are copying anyway, and fewer fragments cost less.
-    let alone = request.has(Flags::STARTING);
+    let alone = request.has(Flags::STARTING) && !peer.outbox.is_burst.get();
     let most = (buffer.length() - offset).min(profile.fragment(if alone {
         buffer.length()
     } else {

@@ -44,6 +44,8 @@ pub(crate) struct Outbox<P: Platform> {
     /// Offers that nobody wants, whose senders must be told.
     declined: List<Message<P>, WAITING>,
     granted_at: Cell<u32>,
+    /// Whether the last operation followed another with no progress call between them.
+    pub is_burst: Cell<bool>,
     pub questions: Cell<u32>,
     /// Whether the peer asked for offers in place of eager messages.
     pub holding_back: Cell<bool>,
@@ -66,6 +68,7 @@ impl<P: Platform> Outbox<P> {
             is_transfers_turn: Cell::new(false),
             declined: List::new(),
             granted_at: Cell::new(0),
+            is_burst: Cell::new(false),
             questions: Cell::new(0),
             holding_back: Cell::new(false),
             abandoning: Cell::new(false),
@@ -86,7 +89,8 @@ impl<P: Platform> Outbox<P> {
     }
 
     fn renew_and_spend(&self, ticks: u32, length: usize) -> bool {
-        if self.granted_at.replace(ticks) != ticks {
+        self.is_burst.set(self.granted_at.replace(ticks) == ticks);
+        if !self.is_burst.get() {
             self.allowance.set(ALLOWANCE);
         }
         self.spend(length.min(ALLOWANCE / 4))
