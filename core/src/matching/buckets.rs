@@ -6,8 +6,8 @@
 use core::cell::{Cell, RefCell};
 
 use super::lookout::{DEEP, Lookout};
-use crate::{Platform, Result};
 use crate::memory::{Array, Hooked, Ref, Source, ring};
+use crate::{Platform, Result};
 
 const SMALLEST: usize = 16;
 /// A search that passes more items than this has met a long line of another tag.

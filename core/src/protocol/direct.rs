@@ -217,7 +217,8 @@ pub(super) fn note_start<P: Platform>(peer: &Peer<P>, length: usize) {
 /// A neighbour's message has arrived by this way.
 pub(super) fn note_arrival<P: Platform>(peer: &Peer<P>, way: Way, length: usize) {
     if !welcome::is_in_exchange(peer, length) {
-        peer.worker.platform.nanoseconds().inspect(|&now| peer.pace.note(way, length, now));
+        let now = peer.worker.platform.nanoseconds();
+        now.inspect(|&now| peer.pace.note(way, length, now, is_alone(peer)));
         welcome::review(peer);
     }
 }

@@ -36,7 +36,7 @@ pub(super) fn paced<P: Platform>(
     if let Some(way) = way
         && let Some(now) = clock()
     {
-        peer.access_pace.note(way, length, now);
+        peer.access_pace.note(way, length, now, true);
     }
     result
 }

@@ -17,6 +17,7 @@ const CLASS_LIMITS: [usize; CLASSES - 1] = [(128 << 10) + 1, 512 << 10, 4 << 20]
 const CLASSES: usize = 4;
 /// The bytes of a sample: more than a program commonly has in flight.
 const STRETCH: usize = 4 << 20;
+const MOST_OVERLAP: usize = 4;
 /// In nanoseconds. A longer pause is spent on other things than the messages.
 const LONGEST_PAUSE: u64 = 1_000_000;
 /// The samples of a trial. The first only moves the buffers into the right caches.
@@ -24,7 +25,7 @@ const TRIAL: u8 = 2;
 /// At least this many nanoseconds, and this many samples, lie between routine trials.
 const RESPITE: u64 = 160_000_000;
 const LEAST_SAMPLES: u32 = 32;
-/// The first costs are too high, while pages are new. So this many trials come sooner.
+/// The ring's first costs are too high, while its pages are new. So it gets this many early trials.
 const EARLY_TRIALS: u8 = 3;
 const HIGHEST_COST: u32 = u32::MAX / 4;
 
@@ -72,7 +73,8 @@ impl Class {
 
     fn is_trial_due(&self, now: u64) -> bool {
         let (count, trials, [best, other]) = (self.count.get(), self.trials.get(), self.standing());
-        let is_early = trials < EARLY_TRIALS && count >= 1 << (2 * trials);
+        let is_unsettled = trials == 0 || trials < EARLY_TRIALS && self.best.get() == Way::Direct;
+        let is_early = is_unsettled && count >= 1 << (2 * trials);
         let has_slowed = count >= TRIAL.into() && best > other + other / 8;
         // A direct copy's cost changes little, so one that is far behind is seldom worth a look.
         let is_hopeless = self.best.get() == Way::Ring && other > best + best / 3;
@@ -152,13 +154,14 @@ impl Pace {
         }
     }
 
-    pub fn note(&self, way: Way, length: usize, now: u64) {
+    /// Messages that overlap end at uneven times, so a sample ends with one that is `alone` if it can.
+    pub fn note(&self, way: Way, length: usize, now: u64, alone: bool) {
         let (class, elapsed) = (self.class(length), now.saturating_sub(self.since.replace(now)));
         if way == class.current() {
             let (time, bytes) = class.stretch.get();
             let (time, bytes) = (time.saturating_add(elapsed), bytes.saturating_add(length));
             class.stretch.set((time, bytes));
-            if bytes >= STRETCH {
+            if bytes >= STRETCH && (alone || bytes / MOST_OVERLAP >= STRETCH.max(length)) {
                 class.record(time / (bytes as u64 >> 16), now);
             }
         }
@@ -185,7 +188,7 @@ mod tests {
             let one = |_: &usize| {
                 let way = self.pace.choose(LENGTH, self.now, true);
                 self.now += [ring, direct][way as usize];
-                self.pace.note(way, LENGTH, self.now);
+                self.pace.note(way, LENGTH, self.now, true);
                 self.now += self.pauses[way as usize];
                 way == Way::Ring
             };
@@ -230,6 +233,21 @@ mod tests {
     fn what_a_way_costs_the_program_afterwards_counts() {
         let mut receiver = Receiver { pauses: [20_000, 90_000], ..Receiver::default() };
         assert!(receiver.run(1000, 80_000, 50_000) > 950);
+    }
+
+    #[test]
+    fn direct_copies_that_end_in_pairs_do_not_seem_faster_than_they_are() {
+        let (pace, mut now) = (Pace::default(), 0);
+        let mut pair = |_: &u32| {
+            let way = pace.choose(LENGTH, now, true);
+            let times = [[65_000, 65_000], [159_000, 1000]][way as usize];
+            for (time, alone) in times.into_iter().zip([false, true]) {
+                now += time;
+                pace.note(way, LENGTH, now, alone);
+            }
+            way == Way::Ring
+        };
+        assert_eq!((0..100).filter(&mut pair).count(), 100 - usize::from(TRIAL));
     }
 
     #[test]
