@@ -102,6 +102,17 @@ mod tests {
     }
 
     #[test]
+    fn every_payload_is_written_whichever_way_is_taken_or_tried() {
+        let (stores, mut room) = (Stores::new(), vec![0; 50_003]);
+        for round in 1..=100 {
+            let payload = vec![round; 50_000];
+            stores.pass_caches.set(round % 2 == 0);
+            stores.copy(&mut room[3..], &payload);
+            assert!(room[..3] == [0; 3] && room[3..] == payload, "round {round}");
+        }
+    }
+
+    #[test]
     fn without_a_clock_stores_stay_plain() {
         assert_eq!(rounds(&mut Verdict::default(), 0, 0), [false; 6]);
     }

@@ -7,6 +7,8 @@ mod inbound;
 pub mod link;
 mod outbound;
 pub mod paths;
+#[cfg(test)]
+mod tests;
 
 /// The most payload in a numbered frame: 64 KiB and a little, in whole elements of any basic type.
 pub const PIECE: usize = 342 * 192;

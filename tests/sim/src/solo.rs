@@ -113,6 +113,11 @@ impl Tap {
         self.feed_bytes(&encode(header, payload), 0);
     }
 
+    /// How many frames the worker has yet to take.
+    pub fn unread(&self) -> usize {
+        self.incoming.borrow().len()
+    }
+
     pub fn feed_bytes(&self, bytes: &[u8], missing: usize) {
         let missing = if Header::may_arrive_in_parts(bytes) { missing } else { 0 };
         self.incoming.borrow_mut().push_back((Frame::holding(bytes), missing));
@@ -231,6 +236,18 @@ impl Solo {
 
     /// Adds a lane that the peer has dialled, greeted and made its carrier.
     pub fn attach(worker: &Worker<Solo>, path: u64, local: bool, failover: bool) -> Rc<Tap> {
+        Solo::attach_peer(worker, PEER, path, local, failover)
+    }
+
+    /// `attach`, for a peer with any even id from `PEER` on.
+    pub fn attach_peer(
+        worker: &Worker<Solo>,
+        peer: u64,
+        path: u64,
+        local: bool,
+        failover: bool,
+    ) -> Rc<Tap> {
+        let session = SESSION + peer - PEER;
         let tap = Rc::new(Tap { room: Cell::new(usize::MAX), ..Tap::default() });
         let profile = Profile {
             rank: 0,
@@ -249,10 +266,10 @@ impl Solo {
             room: RefCell::default(),
             lent: RefCell::default(),
         };
-        let origin = Origin::Accepted(Call { failover, session: SESSION, known: 0 }, &());
+        let origin = Origin::Accepted(Call { failover, session, known: 0 }, &());
         let id = LaneId { token: path, path };
-        peer::attach(worker.as_ref(), PEER, origin, id, link).expect("the session is new");
-        tap.feed(Header::Greet { session: SESSION }, &[]);
+        peer::attach(worker.as_ref(), peer, origin, id, link).expect("the session is new");
+        tap.feed(Header::Greet { session }, &[]);
         tap.feed(Header::Resume { number: 0 }, &[]);
         tap
     }
