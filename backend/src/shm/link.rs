@@ -11,11 +11,12 @@ use ferrolane_core::link::{Arrival, Lent, Neighbour, Profile, compose, compose_w
 use ferrolane_core::parcels::{Parcels, Slip};
 use ferrolane_core::ring::{LINE, Reader, Shared, Writer, lines_for};
 use ferrolane_core::tray::Tray;
-use ferrolane_core::wire::{Header, LONGEST_HEADER};
+use ferrolane_core::wire::Header;
 use ferrolane_core::{Result, Status};
 
 use super::doorbell::Doorbell;
 use super::keys::KeyView;
+use super::lines;
 use super::segment::{SMALLEST_RING, Segment, Signals};
 use super::stores::Stores;
 use crate::config::Config;
@@ -30,8 +31,6 @@ const MOST_AHEAD: u32 = 16;
 const ALIGN_FROM: usize = 1024;
 /// From this length on, it goes in a parcel if there is one. A shorter one is not worth the slip.
 const PARCEL_FROM: usize = 3 * LINE;
-/// What a line holds of a tagged message.
-const IN_FIRST_LINE: usize = 48;
 /// For shorter payloads, the fence behind stores that pass the caches costs more than they save.
 const CHOSEN_STORES_FROM: usize = 2048;
 /// Just over 8 KiB, so that lengths which are powers of two leave no short last fragment.
@@ -183,7 +182,7 @@ impl ShmLink {
             if parts[0].len() >= CHOSEN_STORES_FROM && !in_parcel {
                 compose_with(frame, header, parts, |to, from| self.stores.copy(to, from));
             } else if parts[0].len() > LINE {
-                compose_with(frame, header, parts, copy_first_line_last);
+                compose_with(frame, header, parts, lines::copy_first_last);
             } else {
                 compose(frame, header, parts);
             }
@@ -211,11 +210,9 @@ impl ShmLink {
     }
 
     pub fn has_room_unasked(&self, length: usize, profile: &Profile) -> bool {
-        let piece = profile.fragment(length);
-        let fragments = length.div_ceil(piece);
-        // One more frame's worth may be skipped at the end of the ring.
-        let lines = (fragments + 1) * lines_for(piece + LONGEST_HEADER + LINE) as usize;
-        self.sends_unasked.get() && fragments <= MOST_FRAGMENTS && self.writer.promise(lines as u32)
+        self.sends_unasked.get()
+            && length.div_ceil(profile.fragment(length)) <= MOST_FRAGMENTS
+            && self.writer.promise(lines::for_message(length, profile) as u32)
     }
 
     #[inline]
@@ -285,7 +282,7 @@ impl ShmLink {
         match self.reader.read() {
             Ok(Some(slip)) if slip.len() == SLIP => self.open_parcel(slip.cast()),
             Ok(Some(bytes)) => {
-                fetch_behind_first_line(bytes);
+                lines::fetch_behind_first(bytes);
                 Arrival::Frame(Lent { bytes, missing: 0 })
             }
             Ok(None) if !self.has_ended.get() => Arrival::Nothing,
@@ -367,23 +364,6 @@ impl ShmLink {
             self.attach.set(Attach::Refused);
             Status::UNSUPPORTED
         })
-    }
-}
-
-/// The reader polls the first line, and would take it back while the others are written.
-#[inline(always)]
-fn copy_first_line_last(to: &mut [u8], from: &[u8]) {
-    to[IN_FIRST_LINE..].copy_from_slice(&from[IN_FIRST_LINE..]);
-    to[..IN_FIRST_LINE].copy_from_slice(&from[..IN_FIRST_LINE]);
-}
-
-/// The next lines are then on their way while the header is looked at.
-#[inline(always)]
-fn fetch_behind_first_line(frame: NonNull<[u8]>) {
-    let mut offset = LINE - size_of::<u32>();
-    while offset < frame.len().min(ALIGN_FROM) {
-        prefetch_for_read(frame.cast::<u8>().as_ptr().wrapping_add(offset));
-        offset += LINE;
     }
 }
 

@@ -3,6 +3,7 @@
 pub mod doorbell;
 pub mod handshake;
 pub mod keys;
+mod lines;
 pub mod link;
 pub mod segment;
 mod stores;

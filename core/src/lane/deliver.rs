@@ -27,15 +27,17 @@ pub(super) fn deliver_plainly<P: Platform>(
         peer.session.received.set(number + 1);
     };
     // SAFETY: the link lends the bytes until `release`.
-    let receive = match Header::parse(unsafe { frame.bytes.as_ref() }) {
-        Some((Header::Tag { tag }, payload)) => {
-            let Some(receive) = worker.posted.find(tag) else {
-                return (tag::keep_whole(peer, tag, payload) == Handled::Done)
-                    .then(count)
-                    .is_some();
-            };
-            tag::fill_posted(&worker, receive, tag, payload)
-        }
+    let bytes = unsafe { frame.bytes.as_ref() };
+    if let Some((tag, payload)) = Header::parse_tag(bytes) {
+        let Some(receive) = worker.posted.find(tag) else {
+            return (tag::keep_whole(peer, tag, payload) == Handled::Done).then(count).is_some();
+        };
+        let Some(receive) = tag::fill_posted(&worker, receive, tag, payload) else { return false };
+        count();
+        worker.requests.complete_plain(receive);
+        return true;
+    }
+    let receive = match Header::parse(bytes) {
         Some((Header::Stream { channel }, payload)) => stream::fill_oldest(&peer, channel, payload),
         Some((Header::Am { id, header_length, channel: 0 }, payload)) => {
             let Some(run) = am::lend_plainly(&worker, id, header_length, payload) else {
@@ -48,8 +50,7 @@ pub(super) fn deliver_plainly<P: Platform>(
             return true;
         }
         Some((Header::Atomic { .. } | Header::Fetched { .. }, _)) => {
-            // SAFETY: as above.
-            return deliver_atomic(peer, unsafe { frame.bytes.as_ref() }, count);
+            return deliver_atomic(peer, bytes, count);
         }
         _ => None,
     };

@@ -40,6 +40,11 @@ impl<P: Platform> Poller<P> {
         }
     }
 
+    /// The lanes that were busy lately.
+    pub fn lanes(&self) -> impl Iterator<Item = Ref<Lane<P>>> {
+        self.busy.iter()
+    }
+
     pub fn forget(&self, lane: Ref<Lane<P>>) {
         self.busy.remove(lane);
     }
@@ -117,7 +122,7 @@ impl<P: Platform> Poller<P> {
     }
 
     #[inline(always)]
-    pub fn has_several(&self) -> bool {
+    fn has_several(&self) -> bool {
         !P::IS_BOARD && self.busy.first() != self.busy.last()
     }
 

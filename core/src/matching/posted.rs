@@ -59,12 +59,13 @@ impl<P: Platform> Posted<P> {
 
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn push(&self, receive: Ref<Request<P>>, tag: u64, mask: u64) {
+        // These come first, so that they replace the stores that made the request.
+        receive.tag.set(tag);
+        receive.place.set(Place::Posted);
         let (order, first_unindexed) = (self.posted.get() + 1, self.first_unindexed.get());
+        receive.operation.set(Operation::Posted { mask, order });
         self.queue.push(receive);
         self.posted.set(order);
-        receive.tag.set(tag);
-        receive.operation.set(Operation::Posted { mask, order });
-        receive.place.set(Place::Posted);
         self.first_unindexed.set(first_unindexed.or(Some(receive)));
         if let Some(lookout) = self.lookout.first().filter(|_| self.was_deep.get()) {
             lookout.pass::<P, _>(receive);

@@ -221,6 +221,7 @@ pub(super) fn note_arrival<P: Platform>(peer: &Peer<P>, way: Way, length: usize)
         now.inspect(|&now| peer.pace.note(way, length, now, is_alone(peer)));
         welcome::review(peer);
     }
+    peer.pace.returned.set(peer.pace.returned.get().saturating_sub(1));
 }
 
 fn note_failure<P: Platform>(peer: &Peer<P>, length: usize) {

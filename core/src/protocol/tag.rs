@@ -59,8 +59,9 @@ pub fn try_post<P: Platform>(
         return None;
     }
     let request = Ledger::begin(worker, Operation::Waiting, buffer, options).ok()?;
+    let handle = worker.requests.settle_pending(request);
     worker.posted.push(request, tag, mask);
-    Some(worker.requests.settle_pending(request))
+    Some(handle)
 }
 
 /// Receives the oldest message whose tag equals `tag` in the bits of `mask`.

@@ -9,14 +9,15 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use super::pace::class_of;
 use super::{budget, direct};
-use crate::Platform;
 use crate::link::Link;
+use crate::memory::Ref;
 use crate::peer::Peer;
+use crate::{Lane, Platform};
 
 /// How many large messages in a row must find their receive.
 const STREAK: u8 = 2;
-/// Large messages flow both ways while fewer than this many arrive for each that leaves.
-const BALANCE: u8 = 4;
+/// Large messages flow both ways while no more than this many arrive for each that leaves.
+const BALANCE: u8 = 3;
 /// The room that the budget needs, for all that may be on its way when a welcome ends.
 const AMPLE: usize = 32 << 20;
 
@@ -43,7 +44,6 @@ pub(super) fn is_large<P: Platform>(peer: &Peer<P>, length: usize) -> bool {
 pub(super) fn note<P: Platform>(peer: &Peer<P>, was_expected: bool) {
     let streak = &peer.pace.expected;
     streak.set(if was_expected { (streak.get() + 1).min(STREAK) } else { 0 });
-    peer.pace.returned.set(peer.pace.returned.get().saturating_sub(1));
     review(peer);
 }
 
@@ -51,7 +51,11 @@ pub(super) fn note<P: Platform>(peer: &Peer<P>, was_expected: bool) {
 /// Every core then has work of its own, so the least work is best: one direct copy, by one side.
 /// The time between such messages says nothing about their way.
 pub(super) fn is_in_exchange<P: Platform>(peer: &Peer<P>, length: usize) -> bool {
-    peer.pace.returned.get() > 0 && class_of(length) == 0 && peer.worker.poller.has_several()
+    let is_neighbour =
+        |lane: &Ref<Lane<P>>| lane.profile.local && lane.peer.id != peer.worker.settings.id;
+    peer.pace.returned.get() > 0
+        && class_of(length) == 0
+        && peer.worker.poller.lanes().filter(is_neighbour).nth(1).is_some()
 }
 
 pub(super) fn review<P: Platform>(peer: &Peer<P>) {

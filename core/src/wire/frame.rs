@@ -99,6 +99,19 @@ choice! {
 }
 
 impl Header {
+    /// `parse` for `Tag` alone, by a comparison in place of a jump through a table.
+    #[inline(always)]
+    pub(crate) fn parse_tag(bytes: &[u8]) -> Option<(u64, &[u8])> {
+        let mut sample = [0; Header::Tag { tag: 0 }.size()];
+        Header::Tag { tag: 0 }.write(&mut sample);
+        let code = |frame: &[u8]| frame.first_chunk().copied().map(u32::from_le_bytes);
+        if bytes.len() < sample.len() || code(bytes) != code(&sample) {
+            return None;
+        }
+        let (Header::Tag { tag }, payload) = Header::parse(bytes)? else { return None };
+        Some((tag, payload))
+    }
+
     /// Numbered frames take effect once and in order, whatever lanes they cross.
     #[inline(always)]
     pub const fn is_numbered(&self) -> bool {

@@ -64,10 +64,10 @@ pub(super) unsafe fn peek<H: Opaque>(handle: *mut H) -> Option<Ref<H::Object>> {
 /// `request` is null, a status or live.
 #[inline(always)]
 pub(super) unsafe fn peek_request(request: *mut c_void) -> Option<Ref<Request>> {
-    let statuses = isize::from(UCS_ERR_LAST.0)..=isize::from(UCS_INPROGRESS.0);
+    let [first, last] = [UCS_ERR_LAST, UCS_INPROGRESS].map(|status| isize::from(status.0));
+    let is_status = request.addr().wrapping_sub(first.cast_unsigned()) <= last.abs_diff(first);
     // SAFETY: it is no status, and null is one, so it is live.
-    (!statuses.contains(&request.addr().cast_signed()))
-        .then(|| unsafe { Request::from_handle(NonNull::new_unchecked(request)) })
+    (!is_status).then(|| unsafe { Request::from_handle(NonNull::new_unchecked(request)) })
 }
 
 impl Call {

@@ -66,12 +66,14 @@ fn the_end_of_any_is_noticed_while_the_others_never_pause() {
     }
 }
 
-/// Whether the first of `N` neighbours is asked to copy a half of each of its next messages.
+/// Whether the first of `N` neighbours, beside a remote peer, is asked to copy a half of each of its
+/// next messages.
 fn invitations<const N: usize>(sends_too: bool) -> [bool; 4] {
     let (mut room, mut invited) = ([0; LARGE], [false; 4]);
     let own = [0_u8; LARGE];
     with_neighbours::<N>(|worker, taps| {
         taps[0].grants_copies.set(true);
+        Solo::attach_peer(worker, 100, 100, false, false);
         if sends_too {
             // SAFETY: a send only reads, and the bytes outlive the worker.
             let buffer = unsafe { Buffer::contiguous(own.as_ptr().cast_mut(), LARGE) };
