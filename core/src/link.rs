@@ -256,6 +256,7 @@ pub fn send_by_copy<L: Link + ?Sized>(link: &L, header: Header, payload: &[u8]) 
 
 /// Writes a frame that is exactly as long as its header and parts.
 #[inline(always)]
+#[expect(clippy::redundant_closure, reason = "a function that is passed by name is not inlined")]
 pub fn compose(frame: &mut [u8], header: Header, parts: [&[u8]; 2]) {
     compose_with(
         frame,
