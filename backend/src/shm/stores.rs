@@ -70,7 +70,7 @@ impl Stores {
 #[inline(always)]
 fn write(to: &mut [u8], from: &[u8], past_caches: bool) {
     if !(past_caches && copy::past_caches(to, from)) {
-        to.copy_from_slice(from);
+        copy::foreign(to, from);
     }
 }
 

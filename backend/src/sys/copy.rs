@@ -13,8 +13,8 @@ use super::cache::{favours_cold_lines, prefetch_for_read};
 const STRING_FROM: usize = 2048;
 const AHEAD: usize = 1024;
 
-/// Copies lines that another core may hold. An AMD EPYC was measured to run the string instruction
-/// on those at less than half the speed of vectors, for seconds at a time.
+/// Copies from or to lines that another core may hold. An AMD EPYC was measured to run the string
+/// instruction on those at less than half the speed of vectors, for seconds at a time.
 #[inline(always)]
 pub fn foreign(to: &mut [u8], from: &[u8]) {
     if from.len() < STRING_FROM { to.copy_from_slice(from) } else { long_foreign(to, from) }
