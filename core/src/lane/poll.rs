@@ -1,6 +1,7 @@
 //! The receive loop. Only lanes that were busy lately are polled; the platform wakes the rest.
 
 use core::cell::Cell;
+use core::ops::Range;
 use core::ptr::NonNull;
 
 use super::deliver::{deliver, deliver_plainly};
@@ -13,6 +14,9 @@ use crate::{Millis, Platform, Status, Worker};
 
 /// No event tells a sleeping worker that memory is back, so it looks this often.
 const RETRY_AFTER: Millis = 20;
+/// About when a distant core answers. Polls in quick succession would take the line of its frame back
+/// before that is written. A near core has answered by then.
+const GENTLE_POLLS: Range<u32> = 24..72;
 pub const RANKS: usize = 8;
 
 pub(crate) struct Poller<P: Platform> {
@@ -60,6 +64,9 @@ impl<P: Platform> Poller<P> {
                 return Some(lane);
             }
             lane.empty_polls.set(polls);
+            if !P::IS_BOARD && GENTLE_POLLS.contains(&polls) {
+                core::hint::spin_loop();
+            }
             lane = self.busy.after(lane)?;
         }
     }
