@@ -9,8 +9,9 @@ use std::cell::Cell;
 use crate::sys::cache::favours_cold_lines;
 use crate::sys::copy;
 
-/// The bytes between two timed frames.
+/// At least this many bytes, and this many frames like the last, lie between two timed ones.
 const INTERVAL: usize = 256 << 10;
+const LEAST_FRAMES: usize = 24;
 /// An interruption only adds time, so a way's cost is the least of its last few.
 const KEPT: usize = 3;
 
@@ -63,7 +64,7 @@ impl Stores {
         let cost = cycles.saturating_mul(1 << 10) / from.len() as u64;
         self.pass_caches.set(verdict.note(cost.try_into().unwrap_or(u32::MAX)));
         self.verdict.set(verdict);
-        self.until_sample.set(INTERVAL);
+        self.until_sample.set(INTERVAL.max(LEAST_FRAMES * from.len()));
     }
 }
 
