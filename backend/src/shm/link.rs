@@ -21,8 +21,9 @@ use super::segment::{SMALLEST_RING, Segment, Signals};
 use super::stores::Stores;
 use crate::config::Config;
 use crate::log;
-use crate::sys::cache::{favours_cold_lines, prefetch_for_read, prefetch_for_write};
+use crate::sys::cache::{prefetch_for_read, prefetch_for_write};
 use crate::sys::process::{Direction, copy_across};
+use crate::sys::processor::habits;
 
 /// How many lines ahead of the next short frame the writer takes ownership.
 const PREFETCH_DISTANCE: u32 = 6;
@@ -89,7 +90,7 @@ impl ShmLink {
             trays: (are_polling && parts.attach != Attach::Own).then_some(trays),
             sends_unasked: Cell::new(false),
             reader: Reader::new(inbound),
-            writer: Writer::new(outbound).with_growing_laps(favours_cold_lines()),
+            writer: Writer::new(outbound).with_growing_laps(habits().favours_cold_lines),
             their_signals: (&parts.segment.theirs().signals.0).into(),
             peer_may_sleep: parts.doorbell.may_sleep(),
             has_ended: Cell::new(false),

@@ -1,13 +1,13 @@
 //! How the payload of a long frame is written to the ring.
 //!
 //! Plain stores are fastest while the reader's core shares a cache with ours. If it does not, they
-//! must take each line back from it, and stores that pass the caches are twice as fast. Threads move
-//! between cores, so now and then one frame is timed, in each way by turns.
+//! must take each line back from it, and where strings are slow, stores that pass the caches are
+//! twice as fast. Threads move between cores, so now and then one frame is timed, each way by turns.
 
 use std::cell::Cell;
 
-use crate::sys::cache::favours_cold_lines;
 use crate::sys::copy;
+use crate::sys::processor::habits;
 
 /// At least this many bytes, and this many frames like the last, lie between two timed ones.
 const INTERVAL: usize = 256 << 10;
@@ -44,7 +44,7 @@ pub struct Stores {
 
 impl Stores {
     pub fn new() -> Stores {
-        let until_sample = Cell::new(if favours_cold_lines() { INTERVAL } else { usize::MAX });
+        let until_sample = Cell::new(if habits().has_slow_strings { INTERVAL } else { usize::MAX });
         Stores { pass_caches: Cell::new(false), until_sample, verdict: Cell::default() }
     }
 

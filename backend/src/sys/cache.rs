@@ -25,22 +25,3 @@ pub fn prefetch_for_read(line: *const u8) {
         std::arch::asm!("prfm pldl1keep, [{}]", in(reg) line, options(nostack, readonly, preserves_flags));
     }
 }
-
-/// Whether a line that another core has read is written faster once it has left that core's cache.
-/// That was measured to be so on an AMD EPYC, and not on an Intel Xeon.
-#[cfg(target_arch = "x86_64")]
-pub fn favours_cold_lines() -> bool {
-    // The instruction is slow in a virtual machine.
-    static ANSWER: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| {
-        #[allow(unused_unsafe, reason = "older compilers call it unsafe")]
-        // SAFETY: every x86-64 processor has the instruction.
-        let vendor = unsafe { std::arch::x86_64::__cpuid(0) };
-        vendor.ebx.to_le_bytes() != *b"Genu"
-    });
-    *ANSWER
-}
-
-#[cfg(not(target_arch = "x86_64"))]
-pub fn favours_cold_lines() -> bool {
-    true
-}

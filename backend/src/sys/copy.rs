@@ -7,14 +7,14 @@ use std::arch::x86_64::{
 
 use ferrolane_core::ring::LINE;
 
-use super::cache::{favours_cold_lines, prefetch_for_read};
+use super::cache::prefetch_for_read;
+use super::processor::habits;
 
 /// From about here on, the C library copies with the string instruction.
 const STRING_FROM: usize = 2048;
 const AHEAD: usize = 1024;
 
-/// Copies from or to lines that another core may hold. An AMD EPYC was measured to run the string
-/// instruction on those at less than half the speed of vectors, for seconds at a time.
+/// Copies from or to lines that another core may hold.
 #[inline(always)]
 pub fn foreign(to: &mut [u8], from: &[u8]) {
     if from.len() < STRING_FROM { to.copy_from_slice(from) } else { long_foreign(to, from) }
@@ -22,7 +22,7 @@ pub fn foreign(to: &mut [u8], from: &[u8]) {
 
 #[inline(never)]
 fn long_foreign(to: &mut [u8], from: &[u8]) {
-    if favours_cold_lines() && is_x86_feature_detected!("avx") {
+    if habits().has_slow_strings && is_x86_feature_detected!("avx") {
         // SAFETY: the processor has the feature.
         unsafe { by_vectors(to, from) }
     } else {

@@ -9,6 +9,7 @@ pub mod interfaces;
 pub mod local;
 pub mod memory;
 pub mod process;
+pub mod processor;
 pub mod socket;
 pub mod terminal;
 
