@@ -30,8 +30,8 @@ const PREFETCH_DISTANCE: u32 = 6;
 const MOST_AHEAD: u32 = 16;
 /// From this length on, a frame is aligned like its payload.
 const ALIGN_FROM: usize = 1024;
-/// From this length on, it goes in a parcel if there is one. A shorter one is not worth the slip.
-const PARCEL_FROM: usize = 3 * LINE;
+/// Known when compiling, so that the shortest ways to send leave parcels out.
+const NEVER_IN_PARCEL: usize = 2 * LINE;
 /// For shorter payloads, the fence behind stores that pass the caches costs more than they save.
 const CHOSEN_STORES_FROM: usize = 2048;
 /// Just over 8 KiB, so that lengths which are powers of two leave no short last fragment.
@@ -66,6 +66,9 @@ pub struct ShmLink {
     /// does not goes on polling for long enough.
     peer_may_sleep: bool,
     sends_unasked: Cell<bool>,
+    /// How far behind the polled place a second one is fetched.
+    poll_reach: u8,
+    parcel_from: u16,
     attach: Cell<Attach>,
     their_signals: NonNull<Signals>,
     reader: Reader<Shared>,
@@ -84,13 +87,16 @@ impl ShmLink {
             unsafe { (segment.rings(), segment.parcels(), segment.trays()) };
         // An errand would wake a sleeper for nothing, and nothing announces the end of a late one.
         let are_polling = !may_sleep && !parts.doorbell.may_sleep();
+        let habits = habits();
         ShmLink {
+            poll_reach: if habits.polls_two_lines { LINE as u8 } else { 0 },
+            parcel_from: (habits.parcel_lines * LINE) as u16,
             parcels,
             stores: Stores::new(),
             trays: (are_polling && parts.attach != Attach::Own).then_some(trays),
             sends_unasked: Cell::new(false),
             reader: Reader::new(inbound),
-            writer: Writer::new(outbound).with_growing_laps(habits().favours_cold_lines),
+            writer: Writer::new(outbound).with_growing_laps(habits.favours_cold_lines),
             their_signals: (&parts.segment.theirs().signals.0).into(),
             peer_may_sleep: parts.doorbell.may_sleep(),
             has_ended: Cell::new(false),
@@ -160,7 +166,9 @@ impl ShmLink {
         // place in its line that it has in the caller's buffer.
         let misfit = parts[0].as_ptr().addr().wrapping_sub(size_of::<u32>() + header.size());
         let shift = if length >= ALIGN_FROM { misfit & (LINE - 8) } else { 0 };
-        let in_parcel = length >= PARCEL_FROM && self.parcels.can_take(length);
+        let in_parcel = length > NEVER_IN_PARCEL
+            && length >= self.parcel_from.into()
+            && self.parcels.can_take(length);
         let in_ring = if in_parcel { SLIP } else { length };
         let room = if may_look || length >= LINE {
             self.writer.reserve(shift + in_ring)
@@ -223,6 +231,7 @@ impl ShmLink {
 
     #[inline(always)]
     pub fn is_quiet(&self) -> bool {
+        prefetch_for_read(self.reader.next_line().as_ptr().wrapping_add(self.poll_reach.into()));
         self.reader.is_empty() && !self.has_ended.get()
     }
 

@@ -9,7 +9,19 @@ pub struct Habits {
     /// The string instruction copies another core's lines at less than half the speed of vectors,
     /// for seconds at a time. Elsewhere it is ahead of them, and of stores that pass the caches.
     pub has_slow_strings: bool,
+    /// A frame arrives sooner if its reader fetches the second line with each poll of the first.
+    pub polls_two_lines: bool,
+    /// From this many lines on, a frame in a parcel makes up for the line of its slip.
+    pub parcel_lines: usize,
 }
+
+/// For processors that were not measured, and the base for those that were.
+const USUAL: Habits = Habits {
+    favours_cold_lines: true,
+    has_slow_strings: false,
+    polls_two_lines: false,
+    parcel_lines: 3,
+};
 
 pub fn habits() -> Habits {
     // Asking the processor is slow in a virtual machine.
@@ -17,37 +29,45 @@ pub fn habits() -> Habits {
     *HABITS
 }
 
-/// The cases were measured on Intel's Ice Lake, and on AMD's Zen 3 and Zen 5.
-#[cfg(target_arch = "x86_64")]
-fn of_x86(is_intel: bool, signature: u32) -> Habits {
-    const ZEN_5: u32 = 0x1a;
-    let family = (signature >> 8 & 0xf) + (signature >> 20 & 0xff);
-    Habits { favours_cold_lines: !is_intel, has_slow_strings: !is_intel && family < ZEN_5 }
-}
-
-#[cfg(target_arch = "x86_64")]
-fn identify() -> Habits {
-    #[allow(unused_unsafe, reason = "older compilers call it unsafe")]
-    // SAFETY: every x86-64 processor has the instruction.
-    let [vendor, model] = [0, 1].map(|leaf| unsafe { std::arch::x86_64::__cpuid(leaf) });
-    of_x86(vendor.ebx.to_le_bytes() == *b"Genu", model.eax)
-}
-
 #[cfg(not(target_arch = "x86_64"))]
 fn identify() -> Habits {
-    Habits { favours_cold_lines: true, has_slow_strings: false }
+    USUAL
 }
 
-#[cfg(all(test, target_arch = "x86_64"))]
-mod tests {
-    use super::*;
+#[cfg(target_arch = "x86_64")]
+use x86::identify;
+
+#[cfg(target_arch = "x86_64")]
+mod x86 {
+    use super::{Habits, USUAL};
+
+    const ICE_LAKE: Habits = Habits { favours_cold_lines: false, ..USUAL };
+    const ZEN_3: Habits = Habits { has_slow_strings: true, ..USUAL };
+    const ZEN_5: Habits = Habits { polls_two_lines: true, parcel_lines: 6, ..USUAL };
+    const FAMILY_OF_ZEN_5: u32 = 0x1a;
+
+    pub fn identify() -> Habits {
+        #[allow(unused_unsafe, reason = "older compilers call it unsafe")]
+        // SAFETY: every x86-64 processor has the instruction.
+        let [vendor, model] = [0, 1].map(|leaf| unsafe { std::arch::x86_64::__cpuid(leaf) });
+        nearest_measured(vendor.ebx.to_le_bytes(), model.eax)
+    }
+
+    fn nearest_measured(vendor: [u8; 4], signature: u32) -> Habits {
+        let family = (signature >> 8 & 0xf) + (signature >> 20 & 0xff);
+        match &vendor {
+            b"Genu" => ICE_LAKE,
+            b"Auth" if family >= FAMILY_OF_ZEN_5 => ZEN_5,
+            b"Auth" | b"Hygo" => ZEN_3,
+            _ => USUAL,
+        }
+    }
 
     #[test]
-    fn each_measured_processor_is_told_by_its_signature() {
-        let habits =
-            |favours_cold_lines, has_slow_strings| Habits { favours_cold_lines, has_slow_strings };
-        assert_eq!(of_x86(true, 0x0006_06a6), habits(false, false), "Ice Lake");
-        assert_eq!(of_x86(false, 0x00a0_0f11), habits(true, true), "Zen 3");
-        assert_eq!(of_x86(false, 0x00b0_0f21), habits(true, false), "Zen 5");
+    fn a_processor_is_told_by_its_vendor_and_family() {
+        assert_eq!(nearest_measured(*b"Genu", 0x0006_06a6), ICE_LAKE);
+        assert_eq!(nearest_measured(*b"Auth", 0x00a0_0f11), ZEN_3);
+        assert_eq!(nearest_measured(*b"Auth", 0x00b0_0f21), ZEN_5);
+        assert_eq!(nearest_measured(*b"Cent", 0x00b0_0f21), USUAL);
     }
 }
