@@ -43,14 +43,20 @@ pub(crate) fn on_atomic<P: Platform>(
     target: Target,
     atomic: Atomic,
 ) -> Handled {
-    // SAFETY: the table gives the address only for a word that may be written.
-    let apply = |word| unsafe { atomic.apply(word) };
+    // Letting go of the region is as slow as the atomic, so a neighbour's answer leaves before that.
+    let serve = |word| {
+        // SAFETY: the table gives the address only for a word that may be written.
+        let value = unsafe { atomic.apply(word) }?;
+        let is_owed =
+            receive != 0 && !outbox::try_answer(&peer, Header::Fetched { receive, value });
+        Ok(is_owed.then_some(value))
+    };
     let result =
-        peer.worker.platform.regions().with(target, atomic.width() as u64, Rights::all(), apply);
-    match (result.and_then(|applied| applied), receive) {
-        (Ok(_), 0) => {}
+        peer.worker.platform.regions().with(target, atomic.width() as u64, Rights::all(), serve);
+    match (result.and_then(|served| served), receive) {
+        (Ok(None), _) => {}
+        (Ok(Some(value)), _) => outbox::notify(peer, Header::Fetched { receive, value }),
         (Err(status), 0) => report_fault(peer, channel, status),
-        (Ok(value), _) => outbox::answer(peer, Header::Fetched { receive, value }),
         (Err(status), _) => outbox::notify(peer, Header::Done { request: receive, status }),
     }
     Handled::Done

@@ -293,18 +293,16 @@ pub(crate) fn notify<P: Platform>(peer: Ref<Peer<P>>, header: Header) {
     }
 }
 
-/// `notify`, by a shorter way if the peer is a neighbour and nothing waits.
+/// The shortest way to `notify` a neighbour, if nothing waits. It never runs the caller's code.
 #[inline(always)]
-pub(crate) fn answer<P: Platform>(peer: Ref<Peer<P>>, header: Header) {
+pub(crate) fn try_answer<P: Platform>(peer: &Peer<P>, header: Header) -> bool {
     let lane = peer.session.plain_lane().filter(|_| peer.outbox.replies.is_empty());
-    if let Some(lane) = lane
-        && let Some(link) = lane.link()
-        && link.send_quickly(header, [&[], &[]])
-    {
-        peer.session.note_sent();
-    } else {
-        notify(peer, header);
-    }
+    let link = lane.as_ref().and_then(|lane| lane.link());
+    let is_sent = link.is_some_and(
+        #[inline(always)]
+        |link| link.send_quickly(header, [&[], &[]]),
+    );
+    is_sent.then(|| peer.session.note_sent()).is_some()
 }
 
 pub(crate) fn transfer<P: Platform>(peer: Ref<Peer<P>>, request: Ref<Request<P>>) {
