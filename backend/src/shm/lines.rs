@@ -12,6 +12,7 @@ use crate::sys::cache::prefetch_for_read;
 const IN_FIRST_LINE: usize = 48;
 /// Beyond this, the processor fetches ahead by itself.
 const FETCHED: usize = 1024;
+const MOST_PREPARED: u32 = 16;
 
 /// The reader polls the first line, and would take it back while the others are written.
 #[inline(always)]
@@ -27,6 +28,20 @@ pub fn fetch_behind_first(frame: NonNull<[u8]>) {
     while offset < frame.len().min(FETCHED) {
         prefetch_for_read(frame.cast::<u8>().as_ptr().wrapping_add(offset));
         offset += LINE;
+    }
+}
+
+/// Which lines the writer takes ahead of time, counted from the polled one, if more frames of this
+/// many lines follow. Those of the next frame serve an answer. Those of the fifth serve a stream to a
+/// distant core, where they take that long to come.
+#[inline(always)]
+pub fn each_to_prepare(lines: u32, mut prepare: impl FnMut(u32)) {
+    if 2 * lines > MOST_PREPARED {
+        return (1..MOST_PREPARED + 1).for_each(prepare);
+    }
+    for line in 1..lines + 1 {
+        prepare(line);
+        prepare(4 * lines + line);
     }
 }
 
@@ -48,6 +63,17 @@ mod tests {
 
     use super::*;
     use crate::shm::segment::Segment;
+
+    #[test]
+    fn the_polled_line_is_never_prepared() {
+        let prepared = |lines| {
+            let mut all = Vec::new();
+            each_to_prepare(lines, |line| all.push(line));
+            all
+        };
+        assert_eq!(prepared(2), [1, 9, 2, 10]);
+        assert_eq!(prepared(11), Vec::from_iter(1..=MOST_PREPARED));
+    }
 
     #[test]
     fn a_message_that_was_promised_room_finds_it_however_it_is_cut() {

@@ -27,7 +27,6 @@ use crate::sys::processor::habits;
 
 /// How many lines ahead of the next short frame the writer takes ownership.
 const PREFETCH_DISTANCE: u32 = 6;
-const MOST_AHEAD: u32 = 16;
 /// From this length on, a frame is aligned like its payload.
 const ALIGN_FROM: usize = 1024;
 /// Known when compiling, so that the shortest ways to send leave parcels out.
@@ -261,12 +260,7 @@ impl ShmLink {
         if length < ALIGN_FROM {
             match lines_for(length) {
                 1 => self.prepare(PREFETCH_DISTANCE),
-                // The next two frames, if they are like this one, but for the line that is polled.
-                lines => {
-                    for line in 1..(2 * lines).min(MOST_AHEAD) + 1 {
-                        self.prepare(line);
-                    }
-                }
+                taken => lines::each_to_prepare(taken, |line| self.prepare(line)),
             }
         }
         if self.peer_may_sleep {

@@ -30,7 +30,7 @@ pub struct Writer<S> {
     promised: Cell<Option<u32>>,
     /// For how many more lines the ring may hold payload, or a skipped mark, where a mark goes next.
     untidy: Cell<u32>,
-    /// A position whose mark was cleared beforehand.
+    /// A position that is known to hold nothing like its mark.
     cleared: Cell<u32>,
 }
 
@@ -170,14 +170,10 @@ impl<S: Storage> Writer<S> {
     fn publish(&self, length: u32, advance: u32) {
         let (position, lines) = (self.position.get(), self.storage.lines());
         let next = position.wrapping_add(advance);
-        // Old bytes must not pass for the next mark. Touching that line only if they might, and
-        // writing it only if they would, keeps a cache miss away from short messages.
+        // Looking at the next line only if it may be untidy keeps a cache miss from short messages.
         let is_untidy = advance > 1 || self.untidy.get() > 0;
-        if is_untidy
-            && self.cleared.get() != next
-            && self.storage.load_mark(next, Ordering::Relaxed) & !LENGTH_MASK == stamp(next, lines)
-        {
-            self.storage.store_mark(next, 0, Ordering::Relaxed);
+        if is_untidy && self.cleared.get() != next {
+            self.clear(next);
         }
         self.storage.store_mark(position, stamp(position, lines) | length, Ordering::Release);
         self.position.set(next);
@@ -196,7 +192,16 @@ impl<S: Storage> Writer<S> {
             && lines < self.limit.get().wrapping_sub(next);
         self.cleared.set(if is_worth_it { next.wrapping_add(lines) } else { next });
         if is_worth_it {
-            self.storage.store_mark(self.cleared.get(), 0, Ordering::Relaxed);
+            self.clear(self.cleared.get());
+        }
+    }
+
+    /// Old bytes must not pass for a mark. They seldom would, and a needless store slows streams.
+    #[inline(always)]
+    fn clear(&self, position: u32) {
+        let found = self.storage.load_mark(position, Ordering::Relaxed);
+        if found & !LENGTH_MASK == stamp(position, self.storage.lines()) {
+            self.storage.store_mark(position, 0, Ordering::Relaxed);
         }
     }
 
