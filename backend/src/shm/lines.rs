@@ -14,6 +14,12 @@ const IN_FIRST_LINE: usize = 48;
 const FETCHED: usize = 1024;
 const MOST_PREPARED: u32 = 16;
 
+/// The line also holds the frame's mark.
+#[inline(always)]
+pub fn is_one_line(frame: usize) -> bool {
+    frame <= LINE - size_of::<u32>()
+}
+
 /// The reader polls the first line, and would take it back while the others are written.
 #[inline(always)]
 pub fn copy_first_last(to: &mut [u8], from: &[u8]) {
@@ -63,6 +69,13 @@ mod tests {
 
     use super::*;
     use crate::shm::segment::Segment;
+
+    #[test]
+    fn a_frame_is_one_line_where_the_ring_says_so() {
+        for frame in 0..200 {
+            assert_eq!(is_one_line(frame), lines_for(frame) == 1, "{frame} bytes");
+        }
+    }
 
     #[test]
     fn the_polled_line_is_never_prepared() {

@@ -169,7 +169,7 @@ impl ShmLink {
             && length >= self.parcel_from.into()
             && self.parcels.can_take(length);
         let in_ring = if in_parcel { SLIP } else { length };
-        let room = if may_look || length >= LINE {
+        let room = if may_look || !lines::is_one_line(length) {
             self.writer.reserve(shift + in_ring)
         } else {
             self.writer.reserve_known(shift + in_ring)
@@ -244,7 +244,7 @@ impl ShmLink {
     #[inline(always)]
     pub fn expect_send(&self, received: usize) {
         // A longer answer takes too long to write: the peer's polling would undo the preparation.
-        if received < LINE {
+        if lines::is_one_line(received) {
             self.prepare(0);
         }
     }
