@@ -8,7 +8,7 @@ const ROWS: &str = "shm tag_lat 8 256 4096 65536 1048576; shm tag_stream 8 4096 
     shm am_lat 8; shm stream_lat 8; shm tag_deep 8; shm put_get 8; shm put_get_heap 65536; shm fetch_add 8; \
     shm fetch_add_heap 8; shm idle 8; shm startup 8; shm resident 8; tcp tag_lat 8 65536; \
     tcp tag_stream 8 65536 1048576; tcp put_get_heap 65536";
-const SWEEP: &str = "0 1 49 333 1001 3001 8065 13001 31001 33001 70001 131073 300001 530001 2000001 9000001 67108864";
+const SWEEP: &str = "0 1 49 333 1001 3001 8065 13001 31001 33001 50001 70001 131073 300001 530001 2000001 9000001 67108864";
 const MPI_SIZES: [usize; 7] = [8, 256, 4096, 16384, 65536, 1 << 20, 8 << 20];
 const FAILOVER: &str = "tcp tag_lat 8 65536; tcp tag_stream 8 65536 1048576";
 

@@ -27,6 +27,8 @@ const RESPITE: u64 = 160_000_000;
 const LEAST_SAMPLES: u32 = 32;
 /// The ring's first costs are too high, while its pages are new. So it gets this many early trials.
 const EARLY_TRIALS: u8 = 3;
+/// A sender that misses no more summonses in a row was only busy with the rest of its burst.
+const EXCUSED: u8 = 4;
 const HIGHEST_COST: u32 = u32::MAX / 4;
 
 pub(super) fn class_of(length: usize) -> usize {
@@ -59,6 +61,8 @@ struct Class {
     /// The samples that a trial in progress still needs.
     trial: Cell<u8>,
     trials: Cell<u8>,
+    /// The summonses that the sender has missed since a message last took the ring.
+    absences: Cell<u8>,
 }
 
 impl Class {
@@ -146,10 +150,13 @@ impl Pace {
         self.class(length).current()
     }
 
-    /// A message could not take this way, which counts as the slowest of samples.
+    /// A message could not take this way. Unless that is excused, it is the slowest of samples.
     pub fn note_miss(&self, way: Way, length: usize, now: u64) {
         let class = self.class(length);
-        if way == class.current() {
+        if way == Way::Ring {
+            class.absences.set(class.absences.get().saturating_add(1));
+        }
+        if way == class.current() && (way == Way::Direct || class.absences.get() > EXCUSED) {
             class.record(u64::MAX, now);
         }
     }
@@ -157,7 +164,11 @@ impl Pace {
     /// Messages that overlap end at uneven times, so a sample ends with one that is `alone` if it can.
     pub fn note(&self, way: Way, length: usize, now: u64, alone: bool) {
         let (class, elapsed) = (self.class(length), now.saturating_sub(self.since.replace(now)));
-        if way == class.current() {
+        if way == Way::Ring {
+            class.absences.set(0);
+        }
+        // The vain wait and the copy after it are part of what the ring costs.
+        if way == class.current() || way == Way::Direct && class.absences.get() > 0 {
             let (time, bytes) = class.stretch.get();
             let (time, bytes) = (time.saturating_add(elapsed), bytes.saturating_add(length));
             class.stretch.set((time, bytes));
@@ -291,6 +302,38 @@ mod tests {
             receiver.pace.note_miss(Way::Ring, LENGTH, receiver.now);
             is_asked
         });
-        assert_eq!(asked.count(), 4);
+        assert_eq!(asked.count(), usize::from(EXCUSED) + 4);
+    }
+
+    /// The share of late bursts of 40 messages that start on the ring, if the sender misses the
+    /// summonses for the first `missed` of every `period`.
+    fn ring_share_with_absences(missed: usize, period: usize) -> usize {
+        const SHORT: usize = 50_000;
+        let (pace, mut now) = (Pace::default(), 0);
+        let mut burst = || {
+            let first_way = pace.choose(SHORT, now, true);
+            for index in 0..40 {
+                let mut way = pace.choose(SHORT, now, index == 0);
+                if way == Way::Ring && index % period < missed {
+                    now += 10_000;
+                    pace.note_miss(way, SHORT, now);
+                    way = Way::Direct;
+                }
+                now += [1600, 4700][way as usize];
+                pace.note(way, SHORT, now, index == 39);
+            }
+            first_way == Way::Ring
+        };
+        (0..200).map(|_| burst()).skip(100).filter(|&on_ring| on_ring).count()
+    }
+
+    #[test]
+    fn a_sender_that_is_busy_at_the_start_of_each_burst_keeps_the_ring() {
+        assert_eq!(ring_share_with_absences(2, 40), 100);
+    }
+
+    #[test]
+    fn excused_absences_still_cost_their_time() {
+        assert_eq!(ring_share_with_absences(1, 2), 0);
     }
 }
