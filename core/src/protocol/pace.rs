@@ -61,7 +61,7 @@ struct Class {
     /// The samples that a trial in progress still needs.
     trial: Cell<u8>,
     trials: Cell<u8>,
-    /// The summonses that the sender has missed since a message last took the ring.
+    /// The summonses that the sender has missed since the last trial or message in the ring.
     absences: Cell<u8>,
 }
 
@@ -116,6 +116,7 @@ impl Class {
         self.trial.set(0);
         self.trials.set(self.trials.get().saturating_add(1));
         self.count.set(0);
+        self.absences.set(0);
         self.tried_at.set(now);
     }
 }
@@ -168,7 +169,8 @@ impl Pace {
             class.absences.set(0);
         }
         // The vain wait and the copy after it are part of what the ring costs.
-        if way == class.current() || way == Way::Direct && class.absences.get() > 0 {
+        let is_excused = (1..=EXCUSED).contains(&class.absences.get());
+        if way == class.current() || is_excused {
             let (time, bytes) = class.stretch.get();
             let (time, bytes) = (time.saturating_add(elapsed), bytes.saturating_add(length));
             class.stretch.set((time, bytes));
@@ -305,35 +307,56 @@ mod tests {
         assert_eq!(asked.count(), usize::from(EXCUSED) + 4);
     }
 
-    /// The share of late bursts of 40 messages that start on the ring, if the sender misses the
-    /// summonses for the first `missed` of every `period`.
-    fn ring_share_with_absences(missed: usize, period: usize) -> usize {
-        const SHORT: usize = 50_000;
-        let (pace, mut now) = (Pace::default(), 0);
-        let mut burst = || {
-            let first_way = pace.choose(SHORT, now, true);
-            for index in 0..40 {
-                let mut way = pace.choose(SHORT, now, index == 0);
-                if way == Way::Ring && index % period < missed {
-                    now += 10_000;
-                    pace.note_miss(way, SHORT, now);
-                    way = Way::Direct;
+    #[test]
+    fn a_miss_that_is_not_excused_is_one_sample() {
+        let mut receiver = Receiver::default();
+        receiver.run(200, 25_000, 50_000);
+        let class = receiver.pace.class(LENGTH);
+        class.absences.set(EXCUSED);
+        let before = class.count.get();
+        receiver.pace.note_miss(Way::Ring, LENGTH, receiver.now);
+        receiver.pace.note(Way::Direct, LENGTH, receiver.now + 50_000, true);
+        assert_eq!(class.count.get(), before + 1);
+    }
+
+    impl Receiver {
+        /// How many of 100 bursts start on the ring, once 1000 have passed. In each, the sender
+        /// misses the summonses for the first `missed` of every `period` messages.
+        fn bursts_on_ring(&mut self, missed: usize, period: usize) -> usize {
+            const SHORT: usize = 50_000;
+            const BURST: usize = 40;
+            let mut burst = || {
+                let first_way = self.pace.choose(SHORT, self.now, true);
+                for index in 0..BURST {
+                    let mut way = self.pace.choose(SHORT, self.now, index == 0);
+                    if way == Way::Ring && index % period < missed {
+                        self.now += 10_000;
+                        self.pace.note_miss(way, SHORT, self.now);
+                        way = Way::Direct;
+                    }
+                    self.now += [1600, 4700][way as usize];
+                    self.pace.note(way, SHORT, self.now, index == BURST - 1);
                 }
-                now += [1600, 4700][way as usize];
-                pace.note(way, SHORT, now, index == 39);
-            }
-            first_way == Way::Ring
-        };
-        (0..200).map(|_| burst()).skip(100).filter(|&on_ring| on_ring).count()
+                first_way == Way::Ring
+            };
+            (0..1100).map(|_| burst()).skip(1000).filter(|&on_ring| on_ring).count()
+        }
     }
 
     #[test]
     fn a_sender_that_is_busy_at_the_start_of_each_burst_keeps_the_ring() {
-        assert_eq!(ring_share_with_absences(2, 40), 100);
+        assert_eq!(Receiver::default().bursts_on_ring(2, 40), 100);
     }
 
     #[test]
     fn excused_absences_still_cost_their_time() {
-        assert_eq!(ring_share_with_absences(1, 2), 0);
+        assert_eq!(Receiver::default().bursts_on_ring(1, 2), 0);
+    }
+
+    #[test]
+    fn a_sender_that_was_away_is_excused_again() {
+        let mut receiver = Receiver::default();
+        assert_eq!(receiver.bursts_on_ring(1, 1), 0);
+        assert_eq!(receiver.bursts_on_ring(2, 40), 100);
     }
 }
