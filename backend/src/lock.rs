@@ -2,12 +2,13 @@
 //!
 //! It is recursive, because callbacks call back in. Whoever is running may take it, since strict
 //! turns would cost a context switch each when threads outnumber cores. But a thread that has
-//! waited too long becomes the heir and goes next, so a loop on progress starves nobody.
+//! waited too long becomes the heir and goes next, so a loop on progress starves nobody. Such a
+//! loop would still win nearly every race, so it also gives way whenever it has found no work.
 #![allow(unsafe_code)]
 
 use std::marker::PhantomData;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::Duration;
 use std::{hint, thread};
 
@@ -16,12 +17,16 @@ const NOBODY: usize = 0;
 const SPINS: u32 = 64;
 /// After this many attempts the holder is evidently blocked, and waiters sleep between attempts.
 const YIELDS: u32 = 2048;
+/// The spins for which an idle thread stays away: long enough for another core to take the lock.
+const COURTESY: u32 = 32;
 const NAP: Duration = Duration::from_micros(50);
 
 pub struct WorkerLock {
     multi: bool,
     owner: AtomicUsize,
     heir: AtomicUsize,
+    /// A thread has had to wait since one last gave way.
+    is_contended: AtomicBool,
     /// How often the owner has entered again. Nobody else touches it.
     depth: AtomicUsize,
 }
@@ -39,6 +44,7 @@ impl WorkerLock {
             multi,
             owner: AtomicUsize::new(NOBODY),
             heir: AtomicUsize::new(NOBODY),
+            is_contended: AtomicBool::new(false),
             depth: AtomicUsize::new(0),
         }
     }
@@ -54,6 +60,15 @@ impl WorkerLock {
             self.acquire();
         }
         Guard { lock: self, stays_on_its_thread: PhantomData }
+    }
+
+    /// For a thread that has found nothing to do and let go, and is likely to come straight back.
+    #[inline]
+    pub fn give_way(&self) {
+        if self.is_contended.load(Relaxed) {
+            self.is_contended.store(false, Relaxed);
+            (0..COURTESY).for_each(|_| hint::spin_loop());
+        }
     }
 
     #[cold]
@@ -84,6 +99,7 @@ impl WorkerLock {
     #[inline(never)]
     fn wait(&self, thread: usize) {
         let (mut attempts, mut is_heir) = (0_u32, false);
+        self.is_contended.store(true, Relaxed);
         while !self.try_acquire(thread) {
             attempts = attempts.saturating_add(1);
             if attempts >= SPINS
@@ -131,8 +147,6 @@ fn this_thread() -> usize {
 
 #[cfg(test)]
 mod tests {
-    use std::sync::atomic::AtomicBool;
-
     use super::*;
 
     #[test]
@@ -144,6 +158,23 @@ mod tests {
         assert!(!is_free());
         drop(outer);
         assert!(is_free());
+    }
+
+    #[test]
+    fn a_waiter_is_given_way_to_once() {
+        let lock = WorkerLock::new(true);
+        let held = lock.enter();
+        assert!(!lock.is_contended.load(Relaxed));
+        thread::scope(|scope| {
+            scope.spawn(|| drop(lock.enter()));
+            while lock.heir.load(Relaxed) == NOBODY {
+                thread::yield_now();
+            }
+            drop(held);
+        });
+        assert!(lock.is_contended.load(Relaxed));
+        lock.give_way();
+        assert!(!lock.is_contended.load(Relaxed));
     }
 
     #[test]

@@ -29,8 +29,13 @@ pub(crate) fn progress(worker: &Worker) -> c_uint {
 
 #[inline(never)]
 fn progress_locked(worker: &Worker) -> c_uint {
-    let _guard = worker.platform.lock.enter();
-    progress(worker)
+    let guard = worker.platform.lock.enter();
+    let events = progress(worker);
+    drop(guard);
+    if events == 0 {
+        worker.platform.lock.give_way();
+    }
+    events
 }
 
 unsafe fn convert(call: Call, params: &ucp_worker_params_t) -> Result<Basics> {

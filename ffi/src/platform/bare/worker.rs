@@ -30,6 +30,8 @@ impl Lock {
     pub fn enter(&self) -> Guard {
         Guard
     }
+
+    pub fn give_way(&self) {}
 }
 
 impl Drop for Guard {
