@@ -74,12 +74,15 @@ static void report(double figure)
     if (!side) dprintf(STDOUT_FILENO, "%.2f\n", figure);
 }
 
+/* A case that must first set something up sets it again afterwards. */
+static double started;
+
 static double timed(void (*run)(uint64_t), uint64_t iterations)
 {
     meet();
-    double start = now();
+    started = now();
     run(iterations);
-    double seconds = now() - start;
+    double seconds = now() - started;
     meet();
     return seconds;
 }
@@ -92,7 +95,9 @@ static void measure(void (*run)(uint64_t iterations), double operations_per_iter
     if (!side) board->batch = 1;
     for (meet(); batch != board->batch; meet()) {
         batch = board->batch;
-        if (timed(run, batch) < 0.008 && !side) board->batch = batch * 2;
+        /* One stall must not pass for a batch that is long enough. */
+        double first = timed(run, batch), second = timed(run, batch);
+        if ((first < 0.008 || second < 0.008) && !side) board->batch = batch * 2;
     }
     report(0);
     while (next_turn()) {

@@ -83,7 +83,8 @@ static void measure(void (*run)(uint64_t), double operations_per_iteration)
     /* A turn of crowded ranks must span many time slices. */
     double least_seconds = ranks > 2 ? 0.05 : 0.008;
     timed(run, 1);
-    while (timed(run, batch) < least_seconds) batch *= 2;
+    /* Twice, so that one stall does not pass for a batch that is long enough. */
+    while (timed(run, batch) < least_seconds || timed(run, batch) < least_seconds) batch *= 2;
     for (double cost = 0;; cost = timed(run, batch) * 1e9 / batch / operations_per_iteration) {
         if (rank == 0) dprintf(STDOUT_FILENO, "%.2f\n", cost);
         if (!next_turn()) return;

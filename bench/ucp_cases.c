@@ -165,9 +165,10 @@ static ucs_status_t count_am(void *arg, const void *header, size_t header_length
     return UCS_OK;
 }
 
-static void *progress_on_other_core(void *unused)
+static void *progress_on_other_core(void *has_moved)
 {
     pin_to(1);
+    *(_Atomic int *)has_moved = 1;
     while (handled < to_handle) progress(), ucp_worker_progress(sink);
     return NULL;
 }
@@ -178,9 +179,13 @@ static void send_beside_progress(uint64_t n)
     static const ucp_request_param_t eager = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
                                               .flags        = UCP_AM_SEND_FLAG_EAGER};
     pthread_t thread;
+    _Atomic int has_moved = 0;
     if (side) return;
     to_handle = sent + n;
-    REQUIRE(pthread_create(&thread, NULL, progress_on_other_core, NULL) == 0);
+    REQUIRE(pthread_create(&thread, NULL, progress_on_other_core, (void *)&has_moved) == 0);
+    /* It starts on this core, where it would wait a whole time slice for its first turn. */
+    while (!has_moved) sched_yield();
+    started = now();
     while (n--) {
         while (sent - handled >= window) {}
         void *request = ucp_am_send_nbx(ep, ACK, NULL, 0, next_out(sent % window), size, &eager);
