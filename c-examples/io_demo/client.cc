@@ -182,8 +182,8 @@ private:
     void report(double seconds)
     {
         auto active = std::count_if(targets.begin(), targets.end(), std::mem_fn(&Target::is_up));
-        say("%s | active:%td/%zu buffers:%zu rss:%" PRIu64 "K", recent.describe(seconds).c_str(),
-            active, targets.size(), network.worker.buffer_count(), resident_kilobytes());
+        say("%s | active:%td/%zu %s", recent.describe(seconds).c_str(), active, targets.size(),
+            network.worker.memory_use().c_str());
         recent = {};
         for (const Target &target : targets) {
             if (options.report_connections)

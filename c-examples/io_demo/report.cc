@@ -81,9 +81,13 @@ double Reporter::take_interval()
     return elapsed;
 }
 
-uint64_t resident_kilobytes()
+std::string describe_memory(size_t buffers, size_t buffer_bytes)
 {
-    uint64_t mapped = 0, resident = 0;
-    std::ifstream("/proc/self/statm") >> mapped >> resident;
-    return resident * uint64_t(sysconf(_SC_PAGESIZE)) / 1024;
+    uint64_t mapped = 0, resident = 0, shared = 0;
+    std::ifstream("/proc/self/statm") >> mapped >> resident >> shared;
+    auto kilobytes = [](uint64_t bytes) { return std::to_string(bytes / 1024) + "K"; };
+    uint64_t page = uint64_t(sysconf(_SC_PAGESIZE));
+    return "buffers:" + std::to_string(buffers) + " rss:" + kilobytes(resident * page) +
+           " private:" + kilobytes((resident - shared) * page) +
+           " in_buffers:" + kilobytes(buffer_bytes);
 }

@@ -35,4 +35,4 @@ private:
     double interval, last;
 };
 
-uint64_t resident_kilobytes();
+std::string describe_memory(size_t buffers, size_t buffer_bytes);

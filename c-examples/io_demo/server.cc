@@ -104,8 +104,8 @@ private:
 
     void report(double seconds)
     {
-        say("%s | active:%zu buffers:%zu rss:%" PRIu64 "K", tally.describe(seconds).c_str(),
-            served.size(), network.worker.buffer_count(), resident_kilobytes());
+        say("%s | active:%zu %s", tally.describe(seconds).c_str(), served.size(),
+            network.worker.memory_use().c_str());
         tally = {};
         for (auto [id, count] : served) {
             if (options.report_connections)

@@ -86,3 +86,11 @@ Buffer *Worker::take_buffer(size_t size)
     }
     return buffer;
 }
+
+std::string Worker::memory_use() const
+{
+    size_t bytes = 0;
+    for (const Buffer &buffer : buffers)
+        bytes += buffer.bytes.size();
+    return describe_memory(buffers.size(), bytes);
+}

@@ -5,6 +5,7 @@
 
 #include <deque>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "options.h"
@@ -31,7 +32,7 @@ public:
     // Buffers stay allocated for as long as the worker, which may still be writing to one.
     Buffer *take_buffer(size_t size);
     void give_back(Buffer *buffer) { free_buffers.push_back(buffer); }
-    size_t buffer_count() const { return buffers.size(); }
+    std::string memory_use() const;
 
     ucp_worker_h handle = nullptr;
 
