@@ -51,6 +51,7 @@ impl Kind {
             direct,
             patience: 4096,
             questions: Profile::MOST_QUESTIONS,
+            pins: false,
         };
         match self {
             Kind::Own => local(0, 16 << 10, 0),
@@ -66,6 +67,7 @@ impl Kind {
                 direct: 2 * VERBS_PIECE,
                 patience: 2,
                 questions: Profile::MOST_QUESTIONS,
+                pins: true,
             },
             Kind::Serial(longest_frame) => Profile { rank: 4, ..Profile::wired(longest_frame) },
             Kind::Tcp(beside_verbs) => Profile {
@@ -78,6 +80,7 @@ impl Kind {
                 direct: usize::MAX,
                 patience: 2,
                 questions: Profile::MOST_QUESTIONS,
+                pins: true,
             },
         }
     }
@@ -249,6 +252,23 @@ unsafe impl link::Link for Link {
     #[inline(always)]
     fn release(&self) {
         unless_plain!(self, shm => shm.release(), pass!(self.release()))
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn release_except(&self, pinned: NonNull<[u8]>) {
+        match &self.transport {
+            _ if !self.profile.pins => {}
+            Transport::Shm(shm) => shm.release_except(pinned),
+            Transport::TappedShm(shm) => shm.release_except(pinned),
+            Transport::Tcp(tcp) => tcp.release_except(pinned),
+            Transport::Verbs(verbs) => verbs.release_except(pinned),
+            Transport::Serial(_) => {}
+        }
+    }
+
+    fn has_ended(&self) -> bool {
+        pass!(self.has_ended())
     }
 
     fn rest(&self) -> bool {

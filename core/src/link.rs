@@ -31,6 +31,8 @@ pub struct Profile {
     pub patience: u32,
     /// The most gets, fetching atomics and flushes that may be unanswered.
     pub questions: u32,
+    /// Whether the link has `release_except`. If not, handlers get a copy of their frame.
+    pub pins: bool,
 }
 
 impl Profile {
@@ -52,6 +54,7 @@ impl Profile {
             direct: usize::MAX,
             patience: 2,
             questions: Self::FEW_QUESTIONS,
+            pins: false,
         }
     }
 
@@ -191,6 +194,16 @@ pub unsafe trait Link {
 
     /// Ends the loan of every frame.
     fn release(&self);
+
+    /// Ends the loan of every frame but one, whose handler is calling progress. Any number of
+    /// frames must be able to pass it.
+    fn release_except(&self, _pinned: NonNull<[u8]>) {}
+
+    /// Whether the link is known to get nothing more from its peer, though it may still have frames
+    /// to lend. It is asked only while a frame cannot be stored, and may make a system call.
+    fn has_ended(&self) -> bool {
+        false
+    }
 
     /// Asks for the lane to be woken by the next frame. Returns false if one is there already.
     fn rest(&self) -> bool;

@@ -80,4 +80,11 @@ impl Parcels {
     pub fn release(&self) {
         self.own.set(self.own.get() | self.lent.take());
     }
+
+    /// Like `release`, but the parcel that holds `pinned`, if any does, stays on loan.
+    pub fn release_except(&self, pinned: NonNull<u8>) {
+        let index = pinned.addr().get().wrapping_sub(self.start.addr().get()) / STRIDE;
+        let kept = if index < COUNT { 1 << index } else { 0 };
+        self.own.set(self.own.get() | self.lent.replace(kept) & !kept);
+    }
 }

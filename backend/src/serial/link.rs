@@ -121,6 +121,10 @@ impl SerialLink {
         }
     }
 
+    pub fn has_ended(&self) -> bool {
+        self.end().is_some()
+    }
+
     /// The driver rings the doorbell for every frame.
     pub fn rest(&self) -> bool {
         self.rings.is_empty() && self.end().is_none()

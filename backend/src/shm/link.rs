@@ -9,9 +9,9 @@ use std::sync::atomic::{compiler_fence, fence};
 
 use ferrolane_core::link::{Arrival, Lent, Neighbour, Profile, compose, compose_with};
 use ferrolane_core::parcels::{Parcels, Slip};
-use ferrolane_core::ring::{LINE, Reader, Shared, Writer, lines_for};
+use ferrolane_core::ring::{LINE, Pinnable, Reader, Writer, lines_for};
 use ferrolane_core::tray::Tray;
-use ferrolane_core::wire::Header;
+use ferrolane_core::wire::{Header, LONGEST_HEADER};
 use ferrolane_core::{Result, Status};
 
 use super::doorbell::Doorbell;
@@ -70,9 +70,9 @@ pub struct ShmLink {
     parcel_from: u16,
     attach: Cell<Attach>,
     their_signals: NonNull<Signals>,
-    reader: Reader<Shared>,
+    reader: Reader<Pinnable>,
     parcels: Parcels,
-    writer: Writer<Shared>,
+    writer: Writer<Pinnable>,
     stores: Stores,
     trays: Option<[Tray; 2]>,
     parts: Parts,
@@ -114,6 +114,7 @@ impl ShmLink {
         if self.segment().ring_size() > SMALLEST_RING {
             (profile.piece, profile.bulk_piece) = (WIDE_PIECE, scale * WIDE_PIECE);
         }
+        profile.pins = self.reader.storage().suits_pins(LONGEST_HEADER + profile.bulk_piece);
         if config.rndv_thresh_local.is_none() {
             // An eager message should fit the ring, or it waits for its sender's progress.
             profile.rendezvous = profile.rendezvous.max(scale.min(4) * (32 << 10) + 1);
@@ -124,6 +125,10 @@ impl ShmLink {
 
     pub fn note_end(&self) {
         self.has_ended.set(true);
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.has_ended.get()
     }
 
     pub fn can_attach(&self) -> bool {
@@ -299,6 +304,14 @@ impl ShmLink {
     pub fn release(&self) {
         self.parcels.release();
         if self.reader.release() && self.peer_may_sleep {
+            self.offer_room();
+        }
+    }
+
+    pub fn release_except(&self, pinned: NonNull<[u8]>) {
+        self.parcels.release_except(pinned.cast());
+        let pin = self.reader.storage().locate(pinned);
+        if self.reader.release_except(pin) && self.peer_may_sleep {
             self.offer_room();
         }
     }

@@ -59,7 +59,7 @@ pub struct Signals {
 pub struct Side {
     pub signals: Alone<Signals>,
     /// How far this side has read.
-    consumed: Alone<AtomicU32>,
+    counters: Alone<ring::Counters>,
     pub board: Board,
 }
 
@@ -130,11 +130,11 @@ impl Segment {
     ///
     /// # Safety
     /// They are used only while the segment lives.
-    pub unsafe fn rings(&self) -> [ring::Shared; 2] {
+    pub unsafe fn rings(&self) -> [ring::Pinnable; 2] {
         // SAFETY: each ring is a power of two that lies in the mapping, on a page boundary.
         [self.ours, self.theirs].map(|reader| unsafe {
             let start = self.mapping.start().add(HEADER + reader * self.ring_size);
-            ring::Shared::new(start, self.ring_size, (&self.side(reader).consumed.0).into())
+            ring::Pinnable::new(start, self.ring_size, (&self.side(reader).counters.0).into())
         })
     }
 

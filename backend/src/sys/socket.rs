@@ -181,3 +181,10 @@ pub unsafe fn receive(
 fn send_flags(more: bool) -> i32 {
     libc::MSG_NOSIGNAL | if more { libc::MSG_MORE } else { 0 }
 }
+
+/// Whether the other end has closed or reset the connection, whatever is still unread.
+pub fn is_hung_up(fd: RawFd) -> bool {
+    let mut wanted = libc::pollfd { fd, events: libc::POLLRDHUP, revents: 0 };
+    // SAFETY: the structure outlives the call.
+    unsafe { libc::poll(&mut wanted, 1, 0) > 0 }
+}

@@ -19,8 +19,12 @@ const SLACK: usize = 16;
 /// All that is read while a large message is under way, so that its data need not be copied.
 const PEEK: usize = 256;
 
+const BUFFER: usize = (CAPACITY + SLACK).next_multiple_of(4096);
+
 pub struct Inbound {
-    buffer: Mapping,
+    /// Two buffers. The second is touched only when a handler calls progress on a pinned frame.
+    buffers: Mapping,
+    buffer: Cell<NonNull<u8>>,
     /// Where the next frame starts. It lies past `end` while padding is still to be read.
     start: Cell<usize>,
     end: Cell<usize>,
@@ -32,8 +36,10 @@ pub struct Inbound {
 impl Inbound {
     pub fn new() -> io::Result<Inbound> {
         let (start, end, expects_bulk) = Default::default();
+        let buffers = Mapping::private(2 * BUFFER)?;
         Ok(Inbound {
-            buffer: Mapping::private(CAPACITY + SLACK)?,
+            buffer: Cell::new(buffers.start()),
+            buffers,
             start,
             end,
             readable: Cell::new(true),
@@ -42,8 +48,8 @@ impl Inbound {
     }
 
     fn at(&self, offset: usize) -> NonNull<u8> {
-        // SAFETY: the offset is kept inside the mapping.
-        unsafe { self.buffer.start().add(offset.min(CAPACITY + SLACK)) }
+        // SAFETY: the offset is kept inside the buffer.
+        unsafe { self.buffer.get().add(offset.min(CAPACITY + SLACK)) }
     }
 
     /// The next frame that can be lent, without taking it.
@@ -100,7 +106,7 @@ impl Inbound {
     fn step_over(&self, frame: Lent) {
         let length = frame.bytes.len() + frame.missing;
         if frame.missing == 0 {
-            let offset = frame.bytes.addr().get() - self.buffer.start().addr().get();
+            let offset = frame.bytes.addr().get() - self.buffer.get().addr().get();
             return self.start.set(offset - PREFIX + footprint(length));
         }
         self.expects_bulk.set(true);
@@ -141,5 +147,21 @@ impl Inbound {
             self.start.set(0);
             self.end.set(end - start);
         }
+    }
+
+    /// Leaves the buffer with the pinned frame alone, and goes on in the other.
+    pub fn release_except(&self, pinned: NonNull<[u8]>) {
+        let is_in_first = pinned.addr().get() - self.buffers.start().addr().get() < BUFFER;
+        // SAFETY: the mapping holds two buffers.
+        let other = unsafe { self.buffers.start().add(if is_in_first { BUFFER } else { 0 }) };
+        if other != self.buffer.get() {
+            let (start, unread) =
+                (self.start.get(), self.end.get().saturating_sub(self.start.get()));
+            let from = self.at(start);
+            self.buffer.set(other);
+            // SAFETY: the range lies in each of the two buffers.
+            unsafe { from.copy_to_nonoverlapping(self.at(start), unread) };
+        }
+        self.release();
     }
 }

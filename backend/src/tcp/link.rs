@@ -240,6 +240,14 @@ impl TcpLink {
         self.inbound.release();
     }
 
+    pub fn release_except(&self, pinned: NonNull<[u8]>) {
+        self.inbound.release_except(pinned);
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.end.get().is_some() || socket::is_hung_up(self.connection.fd())
+    }
+
     /// The socket is always in the worker's epoll set, which wakes the lane.
     pub fn rest(&self) -> bool {
         !self.inbound.has_frame() && self.end.get().is_none()

@@ -117,6 +117,8 @@ never! {
     is_delivered() -> bool;
     next() -> Arrival;
     release();
+    release_except(NonNull<[u8]>);
+    has_ended() -> bool;
     rest() -> bool;
     await_room() -> bool;
     reach() -> Reach;

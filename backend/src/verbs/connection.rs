@@ -215,11 +215,11 @@ impl Connection {
         }
     }
 
-    /// Ends the loan of every frame.
-    pub fn release(&self, rail: &Rail) {
-        let lent = self.lent.take();
-        self.inbox.borrow_mut().drain(..lent).for_each(|buffer| rail.recycle(buffer.cast()));
-        self.owed.set(self.owed.get() + lent);
+    /// Ends the loan of every frame but the first `kept`.
+    pub fn release(&self, rail: &Rail, kept: usize) {
+        let lent = self.lent.replace(kept);
+        self.inbox.borrow_mut().drain(kept..lent).for_each(|buffer| rail.recycle(buffer.cast()));
+        self.owed.set(self.owed.get() + lent - kept);
         self.settle(rail);
     }
 
@@ -317,7 +317,7 @@ impl Connection {
         self.lane.set(None);
         self.stage.set(Stage::Leaving(farewell));
         self.lent.set(self.inbox.borrow().len());
-        self.release(rail);
+        self.release(rail, 0);
     }
 
     /// Whether the peer has all that it is ever going to get.

@@ -86,7 +86,20 @@ impl VerbsLink {
     }
 
     pub fn release(&self) {
-        self.connection.release(&self.rail);
+        self.connection.release(&self.rail, 0);
+    }
+
+    pub fn release_except(&self, pinned: NonNull<[u8]>) {
+        let mut inbox = self.connection.inbox.borrow_mut();
+        let start = pinned.addr().get() - PREFIX;
+        let place = inbox.iter().position(|buffer| buffer.addr().get() == start);
+        inbox.swap(0, place.expect("a pinned frame is on loan"));
+        drop(inbox);
+        self.connection.release(&self.rail, 1);
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.connection.end.get().is_some()
     }
 
     /// The rail wakes the lane when it polls a frame.

@@ -1,4 +1,7 @@
 //! From a frame to its protocol: in its turn, and by a short way if it is a common one.
+//!
+//! A callback may call progress, which releases frames. So a protocol is finished with its frame
+//! before it runs a callback. Only an active message's handler reads one, which is pinned or copied.
 #![allow(unsafe_code)]
 
 use super::Lane;
@@ -10,8 +13,7 @@ use crate::protocol::{self, Handled, am, serve, stream, tag};
 use crate::wire::Header;
 use crate::{Platform, Worker, collective};
 
-/// Handles a whole message that is simply taken or put aside, and declines all else. A
-/// receive's frame is finished with before its callback runs, so a nested call may end its loan.
+/// Handles a whole message that is simply taken or put aside, and declines all else.
 #[inline(always)]
 pub(super) fn deliver_plainly<P: Platform>(
     worker: Ref<Worker<P>>,
@@ -39,14 +41,12 @@ pub(super) fn deliver_plainly<P: Platform>(
     }
     let receive = match Header::parse(bytes) {
         Some((Header::Stream { channel }, payload)) => stream::fill_oldest(&peer, channel, payload),
-        Some((Header::Am { id, header_length, channel: 0 }, payload)) => {
+        Some((Header::Am { id, header_length, channel: 0 }, payload)) if can_pin(&lane) => {
             let Some(run) = am::lend_plainly(&worker, id, header_length, payload) else {
                 return false;
             };
             count();
-            lane.on_loan.set(true);
-            run();
-            lane.on_loan.set(false);
+            lane.with_pinned(bytes, run);
             return true;
         }
         Some((Header::Atomic { .. } | Header::Fetched { .. }, _)) => {
@@ -91,7 +91,7 @@ pub(super) fn deliver<P: Platform>(
     lane: Ref<Lane<P>>,
     frame: Lent,
 ) -> Handled {
-    // SAFETY: the link lends the bytes until `release`, which waits for this handler.
+    // SAFETY: the link lends the bytes until `release`, after which no protocol reads them.
     let bytes = unsafe { frame.bytes.as_ref() };
     let (peer, length) = (lane.peer, bytes.len());
     // The commonest frames are parsed apart, so that their fields stay in registers.
@@ -103,7 +103,8 @@ pub(super) fn deliver<P: Platform>(
             || tag::on_whole(worker, peer, tag, payload),
         ),
         Some((Header::Am { id, header_length, channel }, payload)) => {
-            in_turn(lane, length, || am::on_whole(peer, id, header_length, channel, payload))
+            let handle = |payload: &[u8]| am::on_whole(peer, id, header_length, channel, payload);
+            in_turn(lane, length, || lend_to_handler(&lane, bytes, payload, &handle))
         }
         Some((Header::Stream { channel }, payload)) => {
             in_turn(lane, length, || stream::on_data(peer, channel, payload))
@@ -123,7 +124,39 @@ fn deliver_rarer<P: Platform>(lane: Ref<Lane<P>>, bytes: &[u8], missing: usize) 
     if !header.is_numbered() {
         return protocol::on_lane_frame(lane, header, payload, missing);
     }
-    in_turn(lane, bytes.len(), || protocol::on_frame(lane.peer, &header, payload))
+    let handle = |payload: &[u8]| protocol::on_frame(lane.peer, &header, payload);
+    in_turn(lane, bytes.len(), || match header {
+        Header::AmOffer { .. } => lend_to_handler(&lane, bytes, payload, &handle),
+        _ => handle(payload),
+    })
+}
+
+#[inline(always)]
+fn can_pin<P: Platform>(lane: &Lane<P>) -> bool {
+    !P::IS_BOARD && lane.profile.pins && lane.pinned.get().is_none()
+}
+
+/// Runs `handle` on a frame's payload, which stays readable through any nested progress.
+fn lend_to_handler<P: Platform>(
+    lane: &Lane<P>,
+    frame: &[u8],
+    payload: &[u8],
+    handle: &dyn Fn(&[u8]) -> Handled,
+) -> Handled {
+    let worker = lane.peer.worker;
+    if !can_pin(lane)
+        && let Ok(copy) = worker.blocks.take(payload.len(), worker.settings.am_alignment)
+    {
+        copy.append(payload);
+        let handled = handle(copy.bytes());
+        worker.blocks.give(copy);
+        return handled;
+    }
+    if lane.pinned.get().is_some() {
+        return Handled::Later;
+    }
+    // Without memory, a link that cannot pin keeps all of its frames until the handler returns.
+    lane.with_pinned(frame, || handle(payload))
 }
 
 /// Handles a numbered frame of this length, if its turn has come.

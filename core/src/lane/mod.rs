@@ -6,6 +6,7 @@ pub(crate) mod poll;
 mod state;
 
 use core::cell::{Cell, UnsafeCell};
+use core::ptr::NonNull;
 
 pub use state::{Event, State};
 
@@ -62,14 +63,14 @@ pub struct Lane<P: Platform> {
     /// How many empty polls pass before it rests. A broken lane has none, and ends at the first.
     pub(crate) patience: Cell<u32>,
     pub(crate) state: Cell<State>,
-    /// Whether one of its frames is being handled.
-    pub(crate) on_loan: Cell<bool>,
     /// How many looks in a row have found a frame, while other lanes were polled too.
     pub(crate) finds: Cell<u8>,
     pub(crate) sent_retire: Cell<bool>,
     pub(crate) heard_retire: Cell<bool>,
     /// Of two lanes on one path, both ends keep the one that the lower worker dialled.
     pub(crate) second_choice: bool,
+    /// The frame that an active message's handler is reading. Nested progress must not release it.
+    pinned: Cell<Option<NonNull<[u8]>>>,
     pub(crate) backlog: Cell<Option<Backlog>>,
     pub(crate) hooks: [Hook<Self>; 3],
     pub(crate) profile: Profile,
@@ -94,7 +95,7 @@ impl<P: Platform> Lane<P> {
             profile: *link.profile(),
             state: Cell::new(State::Connecting),
             backlog: Cell::new(None),
-            on_loan: Cell::new(false),
+            pinned: Cell::new(None),
             finds: Cell::new(0),
             patience: Cell::new(link.profile().patience.max(1)),
             hooks: [const { Hook::new() }; 3],
@@ -124,6 +125,24 @@ impl<P: Platform> Lane<P> {
         self.backlog.set(None);
         // SAFETY: promised by the caller.
         drop(unsafe { &mut *self.link.get() }.take());
+    }
+
+    #[inline(always)]
+    fn release(&self, link: &P::Link) {
+        match self.pinned.get() {
+            None => link.release(),
+            Some(frame) => link.release_except(frame),
+        }
+    }
+
+    /// Runs a handler that reads `frame` in place. No other frame is pinned.
+    #[inline(always)]
+    fn with_pinned<R>(&self, frame: &[u8], handle: impl FnOnce() -> R) -> R {
+        debug_assert!(self.pinned.get().is_none());
+        self.pinned.set(Some(frame.into()));
+        let result = handle();
+        self.pinned.set(None);
+        result
     }
 
     /// Returns whether the state changed.

@@ -103,7 +103,7 @@ impl<P: Platform> Poller<P> {
     ) -> u32 {
         let mut count = 0;
         loop {
-            if lane.on_loan.get() || !deliver_plainly(worker, lane, frame) {
+            if !deliver_plainly(worker, lane, frame) {
                 self.count(lane, count);
                 return count + self.drain(worker, lane, link, frame.bytes, frame.missing);
             }
@@ -116,7 +116,7 @@ impl<P: Platform> Poller<P> {
         }
         lane.empty_polls.set(0);
         if lane.backlog.get().is_none() {
-            link.release();
+            lane.release(link);
         }
         self.count(lane, count);
         count
@@ -229,8 +229,6 @@ impl<P: Platform> Poller<P> {
         // A frame that ends a wait is probably alone. Looking for another would delay the caller
         // by a cache miss or a system call.
         let limit = if lane.empty_polls.replace(0) > 0 { 1 } else { BATCH };
-        // A nested call must not end the loan of the frame that an outer one is handling.
-        let nested = lane.on_loan.replace(true);
         let mut count = 0;
         loop {
             match deliver(worker, lane, frame) {
@@ -249,15 +247,14 @@ impl<P: Platform> Poller<P> {
                 break;
             }
             // A neighbour's sender refills the room while the next long frame is copied.
-            if !nested && lane.profile.local {
-                link.release();
+            if lane.profile.local {
+                lane.release(link);
             }
             let Arrival::Frame(next) = link.next() else { break };
             frame = next;
         }
-        lane.on_loan.set(nested);
-        if !nested && !matches!(lane.backlog.get(), Some(Backlog::Stalled(_))) {
-            link.release();
+        if !matches!(lane.backlog.get(), Some(Backlog::Stalled(_))) {
+            lane.release(link);
         }
         self.count(lane, count);
         count

@@ -3,14 +3,19 @@
 //! A frame starts on a cache line with a 32-bit mark, which holds its length and the parity of the
 //! lap. The reader polls that mark alone, so a small message costs one line. Neither side trusts
 //! what the other stored: a wrong value is an error or a stall, never an access out of bounds.
+//!
+//! In a [`Pinnable`] ring the reader may keep one frame while it releases later ones, and the writer
+//! then steps over that frame's lines.
 #![allow(unsafe_code)]
 
+mod pin;
 mod reader;
 mod writer;
 
 use core::ptr::NonNull;
 use core::sync::atomic::{AtomicU32, Ordering};
 
+pub use pin::{Counters, Pin, Pinnable};
 pub use reader::{Damaged, Reader};
 pub use writer::Writer;
 
@@ -28,9 +33,14 @@ const GAP: u32 = 15;
 const GAP_UNTIL: u32 = 128;
 /// The length that sends the reader to the start of the next lap.
 const SKIP: u32 = LENGTH_MASK;
+/// With this bit, which no frame's length has, a mark holds a number of lines to step over.
+const JUMP: u32 = 1 << 20;
 
 /// The memory of a ring. The model checker supplies its own.
 pub trait Storage {
+    /// Whether it has a word for a [`Pin`].
+    const CAN_PIN: bool = false;
+
     /// A power of two, at least 8.
     fn lines(&self) -> u32;
     fn load_mark(&self, line: u32, order: Ordering) -> u32;
@@ -39,6 +49,12 @@ pub trait Storage {
     fn store_consumed(&self, position: u32, order: Ordering);
     /// The bytes behind a line's mark.
     fn body(&self, line: u32) -> NonNull<u8>;
+
+    fn load_pin(&self, _order: Ordering) -> u32 {
+        0
+    }
+
+    fn store_pin(&self, _pin: u32, _order: Ordering) {}
 }
 
 /// Zeroed lines, and a counter on a line of its own.

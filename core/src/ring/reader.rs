@@ -5,7 +5,7 @@ use core::cell::Cell;
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering;
 
-use super::{LENGTH_MASK, LINE, MARK, SHIFT_AT, SKIP, Storage, WORD, lines_for, stamp};
+use super::{JUMP, LENGTH_MASK, LINE, MARK, Pin, SHIFT_AT, SKIP, Storage, WORD, lines_for, stamp};
 
 /// The writer hears of the reader at least once in this many lines.
 const REPORT_EVERY: u32 = 512;
@@ -23,6 +23,10 @@ pub struct Reader<S> {
 impl<S: Storage> Reader<S> {
     pub fn new(storage: S) -> Self {
         Reader { storage, position: Cell::new(0), reported: Cell::new(0) }
+    }
+
+    pub fn storage(&self) -> &S {
+        &self.storage
     }
 
     /// The length in the next mark, or more than any length if there is no frame.
@@ -63,6 +67,15 @@ impl<S: Storage> Reader<S> {
                 length as usize,
             )));
         }
+        if S::CAN_PIN && length & JUMP != 0 {
+            return self.read_behind_jump(length % JUMP);
+        }
+        self.take_long(length)
+    }
+
+    #[inline(always)]
+    fn take_long(&self, length: u32) -> Result<Option<NonNull<[u8]>>, Damaged> {
+        let lines = self.storage.lines();
         let (shift, length) =
             ((length >> SHIFT_AT) as usize * WORD, length as usize % (1 << SHIFT_AT));
         let (position, taken) = (self.position.get(), lines_for(shift + length));
@@ -75,14 +88,36 @@ impl<S: Storage> Reader<S> {
         Ok(Some(NonNull::slice_from_raw_parts(start, length)))
     }
 
+    /// The writer steps over a pin and over the ring's end, so at most two jumps precede a frame.
+    #[cold]
+    #[inline(never)]
+    fn read_behind_jump(&self, mut distance: u32) -> Result<Option<NonNull<[u8]>>, Damaged> {
+        for _ in 0..2 {
+            self.position.set(self.position.get().wrapping_add(distance));
+            match self.next_length() {
+                length if length > LENGTH_MASK => return Ok(None),
+                length if length & JUMP == 0 => return self.take_long(length),
+                length => distance = length % JUMP,
+            }
+        }
+        Err(Damaged)
+    }
+
     /// Ends the loan of every frame read so far. Returns whether the writer was told.
     #[inline(always)]
     pub fn release(&self) -> bool {
+        self.release_except(None)
+    }
+
+    /// Like `release`, but the writer leaves the pinned lines alone until a report without them.
+    #[inline(always)]
+    pub fn release_except(&self, pin: Option<Pin>) -> bool {
         let position = self.position.get();
         let due = position.wrapping_sub(self.reported.get())
             >= REPORT_EVERY.min(self.storage.lines() / 4);
         if due {
             self.reported.set(position);
+            self.storage.store_pin(pin.map_or(0, Pin::word), Ordering::Release);
             self.storage.store_consumed(position, Ordering::Release);
         }
         due

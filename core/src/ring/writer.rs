@@ -4,7 +4,7 @@ use core::cell::Cell;
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering;
 
-use super::{GAP, LENGTH_MASK, SHIFT_AT, SKIP, Storage, WORD, lines_for, stamp};
+use super::{GAP, JUMP, LENGTH_MASK, Pin, SHIFT_AT, SKIP, Storage, WORD, lines_for, stamp};
 
 /// While the reader keeps up, a lap ends after this many lines, so that little memory is touched.
 const SHORT_LAP: u32 = 4096;
@@ -19,7 +19,7 @@ pub struct Writer<S> {
     position: Cell<u32>,
     /// The position that may not be reached, as of the last look at the reader.
     limit: Cell<u32>,
-    /// The limit when a frame last found no room.
+    /// The end of the free lines when a frame last found no room.
     refused_at: Cell<u32>,
     /// Frames may reach up to here before a new lap is considered.
     horizon: Cell<u32>,
@@ -84,9 +84,12 @@ impl<S: Storage> Writer<S> {
         let lines = self.storage.lines();
         self.end_lap_if_long_enough(needed);
         let skipped = if needed > self.until_end() { self.until_end() } else { 0 };
-        if needed > lines / 4 || skipped + needed >= self.free_lines() {
-            self.refused_at.set(self.limit.get());
-            return None;
+        let (free, pin) = self.look();
+        if let Some(pin) = pin.filter(|_| needed <= lines / 4) {
+            return self.make_room_around(pin, needed, free);
+        }
+        if needed > lines / 4 || skipped + needed >= free {
+            return self.refuse(free);
         }
         if skipped > 0 {
             self.publish(SKIP, skipped);
@@ -99,6 +102,39 @@ impl<S: Storage> Writer<S> {
         }
         self.horizon.set(self.position.get().wrapping_add(end - start));
         Some(self.storage.body(self.position.get()))
+    }
+
+    fn refuse(&self, free: u32) -> Option<NonNull<u8>> {
+        self.refused_at.set(self.position.get().wrapping_add(free));
+        None
+    }
+
+    /// The jumps are made only if the frame fits behind them, since only a frame wakes the reader.
+    #[cold]
+    fn make_room_around(&self, pin: Pin, needed: u32, free: u32) -> Option<NonNull<u8>> {
+        let (lines, position) = (self.storage.lines(), self.position.get());
+        let jump_at = |position: u32| match position & (lines - 1) {
+            line if line < pin.first + pin.count && pin.first < line + needed => {
+                pin.first + pin.count - line
+            }
+            line if line + needed > lines => lines - line,
+            _ => 0,
+        };
+        let first = jump_at(position);
+        let second = jump_at(position.wrapping_add(first));
+        let start = position.wrapping_add(first + second);
+        if jump_at(start) > 0 || first + second + needed >= free {
+            return self.refuse(free);
+        }
+        self.untidy.set(lines);
+        for distance in [first, second].into_iter().filter(|&distance| distance > 0) {
+            self.limit.set(self.position.get().wrapping_add(distance + 1));
+            self.publish(JUMP | distance, distance);
+        }
+        // The line behind the frame is at worst the pin's first, whose mark is not the frame's.
+        self.limit.set(start.wrapping_add(needed + 1));
+        self.horizon.set(start.wrapping_add(needed));
+        Some(self.storage.body(start))
     }
 
     /// Starts a new lap for `needed` lines, if this one has its length and the new one has room.
@@ -138,17 +174,26 @@ impl<S: Storage> Writer<S> {
         has_room
     }
 
+    /// How many lines the reader has left free, and a pin that may lie among them.
+    fn look(&self) -> (u32, Option<Pin>) {
+        let (lines, position) = (self.storage.lines(), self.position.get());
+        let end = self.storage.load_consumed(Ordering::Acquire).wrapping_add(lines);
+        let pin = Pin::of(self.storage.load_pin(Ordering::Acquire), lines);
+        // Beside a pin no room is known of, so each frame looks for its own.
+        self.limit.set(if pin.is_some() { position.wrapping_add(1) } else { end });
+        (end.wrapping_sub(position), pin)
+    }
+
+    /// The lines that may be used without regard to a pin.
     fn free_lines(&self) -> u32 {
-        let limit =
-            self.storage.load_consumed(Ordering::Acquire).wrapping_add(self.storage.lines());
-        self.limit.set(limit);
-        limit.wrapping_sub(self.position.get())
+        let (free, pin) = self.look();
+        if pin.is_some() { 0 } else { free }
     }
 
     /// Whether the reader has made room since a frame was refused, or since this was last asked.
     pub fn has_new_room(&self) -> bool {
-        self.free_lines();
-        self.refused_at.replace(self.limit.get()) != self.limit.get()
+        let end = self.storage.load_consumed(Ordering::Acquire).wrapping_add(self.storage.lines());
+        self.refused_at.replace(end) != end
     }
 
     /// Publishes the first `length` bytes of what was reserved.

@@ -259,6 +259,7 @@ impl Solo {
             direct: 1,
             patience: 1,
             questions: Profile::MOST_QUESTIONS,
+            pins: false,
         };
         let link = TappedLink {
             tap: tap.clone(),

@@ -67,6 +67,7 @@ pub struct SimLink {
     profile: Profile,
     room: RefCell<Option<Frame>>,
     lent: RefCell<Vec<Frame>>,
+    pinned: RefCell<Option<Frame>>,
     refuses_copies: Cell<bool>,
 }
 
@@ -77,6 +78,7 @@ impl SimLink {
             socket,
             room: RefCell::default(),
             lent: RefCell::default(),
+            pinned: RefCell::default(),
             refuses_copies: Cell::new(false),
         }
     }
@@ -183,7 +185,25 @@ unsafe impl Link for SimLink {
         Ok(length)
     }
 
+    fn release_except(&self, pinned: NonNull<[u8]>) {
+        if !self.profile.pins {
+            return;
+        }
+        world().count("releases beside a pinned frame");
+        let is_it = |frame: &mut Frame| frame.bytes().addr() == pinned.addr();
+        let newly_pinned = self.lent.borrow_mut().extract_if(.., is_it).next();
+        newly_pinned.as_ref().inspect(|frame| self.socket.incoming.free(frame.len()));
+        let kept = newly_pinned.or(self.pinned.take());
+        self.release();
+        self.pinned.replace(kept);
+    }
+
+    fn has_ended(&self) -> bool {
+        !world().nodes[self.socket.remote].is_alive()
+    }
+
     fn release(&self) {
+        self.pinned.take();
         self.socket.has_lent.set(false);
         self.lent.borrow_mut().drain(..).for_each(|frame| self.socket.incoming.free(frame.len()));
     }

@@ -39,6 +39,7 @@ impl Way {
             direct: rng.pick(&[1, 100]) * scale,
             patience: rng.pick(&[1, 2, 20]),
             questions: Profile::MOST_QUESTIONS,
+            pins: rng.one_in(2),
         };
         Way {
             profile,
