@@ -58,14 +58,14 @@ impl<P: Platform> Ledger<P> {
             operation: Cell::new(operation),
         };
         let request = match options.storage {
-            Storage::Pooled => worker.requests.pooled.take(|| make(Flags::empty())),
+            Storage::Pooled => Self::take_pooled(&worker, || make(Flags::empty())),
             // A board keeps its own requests for replies, or two that flood each other would stall.
             // So the caller's pool serves what the caller can start without bound: accesses, and the
             // members of a worker's flush.
             Storage::Detached
                 if P::IS_BOARD && (operation.is_access() || options.callback.is_some()) =>
             {
-                worker.requests.pooled.take(|| make(Flags::RELEASED))
+                Self::take_pooled(&worker, || make(Flags::RELEASED))
             }
             Storage::Detached => {
                 worker.requests.internal.take(|| make(Flags::INTERNAL | Flags::RELEASED))
@@ -78,6 +78,17 @@ impl<P: Platform> Ledger<P> {
             },
         };
         request.inspect_err(|_| buffer.finish())
+    }
+
+    /// A slot's first use runs the caller's `request_init`. What the call has checked so far must
+    /// still hold afterwards, so that code is treated as a datatype's is.
+    #[inline(always)]
+    fn take_pooled(
+        worker: &Worker<P>,
+        make: impl FnOnce() -> Request<P>,
+    ) -> Result<Ref<Request<P>>> {
+        let pool = &worker.requests.pooled;
+        if pool.has_free() { pool.take(make) } else { worker.in_datatype(|| pool.take(make)) }
     }
 
     /// A request of the library's own, which frees itself.
