@@ -96,6 +96,10 @@ impl Platform for Host {
         }
     }
 
+    fn has_error_callback(endpoint: &Endpoint) -> bool {
+        endpoint.data.on_failure.borrow().is_some()
+    }
+
     #[inline]
     fn regions(&self) -> &Regions {
         &self.station.keys.regions

@@ -51,6 +51,11 @@ pub trait Platform: Sized + 'static {
     /// Called once for an endpoint that failed, after its requests have ended.
     fn endpoint_failed(&self, endpoint: Ref<Endpoint<Self>>, status: Status, lost_requests: bool);
 
+    /// Whether the program has given the endpoint an error callback, whatever its error mode.
+    fn has_error_callback(_endpoint: &Endpoint<Self>) -> bool {
+        false
+    }
+
     fn regions(&self) -> &Regions;
 
     fn now(&self) -> Millis;

@@ -74,6 +74,9 @@ pub struct Config {
     pub failover: bool,
     /// At most a century, so that adding it to a time cannot overflow.
     pub failover_grace: Duration,
+    /// How long endpoints in mode `NONE` wait for a silent path. At most a century, too.
+    pub silence_limit: Duration,
+    pub exit_on_loss: bool,
     pub unexpected_budget: usize,
     /// `usize::MAX` is no limit.
     pub unexpected_limit: usize,
@@ -176,6 +179,8 @@ impl Default for Config {
             registration_cache: 0,
             failover: false,
             failover_grace: Duration::ZERO,
+            silence_limit: Duration::ZERO,
+            exit_on_loss: false,
             unexpected_budget: 0,
             unexpected_limit: 0,
             ptracer: false,

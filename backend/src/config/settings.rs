@@ -169,8 +169,8 @@ pub const ALL: &[Setting] = &[
         name: "UCX_KEEPALIVE_INTERVAL",
         default: "5s",
         syntax: "time",
-        help: "How often a silent link is probed. A host that has vanished is noticed after about \
-               twice this time. inf turns probing off.",
+        help: "How often a silent link is probed. An endpoint that handles errors fails after \
+               about twice this time of silence. inf turns probing off.",
         parse: |config, text| positive_time(text).map(|v| config.keepalive_interval = v),
         show: |config| value::show_time(config.keepalive_interval),
     },
@@ -220,7 +220,8 @@ pub const ALL: &[Setting] = &[
         name: "FERROLANE_FAILOVER",
         default: "n",
         syntax: "y or n",
-        help: "Gives every endpoint failover, also in programs that do not ask for it.",
+        help: "Gives every endpoint failover, also in programs that do not ask for it. It is \
+               enough that one of two workers asks.",
         parse: |config, text| value::boolean(text).map(|v| config.failover = v),
         show: |config| value::show_boolean(config.failover),
     },
@@ -228,18 +229,40 @@ pub const ALL: &[Setting] = &[
         name: "FERROLANE_FAILOVER_GRACE",
         default: "10s",
         syntax: "time",
-        help: "How long an endpoint with failover waits for a lane to return after losing all.",
+        help: "How long an endpoint that has failover and handles errors waits for a lane to \
+               return after losing all.",
         parse: |config, text| {
             value::time(text).map(|v| config.failover_grace = v.unwrap_or(value::CENTURY))
         },
         show: |config| value::show_time(Some(config.failover_grace)),
     },
     Setting {
+        name: "FERROLANE_SILENCE_LIMIT",
+        default: "930s",
+        syntax: "time",
+        help: "How long an endpoint in mode NONE, without an error callback, waits for a silent \
+               path. The default is as long as Linux's TCP retransmits.",
+        parse: |config, text| {
+            positive_time(text).map(|v| config.silence_limit = v.unwrap_or(value::CENTURY))
+        },
+        show: |config| value::show_time(Some(config.silence_limit)),
+    },
+    Setting {
+        name: "FERROLANE_EXIT_ON_LOSS",
+        default: "y",
+        syntax: "y or n",
+        help: "Whether the process exits when such an endpoint loses its peer in the middle of a \
+               receive, get or fetching atomic. Set n if the program checks every status.",
+        parse: |config, text| value::boolean(text).map(|v| config.exit_on_loss = v),
+        show: |config| value::show_boolean(config.exit_on_loss),
+    },
+    Setting {
         name: "FERROLANE_UNEXPECTED_BUDGET",
         default: "256M",
         syntax: "size",
         help: "How much data a worker keeps for which no receive is posted yet. Past it, data \
-               stays with the senders. It doubles when it keeps a program from advancing.",
+               stays with those that have sent the most. It doubles when it keeps a program \
+               from advancing, within a second in all.",
         parse: |config, text| value::size(text).map(|v| config.unexpected_budget = v),
         show: |config| value::show_size(config.unexpected_budget),
     },

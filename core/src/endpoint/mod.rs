@@ -174,6 +174,25 @@ impl<P: Platform> Endpoint<P> {
         }
     }
 
+    fn reports_errors(&self) -> bool {
+        self.handles_errors.get() || P::has_error_callback(self)
+    }
+
+    /// Whether the program made it, and it has neither failed nor finished closing.
+    fn is_working(&self) -> bool {
+        matches!(self.life.get(), Life::Open | Life::Closing(_)) && !self.failure.get().is_error()
+    }
+
+    /// Whether it works, and the program will hear of its failure.
+    pub(crate) fn is_watched(&self) -> bool {
+        self.is_working() && self.reports_errors()
+    }
+
+    /// Whether it works, and is in mode `NONE` without an error callback.
+    pub(crate) fn is_unwatched(&self) -> bool {
+        self.is_working() && !self.reports_errors()
+    }
+
     /// Whether the caller has the endpoint, and has not closed it.
     pub fn is_in_use(&self) -> bool {
         matches!(self.life.get(), Life::Open | Life::Lent)
@@ -254,6 +273,12 @@ fn abort_operations<P: Platform>(endpoint: Ref<Endpoint<P>>, status: Status) -> 
         word_to_receiver.inspect(|&header| outbox::notify(peer, header));
     }
     had_any
+}
+
+/// Fails an endpoint whose peer lives on, and resets its other half.
+pub(crate) fn give_up<P: Platform>(endpoint: Ref<Endpoint<P>>, status: Status) {
+    fail(endpoint, status);
+    outbox::notify(endpoint.peer(), Header::Close { channel: endpoint.name_remote(), reset: true });
 }
 
 /// Fails an endpoint, once.

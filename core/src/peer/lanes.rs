@@ -61,7 +61,11 @@ pub fn attach<P: Platform>(
     Ok(lane)
 }
 
-fn own_call<P: Platform>(worker: &Worker<P>, id: u64, call: Call) -> Option<Ref<Peer<P>>> {
+pub(super) fn own_call<P: Platform>(
+    worker: &Worker<P>,
+    id: u64,
+    call: Call,
+) -> Option<Ref<Peer<P>>> {
     let named = |peer: &Ref<Peer<P>>| peer.name == call.session && peer.failure().is_none();
     let current = worker.peers.find(id, call.failover).filter(named);
     current.or_else(|| worker.peers.all.iter().find(named))

@@ -6,12 +6,14 @@
 pub(crate) mod directory;
 pub(crate) mod lanes;
 pub(crate) mod outbox;
+pub(crate) mod patience;
 pub(crate) mod replay;
 pub(crate) mod session;
 
 use core::cell::{Cell, RefCell};
 
 pub use lanes::{Origin, attach, lane_event, unreachable};
+pub use patience::{dial_overdue, overdue};
 
 use self::outbox::Outbox;
 use self::session::Session;
@@ -54,6 +56,8 @@ pub(crate) struct Peer<P: Platform> {
     pub their_name: Cell<u64>,
     pub route: RefCell<Option<P::Route>>,
     pub dialling: Cell<bool>,
+    /// Whether it has said that all its endpoints to this worker handle errors.
+    pub is_impatient: Cell<bool>,
     pub deadline: Cell<Option<Millis>>,
     /// The count of received frames when the deadline was set.
     pub received_by_then: Cell<u64>,
@@ -104,6 +108,7 @@ impl<P: Platform> Peer<P> {
             their_name: Cell::new(0),
             route: RefCell::new(None),
             dialling: Cell::new(false),
+            is_impatient: Cell::new(false),
             deadline: Cell::new(None),
             received_by_then: Cell::new(0),
             endpoints: List::new(),

@@ -26,7 +26,7 @@ pub(crate) use packet::LONGEST_PACKET;
 pub use packet::{Crc, Hello, Introduction, PACKET_PAYLOAD, PACKET_VERSION, Packet, Report};
 
 /// The version of frames, handshakes, addresses and keys.
-pub const VERSION: u8 = 1;
+pub const VERSION: u8 = 2;
 
 /// A peer's length. One that a 32-bit machine cannot hold still fits no buffer and no region.
 #[inline(always)]
