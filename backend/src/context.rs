@@ -76,9 +76,7 @@ impl Context {
             );
             return Err(Status::NO_DEVICE);
         }
-        if transports.shm && transports.cma && config.ptracer {
-            process::allow_attach();
-        }
+        sys::yama::allow_attach(&config);
         let keys =
             KeyTable::create().map_err(|error| sys::report("create the key table", &error))?;
         let thread = service::Thread::start()

@@ -12,6 +12,7 @@ pub mod process;
 pub mod processor;
 pub mod socket;
 pub mod terminal;
+pub mod yama;
 
 use std::io;
 use std::os::fd::{FromRawFd, OwnedFd};

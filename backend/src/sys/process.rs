@@ -44,12 +44,6 @@ pub fn descriptor_limit() -> usize {
     limit.rlim_cur.try_into().unwrap_or(usize::MAX)
 }
 
-/// Lets neighbours copy to and from this process under Yama. Without Yama the call fails.
-pub fn allow_attach() {
-    // SAFETY: the call takes no pointer.
-    unsafe { libc::prctl(libc::PR_SET_PTRACER, libc::PR_SET_PTRACER_ANY, 0, 0, 0) };
-}
-
 /// A descriptor that is readable once the process has ended.
 pub fn open_pidfd(pid: i32) -> io::Result<OwnedFd> {
     // SAFETY: the call returns a new descriptor.
