@@ -96,8 +96,8 @@ pub fn start(host: &Host, remote: &Arc<Address>, call: Call, path: Option<u64>) 
     }
 }
 
-pub fn give_up(station: &Station, remote: &Address, call: Call, gone: bool, reason: String) {
-    station.post(Event::Unreachable { worker: remote.worker, call, gone, reason });
+pub fn give_up(station: &Station, remote: &Arc<Address>, call: Call, gone: bool, reason: String) {
+    station.post(Event::Unreachable { remote: remote.clone(), call, gone, reason });
 }
 
 /// Tries again while either side is merely short of descriptors, memory or room for callers.

@@ -12,7 +12,7 @@ use crate::serial::SerialLink;
 use crate::shm::link::{Attach, ShmLink};
 use crate::station::{Carrier, Event, NewLane};
 use crate::tcp::link::TcpLink;
-use crate::{listener, log, switchboard, sys, verbs};
+use crate::{listener, log, route, switchboard, sys, verbs};
 
 /// The name of the one-shot that reads the mail.
 pub const TASK: usize = 1;
@@ -42,15 +42,16 @@ pub fn read(worker: &Worker) -> u32 {
             Event::Health(serial, event) => {
                 _ = host.switchboard.lane(serial).map(|lane| peer::lane_event(lane, event))
             }
-            Event::Unreachable { worker: id, call, gone, reason } => {
+            Event::Unreachable { remote, call, gone, reason } => {
                 host.dialler.note_result(&call);
                 // A worker that has ended is nothing unusual, and its endpoints say so if it matters.
                 let level = if gone { log::Level::Diag } else { log::Level::Error };
                 if log::enabled(level) {
-                    log::write(level, format_args!("cannot reach worker {id:#x}: {reason}"));
+                    let peer = route::describe(&remote);
+                    log::write(level, format_args!("cannot reach {peer}: {reason}"));
                 }
                 let status = if gone { Status::CONNECTION_RESET } else { Status::UNREACHABLE };
-                peer::unreachable(worker, id, call, status, gone);
+                peer::unreachable(worker, remote.worker, call, status, gone);
             }
             Event::Verbs => verbs::on_news(worker),
             Event::Alarm => worker.on_alarm(),
@@ -117,6 +118,8 @@ pub fn attach(
     let (id, lane) = (new.remote.worker, LaneId { token: new.token, path });
     peer::attach(worker.as_ref(), id, origin, lane, link)
         .inspect(|&lane| host.switchboard.plug_in(new.serial, lane))
-        .inspect_err(|status| log!(Debug, "dropped a lane to worker {id:#x}: {status}"))
+        .inspect_err(|status| {
+            log!(Debug, "dropped a lane to {}: {status}", route::describe(&new.remote))
+        })
         .ok()
 }

@@ -2,11 +2,32 @@
 
 use std::collections::BTreeSet;
 use std::ffi::{CStr, CString};
+use std::fmt::Display;
 use std::sync::{Mutex, PoisonError};
+
+use ferrolane_core::wire::Address;
 
 use crate::internal::Endpoint;
 use crate::tcp::paths;
 use crate::verbs;
+
+/// Names a peer for the log, as in "process 123 on node7 (10.0.0.2)". The log escapes its text.
+pub(crate) fn describe(remote: &Address) -> impl Display {
+    // The address of a board, or of whatever is on a serial line, has only the id.
+    if remote.process == 0 {
+        return format!("worker {:#x}", remote.worker);
+    }
+    let name = format!("process {} on {}", remote.process, host_of(remote));
+    let mut ips = remote.interfaces.iter().map(|listed| paths::from_wire(listed).ip());
+    match ips.find(|ip| !ip.is_loopback()) {
+        Some(ip) => format!("{name} ({ip})"),
+        None => name,
+    }
+}
+
+pub(crate) fn host_of(remote: &Address) -> impl Display {
+    String::from_utf8_lossy(&remote.host_name)
+}
 
 /// Callers keep these names for as long as they like.
 fn permanent(name: &str) -> &'static CStr {

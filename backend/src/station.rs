@@ -42,7 +42,7 @@ pub enum Event {
     Health(u64, LaneEvent),
     /// `gone` says that the worker's host answered, and the worker is not there.
     Unreachable {
-        worker: u64,
+        remote: Arc<Address>,
         call: Call,
         gone: bool,
         reason: String,

@@ -8,7 +8,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use ferrolane_core::wire::{Address, TRANSPORTS_TEXT};
+use ferrolane_core::wire::{Address, HOST_NAME_TEXT, TRANSPORTS_TEXT};
 use ferrolane_core::{Millis, Owned, Ref, Result, Settings, Status};
 
 use crate::internal::{Context, Features, Host, Worker};
@@ -100,6 +100,7 @@ fn open_doors(context: &Context) -> io::Result<(Address, Doors)> {
         user: process::user().into(),
         process: std::process::id().into(),
         shared_memory: config.transports.shm,
+        host_name: log::host_name().bytes().take(HOST_NAME_TEXT).collect(),
         transports: config.transports.text.bytes().take(TRANSPORTS_TEXT).collect(),
         ..Address::default()
     };

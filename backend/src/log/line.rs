@@ -58,7 +58,7 @@ impl Write for OneLine {
 }
 
 /// Without the domain, as in UCX's lines.
-pub(super) fn host_name() -> String {
+pub(crate) fn host_name() -> String {
     let mut buffer = [0u8; 256];
     // SAFETY: the length is within the buffer, and leaves its last zero in place.
     unsafe { libc::gethostname(buffer.as_mut_ptr().cast(), buffer.len() - 1) };

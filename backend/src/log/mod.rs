@@ -13,6 +13,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 pub(crate) use cause::with_cause;
 pub use ferrolane_core::Level;
+pub(crate) use line::host_name;
 
 use crate::config;
 

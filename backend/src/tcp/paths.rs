@@ -82,7 +82,7 @@ fn to_wire(ip: IpAddr) -> u128 {
     }
 }
 
-fn from_wire(interface: &wire::Interface) -> SocketAddr {
+pub fn from_wire(interface: &wire::Interface) -> SocketAddr {
     (Ipv6Addr::from_bits(interface.ip).to_canonical(), interface.port).into()
 }
 

@@ -4,8 +4,8 @@ use std::vec::Vec;
 use super::for_seeds;
 use crate::Status;
 use crate::wire::{
-    Address, Call, Flaw, Grants, Handshake, Header, Interface, LONGEST_ADDRESS, LONGEST_HEADER,
-    MOST_INTERFACES, MOST_PORTS, PackedKey, Port, TRANSPORTS_TEXT, Terms, VERSION,
+    Address, Call, Flaw, Grants, HOST_NAME_TEXT, Handshake, Header, Interface, LONGEST_ADDRESS,
+    LONGEST_HEADER, MOST_INTERFACES, MOST_PORTS, PackedKey, Port, TRANSPORTS_TEXT, Terms, VERSION,
 };
 
 fn address(interfaces: usize, text: usize) -> Address {
@@ -23,6 +23,7 @@ fn address(interfaces: usize, text: usize) -> Address {
         shared_memory: true,
         interfaces: (0..interfaces).map(interface).collect(),
         ports: (0..interfaces.min(MOST_PORTS)).map(port).collect(),
+        host_name: core::iter::repeat_n(b'h', text.min(HOST_NAME_TEXT)).collect(),
         transports: core::iter::repeat_n(b't', text).collect(),
     }
 }

@@ -8,9 +8,13 @@ use super::{Cursor, Field, Filler, MOST_PORTS, Port};
 
 pub const MOST_INTERFACES: usize = 16;
 pub const TRANSPORTS_TEXT: usize = 48;
-pub const LONGEST_ADDRESS: usize =
-    FIXED + MOST_INTERFACES * Interface::SIZE + MOST_PORTS * Port::SIZE + TRANSPORTS_TEXT;
-const FIXED: usize = ENVELOPE + 5 * size_of::<u64>() + size_of::<u128>() + 3;
+pub const HOST_NAME_TEXT: usize = 32;
+pub const LONGEST_ADDRESS: usize = FIXED
+    + MOST_INTERFACES * Interface::SIZE
+    + MOST_PORTS * Port::SIZE
+    + HOST_NAME_TEXT
+    + TRANSPORTS_TEXT;
+const FIXED: usize = ENVELOPE + 5 * size_of::<u64>() + size_of::<u128>() + 4;
 
 /// The id by which a worker knows whoever is at the other end of its fixed link of this number.
 pub const fn link_worker(number: usize) -> u64 {
@@ -39,6 +43,8 @@ pub struct Address {
     pub shared_memory: bool,
     pub interfaces: Vec<Interface, MOST_INTERFACES>,
     pub ports: Vec<Port, MOST_PORTS>,
+    /// Without the domain, and only for messages.
+    pub host_name: Vec<u8, HOST_NAME_TEXT>,
     /// The worker's choice of transports, for the message when there is none in common.
     pub transports: Vec<u8, TRANSPORTS_TEXT>,
 }
@@ -50,6 +56,7 @@ impl Address {
         let length = FIXED
             + self.interfaces.len() * Interface::SIZE
             + self.ports.len() * Port::SIZE
+            + self.host_name.len()
             + self.transports.len();
         let mut packed: Vec<u8, LONGEST_ADDRESS> = core::iter::repeat_n(0, length).collect();
         let mut to = Filler(&mut packed[ENVELOPE..]);
@@ -64,6 +71,8 @@ impl Address {
         self.interfaces.iter().for_each(|&interface| to.put(interface));
         to.put(self.ports.len() as u8);
         self.ports.iter().for_each(|&port| to.put(port));
+        to.put(self.host_name.len() as u8);
+        to.bytes(&self.host_name);
         to.bytes(&self.transports);
         seal(Self::MAGIC, &mut packed);
         packed
@@ -89,6 +98,9 @@ impl Address {
         }
         for _ in 0..from.take::<u8>()? {
             address.ports.push(from.take()?).ok()?;
+        }
+        for _ in 0..from.take::<u8>()? {
+            address.host_name.push(from.take()?).ok()?;
         }
         address.transports = Vec::from_slice(from.0).ok()?;
         Some(address)

@@ -13,8 +13,8 @@ mod key;
 mod packet;
 
 pub use address::{
-    Address, Interface, LONGEST_ADDRESS, MOST_INTERFACES, ShortAddress, TRANSPORTS_TEXT,
-    link_worker,
+    Address, HOST_NAME_TEXT, Interface, LONGEST_ADDRESS, MOST_INTERFACES, ShortAddress,
+    TRANSPORTS_TEXT, link_worker,
 };
 pub use envelope::{ENVELOPE, Flaw, seal, sealed_length};
 pub use fabric::{Grants, LONGEST_DATAGRAM, MOST_PORTS, Port, Prefix, Terms};
