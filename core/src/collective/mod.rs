@@ -23,13 +23,12 @@ mod start;
 use core::cell::Cell;
 
 pub use failure::cancel;
-pub(crate) use failure::on_abort;
 pub use group::{
     Counters, Group, GroupParams, LARGEST_ID, Location, MOST_MEMBERS, Reducer, Resolver,
 };
 pub use operation::Collective;
 pub use plan::{Area, Plan, Span, Step};
-pub(crate) use receive::{abandon, on_offer, on_piece};
+pub(crate) use receive::{abandon, on_piece};
 pub(crate) use send::step;
 pub use shape::{Algorithm, Block, Blocks, Description, Kind, Shape, Signature, Tuning};
 pub use start::start;
@@ -38,7 +37,28 @@ use self::cache::SharedPlan;
 use self::contact::Contacts;
 use crate::memory::{Extension, List, Map, Pool, Ref, Source};
 use crate::message::WAITING;
+use crate::peer::Peer;
+use crate::protocol::Handled;
+use crate::wire::Header;
 use crate::{Message, Platform};
+
+/// Handles the frames of collectives, other than `GroupLast`.
+pub(crate) fn on_frame<P: Platform>(
+    peer: Ref<Peer<P>>,
+    header: &Header,
+    payload: &[u8],
+) -> Handled {
+    match *header {
+        Header::GroupPiece { key, digest } => on_piece(peer, key, digest, payload, false),
+        Header::GroupOffer { key, offer, .. } => receive::on_offer(peer, key, offer),
+        Header::GroupAbort { key, status, onward } => failure::on_abort(peer, key, status, onward),
+        // This side asks nothing and promises no answer.
+        Header::GroupQuery { .. } | Header::GroupReject { .. } | Header::GroupLeave { .. } => {
+            Handled::Done
+        }
+        _ => Handled::Invalid,
+    }
+}
 
 /// Names a collective on the wire: its group's id, and its number in the group.
 #[derive(Clone, Copy, PartialEq)]

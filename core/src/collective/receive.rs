@@ -118,6 +118,7 @@ fn expected<P: Platform>(peer: &Peer<P>, key: u64) -> Option<Expected<P>> {
 pub(crate) fn on_piece<P: Platform>(
     peer: Ref<Peer<P>>,
     key: u64,
+    _digest: u32,
     piece: &[u8],
     is_last: bool,
 ) -> Handled {

@@ -25,12 +25,13 @@ fn send_pieces<P: Platform>(peer: &Peer<P>, key: u64, bytes: &[u8], offset: &mut
     let piece = carrier.profile.fragment(bytes.len());
     peer.session.in_batch(|| {
         while bytes.len() - *offset > piece {
-            if !peer.session.send(Header::GroupPiece { key }, &bytes[*offset..][..piece]) {
+            if !peer.session.send(Header::GroupPiece { key, digest: 0 }, &bytes[*offset..][..piece])
+            {
                 return false;
             }
             *offset += piece;
         }
-        peer.session.send(Header::GroupLast { key }, &bytes[*offset..])
+        peer.session.send(Header::GroupLast { key, digest: 0 }, &bytes[*offset..])
     })
 }
 
@@ -46,7 +47,7 @@ pub(super) fn start<P: Platform>(
         && let Some(lane) = peer.session.plain_lane()
         && is_eager(&peer, &lane.profile, from.length)
         && let Some((link, bytes)) = lane.link().zip(buffer.bytes())
-        && link.send_quickly(Header::GroupLast { key }, [bytes, &[]])
+        && link.send_quickly(Header::GroupLast { key, digest: 0 }, [bytes, &[]])
     {
         peer.session.note_sent();
         return Ok(());
@@ -91,7 +92,7 @@ pub(crate) fn step<P: Platform>(peer: Ref<Peer<P>>, request: &Request<P>) -> Ste
         return if ended { Step::Ended(Status::OK) } else { Step::Blocked };
     }
     let offer = rendezvous::describe(&carrier, request.serial.get(), &buffer);
-    if !peer.session.send(Header::GroupOffer { key, offer }, &[]) {
+    if !peer.session.send(Header::GroupOffer { key, digest: 0, offer }, &[]) {
         return Step::Blocked;
     }
     request.operation.set(Operation::Offered);

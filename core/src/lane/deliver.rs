@@ -117,9 +117,11 @@ pub(super) fn deliver<P: Platform>(
 fn deliver_rarer<P: Platform>(lane: Ref<Lane<P>>, bytes: &[u8], missing: usize) -> Handled {
     let Some((header, payload)) = Header::parse(bytes) else { return Handled::Invalid };
     if !P::IS_BOARD
-        && let Header::GroupLast { key } = header
+        && let Header::GroupLast { key, digest } = header
     {
-        return in_turn(lane, bytes.len(), || collective::on_piece(lane.peer, key, payload, true));
+        return in_turn(lane, bytes.len(), || {
+            collective::on_piece(lane.peer, key, digest, payload, true)
+        });
     }
     if !header.is_numbered() {
         return protocol::on_lane_frame(lane, header, payload, missing);

@@ -174,6 +174,9 @@ pub(crate) fn on_frame<P: Platform>(
         | Header::GroupPiece { .. }
         | Header::GroupOffer { .. }
         | Header::GroupAbort { .. }
+        | Header::GroupQuery { .. }
+        | Header::GroupReject { .. }
+        | Header::GroupLeave { .. }
             if P::IS_BOARD =>
         {
             Handled::Invalid
@@ -212,11 +215,12 @@ pub(crate) fn on_frame<P: Platform>(
         Header::Fault { channel, status } => rma::on_fault(peer, channel, status),
         Header::Flush { request } => serve::on_flush(peer, request),
         Header::Close { channel, reset } => endpoint::on_close(peer, channel, reset),
-        Header::GroupPiece { key } => collective::on_piece(peer, key, payload, false),
-        Header::GroupOffer { key, offer } => collective::on_offer(peer, key, offer),
-        Header::GroupAbort { key, status, onward } => {
-            collective::on_abort(peer, key, status, onward)
-        }
+        Header::GroupPiece { .. }
+        | Header::GroupOffer { .. }
+        | Header::GroupAbort { .. }
+        | Header::GroupQuery { .. }
+        | Header::GroupReject { .. }
+        | Header::GroupLeave { .. } => collective::on_frame(peer, header, payload),
         Header::Throttle { on } => {
             peer.outbox.holding_back.set(on);
             outbox::review_limit(&peer);

@@ -76,11 +76,19 @@ choice! {
         Summon = 40 { send: u64, receive: u64, ticket: u16 }
 
         /// Part of a message of the collective that `key` names. `GroupLast` ends the message.
-        GroupPiece = 32 { key: u64 }
-        GroupLast = 33 { key: u64 }
-        GroupOffer = 34 { key: u64, offer: Offer }
+        /// The `digest` stands for the parameters on which all members must agree.
+        GroupPiece = 32 { key: u64, digest: u32 }
+        GroupLast = 33 { key: u64, digest: u32 }
+        GroupOffer = 34 { key: u64, digest: u32, offer: Offer }
         /// The sender has given up this collective, and if `onward`, all later ones of its group.
         GroupAbort = 35 { key: u64, status: Status, onward: bool }
+        /// The sender has long waited for a message, or if `sending`, for its offer to be taken.
+        /// `refusals` counts the calls that its group had refused before this collective.
+        GroupQuery = 36 { key: u64, token: u64, digest: u32, refusals: u32, sending: bool }
+        /// What the query with this token waits for will never happen.
+        GroupReject = 37 { key: u64, token: u64, status: Status }
+        /// The sender has destroyed its group before this collective.
+        GroupLeave = 38 { key: u64 }
 
         /// Part of a large message, on any lane. A new attempt starts the count again.
         Bulk = 64 { receive: u64, attempt: u64, offset: u64 }

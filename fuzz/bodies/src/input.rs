@@ -4,9 +4,9 @@ use ferrolane_core::Status;
 use ferrolane_core::wire::{Header, Offer, Target};
 
 /// The code of every type of frame.
-pub const FRAME_CODES: [u8; 35] = [
+pub const FRAME_CODES: [u8; 38] = [
     1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 64, 65, 66,
-    67, 68, 69, 40, 32, 33, 34, 35, 70,
+    67, 68, 69, 40, 32, 33, 34, 35, 70, 36, 37, 38,
 ];
 
 pub struct Input<'a>(pub &'a [u8]);
@@ -89,10 +89,19 @@ impl<'a> Input<'a> {
             21 => Header::Flush { request: a },
             22 => Header::Close { channel: a, reset: b & 1 == 1 },
             23 => Header::Throttle { on: a & 1 == 1 },
-            32 => Header::GroupPiece { key: a },
-            33 => Header::GroupLast { key: a },
-            34 => Header::GroupOffer { key: a, offer: self.offer() },
+            32 => Header::GroupPiece { key: a, digest: b as u32 },
+            33 => Header::GroupLast { key: a, digest: b as u32 },
+            34 => Header::GroupOffer { key: a, digest: b as u32, offer: self.offer() },
             35 => Header::GroupAbort { key: a, status: self.status(), onward: b & 1 == 1 },
+            36 => Header::GroupQuery {
+                key: a,
+                token: b,
+                digest: self.number() as u32,
+                refusals: self.number() as u32,
+                sending: self.flag(),
+            },
+            37 => Header::GroupReject { key: a, token: b, status: self.status() },
+            38 => Header::GroupLeave { key: a },
             40 => Header::Summon { send: a, receive: b, ticket: 0 },
             64 => Header::Bulk { receive: a, attempt: b, offset: self.number() },
             65 => Header::Greet { session: a },
