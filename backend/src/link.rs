@@ -189,6 +189,11 @@ unsafe impl link::Link for Link {
         })
     }
 
+    #[inline]
+    fn take_read_fault(&self) -> bool {
+        self.tcp().is_some_and(TcpLink::take_read_fault)
+    }
+
     #[inline(always)]
     fn send_quickly(&self, header: Header, parts: [&[u8]; 2]) -> bool {
         matches!(&self.transport, Transport::Shm(shm) if shm.send(header, parts, false))

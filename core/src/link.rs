@@ -144,6 +144,13 @@ pub unsafe trait Link {
         send_by_copy(self, header, payload)
     }
 
+    /// Whether `send` has refused a payload as unreadable since the last call. The link then refuses
+    /// it again at once, with or without room.
+    #[inline(always)]
+    fn take_read_fault(&self) -> bool {
+        false
+    }
+
     /// Sends a frame with two parts of payload, if a few instructions do it. It may always decline.
     #[inline(always)]
     fn send_quickly(&self, _header: Header, _parts: [&[u8]; 2]) -> bool {
@@ -185,6 +192,8 @@ pub unsafe trait Link {
     fn next(&self) -> Arrival;
 
     /// Receives up to `length` missing bytes of a frame, or drops them if there is no `into`.
+    /// The link outlives two errors: `INVALID_ADDR` if `into` cannot be written, which takes no byte,
+    /// and `CANCELED` in place of the last bytes of a frame that its sender could not finish.
     ///
     /// # Safety
     /// `into` has room for `length` bytes.

@@ -10,6 +10,7 @@ pub mod local;
 pub mod memory;
 pub mod process;
 pub mod processor;
+pub mod readable;
 pub mod socket;
 pub mod terminal;
 pub mod yama;

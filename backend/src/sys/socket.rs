@@ -133,7 +133,7 @@ pub fn queued_bytes(socket: RawFd, unsent: bool) -> usize {
     count.max(0) as usize
 }
 
-// The next three go straight to the kernel. The C library's wrappers are cancellation points, which
+// The next four go straight to the kernel. The C library's wrappers are cancellation points, which
 // costs two atomic operations a call, and a thread cancelled inside the library would corrupt it.
 
 /// With `more`, the kernel waits for further bytes or a push.
@@ -176,6 +176,30 @@ pub unsafe fn receive(
         libc::syscall(libc::SYS_recvfrom, socket, into, length, flags, 0usize, 0usize)
     })
     .map(|received| received as usize)
+}
+
+/// `receive`, with one more byte that goes to `last`.
+///
+/// # Safety
+/// As for `receive`.
+#[inline]
+pub unsafe fn receive_with_last(
+    socket: RawFd,
+    into: *mut u8,
+    length: usize,
+    last: &mut u8,
+    skip: bool,
+) -> io::Result<usize> {
+    let mut parts = [(into, length), (last, 1)]
+        .map(|(base, iov_len): (*mut u8, _)| libc::iovec { iov_base: base.cast(), iov_len });
+    let flags = if skip { libc::MSG_TRUNC } else { 0 };
+    // SAFETY: zero is a valid `msghdr`, and the caller vouches for the first part.
+    let received = unsafe {
+        let mut message: libc::msghdr = std::mem::zeroed();
+        (message.msg_iov, message.msg_iovlen) = (parts.as_mut_ptr(), parts.len() as _);
+        libc::syscall(libc::SYS_recvmsg, socket, &raw mut message, flags)
+    };
+    checked(received).map(|received| received as usize)
 }
 
 fn send_flags(more: bool) -> i32 {

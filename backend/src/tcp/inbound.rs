@@ -9,13 +9,13 @@ use std::ptr::NonNull;
 use ferrolane_core::link::Lent;
 use ferrolane_core::wire::{Header, LONGEST_HEADER};
 
-use super::{BULK_PIECE, GAP, HAS_GAP, PIECE, PREFIX, footprint};
+use super::{BULK_PIECE, GAP, HAS_GAP, HAS_TRAILER, PIECE, PREFIX, WHOLE, footprint, is_transient};
 use crate::sys::memory::Mapping;
-use crate::sys::{must_wait, socket};
+use crate::sys::socket;
 
 const CAPACITY: usize = 256 << 10;
-/// Room to realign behind a frame that was lent in part.
-const SLACK: usize = 16;
+/// Room for the trailer of a frame that fills the buffer, and to realign behind one lent in part.
+const SLACK: usize = 24;
 /// All that is read while a large message is under way, so that its data need not be copied.
 const PEEK: usize = 256;
 
@@ -31,11 +31,19 @@ pub struct Inbound {
     /// Whether the socket may have something.
     pub readable: Cell<bool>,
     expects_bulk: Cell<bool>,
+    /// How many bytes of the frame that was lent in part come before its trailer, if it has one.
+    until_trailer: Cell<Option<usize>>,
+}
+
+struct Found {
+    frame: Lent,
+    has_trailer: bool,
+    is_void: bool,
 }
 
 impl Inbound {
     pub fn new() -> io::Result<Inbound> {
-        let (start, end, expects_bulk) = Default::default();
+        let (start, end, expects_bulk, until_trailer) = Default::default();
         let buffers = Mapping::private(2 * BUFFER)?;
         Ok(Inbound {
             buffer: Cell::new(buffers.start()),
@@ -44,6 +52,7 @@ impl Inbound {
             end,
             readable: Cell::new(true),
             expects_bulk,
+            until_trailer,
         })
     }
 
@@ -54,17 +63,20 @@ impl Inbound {
 
     /// The next frame that can be lent, without taking it.
     #[inline]
-    fn peek(&self) -> io::Result<Option<Lent>> {
+    fn peek(&self) -> io::Result<Option<Found>> {
         let buffered = self.end.get().saturating_sub(self.start.get());
         // SAFETY: that many bytes were received there, and nothing writes before `end`.
         let bytes =
             unsafe { NonNull::slice_from_raw_parts(self.at(self.start.get()), buffered).as_ref() };
         let Some((prefix, body)) = bytes.split_first_chunk::<PREFIX>() else { return Ok(None) };
         let prefix = u32::from_le_bytes(*prefix);
-        let length = (prefix & !HAS_GAP) as usize;
+        let length = (prefix & !(HAS_GAP | HAS_TRAILER)) as usize;
+        let has_trailer = prefix & HAS_TRAILER != 0;
         let body = if prefix & HAS_GAP == 0 { Some(body) } else { body.get(GAP..) };
-        if let Some(frame) = body.and_then(|body| body.get(..length)) {
-            return Ok(Some(Lent { bytes: frame.into(), missing: 0 }));
+        if let Some((frame, behind)) = body.and_then(|body| body.split_at_checked(length)) {
+            let trailer = if has_trailer { behind.first().copied() } else { Some(WHOLE) };
+            let frame = Lent { bytes: frame.into(), missing: 0 };
+            return Ok(trailer.map(|byte| Found { frame, has_trailer, is_void: byte != WHOLE }));
         }
         let body = body.unwrap_or_default();
         let in_parts = Header::may_arrive_in_parts(body);
@@ -75,7 +87,8 @@ impl Inbound {
                 "it sent a frame above the size limit",
             ));
         }
-        Ok(in_parts.then(|| Lent { bytes: body.into(), missing: length - body.len() }))
+        let frame = Lent { bytes: body.into(), missing: length - body.len() };
+        Ok(in_parts.then_some(Found { frame, has_trailer, is_void: false }))
     }
 
     pub fn has_frame(&self) -> bool {
@@ -85,49 +98,80 @@ impl Inbound {
     #[inline]
     pub fn next(&self, fd: RawFd) -> io::Result<Option<Lent>> {
         loop {
-            if let Some(frame) = self.peek()? {
-                self.step_over(frame);
-                return Ok(Some(frame));
+            if let Some(found) = self.peek()? {
+                self.step_over(&found);
+                if found.is_void {
+                    continue;
+                }
+                return Ok(Some(found.frame));
             }
-            let room = CAPACITY.saturating_sub(self.end.get());
+            let limit = if self.end.get() < CAPACITY { CAPACITY } else { CAPACITY + 8 };
+            let room = limit.saturating_sub(self.end.get());
             let room = if self.expects_bulk.take() { room.min(PEEK) } else { room };
             if !self.readable.get() || room == 0 {
                 self.expects_bulk.set(room == PEEK);
                 return Ok(None);
             }
             // SAFETY: the buffer has that much room behind `end`.
-            let length = unsafe { self.receive(fd, self.at(self.end.get()).as_ptr(), room) }?;
+            let result =
+                unsafe { socket::receive(fd, self.at(self.end.get()).as_ptr(), room, false) };
+            let length = self.taken(result, room)?;
             self.expects_bulk.set(length == 0 && room == PEEK);
             self.end.set(self.end.get() + length);
         }
     }
 
     #[inline]
-    fn step_over(&self, frame: Lent) {
-        let length = frame.bytes.len() + frame.missing;
+    fn step_over(&self, &Found { frame, has_trailer, .. }: &Found) {
+        let length = frame.bytes.len() + frame.missing + usize::from(has_trailer);
         if frame.missing == 0 {
             let offset = frame.bytes.addr().get() - self.buffer.get().addr().get();
             return self.start.set(offset - PREFIX + footprint(length));
         }
+        self.until_trailer.set(has_trailer.then_some(frame.missing));
         self.expects_bulk.set(true);
         self.start.set(self.end.get().next_multiple_of(8) + 8);
         self.end.set(self.start.get() - (footprint(length) - PREFIX - length));
     }
 
-    /// Returns zero if the socket has nothing. Its end is an error.
+    /// Receives more of the frame that was lent in part, or drops it without a place. The last byte
+    /// is counted only with the trailer, and `None` says that this makes the frame void.
     ///
     /// # Safety
-    /// `into` has room for that many bytes, or is null to drop them.
+    /// `into` has room for that many bytes, which are no more than the caller still misses.
     #[inline]
-    pub unsafe fn receive(&self, fd: RawFd, into: *mut u8, room: usize) -> io::Result<usize> {
-        // Valgrind wants a place even for bytes that are dropped.
-        let skip = into.is_null();
-        let (into, room) =
-            if skip { (self.at(0).as_ptr(), room.min(CAPACITY)) } else { (into, room) };
-        // SAFETY: promised by the caller.
-        let length = match unsafe { socket::receive(fd, into, room, skip) } {
+    pub unsafe fn receive_rest(
+        &self,
+        fd: RawFd,
+        into: Option<NonNull<u8>>,
+        length: usize,
+    ) -> io::Result<Option<usize>> {
+        // Valgrind wants a place even for bytes that are dropped. No frame is longer than a buffer.
+        let (skip, into) = (into.is_none(), into.unwrap_or(self.at(0)).as_ptr());
+        let until_trailer = self.until_trailer.get();
+        let Some(left) = until_trailer.filter(|&left| left <= length) else {
+            // SAFETY: promised by the caller.
+            let count = self.taken(unsafe { socket::receive(fd, into, length, skip) }, length)?;
+            self.until_trailer.set(until_trailer.map(|left| left - count));
+            return Ok(Some(count));
+        };
+        let mut trailer = WHOLE;
+        // SAFETY: promised by the caller, since `left` is at most `length`.
+        let result = unsafe { socket::receive_with_last(fd, into, left, &mut trailer, skip) };
+        let count = self.taken(result, left + 1)?;
+        if count > left {
+            return Ok((trailer == WHOLE).then_some(length));
+        }
+        self.until_trailer.set(Some(left - count));
+        Ok(Some(count.min(length - 1)))
+    }
+
+    /// Returns zero if the socket has nothing. Its end is an error.
+    #[inline]
+    fn taken(&self, result: io::Result<usize>, room: usize) -> io::Result<usize> {
+        let length = match result {
             Ok(0) => return Err(io::ErrorKind::UnexpectedEof.into()),
-            Err(error) if must_wait(&error) => 0,
+            Err(error) if is_transient(&error) => 0,
             result => result?,
         };
         self.readable.set(length == room);

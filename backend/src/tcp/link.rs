@@ -151,6 +151,8 @@ impl TcpLink {
             let sent = self.outbound.send(self.connection.fd(), header, payload, corked);
             if sent {
                 self.after_send(corked);
+            } else if self.outbound.holds_bytes() {
+                self.unsettle();
             }
             return self.note_room(sent);
         }
@@ -161,6 +163,10 @@ impl TcpLink {
         frame[header.size()..].copy_from_slice(payload);
         self.commit(length);
         true
+    }
+
+    pub fn take_read_fault(&self) -> bool {
+        self.outbound.read_fault.take()
     }
 
     pub fn push(&self) -> bool {
@@ -180,7 +186,7 @@ impl TcpLink {
         let (mut deadline, mut before) = (Instant::now() + patience, 0);
         while !self.is_delivered() && Instant::now() < deadline {
             // SAFETY: without a place, the bytes are dropped. The peer may be lingering too.
-            if unsafe { self.inbound.receive(fd, std::ptr::null_mut(), 1 << 20) }.is_err() {
+            if unsafe { self.inbound.receive_rest(fd, None, super::BULK_PIECE) }.is_err() {
                 return;
             }
             let queued = socket::queued_bytes(fd, false);
@@ -208,20 +214,28 @@ impl TcpLink {
         if !self.inbound.readable.get() {
             return Ok(0);
         }
-        let into = into.map_or(std::ptr::null_mut(), NonNull::as_ptr);
         // SAFETY: promised by the caller.
-        unsafe { self.inbound.receive(self.connection.fd(), into, length) }
-            .map_err(|error| self.note_end(&error))
+        match unsafe { self.inbound.receive_rest(self.connection.fd(), into, length) } {
+            Ok(count) => count.ok_or(Status::CANCELED),
+            Err(error) if into.is_some() && error.raw_os_error() == Some(libc::EFAULT) => {
+                Err(Status::INVALID_ADDR)
+            }
+            Err(error) => Err(self.note_end(&error)),
+        }
     }
 
     #[cold]
     fn note_end(&self, error: &io::Error) -> Status {
         let peer = self.connection.path.remote;
+        // The kernel tells its error once, and a send may have been the one to hear it.
+        let earlier =
+            self.outbound.error().filter(|_| error.kind() == io::ErrorKind::UnexpectedEof);
+        let error = earlier.as_ref().unwrap_or(error);
         let status = match error.kind() {
             _ if self.connection.timed_out.load(SeqCst) => Status::ENDPOINT_TIMEOUT,
-            io::ErrorKind::UnexpectedEof | io::ErrorKind::ConnectionReset => {
-                Status::CONNECTION_RESET
-            }
+            io::ErrorKind::UnexpectedEof
+            | io::ErrorKind::ConnectionReset
+            | io::ErrorKind::BrokenPipe => Status::CONNECTION_RESET,
             io::ErrorKind::InvalidData => {
                 log!(
                     Error,

@@ -23,6 +23,17 @@ const HAS_GAP: u32 = 1 << 31;
 /// page than the source does. The kernel's buffers often start a page, and so do programs'.
 const GAP: usize = 64;
 
+/// With this bit, a byte behind the frame says whether the frame counts. The kernel may meet an
+/// unreadable page of a caller's buffer when the start of the frame has left already.
+const HAS_TRAILER: u32 = 1 << 30;
+const WHOLE: u8 = 0;
+const VOID: u8 = 1;
+
+/// Whether the same call may work later. Memory for sockets comes back as their queues drain.
+fn is_transient(error: &std::io::Error) -> bool {
+    crate::sys::must_wait(error) || crate::sys::is_shortage(error)
+}
+
 const fn footprint(length: usize) -> usize {
     (PREFIX + length).next_multiple_of(8)
 }

@@ -4,12 +4,13 @@
 use std::io::{ErrorKind, Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
+use std::ptr::NonNull;
 
 use ferrolane_core::wire::Header;
 
 use super::inbound::Inbound;
 use super::outbound::Outbound;
-use super::{GAP, HAS_GAP, PREFIX, footprint};
+use super::{GAP, HAS_GAP, PREFIX, VOID, footprint};
 
 const LENGTH: usize = 2051;
 
@@ -39,18 +40,19 @@ fn received(bytes: &[u8], step: usize) -> std::io::Result<Vec<Vec<u8>>> {
         inbound.readable.set(true);
         loop {
             if let Some(frame) = frames.last_mut().filter(|_| missing > 0) {
-                let mut rest = vec![0; missing];
-                // SAFETY: that is its length.
-                let length =
-                    unsafe { inbound.receive(far.as_raw_fd(), rest.as_mut_ptr(), missing) }?;
-                frame.extend(&rest[..length]);
-                missing -= length;
+                let at = frame.len() - missing;
+                let into = NonNull::new(frame[at..].as_mut_ptr());
+                // SAFETY: the frame has that much room there.
+                match unsafe { inbound.receive_rest(far.as_raw_fd(), into, missing) }? {
+                    Some(length) => missing -= length,
+                    None => (_, missing) = (frames.pop(), 0),
+                }
             }
             let next = if missing == 0 { inbound.next(far.as_raw_fd())? } else { None };
             let Some(frame) = next else { break };
             assert_eq!(frame.bytes.addr().get() % 8, PREFIX);
             // SAFETY: it is on loan until the release.
-            frames.push(unsafe { frame.bytes.as_ref() }.to_vec());
+            frames.push([unsafe { frame.bytes.as_ref() }, &vec![0; frame.missing]].concat());
             missing = frame.missing;
             inbound.release();
         }
@@ -62,7 +64,7 @@ fn received(bytes: &[u8], step: usize) -> std::io::Result<Vec<Vec<u8>>> {
 fn a_payload_never_lies_just_ahead_of_its_source() {
     let header = Header::Tag { tag: 7 };
     for offset in (0..GAP).chain(4096 - GAP..4096) {
-        let gap = sent(header, offset).0.len() - footprint(header.size() + LENGTH);
+        let gap = sent(header, offset).0.len() - footprint(header.size() + LENGTH + 1);
         let ahead = (PREFIX + gap + header.size()).wrapping_sub(offset) % 4096;
         assert!(ahead == 0 || ahead >= GAP, "{ahead} bytes ahead of offset {offset}");
     }
@@ -86,4 +88,19 @@ fn frames_with_and_without_a_gap_arrive_whole_however_they_are_cut() {
 fn a_length_above_the_limit_is_refused_without_waiting_for_its_gap() {
     let prefix = (HAS_GAP | 1 << 20).to_le_bytes();
     assert_eq!(received(&prefix, PREFIX).unwrap_err().kind(), ErrorKind::InvalidData);
+}
+
+#[test]
+fn a_void_frame_is_passed_over_however_it_is_cut() {
+    let good = Header::Tag { tag: 7 };
+    for header in [good, Header::Bulk { receive: 1, attempt: 2, offset: 3 }] {
+        let ((mut bytes, _), (behind, payload)) = (sent(header, 500), sent(good, 500));
+        bytes[1000..].fill(VOID);
+        bytes.extend(behind);
+        for step in [1, 7, 100, bytes.len()] {
+            let arrived = received(&bytes, step).unwrap();
+            let parsed: Vec<_> = arrived.iter().map(|frame| Header::parse(frame)).collect();
+            assert_eq!(parsed, [Some((good, &payload[..]))], "{step} bytes at a time");
+        }
+    }
 }

@@ -20,6 +20,7 @@ pub(crate) mod serve;
 pub mod stream;
 pub mod tag;
 pub(crate) mod transfer;
+mod unreadable;
 mod welcome;
 
 use crate::lane::Lane;
@@ -56,7 +57,10 @@ pub(crate) enum Handled {
 
 /// A send ends only when its link holds none of it, since its caller may not call progress again.
 pub(crate) fn step<P: Platform>(peer: Ref<Peer<P>>, request: Ref<Request<P>>) -> Step {
-    let step = next_frame(peer, request);
+    let mut step = next_frame(peer, request);
+    if !P::IS_BOARD && step == Step::Blocked && unreadable::take_report(&peer) {
+        step = unreadable::step(peer, request);
+    }
     if step == Step::Ended(Status::OK) && request.endpoint().is_some() && !peer.session.push() {
         request.operation.replace(Operation::Leaving).drop_header(&peer.worker);
         return Step::Blocked;

@@ -13,7 +13,7 @@ use crate::memory::Ref;
 use crate::peer::{Peer, outbox};
 use crate::request::Operation;
 use crate::wire::Header;
-use crate::{Platform, Request, Result, Status};
+use crate::{Platform, Request, Result, Status, log};
 
 pub(super) fn step<P: Platform>(
     peer: Ref<Peer<P>>,
@@ -208,7 +208,7 @@ pub(crate) fn receive_rest<P: Platform>(
     mut rest: Remainder,
 ) -> Result<bool> {
     let receive = receive_for(lane.peer, rest.receive, rest.attempt);
-    let run = receive.and_then(|receive| {
+    let run = receive.filter(|receive| !receive.outcome.get().is_error()).and_then(|receive| {
         let mut buffer = receive.buffer.get();
         let run = buffer.run_at(rest.offset);
         receive.buffer.set(buffer);
@@ -216,7 +216,20 @@ pub(crate) fn receive_rest<P: Platform>(
     });
     let most = run.map_or(rest.missing, |run| run.len().min(rest.missing));
     // SAFETY: the run is part of the receive's buffer, and at least that long.
-    let length = unsafe { link.receive_rest(run.map(|run| run.cast()), most) }?;
+    let length = match unsafe { link.receive_rest(run.map(|run| run.cast()), most) } {
+        // The sender's word follows, and ends the receive.
+        Err(Status::CANCELED) => {
+            receive.inspect(|receive| receive.outcome.set(Status::INVALID_ADDR));
+            return Ok(true);
+        }
+        // The rest of the message is dropped, and the receive ends with it.
+        Err(Status::INVALID_ADDR) => {
+            log!(lane.peer.worker, Error, "cannot receive: the buffer is not writable memory");
+            receive.inspect(|receive| receive.outcome.set(Status::INVALID_ADDR));
+            0
+        }
+        result => result?,
+    };
     (rest.offset, rest.missing) = (rest.offset.wrapping_add(length), rest.missing - length);
     lane.backlog.set((rest.missing > 0).then_some(Backlog::Partial(rest)));
     receive.inspect(|&receive| count(lane.peer, receive, length));
