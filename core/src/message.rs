@@ -10,16 +10,13 @@ use core::ptr::NonNull;
 
 use crate::memory::{Hook, Hooked, List, Ref, Source};
 use crate::peer::Peer;
-use crate::platform::unused_on_boards;
 use crate::wire::Offer;
 use crate::{Buffer, Platform, Request, Result, Settings, Status};
 
 /// The hook for the queue that a message waits in.
 pub(crate) const WAITING: usize = 0;
 const OWNED: usize = 1;
-/// The first of the hooks for matching indexes.
-pub(crate) const INDEXED: usize = 2;
-pub(crate) const INDEXES: usize = unused_on_boards(4);
+const HOOKS: usize = 2;
 
 const SMALLEST_BITS: u32 = 8;
 const CLASSES: usize = 13;
@@ -43,7 +40,7 @@ bitflags::bitflags! {
 }
 
 pub struct Message<P: Platform> {
-    pub(crate) hooks: [Hook<Self>; INDEXED + INDEXES],
+    pub(crate) hooks: [Hook<Self>; HOOKS],
     pub(crate) tag: Cell<u64>,
     /// The length of the whole message, whether it is here or not.
     pub(crate) length: Cell<usize>,
@@ -59,6 +56,8 @@ pub struct Message<P: Platform> {
     /// Why the rest will never come.
     pub(crate) status: Cell<Status>,
     marks: Cell<Marks>,
+    /// Its place in the table of a deep unexpected queue, counted from one, or zero.
+    pub(crate) position: Cell<u32>,
 }
 
 impl<P: Platform> Hooked for Message<P> {
@@ -214,7 +213,7 @@ impl<P: Platform> Blocks<P> {
         let message = unsafe {
             let data = block.cast::<u8>().add(Self::HEADER);
             block.write(Message {
-                hooks: [const { Hook::new() }; INDEXED + INDEXES],
+                hooks: [const { Hook::new() }; HOOKS],
                 tag: Cell::new(0),
                 length: Cell::new(room),
                 data: Cell::new(data.add(data.addr().get().wrapping_neg() & (alignment - 1))),
@@ -225,6 +224,7 @@ impl<P: Platform> Blocks<P> {
                 body: Cell::new(None),
                 status: Cell::new(Status::OK),
                 marks: Cell::new(Marks::empty()),
+                position: Cell::new(0),
             });
             Ref::from_raw(block)
         };

@@ -1,10 +1,11 @@
-//! An index for one mask: a hash table of rings, in which equal masked tags stand oldest first.
+//! An index of receives for one mask: a hash table of rings, in which equal masked tags stand oldest first.
 //!
 //! Programs count their tags and ranks, so tags that follow each other get slots that do. A deep
 //! queue is then read in order and not at random, and costs no more for being out of the cache.
 
 use core::cell::{Cell, RefCell};
 
+use super::Steps;
 use super::lookout::{DEEP, Lookout};
 use crate::memory::{Array, Hooked, Ref, Source, ring};
 use crate::{Platform, Result};
@@ -87,8 +88,9 @@ impl<T: Tagged> Buckets<T> {
         item.matching_tag() & self.mask.get()
     }
 
-    pub fn oldest(&self, tag: u64) -> Option<Ref<T>> {
+    pub fn oldest(&self, tag: u64, steps: &Steps) -> Option<Ref<T>> {
         let key = tag & self.mask.get();
+        steps.add(1);
         let head = {
             let heads = self.heads.borrow();
             (*heads.get(self.hash.get().slot(key, heads.len()))?)?
@@ -99,6 +101,7 @@ impl<T: Tagged> Buckets<T> {
             passed += 1;
             self.key(item) == key
         });
+        steps.add(passed);
         if passed > LONG_WALK {
             self.note_walk(passed);
         }
@@ -149,9 +152,11 @@ impl<T: Tagged> Buckets<T> {
     fn rebuild(&self, slots: usize, hash: Hash) -> Result {
         let mut heads = self.heads.borrow_mut();
         let mut new = Array::filled(heads.source(), slots, None)?;
-        for mut head in heads.iter().copied() {
-            while let Some(item) = head {
-                head = ring::unlink(item, self.hook);
+        for head in heads.iter().copied().flatten() {
+            let mut next = Some(head);
+            while let Some(item) = next {
+                next = item.hook(self.hook).next.get().filter(|&after| after != head);
+                item.hook(self.hook).reset();
                 self.append(&mut new, hash, item);
             }
         }
@@ -176,10 +181,9 @@ impl<T: Tagged> Buckets<T> {
         self.count.set(self.count.get() - 1);
     }
 
-    pub fn clear(&self, items: impl Iterator<Item = Ref<T>>) {
-        items.for_each(|item| item.hook(self.hook).reset());
+    /// Returns the memory of an index that is empty.
+    pub fn release(&self) {
         let mut heads = self.heads.borrow_mut();
         *heads = Array::empty(heads.source());
-        self.count.set(0);
     }
 }

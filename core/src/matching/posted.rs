@@ -2,15 +2,14 @@
 
 use core::cell::Cell;
 
-use super::buckets::{Buckets, Tagged};
+use super::buckets::Tagged;
 use super::lookout::Lookout;
+use super::receives::Indexes;
 use super::{GLANCE, matches};
 use crate::memory::{Hooked, List, Ref, Source};
 use crate::platform::unused_on_boards;
 use crate::request::{OPEN, Operation, Place, QUEUED};
 use crate::{Platform, Request};
-
-const MASKS: usize = unused_on_boards(8);
 
 pub(crate) struct Posted<P: Platform> {
     pub queue: List<Request<P>, QUEUED>,
@@ -20,7 +19,7 @@ pub(crate) struct Posted<P: Platform> {
     /// Whether the queue was deep when it was last indexed. It is then likely to be so again.
     was_deep: Cell<bool>,
     lookout: [Lookout; unused_on_boards(1)],
-    indexes: [Buckets<Request<P>>; MASKS],
+    indexes: [Indexes<P>; unused_on_boards(1)],
 }
 
 impl<P: Platform> Tagged for Request<P> {
@@ -33,7 +32,7 @@ impl<P: Platform> Tagged for Request<P> {
 }
 
 #[inline]
-fn mask_and_order<P: Platform>(receive: &Request<P>) -> (u64, u64) {
+pub(super) fn mask_and_order<P: Platform>(receive: &Request<P>) -> (u64, u64) {
     match receive.operation.get() {
         Operation::Posted { mask, order } => (mask, order),
         _ => (0, 0),
@@ -53,7 +52,7 @@ impl<P: Platform> Posted<P> {
             posted: Cell::new(0),
             was_deep: Cell::new(false),
             lookout: Default::default(),
-            indexes: core::array::from_fn(|_| Buckets::new(source, OPEN)),
+            indexes: core::array::from_fn(|_| Indexes::new(source)),
         }
     }
 
@@ -96,22 +95,27 @@ impl<P: Platform> Posted<P> {
         receive.place.set(Place::Nowhere);
     }
 
-    fn index_of(&self, mask: u64) -> Option<&Buckets<Request<P>>> {
-        self.indexes.iter().find(|index| index.mask.get() == mask && !index.is_empty())
+    #[inline(always)]
+    fn indexes(&self) -> Option<&Indexes<P>> {
+        self.indexes.first().filter(|_| !P::IS_BOARD)
+    }
+
+    pub(super) fn steps(&self) -> u64 {
+        self.indexes().map_or(0, |indexes| indexes.steps.0.get())
     }
 
     #[inline(never)]
     fn unindex(&self, receive: Ref<Request<P>>) {
-        if let Some(index) = self.index_of(mask_and_order(&receive).0) {
-            index.remove(receive);
+        if let Some(indexes) = self.indexes() {
+            indexes.remove(receive);
         }
     }
 
     #[inline(never)]
     fn search(&self, tag: u64) -> Option<Ref<Request<P>>> {
-        if P::IS_BOARD {
+        let Some(indexes) = self.indexes() else {
             return self.queue.iter().find(|receive| wants(receive, tag));
-        }
+        };
         if self.first_unindexed.get() == self.queue.first() {
             let mut glance = self.queue.iter();
             let found = glance.by_ref().take(GLANCE).find(|receive| wants(receive, tag));
@@ -119,26 +123,15 @@ impl<P: Platform> Posted<P> {
                 return found;
             }
         }
-        self.extend_indexes();
-        let used = self.indexes.iter().filter(|index| !index.is_empty());
-        let indexed = used.filter_map(|index| index.oldest(tag));
-        indexed.min_by_key(|receive| mask_and_order(receive).1).or_else(|| {
-            core::iter::successors(self.first_unindexed.get(), |&r| self.queue.after(r))
-                .find(|receive| wants(receive, tag))
-        })
-    }
-
-    fn extend_indexes(&self) {
         while let Some(receive) = self.first_unindexed.get() {
-            let mask = mask_and_order(&receive).0;
-            let unused = || self.indexes.iter().find(|index| index.is_empty());
-            let Some(index) = self.index_of(mask).or_else(unused) else { return };
-            index.mask.set(mask);
-            if index.add(receive).is_err() {
-                return;
-            }
-            self.was_deep.set(index.is_deep());
+            let Ok(is_deep) = indexes.add(receive) else { break };
+            self.was_deep.set(is_deep);
             self.first_unindexed.set(self.queue.after(receive));
         }
+        indexes.oldest(tag).or_else(|| {
+            core::iter::successors(self.first_unindexed.get(), |&r| self.queue.after(r))
+                .inspect(|_| indexes.steps.add(1))
+                .find(|receive| wants(receive, tag))
+        })
     }
 }
