@@ -149,6 +149,7 @@ clean:
 include packaging/packaging.mk
 -include tests/tests.mk
 -include tests/fuzz.mk
+-include tests/injection.mk
 -include tests/verbs.mk
 -include tests/embedded.mk
 -include tests/embedded-uart.mk
