@@ -1,23 +1,26 @@
-//! What makes each MPI really send through UCX. A variable that the user has set is left alone.
+//! Makes the command to run, with what its MPI needs to use Ferrolane on every host.
+//!
+//! MPICH is told nothing. It passes on the whole environment, and takes UCX if that is its first
+//! network module. `MPIR_CVAR_CH4_NETMOD=ucx` aborts a build without UCX. A build with shared memory
+//! of its own hangs if UCX already holds the message for an `MPI_ANY_SOURCE` receive, and both that
+//! variable and `MPIR_CVAR_NOLOCAL` would lead jobs there that work without them.
 
+use std::collections::BTreeMap;
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 
-const ALWAYS: [(&str, &str); 6] = [
-    // By default Open MPI takes UCX only for InfiniBand, and Debian's never does.
-    ("OMPI_MCA_pml", "ucx"),
-    ("OMPI_MCA_pml_ucx_tls", "any"),
-    ("OMPI_MCA_pml_ucx_devices", "any"),
-    // Shared-memory windows need the second component.
-    ("OMPI_MCA_osc", "ucx,sm"),
-    ("OMPI_MCA_osc_ucx_priority", "200"),
-    ("MPIR_CVAR_CH4_NETMOD", "ucx"),
-];
+use crate::open_mpi;
+
+pub type Variables = BTreeMap<String, OsString>;
+
+/// Programs that run the rest of their command line.
+const WRAPPERS: [&str; 10] =
+    ["env", "nice", "nohup", "numactl", "salloc", "setsid", "stdbuf", "taskset", "time", "timeout"];
 
 /// The real file behind a command's name.
-fn locate(name: &OsStr) -> Option<PathBuf> {
+pub fn locate(name: &OsStr) -> Option<PathBuf> {
     if Path::new(name).components().count() > 1 {
         return Path::new(name).canonicalize().ok();
     }
@@ -29,47 +32,38 @@ fn locate(name: &OsStr) -> Option<PathBuf> {
         .ok()
 }
 
-fn is_named(file: &Path, names: &[&str]) -> bool {
-    file.file_name().is_some_and(|found| names.iter().any(|name| found == *name))
+/// Open MPI and its OpenSHMEM read the settings with a prefix too.
+fn is_setting(name: &str) -> bool {
+    let bare = name.strip_prefix("MPI_").or(name.strip_prefix("OSHMEM_")).unwrap_or(name);
+    (bare.starts_with("UCX_") || bare.starts_with("FERROLANE_"))
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
 }
 
-/// An MPICH with several network modules keeps a host's traffic in its own shared memory. One with
-/// UCX alone does not, and there the setting that turns this off breaks some communicators.
-fn mpich_bypasses_ucx(words: &[OsString]) -> bool {
-    let hydra = words
-        .iter()
-        .filter_map(|word| locate(word))
-        .find(|file| is_named(file, &["mpiexec.hydra"]));
-    let tool = hydra.map_or("mpichversion".into(), |file| file.with_file_name("mpichversion"));
-    let Ok(output) = Command::new(tool).arg("--device").stdin(Stdio::null()).output() else {
-        return true;
-    };
-    !String::from_utf8_lossy(&output.stdout).trim_end().ends_with("ch4:ucx")
-}
-
-/// The command, with `exported` reaching ranks on other hosts too.
-pub fn prepare(words: &[OsString], exported: &[&str]) -> Command {
+/// The command, with `ours` and the user's exported settings reaching ranks on other hosts too.
+pub fn prepare(words: &[OsString], ours: Variables) -> Command {
     let mut command = Command::new(&words[0]);
-    let mut settings = ALWAYS.to_vec();
-    if mpich_bypasses_ucx(words) {
-        settings.push(("MPIR_CVAR_NOLOCAL", "1"));
-    }
-    // With its memory hooks, Debian's OSHMEM crashes at exit on any UCX.
-    if is_named(Path::new(&words[0]), &["oshrun", "shmemrun"]) {
-        settings.push(("OMPI_MCA_memory", "^patcher"));
-    }
-    command.envs(settings.into_iter().filter(|(name, _)| env::var_os(name).is_none()));
+    command.envs(&ours);
+    let mut exported: Variables = env::vars_os()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value)))
+        .filter(|(name, _)| is_setting(name))
+        .collect();
+    exported.extend(ours);
 
-    // MPICH passes on the whole environment. Open MPI has to be told, in one of two exclusive ways.
-    let is_open_mpi = locate(&words[0]).is_some_and(|file| {
-        is_named(&file, &["orterun"])
-            || is_named(&file, &["mpirun"]) && file.with_file_name("ompi_info").exists()
-    });
-    let has_own_list = env::var_os("OMPI_MCA_mca_base_env_list").is_some()
-        || words.iter().any(|word| word == "mca_base_env_list");
-    if is_open_mpi && !has_own_list {
-        command.args(exported.iter().flat_map(|name| ["-x", name]));
+    // The program is the first that is not a wrapper. A launcher's name after it is an argument.
+    let is_wrapper = |word| WRAPPERS.iter().any(|name| Path::new(word).ends_with(name));
+    let mut others = words.iter().enumerate().filter(|(_, word)| !is_wrapper(*word));
+    let (at, file) = others.find_map(|(at, word)| Some((at, locate(word)?))).unwrap_or_default();
+    let (wrappers, line) = words.split_at(at);
+    let assignments = wrappers.iter().filter_map(|word| word.to_str()?.split_once('='));
+    let settings = assignments.filter(|(name, _)| is_setting(name));
+    exported.extend(settings.map(|(name, value)| (name.into(), value.into())));
+
+    let mut line = line.to_vec();
+    if open_mpi::is_launcher(&file) {
+        line = open_mpi::prepare_line(&mut command, &file, line, &exported);
+    } else if !file.ends_with("mpiexec.hydra") {
+        open_mpi::prepare_script(&mut command, words, &exported);
     }
-    command.args(&words[1..]);
+    command.args(wrappers.iter().chain(&line).skip(1));
     command
 }

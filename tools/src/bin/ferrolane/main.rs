@@ -2,6 +2,7 @@
 
 mod inspect;
 mod launcher;
+mod open_mpi;
 mod render;
 mod run;
 
@@ -17,6 +18,9 @@ use ferrolane_tools::printable;
 enum Command {
     /// Runs a program or an mpirun line on Ferrolane, whichever UCX it was linked with
     Run {
+        /// Move traffic to another path when one is lost, as FERROLANE_FAILOVER=y does
+        #[arg(long)]
+        failover: bool,
         /// The program and its arguments
         #[arg(required = true, trailing_var_arg = true)]
         command: Vec<OsString>,
@@ -41,7 +45,7 @@ pub fn complain(text: &str) {
 
 fn main() -> ExitCode {
     let (result, failure) = match Command::parse() {
-        Command::Run { command } => (run::run(&command), run::OWN_FAILURE),
+        Command::Run { failover, command } => (run::run(&command, failover), run::OWN_FAILURE),
         Command::Inspect { json, limit, pids } => (inspect::inspect(&pids, limit, json), 1),
     };
     ExitCode::from(result.unwrap_or_else(|error| {

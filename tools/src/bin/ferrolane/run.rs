@@ -13,7 +13,8 @@ use std::{env, fs, io};
 use anyhow::{Context, Result, ensure};
 use ferrolane::internal::witness;
 
-use crate::{complain, launcher};
+use crate::complain;
+use crate::launcher::{self, Variables};
 
 /// These three are as for `env` and `timeout`.
 pub const OWN_FAILURE: u8 = 125;
@@ -76,7 +77,7 @@ impl Witness {
         } else if started == 0 {
             Some(
                 "no traffic went through Ferrolane on this host, and no worker was made; the program \
-                 may have no UCX support, or a copy of UCX linked in",
+                 may have run on other hosts alone, lack UCX support, or have a copy of UCX linked in",
             )
         } else if count(witness::WORKER_ENDED) < started {
             Some(
@@ -85,7 +86,7 @@ impl Witness {
         } else {
             Some(
                 "no traffic went through Ferrolane on this host, although workers were made; an MPI \
-                 may have chosen a transport of its own",
+                 may have chosen a transport of its own, as an MPICH with shared memory does within a host",
             )
         }
     }
@@ -137,16 +138,22 @@ fn end_by(signal: i32) -> u8 {
     128 + signal as u8
 }
 
-pub fn run(words: &[OsString]) -> Result<u8> {
+pub fn run(words: &[OsString], failover: bool) -> Result<u8> {
     let folder = library_folder()?;
     let witness = Witness::create().context("cannot make a temporary file; check TMPDIR")?;
-    let mut command =
-        launcher::prepare(words, &["LD_PRELOAD", "LD_LIBRARY_PATH", witness::VARIABLE]);
-    // An RPATH beats the search path, but not a library of the same name that is loaded already.
-    command
-        .env("LD_PRELOAD", merged("LD_PRELOAD", LIBRARIES.iter().map(|name| folder.join(name)))?);
-    command.env("LD_LIBRARY_PATH", merged("LD_LIBRARY_PATH", [folder].into_iter())?);
-    let status = match supervise(command.env(witness::VARIABLE, &witness.0)) {
+    let mut exported = Variables::from([
+        // An RPATH beats the search path, but not a library of the same name that is loaded already.
+        (
+            "LD_PRELOAD".into(),
+            merged("LD_PRELOAD", LIBRARIES.iter().map(|name| folder.join(name)))?,
+        ),
+        ("LD_LIBRARY_PATH".into(), merged("LD_LIBRARY_PATH", [folder].into_iter())?),
+        (witness::VARIABLE.into(), witness.0.clone().into()),
+    ]);
+    if failover {
+        exported.insert("FERROLANE_FAILOVER".into(), "y".into());
+    }
+    let status = match supervise(&mut launcher::prepare(words, exported)) {
         Ok(status) => status,
         Err(error) => {
             complain(&format!("cannot run {}: {error}", words[0].display()));
