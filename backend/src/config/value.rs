@@ -23,6 +23,9 @@ const BOOLEANS: &[(&str, bool)] = &[
     ("false", false),
 ];
 
+/// Word processors and wikis make the last two of the first two.
+const QUOTES: [(char, char); 4] = [('"', '"'), ('\'', '\''), ('“', '”'), ('‘', '’')];
+
 const SIZE_UNITS: [&str; 5] = ["", "K", "M", "G", "T"];
 
 /// In nanoseconds. The first five, largest first, are also used for printing.
@@ -41,8 +44,8 @@ const TIME_UNITS: &[(&str, u128)] = &[
 /// Strips spaces and one pair of quotes, which launchers and files pass on unremoved.
 pub fn unquote(text: &str) -> &str {
     let text = text.trim();
-    let inside = |quote| text.strip_prefix(quote)?.strip_suffix(quote);
-    inside('"').or_else(|| inside('\'')).map_or(text, str::trim)
+    let inside = |&(open, close): &(char, char)| text.strip_prefix(open)?.strip_suffix(close);
+    QUOTES.iter().find_map(inside).map_or(text, str::trim)
 }
 
 /// The items of a list, separated by commas or spaces.
