@@ -2,6 +2,7 @@
 //!
 //! Each case runs this test program again, with an environment and a folder of its own.
 
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::{self, Command};
 use std::{env, fs};
@@ -21,6 +22,7 @@ impl Sandbox {
         let folder = format!("config-{name}-{}", process::id());
         let sandbox = Sandbox(Path::new(env!("CARGO_TARGET_TMPDIR")).join(folder));
         fs::create_dir_all(&sandbox.0).unwrap();
+        sandbox.chmod(".", 0o755);
         sandbox
     }
 
@@ -28,6 +30,11 @@ impl Sandbox {
         let path = self.0.join(name);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, text).unwrap();
+        self.chmod(name, 0o644);
+    }
+
+    fn chmod(&self, name: &str, mode: u32) {
+        fs::set_permissions(self.0.join(name), fs::Permissions::from_mode(mode)).unwrap();
     }
 
     fn run(&self, variables: &[(&str, &str)]) -> Output {
@@ -51,6 +58,21 @@ impl Drop for Sandbox {
 }
 
 impl Output {
+    #[track_caller]
+    fn assert_ignored(&self, reason: &str) {
+        assert_eq!((self.result(), self.log().len()), ("all", 1), "{}", self.stdout);
+        assert!(
+            self.log()[0].starts_with("WARN") && self.log()[0].contains(reason),
+            "{}",
+            self.stdout
+        );
+    }
+
+    #[track_caller]
+    fn assert_read(&self) {
+        assert_eq!((self.result(), self.log()), ("tcp", vec![]));
+    }
+
     fn result(&self) -> &str {
         self.stdout.lines().find_map(|line| line.strip_prefix("result: ")).unwrap()
     }
@@ -95,6 +117,60 @@ fn each_source_overrides_those_before_it() {
     variables.push(("MPI_UCX_TLS", " self "));
     let output = sandbox.run(&variables);
     assert_eq!((output.result(), output.log()), ("self", vec![]));
+}
+
+// Other owners and groups take root, so tests/users has those cases.
+#[test]
+fn a_file_that_all_may_write_counts_only_if_its_folder_is_named() {
+    let sandbox = Sandbox::new("open-file");
+    sandbox.write("ucx.conf", "UCX_TLS=tcp\nUCX_LOG_FILE=log");
+    sandbox.chmod("ucx.conf", 0o666);
+    for variables in [&[][..], &[("HOME", ".")], &[("HOME", ""), ("UCX_CONFIG_DIR", "")]] {
+        sandbox.run(variables).assert_ignored("ucx.conf is writable by all users");
+    }
+    assert!(!sandbox.0.join("log").exists());
+    sandbox.run(&[("UCX_CONFIG_DIR", sandbox.0.to_str().unwrap())]).assert_read();
+}
+
+#[test]
+fn a_folder_that_all_may_write_must_be_sticky() {
+    let sandbox = Sandbox::new("open-folder");
+    sandbox.chmod(".", 0o777);
+    assert_eq!(sandbox.run(&[]).log(), [""; 0]);
+    sandbox.write("ucx.conf", "UCX_TLS=tcp");
+    sandbox.run(&[]).assert_ignored("is writable by all users");
+    sandbox.chmod(".", 0o1777);
+    sandbox.run(&[]).assert_read();
+    fs::hard_link(sandbox.0.join("ucx.conf"), sandbox.0.join("twin")).unwrap();
+    sandbox.run(&[]).assert_ignored("is a hard link");
+}
+
+#[test]
+fn a_link_is_as_good_as_its_target() {
+    let sandbox = Sandbox::new("link");
+    sandbox.write("site/real", "UCX_TLS=tcp");
+    sandbox.chmod("site", 0o755);
+    symlink("site/real", sandbox.0.join("ucx.conf")).unwrap();
+    sandbox.run(&[]).assert_read();
+    sandbox.chmod("site", 0o777);
+    sandbox.run(&[]).assert_ignored("site is writable by all users");
+    sandbox.chmod("site/real", 0o666);
+    sandbox.run(&[]).assert_ignored("real is writable by all users");
+}
+
+#[test]
+fn no_kind_of_file_makes_the_search_wait() {
+    let sandbox = Sandbox::new("kinds");
+    let path = sandbox.0.join("ucx.conf");
+    assert!(Command::new("mkfifo").arg(&path).status().unwrap().success());
+    sandbox.run(&[]).assert_ignored("not a regular file");
+    sandbox.run(&[("UCX_CONFIG_DIR", ".")]).assert_ignored("not a regular file");
+    fs::remove_file(&path).unwrap();
+    symlink("ucx.conf", &path).unwrap();
+    sandbox.run(&[]).assert_ignored("symbolic links");
+    fs::remove_file(&path).unwrap();
+    symlink("/dev/null", &path).unwrap();
+    assert_eq!(sandbox.run(&[]).log(), [""; 0]);
 }
 
 #[test]

@@ -20,7 +20,7 @@ fn defaults() {
     let config = Config::default();
     let lanes = &config.transports;
     assert!(lanes.shm && lanes.cma && lanes.own && lanes.tcp && lanes.verbs);
-    assert!(config.net_devices.is_all() && config.ptracer && !config.failover);
+    assert!(config.net_devices.is_all() && !config.ptracer.is_off() && !config.failover);
     assert_eq!((config.rndv_thresh_local, config.rndv_thresh_remote), (None, None));
     assert_eq!(config.tcp_port_range, 0..=0);
     assert_eq!(config.tcp_families, [Family::Inet, Family::Inet6]);
@@ -75,8 +75,10 @@ fn times() {
 fn switches_choices_and_numbers() {
     for (yes, no) in [("y", "n"), ("Yes", "NO"), ("on", "off"), ("1", "0"), ("TRUE", "false")] {
         assert!(with("FERROLANE_FAILOVER", yes).failover);
-        assert!(!with("ferrolane_ptracer", no).ptracer);
+        assert!(with("ferrolane_ptracer", no).ptracer.is_off());
+        assert_eq!(with("ferrolane_ptracer", yes), Config::default());
     }
+    assert_eq!(format!("{:?}", with("FERROLANE_PTRACER", "ANY").ptracer), "Any");
     assert_eq!(with("UCX_ATOMIC_MODE", "CPU").atomic_mode, AtomicMode::Cpu);
     assert_eq!(with("TCP_AF_PRIO", "INET6, inet").tcp_families, [Family::Inet6, Family::Inet]);
     assert_eq!(with("TCP_PORT_RANGE", "4000 - 4010").tcp_port_range, 4000..=4010);
@@ -208,4 +210,21 @@ fn files_as_editors_save_them() {
         assert_eq!(Config::parse(text), Ok((expected.clone(), vec![])), "{}", text.escape_ascii());
     }
     assert!(warnings("U\0C\0X\0")[0].contains("save it as UTF-8"));
+}
+
+#[test]
+fn lines_from_scripts_and_wikis_act_like_clean_ones() {
+    let clean =
+        Config::parse(b"UCX_TLS=sm,tcp\nUCX_NET_DEVICES=eth0\nFERROLANE_FAILOVER=y").unwrap();
+    assert!(clean.0.failover && clean.1.is_empty());
+    for text in [
+        "export UCX_TLS=sm,tcp UCX_NET_DEVICES=eth0 FERROLANE_FAILOVER=y # all three",
+        "export UCX_TLS='sm,tcp'; export UCX_NET_DEVICES=eth0;\nFERROLANE_FAILOVER=y;",
+        "UCX_TLS = “sm,tcp”\nUCX_NET_DEVICES=‘eth0’\nFERROLANE_FAILOVER=y ; UCX_TLS=rc",
+    ] {
+        assert_eq!(Config::parse(text.as_bytes()).as_ref(), Ok(&clean), "{text}");
+    }
+    let (config, _) =
+        Config::parse(b"UCX_PROFILE_FILE = 'run #1 UCX_TLS=x;' # it's quoted").unwrap();
+    assert_eq!(config.inert["UCX_PROFILE_FILE"], "run #1 UCX_TLS=x;");
 }

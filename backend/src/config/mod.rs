@@ -17,6 +17,7 @@ mod sources;
 mod spelling;
 mod stock;
 mod transports;
+mod trust;
 mod value;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -80,8 +81,7 @@ pub struct Config {
     pub unexpected_budget: usize,
     /// `usize::MAX` is no limit.
     pub unexpected_limit: usize,
-    /// Whether to opt in to cross-memory attach under Yama.
-    pub ptracer: bool,
+    pub ptracer: Ptracer,
     /// A power of two.
     pub shm_ring_size: usize,
     pub serial_devices: Vec<SerialDevice>,
@@ -106,6 +106,21 @@ pub enum AtomicMode {
     Cpu,
     Device,
     Guess,
+}
+
+/// Whom the process admits to cross-memory attach under Yama.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ptracer {
+    /// It leaves that to the program.
+    Off,
+    Job,
+    Any,
+}
+
+impl Ptracer {
+    pub fn is_off(self) -> bool {
+        self == Ptracer::Off
+    }
 }
 
 impl Config {
@@ -183,7 +198,7 @@ impl Default for Config {
             exit_on_loss: false,
             unexpected_budget: 0,
             unexpected_limit: 0,
-            ptracer: false,
+            ptracer: Ptracer::Off,
             shm_ring_size: 0,
             serial_devices: Vec::new(),
             serial_silence: None,

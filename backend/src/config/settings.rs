@@ -4,7 +4,9 @@ use std::env;
 use std::time::Duration;
 
 use super::value::{self, Parsed};
-use super::{AtomicMode, Config, Family, NetDevices, algorithms, serial, sources, transports};
+use super::{
+    AtomicMode, Config, Family, NetDevices, Ptracer, algorithms, serial, sources, transports,
+};
 use crate::log;
 
 pub const LOG_LEVEL: &str = "UCX_LOG_LEVEL";
@@ -13,6 +15,8 @@ const TLS: &str = "UCX_TLS";
 const FAMILIES: &[(&str, Family)] = &[("inet", Family::Inet), ("inet6", Family::Inet6)];
 const ATOMIC_MODES: &[(&str, AtomicMode)] =
     &[("cpu", AtomicMode::Cpu), ("device", AtomicMode::Device), ("guess", AtomicMode::Guess)];
+const PTRACERS: &[(&str, Ptracer)] =
+    &[("y", Ptracer::Job), ("n", Ptracer::Off), ("any", Ptracer::Any)];
 
 /// Older spellings that UCX still takes.
 const ALIASES: &[(&str, &str)] = &[("UCX_MAX_RNDV_LANES", "UCX_MAX_RNDV_RAILS")];
@@ -286,11 +290,15 @@ pub const ALL: &[Setting] = &[
     Setting {
         name: "FERROLANE_PTRACER",
         default: "y",
-        syntax: "y or n",
-        help: "Under Yama, lets the user's other processes attach to this one, which single-copy \
-               transfers need. With n, large local messages are copied through shared memory.",
-        parse: |config, text| value::boolean(text).map(|v| config.ptracer = v),
-        show: |config| value::show_boolean(config.ptracer),
+        syntax: "y, n or any",
+        help: "Under Yama, who may attach to this process, which single-copy transfers need: with \
+               y its own job, with any every process of the user. With n, the process's ptracer \
+               is left as it is. Without attach, large messages go through shared memory.",
+        parse: |config, text| {
+            let spelling = value::boolean(text).map_or(text, |on| if on { "y" } else { "n" });
+            value::choice(spelling, PTRACERS).map(|v| config.ptracer = v)
+        },
+        show: |config| value::show_choice(config.ptracer, PTRACERS),
     },
     Setting {
         name: "FERROLANE_SHM_RING_SIZE",

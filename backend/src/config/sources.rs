@@ -5,11 +5,13 @@ use std::ffi::{CStr, OsStr};
 use std::fs::File;
 use std::io::{self, ErrorKind, Read};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::{env, mem};
 
 use super::machine::{Condition, Machine};
+use super::trust::{self, Failure, Writers};
 use super::{file, value};
 
 pub const FOLDER_SETTING: &str = "UCX_CONFIG_DIR";
@@ -68,31 +70,62 @@ pub fn environment() -> Source {
 pub fn standard_files() -> &'static Source {
     static FILES: OnceLock<Source> = OnceLock::new();
     FILES.get_or_init(|| {
-        let folders = [
-            Some(PathBuf::from("/etc/ucx")),
-            library_folder().map(|folder| folder.join("../etc/ucx")),
-            env::var_os("HOME").map(PathBuf::from),
-            env::var_os(FOLDER_SETTING).map(PathBuf::from),
-            Some(PathBuf::from(".")),
-        ];
         let mut all = Source::default();
-        for path in folders.into_iter().flatten().map(|folder| folder.join("ucx.conf")) {
-            match named_file(&path) {
+        for (folder, writers) in standard_folders() {
+            let path = folder.join("ucx.conf");
+            let read = match trust::open(&path, writers) {
+                Ok(file) => parse_file(Ok(file), &path),
+                Err(Failure::Io(error)) => parse_file(Err(error), &path),
+                Err(Failure::Untrusted(reason)) => Err(format!(
+                    "{} is ignored, because another user could have written it: {reason}; \
+                     change that, or name its folder in {FOLDER_SETTING} to trust it",
+                    path.display()
+                )),
+            };
+            match read {
                 Ok(source) => {
                     all.assignments.extend(source.assignments);
                     all.warnings.extend(source.warnings);
                 }
                 // A folder that this user may not enter is no sign that a file is there.
-                Err(complaint) => all.warnings.extend(path.exists().then_some(complaint)),
+                Err(complaint) if path.symlink_metadata().is_ok() => all.warnings.push(complaint),
+                Err(_) => {}
             }
         }
         all
     })
 }
 
-/// One file. A missing one is empty, as `ucp_config_read` promises.
+/// The weakest first. A folder that has several places takes the last, and the most trust of any.
+fn standard_folders() -> Vec<(PathBuf, Writers)> {
+    let named = |variable| env::var_os(variable).filter(|name| !name.is_empty()).map(PathBuf::from);
+    let places = [
+        (Some(PathBuf::from("/etc/ucx")), Writers::Anyone),
+        (library_folder().map(|folder| folder.join("../etc/ucx")), Writers::Anyone),
+        (named("HOME"), Writers::Admitted),
+        (named(FOLDER_SETTING), Writers::Anyone),
+        (Some(PathBuf::from(".")), Writers::User),
+    ];
+    let mut found: Vec<(_, PathBuf, Writers)> = Vec::new();
+    for (folder, mut writers) in places {
+        let Some(folder) = folder else { continue };
+        let Ok(identity) = folder.metadata().map(|it| (it.dev(), it.ino())) else { continue };
+        if let Some(earlier) = found.iter().position(|place| place.0 == identity) {
+            writers = writers.min(found.remove(earlier).2);
+        }
+        found.push((identity, folder, writers));
+    }
+    found.into_iter().map(|(_, folder, writers)| (folder, writers)).collect()
+}
+
+/// The file that the program has named.
 pub fn named_file(path: &Path) -> Result<Source, String> {
-    match contents(path) {
+    parse_file(File::open(path), path)
+}
+
+/// A missing file is empty, as `ucp_config_read` promises.
+fn parse_file(opened: io::Result<File>, path: &Path) -> Result<Source, String> {
+    match opened.and_then(contents) {
         Ok(bytes) => Ok(file::parse(&bytes, &path.to_string_lossy())),
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
             Ok(Source::default())
@@ -112,9 +145,9 @@ pub fn process_wide(name: &str) -> Option<String> {
     last.map(|assignment| assignment.value.clone())
 }
 
-fn contents(path: &Path) -> io::Result<Vec<u8>> {
+fn contents(file: File) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    File::open(path)?.take(LARGEST_FILE + 1).read_to_end(&mut bytes)?;
+    file.take(LARGEST_FILE + 1).read_to_end(&mut bytes)?;
     if bytes.len() as u64 > LARGEST_FILE { Err(ErrorKind::FileTooLarge.into()) } else { Ok(bytes) }
 }
 

@@ -91,7 +91,7 @@ fn attach_obstacle(config: &Config) -> Option<String> {
     // SAFETY: the call takes no argument.
     let is_root = unsafe { libc::geteuid() } == 0;
     match read_line("/proc/sys/kernel/yama/ptrace_scope")?.as_str() {
-        "1" if !is_root && !config.ptracer => {
+        "1" if !is_root && config.ptracer.is_off() => {
             Some("kernel.yama.ptrace_scope is 1, and FERROLANE_PTRACER is off".into())
         }
         "2" if !is_root => {
