@@ -109,7 +109,7 @@ pub fn request(
     Ok(endpoint)
 }
 
-/// Whether the connection has failover is the client's choice.
+/// The connection has failover if either side asks for it.
 #[expect(clippy::boxed_local, reason = "listeners hand requests out in boxes")]
 pub fn accept(
     worker: &Worker,
@@ -119,7 +119,10 @@ pub fn accept(
     let station = &worker.platform.station;
     check_reach(station, &request.client).inspect_err(|&status| request.answer(status, None))?;
     let client = Remote { id: request.client.worker, route: &request.client };
-    let effective = ErrorMode { failover: request.mode().failover, ..mode };
+    let effective = ErrorMode {
+        failover: request.mode().failover || configured(worker, mode).failover,
+        ..mode
+    };
     let endpoint = endpoint::accept(worker.as_ref(), &client, request.channel, effective)?;
     endpoint.data.sockets.replace(Some(request.sockets.into()));
     request.answer(Status::OK, Some(&station.address));

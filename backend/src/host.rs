@@ -23,7 +23,7 @@ use crate::shm::doorbell::Doorbell;
 use crate::station::{Event, Station};
 use crate::switchboard::Switchboard;
 use crate::sys::{cache, copy, process};
-use crate::{log, verbs};
+use crate::{log, route, verbs};
 
 /// A message this long would push itself, and all else, out of the caches.
 const PAST_CACHE_FROM: usize = 8 << 20;
@@ -53,6 +53,10 @@ impl Host {
         let own = &self.station.address;
         Address { shared_memory: own.shared_memory && !net_only, ..own.clone() }
     }
+}
+
+fn peer_of(endpoint: &Endpoint) -> String {
+    endpoint.route().map_or("a listener".into(), |remote| route::describe(&remote).to_string())
 }
 
 impl Platform for Host {
@@ -87,13 +91,33 @@ impl Platform for Host {
         let handler = endpoint.data.on_failure.borrow().clone();
         match handler {
             Some(handler) => handler(endpoint, status),
-            None if lost_requests => log!(
+            // A peer that has ended is nothing unusual. Any other failure may cost completed sends.
+            None if lost_requests || status != Status::CONNECTION_RESET => log!(
                 Error,
-                "an endpoint failed with operations in flight: {status}; to handle this, create it \
-                 with UCP_ERR_HANDLING_MODE_PEER and an error callback"
+                "the endpoint to {} failed, and what it sent last may be lost: {status}; to handle \
+                 this, create it with UCP_ERR_HANDLING_MODE_PEER and an error callback",
+                peer_of(&endpoint)
             ),
-            None => log!(Diag, "an endpoint lost its peer: {status}"),
+            None => log!(Diag, "the endpoint to {} lost its peer: {status}", peer_of(&endpoint)),
         }
+    }
+
+    fn data_lost(&self, remote: &Arc<Address>, cause: Status, is_fatal: bool) {
+        let peer = route::describe(remote);
+        if !is_fatal {
+            return log!(
+                Error,
+                "data from {peer} did not arrive: {cause}; such a receive ends as truncated, since \
+                 its endpoint has no error callback"
+            );
+        }
+        log!(
+            Fatal,
+            "{peer} is gone in the middle of a transfer: {cause}; this process exits, since its \
+             endpoint has no error callback; set FERROLANE_EXIT_ON_LOSS=n if the program checks \
+             every status"
+        );
+        process::exit_at_once();
     }
 
     fn has_error_callback(endpoint: &Endpoint) -> bool {

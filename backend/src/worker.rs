@@ -66,7 +66,10 @@ pub fn create(context: &Arc<Context>, params: WorkerParams) -> Result<Ref<Worker
         unexpected_budget: config.unexpected_budget,
         unexpected_limit: config.unexpected_limit,
         block_cache: BLOCK_CACHE,
+        failover: config.failover,
         failover_grace: config.failover_grace.as_millis() as Millis,
+        silence_limit: config.silence_limit.as_millis() as Millis,
+        checks_statuses: !config.exit_on_loss,
         stripes: config.max_rndv_rails,
     };
     let worker = Worker::new(host, settings)?;

@@ -1,7 +1,8 @@
 //! Messages that wait in the library's memory, and the blocks that hold them.
 //!
-//! Blocks come in sizes that double, and free ones are kept for reuse up to a limit. The word
-//! before a message's data points back at the message, since callers hold only the data.
+//! Blocks come in four sizes to each doubling, so a message takes little more than its own length
+//! and a header. Free ones are kept for reuse up to a limit. The word before a message's data points
+//! back at the message, since callers hold only the data.
 #![allow(unsafe_code)]
 
 use core::alloc::Layout;
@@ -16,10 +17,15 @@ use crate::{Buffer, Platform, Request, Result, Settings, Status};
 /// The hook for the queue that a message waits in.
 pub(crate) const WAITING: usize = 0;
 const OWNED: usize = 1;
-const HOOKS: usize = 2;
+/// The hook for its sender's list of offers that were held back.
+pub(crate) const HELD: usize = 2;
+const HOOKS: usize = 2 + !cfg!(target_os = "none") as usize;
 
 const SMALLEST_BITS: u32 = 8;
-const CLASSES: usize = 13;
+/// A board has one size to each doubling, which its arena can reuse best.
+const STEP_BITS: u32 = if cfg!(target_os = "none") { 0 } else { 2 };
+/// Up to 1 MiB.
+const CLASSES: usize = (12 << STEP_BITS) + 1;
 const BACK_POINTER: usize = size_of::<usize>();
 
 bitflags::bitflags! {
@@ -30,12 +36,10 @@ bitflags::bitflags! {
         const UNEXPECTED = 1 << 1;
         /// The active-message handler that got it is running.
         const IN_HANDLER = 1 << 2;
-        /// It was received or released inside its handler.
+        /// It was received or released inside its handler, or its receive was given up.
         const SPENT = 1 << 3;
         /// Part of its data is still on the way.
         const ARRIVING = 1 << 4;
-        /// It is an offer only because its sender was throttled.
-        const HELD = 1 << 5;
     }
 }
 
@@ -49,6 +53,8 @@ pub struct Message<P: Platform> {
     size: usize,
     /// The sender that waits for an answer. The message holds that peer.
     pub(crate) offer: Cell<Option<(Ref<Peer<P>>, Offer)>>,
+    /// Whose share of the budget it takes. A board keeps no accounts.
+    sender: Cell<Option<Ref<Peer<P>>>>,
     /// The receive that matched it while fragments were missing.
     pub(crate) waiter: Cell<Option<Ref<Request<P>>>>,
     /// The block that an offer was fetched into before any receive matched it.
@@ -90,6 +96,22 @@ impl<P: Platform> Message<P> {
 
     pub fn length(&self) -> usize {
         self.length.get()
+    }
+
+    pub(crate) fn sender(&self) -> Option<Ref<Peer<P>>> {
+        self.sender.get()
+    }
+
+    /// Takes an offer off its sender's lists of those that wait for a receive.
+    pub(crate) fn unlist_offer(message: Ref<Self>) {
+        if !P::IS_BOARD
+            && let Some((peer, offer)) = message.offer.get()
+        {
+            peer.account.held.remove(message);
+            if peer.offers.get(offer.send) == Some(message) {
+                peer.offers.remove(offer.send);
+            }
+        }
     }
 
     /// Whether all of it has arrived in its own block, and its sender waits for nothing.
@@ -173,8 +195,15 @@ impl<P: Platform> Blocks<P> {
         }
     }
 
-    fn class_of(size: usize) -> usize {
-        (usize::BITS - (size - 1).leading_zeros()).saturating_sub(SMALLEST_BITS) as usize
+    /// The class of the smallest block of at least this size, and that block's size if it has one.
+    #[inline]
+    fn class_of(size: usize) -> (usize, usize) {
+        let last = size.max(1 << SMALLEST_BITS) - 1;
+        let shift = last.ilog2() - STEP_BITS;
+        let steps = (last >> shift) + 1;
+        let class = ((shift + STEP_BITS + 1 - SMALLEST_BITS) << STEP_BITS) as usize + steps
+            - (2 << STEP_BITS);
+        (class, if class < CLASSES { steps << shift } else { size })
     }
 
     fn layout(size: usize) -> Option<Layout> {
@@ -195,9 +224,10 @@ impl<P: Platform> Blocks<P> {
     /// An empty message with `room` bytes for data, at an address aligned as asked.
     #[inline]
     pub fn take(&self, room: usize, alignment: usize) -> Result<Ref<Message<P>>> {
-        let needed = room.checked_add(Self::HEADER + alignment - 1).ok_or(Status::NO_MEMORY)?;
-        let class = Self::class_of(needed);
-        let size = if class < CLASSES { 1 << (class as u32 + SMALLEST_BITS) } else { needed };
+        // A block and its header are both multiples of a pointer's size.
+        let padding = alignment.saturating_sub(BACK_POINTER);
+        let needed = room.checked_add(Self::HEADER + padding).ok_or(Status::NO_MEMORY)?;
+        let (class, size) = Self::class_of(needed);
         let block = match self.free.get(class).and_then(List::last) {
             Some(cached) => {
                 self.free[class].remove(cached);
@@ -220,6 +250,7 @@ impl<P: Platform> Blocks<P> {
                 filled: Cell::new(0),
                 size,
                 offer: Cell::new(None),
+                sender: Cell::new(None),
                 waiter: Cell::new(None),
                 body: Cell::new(None),
                 status: Cell::new(Status::OK),
@@ -232,7 +263,12 @@ impl<P: Platform> Blocks<P> {
         Ok(message)
     }
 
-    pub fn charge(&self, message: &Message<P>) {
+    #[inline]
+    pub fn charge(&self, message: &Message<P>, sender: Ref<Peer<P>>) {
+        if !P::IS_BOARD {
+            message.sender.set(Some(sender));
+            sender.account.charge(message.size);
+        }
         message.mark(Marks::CHARGED, true);
         self.charged.set(self.charged.get() + message.size);
     }
@@ -249,7 +285,9 @@ impl<P: Platform> Blocks<P> {
     /// The message is in no queue, and is not used again.
     #[inline]
     pub fn give(&self, message: Ref<Message<P>>) {
-        if let Some((peer, _)) = message.offer.take() {
+        if let Some((peer, _)) = message.offer.get() {
+            Message::unlist_offer(message);
+            message.offer.set(None);
             Peer::let_go(peer);
         }
         if let Some(body) = message.body.take() {
@@ -258,9 +296,15 @@ impl<P: Platform> Blocks<P> {
         if message.has(Marks::CHARGED) {
             self.charged.set(self.charged.get() - message.size);
         }
+        if !P::IS_BOARD
+            && let Some(sender) = message.sender.get()
+        {
+            sender.account.refund(message.size);
+            Peer::collect_if_unused(sender);
+        }
         self.live.remove(message);
         let room = self.cache_room.get().checked_sub(message.size);
-        match (self.free.get(Self::class_of(message.size)), room) {
+        match (self.free.get(Self::class_of(message.size).0), room) {
             (Some(free), Some(room)) => {
                 self.cache_room.set(room);
                 free.push(message);

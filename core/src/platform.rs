@@ -56,6 +56,10 @@ pub trait Platform: Sized + 'static {
         false
     }
 
+    /// A request has lost its data, and the program may not look at its status. If `is_fatal`, the
+    /// program must not go on.
+    fn data_lost(&self, _route: &Self::Route, _cause: Status, _is_fatal: bool) {}
+
     fn regions(&self) -> &Regions;
 
     fn now(&self) -> Millis;
@@ -119,7 +123,13 @@ pub struct Settings {
     pub unexpected_limit: usize,
     /// How many bytes of free message blocks are kept for reuse.
     pub block_cache: usize,
+    /// Whether every session asks for failover, also one that the other side has started.
+    pub failover: bool,
     pub failover_grace: Millis,
+    /// How long endpoints in mode `NONE` wait for a lane under failover.
+    pub silence_limit: Millis,
+    /// Whether the program checks every status, even of endpoints in mode `NONE`.
+    pub checks_statuses: bool,
     /// How many lanes share a large message.
     pub stripes: usize,
 }

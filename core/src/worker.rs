@@ -9,16 +9,16 @@ use core::mem::ManuallyDrop;
 
 use crate::collective::Groups;
 use crate::endpoint::{self, Roster};
-use crate::lane::Lane;
 use crate::lane::poll::{Poller, RANKS};
+use crate::lane::{Lane, stall};
 use crate::matching::{Posted, Unexpected};
 use crate::memory::{Map, Owned, Ref};
 use crate::message::Blocks;
 use crate::peer::directory::Directory;
-use crate::peer::{lanes, outbox};
+use crate::peer::{deadline, outbox};
 use crate::protocol::am::Handler;
 use crate::protocol::budget::{self, Budget};
-use crate::protocol::rendezvous;
+use crate::protocol::{loss, rendezvous};
 use crate::request::Ledger;
 use crate::{Millis, Platform, Result, Settings};
 
@@ -53,7 +53,7 @@ pub struct Worker<P: Platform> {
     pub(crate) unexpected: Unexpected<P>,
     pub(crate) handlers: Map<Handler<P>>,
     pub(crate) blocks: Blocks<P>,
-    pub(crate) budget: Budget,
+    pub(crate) budget: Budget<P>,
     pub(crate) endpoints: Roster<P>,
     pub(crate) peers: Directory<P>,
     pub(crate) groups: ManuallyDrop<Groups<P>>,
@@ -199,14 +199,12 @@ impl<P: Platform> Worker<P> {
     pub fn on_alarm(&self) {
         let now = self.platform.now();
         self.alarm.set(None);
-        for peer in self.peers.all.iter() {
-            match peer.deadline.get() {
-                Some(deadline) if deadline <= now => lanes::on_deadline(peer),
-                Some(deadline) => self.alarm_by(deadline),
-                None => {}
-            }
+        deadline::on_alarm(self, now);
+        if !P::IS_BOARD {
+            budget::on_alarm(self.as_ref(), now);
+            stall::on_alarm(self, now);
+            endpoint::on_alarm(self, now);
         }
-        budget::on_alarm(self.as_ref(), now);
     }
 
     /// Frames received, by the rank of the link that carried them.
@@ -274,6 +272,9 @@ impl<P: Platform> Drop for Worker<P> {
         for peer in self.peers.all.iter() {
             // The last answers and goodbyes, as far as there is room.
             outbox::pump_replies(peer);
+            if !P::IS_BOARD {
+                loss::leave(&peer);
+            }
             rendezvous::withdraw_offers(&peer);
             for lane in peer.session.lanes.iter() {
                 // SAFETY: a worker is not dropped from inside its own calls.

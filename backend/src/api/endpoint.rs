@@ -22,8 +22,8 @@ pub enum ErrorMode {
     /// The endpoint fails when its peer or any path to it is lost.
     #[default]
     Peer,
-    /// Traffic moves to another path, and the endpoint fails when none is left. Both ends must
-    /// choose this, or they do not pair.
+    /// Traffic moves to another path, and the endpoint fails when none is left. It is enough
+    /// that one end chooses this.
     Failover,
 }
 

@@ -32,6 +32,12 @@ pub fn host_id() -> u64 {
     fingerprint(boot.into_iter().chain(namespace.to_le_bytes()))
 }
 
+/// Ends the process with status 1. Its exit handlers do not run, as they may call the library.
+pub fn exit_at_once() -> ! {
+    // SAFETY: the call takes no pointer.
+    unsafe { libc::_exit(1) }
+}
+
 pub fn user() -> u32 {
     // SAFETY: the call takes no argument.
     unsafe { libc::geteuid() }

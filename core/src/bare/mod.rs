@@ -98,7 +98,10 @@ impl<B: Board> Bare<B> {
             unexpected_budget: limits.message_bytes,
             unexpected_limit: limits.message_bytes,
             block_cache: 0,
+            failover: false,
             failover_grace: 0,
+            silence_limit: 0,
+            checks_statuses: true,
             stripes: 1,
         };
         let worker = Worker::new(platform, settings)?;

@@ -153,7 +153,7 @@ impl<B: Board> AnyMount<B> {
                 return self.connect(worker.as_ref(), longest_frame);
             }
             (Standing::Refused(status), None) => {
-                if let Some(peer) = worker.peers.find(self.id, false) {
+                if let Some(peer) = worker.peers.find(self.id) {
                     log!(
                         worker,
                         Error,
@@ -170,7 +170,7 @@ impl<B: Board> AnyMount<B> {
 
     fn connect(&self, worker: Ref<Worker<Bare<B>>>, longest_frame: usize) -> bool {
         // While failed peers take up the pool, the connection waits for their endpoints to close.
-        if Directory::find_or_add(worker, self.id, false, &()).is_err() {
+        if Directory::find_or_add(worker, self.id, &()).is_err() {
             return false;
         }
         let link = Connection { mount: self.into(), profile: Profile::wired(longest_frame) };

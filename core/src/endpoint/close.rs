@@ -1,15 +1,24 @@
 //! The end of an endpoint.
 //!
 //! A graceful close ends when all that was sent would arrive even if the program exited, or when
-//! the peer has gone. A forced close ends its operations with `CANCELED`, and waits for nobody.
+//! the peer has gone. Only for a match it does not wait long: it asks the peer to buffer such
+//! messages, and sends that are still unmatched then go on without their endpoint, as in UCX.
+//!
+//! A forced close ends its operations with `CANCELED`, and waits for nobody.
 
 use super::{BY_LISTENER, Endpoint, Life, abort_operations, fail, for_channel};
 use crate::memory::Ref;
 use crate::peer::{Peer, lanes, outbox};
-use crate::protocol::{Handled, flush, stream};
-use crate::request::{Ledger, Operation};
+use crate::protocol::{Handled, cancel, flush, stream};
+use crate::request::{Flags, Ledger, Operation, Owner};
 use crate::wire::Header;
-use crate::{Buffer, Options, Platform, Started, Status, Worker};
+use crate::{Buffer, Millis, Options, Platform, Request, Started, Status, Worker};
+
+/// The most closes that one progress call looks at.
+const BATCH: usize = 64;
+const REVIEW_EVERY: Millis = 500;
+/// After this many reviews in a row that find only offers, the close waits no longer.
+const MOST_IDLE_REVIEWS: u8 = 5;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Stage {
@@ -17,6 +26,8 @@ pub(super) enum Stage {
     Forcing,
     /// Its operations are ending.
     Finishing,
+    /// They have all left, and the peer was asked to buffer those that it has not matched.
+    Awaiting { idle_reviews: u8 },
     /// Its last frames are leaving this machine.
     Draining,
 }
@@ -52,6 +63,7 @@ pub fn close<P: Platform>(endpoint: Ref<Endpoint<P>>, force: bool, options: &Opt
     endpoint.refusal.set(Status::NOT_CONNECTED);
     endpoint.life.set(Life::Closing(if force { Stage::Forcing } else { Stage::Finishing }));
     endpoint.closer.set(Some(request));
+    request.owner.set(Owner::Endpoint(endpoint));
     if worker.is_in_datatype() || !advance(endpoint) {
         worker.call_for_chores();
     }
@@ -66,17 +78,94 @@ fn has_operations<P: Platform>(endpoint: &Endpoint<P>) -> bool {
     !endpoint.queue.is_empty() || !endpoint.open.is_empty()
 }
 
+/// Whether it is a client whose listener has yet to answer.
+fn is_unbound<P: Platform>(endpoint: &Endpoint<P>) -> bool {
+    !P::IS_BOARD && endpoint.worker().endpoints.unbound.get(endpoint.channel).is_some()
+}
+
+/// Whether a graceful close has nothing left to wait for but its own goodbye.
+fn is_finished<P: Platform>(endpoint: &Endpoint<P>) -> bool {
+    !has_operations(endpoint) && !is_unbound(endpoint)
+}
+
+/// Turns a graceful close into a forced one, which ends with `CANCELED`.
+pub(crate) fn cancel_close<P: Platform>(endpoint: Ref<Endpoint<P>>, closer: &Request<P>) {
+    closer.outcome.set(Status::CANCELED);
+    endpoint.life.set(Life::Closing(Stage::Forcing));
+    advance(endpoint);
+}
+
 /// Whether `advance` would take a step that waits for nothing.
 pub(super) fn is_ready<P: Platform>(endpoint: &Endpoint<P>) -> bool {
     match endpoint.life.get() {
         Life::Closing(Stage::Forcing) => true,
-        Life::Closing(Stage::Finishing) => !has_operations(endpoint),
+        Life::Closing(Stage::Finishing) if !P::IS_BOARD => {
+            endpoint.queue.is_empty() && !is_unbound(endpoint)
+        }
+        Life::Closing(Stage::Finishing | Stage::Awaiting { .. }) => is_finished(endpoint),
         _ => false,
     }
 }
 
 pub(crate) fn advance_closing<P: Platform>(worker: &Worker<P>) -> u32 {
-    worker.endpoints.closing.iter().map(|endpoint| u32::from(advance(endpoint))).sum()
+    let closing = &worker.endpoints.closing;
+    let mut count = 0;
+    for endpoint in (0..closing.iter().take(BATCH).count()).map_while(|_| closing.first()) {
+        closing.rotate();
+        count += u32::from(advance(endpoint));
+    }
+    count
+}
+
+fn is_offered<P: Platform>(request: Ref<Request<P>>) -> bool {
+    matches!(request.operation.get(), Operation::Offered)
+}
+
+fn await_matches<P: Platform>(endpoint: &Endpoint<P>) {
+    endpoint.life.set(Life::Closing(Stage::Awaiting { idle_reviews: 0 }));
+    let worker = endpoint.worker();
+    for send in endpoint.open.iter().filter(|&it| is_offered(it) && !it.has(Flags::SYNCHRONOUS)) {
+        if Ledger::reserve_own(worker).is_ok() {
+            outbox::notify(endpoint.peer(), Header::Deposit { send: send.serial.get() });
+        }
+    }
+    review_later(&worker);
+}
+
+fn review_later<P: Platform>(worker: &Worker<P>) {
+    if worker.endpoints.review_at.get().is_none() {
+        let at = worker.platform.now() + REVIEW_EVERY;
+        worker.endpoints.review_at.set(Some(at));
+        worker.alarm_by(at);
+    }
+}
+
+pub(crate) fn on_alarm<P: Platform>(worker: &Worker<P>, now: Millis) {
+    match worker.endpoints.review_at.get() {
+        None => {}
+        Some(at) if now < at => worker.alarm_by(at),
+        Some(_) => {
+            worker.endpoints.review_at.set(None);
+            worker.endpoints.closing.iter().for_each(review);
+        }
+    }
+}
+
+fn review<P: Platform>(endpoint: Ref<Endpoint<P>>) {
+    let Life::Closing(Stage::Awaiting { idle_reviews }) = endpoint.life.get() else { return };
+    let peer = endpoint.peer();
+    // The peer cannot match what has not reached it.
+    let is_idle = endpoint.open.iter().all(is_offered) && peer.session.is_delivered();
+    let idle_reviews = if is_idle { idle_reviews + 1 } else { 0 };
+    if idle_reviews < MOST_IDLE_REVIEWS {
+        endpoint.life.set(Life::Closing(Stage::Awaiting { idle_reviews }));
+        return review_later(&peer.worker);
+    }
+    while let Some(send) = endpoint.open.pop() {
+        send.owner.set(Owner::Peer(peer));
+        send.raise(Flags::OUTLASTS_ENDPOINT);
+        peer.open.push(send);
+    }
 }
 
 /// Returns whether the endpoint is gone. No callback runs here.
@@ -86,18 +175,24 @@ fn advance<P: Platform>(endpoint: Ref<Endpoint<P>>) -> bool {
     if endpoint.life.get() == Life::Closing(Stage::Forcing) {
         abort_operations(endpoint, Status::CANCELED);
         say_goodbye(&endpoint, by_listener || endpoint.handles_errors.get());
+        if !P::IS_BOARD {
+            cancel::on_forced_close(peer);
+        }
         return finish(endpoint);
     }
-    if endpoint.life.get() == Life::Closing(Stage::Finishing) {
-        if has_operations(&endpoint) {
+    if endpoint.life.get() != Life::Closing(Stage::Draining) {
+        if !is_finished(&endpoint) {
+            if !P::IS_BOARD && is_ready(&endpoint) {
+                await_matches(&endpoint);
+            }
             return false;
         }
         abort_operations(endpoint, Status::CANCELED);
         say_goodbye(&endpoint, by_listener);
         endpoint.life.set(Life::Closing(Stage::Draining));
     }
-    let sending = peer.is_alive() && (peer.session.carrier().is_some() || peer.session.replays());
-    (!sending || !peer.outbox.has_replies() && peer.session.is_delivered()) && finish(endpoint)
+    let is_drained = || !peer.outbox.has_replies() && peer.session.is_delivered();
+    (!peer.is_alive() || is_drained()) && finish(endpoint)
 }
 
 fn say_goodbye<P: Platform>(endpoint: &Endpoint<P>, reset: bool) {
@@ -105,8 +200,10 @@ fn say_goodbye<P: Platform>(endpoint: &Endpoint<P>, reset: bool) {
     if P::IS_BOARD && endpoint.peer().session.lanes.is_empty() {
         return;
     }
-    let is_bound = endpoint.worker().endpoints.unbound.get(endpoint.channel).is_none();
-    if is_bound && !endpoint.failure.get().is_error() && (reset || endpoint.named.get()) {
+    if !is_unbound(endpoint)
+        && !endpoint.failure.get().is_error()
+        && (reset || endpoint.named.get())
+    {
         outbox::notify(endpoint.peer(), Header::Close { channel: endpoint.name_remote(), reset });
     }
 }
@@ -115,7 +212,10 @@ fn finish<P: Platform>(endpoint: Ref<Endpoint<P>>) -> bool {
     let (worker, closer) = (endpoint.worker(), endpoint.closer.take());
     worker.endpoints.closing.remove(endpoint);
     free(endpoint);
-    closer.inspect(|&closer| worker.requests.abort(closer, Status::OK));
+    if let Some(closer) = closer {
+        closer.owner.set(Owner::Worker);
+        worker.requests.abort(closer, Status::OK);
+    }
     true
 }
 
@@ -144,9 +244,11 @@ pub(crate) fn on_close<P: Platform>(peer: Ref<Peer<P>>, channel: u64, reset: boo
     };
     let Ok(found) = found else { return Handled::Later };
     match found.map(|endpoint| (endpoint, endpoint.life.get())) {
-        Some((endpoint, Life::Hidden)) => free(endpoint),
-        // One that the caller has yet to adopt must work when that happens.
-        Some((endpoint, Life::Lent)) => stream::discard(endpoint),
+        Some((endpoint, Life::Hidden)) if endpoint.stream.waiting_bytes.get() == 0 => {
+            free(endpoint)
+        }
+        // One that the caller has yet to adopt must work when that happens, and has its stream.
+        Some((_, Life::Hidden | Life::Lent)) => {}
         Some((endpoint, _)) if reset => fail(endpoint, Status::CONNECTION_RESET),
         _ => {}
     }

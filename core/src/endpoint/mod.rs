@@ -9,7 +9,7 @@ mod pairing;
 use core::cell::Cell;
 
 pub use close::close;
-pub(crate) use close::{advance_closing, on_close};
+pub(crate) use close::{advance_closing, cancel_close, on_alarm, on_close};
 pub use pairing::{ErrorMode, Remote, accept, accepted, connect, connect_twin, refused, request};
 pub(crate) use pairing::{for_channel, reach};
 
@@ -19,7 +19,7 @@ use crate::peer::{Peer, outbox};
 use crate::protocol::{rendezvous, rma, stream};
 use crate::request::{OPEN, QUEUED};
 use crate::wire::Header;
-use crate::{Platform, Request, Status, Worker};
+use crate::{Millis, Platform, Request, Status, Worker, log};
 
 pub(crate) const OF_PEER: usize = 0;
 pub(crate) const TURN_HOOK: usize = 1;
@@ -174,7 +174,25 @@ impl<P: Platform> Endpoint<P> {
         }
     }
 
-    fn reports_errors(&self) -> bool {
+    pub(crate) fn is_hidden(&self) -> bool {
+        self.life.get() == Life::Hidden
+    }
+
+    /// Whether the program made it, and has not closed it.
+    pub(crate) fn is_open(&self) -> bool {
+        self.life.get() == Life::Open
+    }
+
+    /// Notes that stream data waits here, perhaps before the program has made the endpoint.
+    #[inline]
+    pub(crate) fn note_stream_data(&self) {
+        if !P::IS_BOARD && self.is_hidden() && self.channel & BY_LISTENER == 0 {
+            let last = &self.peer().last_early_stream;
+            last.set(last.get().max(self.channel));
+        }
+    }
+
+    pub(crate) fn reports_errors(&self) -> bool {
         self.handles_errors.get() || P::has_error_callback(self)
     }
 
@@ -208,6 +226,8 @@ pub(crate) struct Roster<P: Platform> {
     waiting_twin: Cell<u64>,
     failed: List<Endpoint<P>, CHORE>,
     closing: List<Endpoint<P>, CHORE>,
+    /// When the closes that wait for a match are next looked at.
+    review_at: Cell<Option<Millis>>,
     /// Those with stream data that the caller has not been told of.
     pub readable: List<Endpoint<P>, READABLE>,
 }
@@ -220,6 +240,7 @@ impl<P: Platform> Roster<P> {
             waiting_twin: Cell::new(0),
             failed: List::new(),
             closing: List::new(),
+            review_at: Cell::new(None),
             readable: List::new(),
         }
     }
@@ -281,6 +302,26 @@ pub(crate) fn give_up<P: Platform>(endpoint: Ref<Endpoint<P>>, status: Status) {
     outbox::notify(endpoint.peer(), Header::Close { channel: endpoint.name_remote(), reset: true });
 }
 
+/// Whether a hidden endpoint that has failed stays, for the program to read what was sent to it.
+fn keeps_stream<P: Platform>(endpoint: &Endpoint<P>) -> bool {
+    let (peer, waiting) = (endpoint.peer(), endpoint.stream.waiting_bytes.get());
+    // A board needs the peer's place for the next connection.
+    if P::IS_BOARD || waiting == 0 || endpoint.channel & BY_LISTENER != 0 {
+        return false;
+    }
+    let is_kept = peer.worker.peers.list_departed(peer);
+    if !is_kept {
+        log!(
+            peer.worker,
+            Warn,
+            "dropped {waiting} bytes of a stream from worker {:#x}: its session ended, and no \
+             endpoint was made to read them",
+            peer.id
+        );
+    }
+    is_kept
+}
+
 /// Fails an endpoint, once.
 pub(crate) fn fail<P: Platform>(endpoint: Ref<Endpoint<P>>, status: Status) {
     if endpoint.failure.get().is_error() {
@@ -291,6 +332,7 @@ pub(crate) fn fail<P: Platform>(endpoint: Ref<Endpoint<P>>, status: Status) {
     endpoint.refusal.set(status);
     endpoint.lost_requests.set(abort_operations(endpoint, status));
     match endpoint.life.get() {
+        Life::Hidden if keeps_stream(&endpoint) => {}
         Life::Hidden => close::free(endpoint),
         Life::Lent | Life::Open => worker.endpoints.failed.push(endpoint),
         Life::Closing(_) | Life::Closed => {}

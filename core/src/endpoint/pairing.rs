@@ -26,10 +26,8 @@ pub(crate) fn reach<P: Platform>(
     remote: &Remote<'_, P>,
     failover: bool,
 ) -> Result<Ref<Peer<P>>> {
-    let peer = Directory::find_or_add(worker, remote.id, failover, remote.route)?;
-    if peer.session.lanes.is_empty() && !peer.dialling.replace(true) {
-        peer.dial(None);
-    }
+    let peer = Directory::find_or_add(worker, remote.id, remote.route)?;
+    peer.reach(failover);
     Ok(peer)
 }
 
@@ -44,23 +42,37 @@ fn add<P: Platform>(peer: Ref<Peer<P>>, channel: u64) -> Result<Ref<Endpoint<P>>
 fn open<P: Platform>(endpoint: Ref<Endpoint<P>>, mode: ErrorMode) -> Ref<Endpoint<P>> {
     endpoint.life.set(Life::Open);
     endpoint.handles_errors.set(mode.handles_errors);
+    endpoint.peer().is_given_up.set(false);
     stream::announce(endpoint);
     endpoint
 }
 
-/// Makes the next endpoint to a worker, or adopts the one that its early frames made.
+/// Makes the next endpoint to a worker, or adopts the one that its early frames made. If those were
+/// stream data of a session that has ended since, it can be read, and has failed.
 pub fn connect<P: Platform>(
     worker: Ref<Worker<P>>,
     remote: &Remote<'_, P>,
     mode: ErrorMode,
 ) -> Result<Ref<Endpoint<P>>> {
-    let peer = reach(worker, remote, mode.failover)?;
+    let departed = worker.peers.find_departed(remote.id);
+    let peer = departed.map_or_else(|| reach(worker, remote, mode.failover), Ok)?;
     let channel = peer.created.get() + 1;
     // A handler may have closed the early one, which then ends without its channel.
     let early = peer.channels.get(channel).filter(|e| !matches!(e.life.get(), Life::Closing(_)));
     let endpoint = early.map_or_else(|| add(peer, channel), Ok)?;
     peer.created.set(channel);
-    Ok(open(endpoint, mode))
+    open(endpoint, mode);
+    if departed.is_some() && channel >= peer.last_early_stream.get() {
+        worker.peers.unlist_departed(peer);
+    }
+    if !P::IS_BOARD
+        && let Some(status) = endpoint.refusal().or(peer.failure())
+    {
+        worker.endpoints.failed.remove(endpoint);
+        endpoint.failure.set(Status::OK);
+        fail(endpoint, status);
+    }
+    Ok(endpoint)
 }
 
 /// Makes one half of a pair within the worker, which `route` leads to. The next call gets the other.
@@ -86,7 +98,7 @@ pub fn connect_twin<P: Platform>(
 pub fn request<P: Platform>(worker: Ref<Worker<P>>, mode: ErrorMode) -> Result<Ref<Endpoint<P>>> {
     let channel = worker.platform.random() | BY_LISTENER | 1;
     worker.endpoints.unbound.reserve()?;
-    let stand_in = Directory::add_stand_in(worker, mode.failover)?;
+    let stand_in = Directory::add_stand_in(worker)?;
     let endpoint = add(stand_in, channel).inspect_err(|&status| lanes::fail(stand_in, status))?;
     worker.endpoints.unbound.insert(channel, endpoint)?;
     Ok(open(endpoint, mode))

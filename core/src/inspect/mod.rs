@@ -225,8 +225,10 @@ impl<P: Platform> Worker<P> {
     /// Notes a frame that two workers would exchange even if their programs had nothing to say.
     #[inline]
     pub(crate) fn count_upkeep(&self, header: &Header) {
-        let is_upkeep =
-            matches!(header, Header::Flush { .. } | Header::Done { .. } | Header::Close { .. });
+        let is_upkeep = matches!(
+            header,
+            Header::Flush { .. } | Header::Done { .. } | Header::Close { .. } | Header::Leave {}
+        );
         if is_upkeep || !header.is_numbered() {
             self.upkeep.set(self.upkeep.get() + 1);
         }

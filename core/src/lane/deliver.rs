@@ -7,7 +7,7 @@
 use super::Lane;
 use crate::link::Lent;
 use crate::memory::Ref;
-use crate::peer::{Peer, lanes};
+use crate::peer::{Peer, deadline};
 use crate::protocol::atomic::{self, Atomic};
 use crate::protocol::{self, Handled, am, serve, stream, tag};
 use crate::wire::Header;
@@ -196,7 +196,7 @@ fn out_of_turn<P: Platform>(lane: Ref<Lane<P>>) -> Handled {
             Handled::Done
         }
         _ => {
-            lanes::await_earlier_frames(lane.peer);
+            deadline::await_lane(lane.peer);
             Handled::Later
         }
     }

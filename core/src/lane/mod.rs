@@ -3,6 +3,7 @@
 
 mod deliver;
 pub(crate) mod poll;
+pub(crate) mod stall;
 mod state;
 
 use core::cell::{Cell, UnsafeCell};
@@ -69,6 +70,8 @@ pub struct Lane<P: Platform> {
     pub(crate) heard_retire: Cell<bool>,
     /// Of two lanes on one path, both ends keep the one that the lower worker dialled.
     pub(crate) second_choice: bool,
+    /// Whether its call asked for failover. Only then may its loss be survived.
+    pub(crate) failover: bool,
     /// The frame that an active message's handler is reading. Nested progress must not release it.
     pinned: Cell<Option<NonNull<[u8]>>>,
     pub(crate) backlog: Cell<Option<Backlog>>,
@@ -87,7 +90,13 @@ impl<P: Platform> Hooked for Lane<P> {
 }
 
 impl<P: Platform> Lane<P> {
-    pub(crate) fn new(peer: Ref<Peer<P>>, link: P::Link, id: LaneId, second_choice: bool) -> Self {
+    pub(crate) fn new(
+        peer: Ref<Peer<P>>,
+        link: P::Link,
+        id: LaneId,
+        second_choice: bool,
+        failover: bool,
+    ) -> Self {
         Lane {
             next_number: Cell::new(u64::MAX),
             peer,
@@ -101,6 +110,7 @@ impl<P: Platform> Lane<P> {
             hooks: [const { Hook::new() }; 3],
             id,
             second_choice,
+            failover,
             losses_named: Cell::new(0),
             sent_retire: Cell::new(false),
             heard_retire: Cell::new(false),
@@ -170,7 +180,27 @@ impl<P: Platform> Lane<P> {
 
     /// Whether traffic may be put on the lane.
     pub(crate) fn is_usable(&self) -> bool {
-        self.state().can_send() && !self.sent_retire.get() && !self.heard_retire.get()
+        let is_retiring = self.sent_retire.get() || self.heard_retire.get() || self.is_outdated();
+        self.state().can_send() && !is_retiring
+    }
+
+    /// Whether it lacks the failover that its session has gained.
+    pub(crate) fn is_outdated(&self) -> bool {
+        self.peer.has_failover() && !self.failover
+    }
+
+    /// Whether the numbered frames that it carries can be sent again.
+    pub(crate) fn is_replayed(&self) -> bool {
+        self.peer.session.replays() && self.failover
+    }
+
+    pub(crate) fn is_stalled(&self) -> bool {
+        matches!(self.backlog.get(), Some(Backlog::Stalled(_)))
+    }
+
+    /// Whether its next frame has its turn, and cannot be stored.
+    pub(crate) fn waits_for_room(&self) -> bool {
+        self.is_stalled() && self.next_number.get() == self.peer.session.received.get()
     }
 
     /// Lower is better, and both ends rank their lanes alike.

@@ -5,7 +5,7 @@ use core::ops::Range;
 use core::ptr::NonNull;
 
 use super::deliver::{deliver, deliver_plainly};
-use super::{BATCH, Backlog, Lane, POLLED};
+use super::{BATCH, Backlog, Lane, POLLED, stall};
 use crate::link::{Arrival, Lent, Link};
 use crate::memory::{Hooked, List, Ref};
 use crate::peer::lanes;
@@ -23,11 +23,13 @@ pub(crate) struct Poller<P: Platform> {
     busy: List<Lane<P>, POLLED>,
     /// Frames received, by the rank of their link.
     pub frames: [Cell<u64>; RANKS],
+    /// When the lanes that are stalled are next checked for their end.
+    pub stall_check_at: Cell<Option<Millis>>,
 }
 
 impl<P: Platform> Poller<P> {
     pub fn new() -> Self {
-        Poller { busy: List::new(), frames: Default::default() }
+        Poller { busy: List::new(), frames: Default::default(), stall_check_at: Cell::new(None) }
     }
 
     pub fn wake(&self, lane: Ref<Lane<P>>) {
@@ -235,6 +237,7 @@ impl<P: Platform> Poller<P> {
                 Handled::Done => count += 1,
                 Handled::Later => {
                     lane.backlog.set(Some(Backlog::Stalled(frame)));
+                    stall::watch(&worker);
                     break;
                 }
                 Handled::Invalid => {
@@ -253,7 +256,7 @@ impl<P: Platform> Poller<P> {
             let Arrival::Frame(next) = link.next() else { break };
             frame = next;
         }
-        if !matches!(lane.backlog.get(), Some(Backlog::Stalled(_))) {
+        if !lane.is_stalled() {
             lane.release(link);
         }
         self.count(lane, count);
@@ -285,7 +288,7 @@ impl<P: Platform> Poller<P> {
     /// Returns false if a frame is waiting. A stalled one is tried again a little later.
     pub fn prepare_to_sleep(&self, worker: &Worker<P>) -> bool {
         self.busy.iter().all(|lane| {
-            if matches!(lane.backlog.get(), Some(Backlog::Stalled(_))) {
+            if lane.is_stalled() {
                 worker.alarm_by(worker.platform.now() + RETRY_AFTER);
                 lane.link().inspect(|link| link.mute());
                 return true;

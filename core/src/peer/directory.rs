@@ -3,7 +3,7 @@
 
 use core::cell::Cell;
 
-use super::{KNOWN, Peer, SCHEDULED, lanes, outbox};
+use super::{KNOWN, PENDING, Peer, SCHEDULED, lanes, outbox};
 use crate::lane::{DISCARDED, Lane};
 use crate::memory::{Extension, List, Map, Pool, Ref, Source};
 use crate::platform::unused_on_boards;
@@ -14,61 +14,77 @@ const REMEMBERED: usize = unused_on_boards(32);
 pub(crate) struct Directory<P: Platform> {
     pub scheduled: List<Peer<P>, SCHEDULED>,
     pub all: List<Peer<P>, KNOWN>,
-    /// The peers that have not failed.
+    /// Those with a deadline, as every doomed one has.
+    pub timed: List<Peer<P>, PENDING>,
+    /// The peers that have not failed. Under `DEPARTED`, those whose streams still wait to be read.
     pub current: Map<Ref<Peer<P>>>,
     /// The other sides' names for the sessions that ended last. A late call for one of these must
     /// not start it again, or its frames would take effect twice.
     ended: [Cell<u64>; REMEMBERED],
     ended_count: Cell<usize>,
     pub discarding: List<Lane<P>, DISCARDED>,
-    collection_due: Cell<bool>,
+    unused: List<Peer<P>, PENDING>,
     pub lane_pool: Pool<Lane<P>>,
     pub peer_pool: Pool<Peer<P>>,
 }
 
-fn key(id: u64, failover: bool) -> u64 {
-    id & !1 | u64::from(failover)
-}
+/// A bit that no worker's id depends on.
+const DEPARTED: u64 = 1;
 
 impl<P: Platform> Directory<P> {
     pub fn new(source: &'static dyn Source) -> Self {
         Directory {
             scheduled: List::new(),
             all: List::new(),
+            timed: List::new(),
             current: Map::new(source),
             ended: Default::default(),
             ended_count: Cell::new(0),
             discarding: List::new(),
-            collection_due: Cell::new(false),
+            unused: List::new(),
             lane_pool: Pool::new(source, Extension::default()),
             peer_pool: Pool::new(source, Extension::default()),
         }
     }
 
-    pub fn find(&self, id: u64, failover: bool) -> Option<Ref<Peer<P>>> {
-        self.current.get(key(id, failover))
+    pub fn find(&self, id: u64) -> Option<Ref<Peer<P>>> {
+        self.current.get(id & !DEPARTED)
+    }
+
+    /// A session with this worker that has ended, and has stream data for endpoints yet to be made.
+    pub fn find_departed(&self, id: u64) -> Option<Ref<Peer<P>>> {
+        self.current.get(id | DEPARTED).filter(|_| !P::IS_BOARD)
+    }
+
+    /// Returns whether `find_departed` now finds the peer. An earlier session keeps its place.
+    pub fn list_departed(&self, peer: Ref<Peer<P>>) -> bool {
+        match self.find_departed(peer.id) {
+            Some(listed) => listed == peer,
+            None => self.current.insert(peer.id | DEPARTED, peer).is_ok(),
+        }
+    }
+
+    pub fn unlist_departed(&self, peer: Ref<Peer<P>>) {
+        if self.find_departed(peer.id) == Some(peer) {
+            self.current.remove(peer.id | DEPARTED);
+        }
     }
 
     /// A peer that no frame and no lane can reach, for an endpoint that has yet to find its own.
-    pub fn add_stand_in(worker: Ref<Worker<P>>, failover: bool) -> Result<Ref<Peer<P>>> {
-        let peer = worker.peers.peer_pool.take(|| Peer::new(worker, 0, failover))?;
+    pub fn add_stand_in(worker: Ref<Worker<P>>) -> Result<Ref<Peer<P>>> {
+        let peer = worker.peers.peer_pool.take(|| Peer::new(worker, 0))?;
         worker.peers.all.push(peer);
         Ok(peer)
     }
 
-    pub fn find_or_add(
-        worker: Ref<Worker<P>>,
-        id: u64,
-        failover: bool,
-        route: &P::Route,
-    ) -> Result<Ref<Peer<P>>> {
+    pub fn find_or_add(worker: Ref<Worker<P>>, id: u64, route: &P::Route) -> Result<Ref<Peer<P>>> {
         let this = &worker.peers;
-        if let Some(peer) = this.find(id, failover) {
+        if let Some(peer) = this.find(id) {
             return Ok(peer);
         }
         this.current.reserve()?;
-        let peer = this.peer_pool.take(|| Peer::new(worker, id, failover))?;
-        this.current.insert(key(id, failover), peer)?;
+        let peer = this.peer_pool.take(|| Peer::new(worker, id))?;
+        this.current.insert(id & !DEPARTED, peer)?;
         this.all.push(peer);
         peer.route.replace(Some(route.clone()));
         Ok(peer)
@@ -76,8 +92,11 @@ impl<P: Platform> Directory<P> {
 
     /// From now on the worker of `peer` is reached through a new session.
     pub fn unlist(&self, peer: Ref<Peer<P>>) {
-        if self.find(peer.id, peer.failover) == Some(peer) {
-            self.current.remove(key(peer.id, peer.failover));
+        if self.find(peer.id) == Some(peer) {
+            self.current.remove(peer.id & !DEPARTED);
+        }
+        if !P::IS_BOARD && peer.last_early_stream.get() > peer.created.get() {
+            self.list_departed(peer);
         }
         self.note_ended(peer.their_name.get());
     }
@@ -107,13 +126,14 @@ impl<P: Platform> Directory<P> {
         events
     }
 
-    pub fn call_for_collection(&self, worker: &Worker<P>) {
-        self.collection_due.set(true);
-        worker.call_for_chores();
+    #[cold]
+    pub fn call_for_collection(&self, peer: Ref<Peer<P>>) {
+        self.unused.include(peer);
+        peer.worker.call_for_chores();
     }
 
     pub fn has_rubbish(&self) -> bool {
-        self.collection_due.get() || !self.discarding.is_empty()
+        !self.unused.is_empty() || !self.discarding.is_empty()
     }
 
     /// Drops discarded links, and frees the peers that nothing names any more.
@@ -126,15 +146,19 @@ impl<P: Platform> Directory<P> {
             unsafe { lane.drop_link() };
             lanes::link_dropped(lane);
         }
-        if self.collection_due.take() {
-            for peer in self.all.iter().filter(|peer| peer.failure().is_some() && peer.is_unused())
-            {
-                self.all.remove(peer);
-                self.scheduled.remove(peer);
-                peer.channels.clear();
-                peer.route.take();
-                self.peer_pool.give(peer);
+        while let Some(peer) = self.unused.pop() {
+            if !peer.is_unused() {
+                continue;
             }
+            self.all.remove(peer);
+            self.scheduled.remove(peer);
+            peer.channels.clear();
+            if !P::IS_BOARD {
+                self.unlist_departed(peer);
+                peer.offers.clear();
+            }
+            peer.route.take();
+            self.peer_pool.give(peer);
         }
     }
 }

@@ -3,19 +3,15 @@
 //! With replay, a lost lane is dialled again and the peer has a grace time to get one back.
 //! Without, the loss dooms the peer. Either way all that has arrived is delivered first.
 
-use core::sync::atomic::Ordering;
-
 use super::directory::Directory;
-use super::{Health, Peer, outbox};
-use crate::lane::{Backlog, Event, Lane, LaneId, State};
+use super::{Health, Peer, deadline, outbox};
+use crate::lane::{Event, Lane, LaneId, State};
 use crate::link::Link;
 use crate::memory::Ref;
-use crate::protocol::{eager, rendezvous, tag, transfer};
+use crate::protocol::{budget, eager, rendezvous, tag, transfer};
 use crate::wire::{Call, Header};
-use crate::{Millis, Platform, Result, Status, Worker, endpoint, log};
+use crate::{Platform, Result, Status, Worker, endpoint, log};
 
-/// How long the other lanes of a doomed peer may stay quiet before they are given up.
-const LAST_WORDS: Millis = 500;
 const MOST_LANES: usize = 64;
 
 pub enum Origin<'a, P: Platform> {
@@ -35,18 +31,23 @@ pub fn attach<P: Platform>(
     lane: LaneId,
     link: P::Link,
 ) -> Result<Ref<Lane<P>>> {
+    let (call, is_wired) = match origin {
+        Origin::Dialled(call) | Origin::Accepted(call, _) => (call, false),
+        Origin::Wired(_) => (Call::default(), true),
+    };
     let (peer, dialled) = match origin {
         Origin::Dialled(call) => (own_call(&worker, id, call), true),
         Origin::Accepted(call, route) => (their_call(worker, id, call, route)?, false),
-        Origin::Wired(route) => (Some(Directory::find_or_add(worker, id, false, route)?), true),
+        Origin::Wired(route) => (Some(Directory::find_or_add(worker, id, route)?), true),
     };
     let Some(peer) = peer.filter(|peer| peer.session.lanes.iter().count() < MOST_LANES) else {
-        link.send(Header::Greet { session: 0 }, &[]);
+        link.send(Header::Greet { session: 0, is_impatient: false }, &[]);
         link.push();
         return Err(Status::NOT_CONNECTED);
     };
     let second_choice = dialled != (worker.settings.id < id);
-    let lane = worker.peers.lane_pool.take(|| Lane::new(peer, link, lane, second_choice));
+    let lane =
+        worker.peers.lane_pool.take(|| Lane::new(peer, link, lane, second_choice, call.failover));
     let lane = lane.inspect_err(|&status| doom(peer, status))?;
     let recovered =
         |old: &Ref<Lane<P>>| old.state() == State::Recovering && old.id.path == lane.id.path;
@@ -55,8 +56,17 @@ pub fn attach<P: Platform>(
     rendezvous::publish_epoch(&peer);
     worker.poller.wake(lane);
     if peer.is_alive() {
-        peer.deadline.set(None);
+        if !P::IS_BOARD && call.failover {
+            peer.failover.set(true);
+            peer.wants_failover.set(true);
+        }
+        if lane.is_usable() {
+            deadline::clear(peer);
+        }
         rearrange(peer);
+        if !P::IS_BOARD && worker.settings.failover && !is_wired {
+            peer.reach(true);
+        }
     }
     Ok(lane)
 }
@@ -67,8 +77,7 @@ pub(super) fn own_call<P: Platform>(
     call: Call,
 ) -> Option<Ref<Peer<P>>> {
     let named = |peer: &Ref<Peer<P>>| peer.name == call.session && peer.failure().is_none();
-    let current = worker.peers.find(id, call.failover).filter(named);
-    current.or_else(|| worker.peers.all.iter().find(named))
+    worker.peers.find(id).filter(named).or_else(|| worker.peers.timed.iter().find(named))
 }
 
 fn their_call<P: Platform>(
@@ -81,17 +90,17 @@ fn their_call<P: Platform>(
         let peer = own_call(&worker, id, Call { session: call.known, ..call });
         return Ok(peer.filter(|peer| on_greet(*peer, call.session)));
     }
-    let current = worker.peers.find(id, call.failover);
+    let current = worker.peers.find(id);
     if worker.peers.has_ended(call.session) {
         // A doomed peer may have its last frames on a lane that is attached only now.
-        return Ok(worker.peers.all.iter().find(|peer| {
+        return Ok(worker.peers.timed.iter().find(|peer| {
             peer.id == id && peer.their_name.get() == call.session && peer.failure().is_none()
         }));
     }
     if current.is_some_and(|peer| on_greet(peer, call.session)) {
         return Ok(current);
     }
-    let peer = Directory::find_or_add(worker, id, call.failover, route)?;
+    let peer = Directory::find_or_add(worker, id, route)?;
     peer.their_name.set(call.session);
     Ok(Some(peer))
 }
@@ -101,7 +110,7 @@ pub(crate) fn on_greet<P: Platform>(peer: Ref<Peer<P>>, session: u64) -> bool {
     let same = match peer.their_name.get() {
         // Its frames must not take effect in two sessions of ours.
         0 => {
-            let current = peer.worker.peers.find(peer.id, peer.failover);
+            let current = peer.worker.peers.find(peer.id);
             let is_taken = current.is_some_and(|other| other.their_name.get() == session);
             !is_taken && !peer.worker.peers.has_ended(session)
         }
@@ -141,7 +150,7 @@ pub fn lane_event<P: Platform>(lane: Ref<Lane<P>>, event: Event) {
         lane.patience.set(0);
         peer.worker.poller.wake(lane);
         peer.worker.call_for_chores();
-        if peer.session.replays() && lane.handle(event) {
+        if lane.is_replayed() && lane.handle(event) {
             rearrange(peer);
         }
     } else if matches!(event, Event::Silent | Event::Heard) {
@@ -151,7 +160,7 @@ pub fn lane_event<P: Platform>(lane: Ref<Lane<P>>, event: Event) {
 
 pub(crate) fn on_lane_down<P: Platform>(peer: Ref<Peer<P>>, token: u64) {
     let named = |lane: &Ref<Lane<P>>| lane.id.token == token && lane.state().can_receive();
-    if let Some(lane) = peer.session.lanes.iter().find(named).filter(|_| peer.session.replays()) {
+    if let Some(lane) = peer.session.lanes.iter().find(named).filter(|lane| lane.is_replayed()) {
         drained(lane, Status::ENDPOINT_TIMEOUT);
     }
 }
@@ -171,7 +180,7 @@ pub(crate) fn drained<P: Platform>(lane: Ref<Lane<P>>, status: Status) -> u32 {
     if !peer.is_alive() {
         return 1;
     }
-    if peer.session.replays() && !lane.profile.local {
+    if lane.is_replayed() && !lane.profile.local {
         log!(peer.worker, Diag, "lost a lane to worker {:#x}: {status}", peer.id);
         peer.session.report_lane_down(lane.id.token);
         rearrange(peer);
@@ -197,67 +206,15 @@ pub(crate) fn misbehaved<P: Platform>(lane: Ref<Lane<P>>) {
     fail(peer, Status::IO_ERROR);
 }
 
-fn rearrange<P: Platform>(peer: Ref<Peer<P>>) {
-    if let Err(status) = peer.session.choose_carrier(peer.failover, peer.worker.settings.source) {
-        return doom(peer, status);
-    }
+pub(super) fn rearrange<P: Platform>(peer: Ref<Peer<P>>) {
+    let has_memory = peer.session.choose_carrier(peer.worker.settings.source).is_ok();
     outbox::review_limit(&peer);
-    if peer.session.carrier().is_none() && peer.deadline.get().is_none() {
-        set_deadline(peer, peer.worker.settings.failover_grace);
+    if !P::IS_BOARD && !has_memory {
+        deadline::await_memory(peer);
+    } else if peer.session.carrier().is_none() {
+        deadline::await_lane(peer);
     }
     Peer::schedule(peer);
-}
-
-fn set_deadline<P: Platform>(peer: Ref<Peer<P>>, delay: Millis) {
-    let deadline = peer.worker.platform.now().saturating_add(delay);
-    peer.deadline.set(Some(deadline));
-    peer.received_by_then.set(peer.session.received.get());
-    peer.worker.alarm_by(deadline);
-}
-
-/// A lane's next frame is early. The lane with those before it may never come, and while this one
-/// waits, it does not see its own end either.
-pub(crate) fn await_earlier_frames<P: Platform>(peer: Ref<Peer<P>>) {
-    if peer.is_alive() && peer.deadline.get().is_none() {
-        set_deadline(peer, peer.worker.settings.failover_grace);
-    }
-}
-
-/// Whether a lane waits for earlier frames, and no other can have them.
-fn has_gap<P: Platform>(peer: &Peer<P>) -> bool {
-    let lanes = || peer.session.lanes.iter().filter(|lane| lane.state().can_receive());
-    let is_ahead = |lane: &Lane<P>| lane.next_number.get() > peer.session.received.get();
-    let is_stalled = |lane: &Lane<P>| matches!(lane.backlog.get(), Some(Backlog::Stalled(_)));
-    let is_quiet = |lane: &Lane<P>| is_stalled(lane) || lane.link().is_none_or(Link::rest);
-    lanes().any(|lane| is_stalled(&lane)) && lanes().all(|lane| is_ahead(&lane) && is_quiet(&lane))
-}
-
-pub(crate) fn on_deadline<P: Platform>(peer: Ref<Peer<P>>) {
-    peer.deadline.set(None);
-    let waits_for_memory = |lane: Ref<Lane<P>>| {
-        matches!(lane.backlog.get(), Some(Backlog::Stalled(_)))
-            && lane.next_number.get() == peer.session.received.get()
-    };
-    // The buffer of a receive must not go back to its caller under a neighbour's hands.
-    let is_copying = |lane: Ref<Lane<P>>| {
-        let neighbour = lane.link().and_then(Link::neighbour);
-        neighbour.is_some_and(|neighbour| neighbour.theirs.copying.load(Ordering::SeqCst) % 2 == 1)
-    };
-    match peer.health.get() {
-        Health::Alive if peer.session.carrier().is_some() && !has_gap(&peer) => {}
-        Health::Alive => doom(peer, Status::ENDPOINT_TIMEOUT),
-        Health::Doomed(status) => {
-            let quiet = peer.session.received.get() == peer.received_by_then.get();
-            if quiet
-                && !peer.session.lanes.iter().any(|lane| waits_for_memory(lane) || is_copying(lane))
-            {
-                fail(peer, status);
-            } else {
-                set_deadline(peer, LAST_WORDS);
-            }
-        }
-        Health::Failed(_) => {}
-    }
 }
 
 pub(crate) fn discard<P: Platform>(lane: Ref<Lane<P>>, event: Event) {
@@ -278,7 +235,7 @@ pub(super) fn link_dropped<P: Platform>(lane: Ref<Lane<P>>) {
     let stands_in = |other: Ref<Lane<P>>| {
         other.id.path == lane.id.path && (other.is_usable() || other.state() == State::Recovering)
     };
-    if peer.is_alive() && peer.session.replays() && !peer.session.lanes.iter().any(stands_in) {
+    if peer.is_alive() && lane.is_replayed() && !peer.session.lanes.iter().any(stands_in) {
         lane.handle(Event::Redial);
         return peer.dial(Some(lane.id.path));
     }
@@ -307,6 +264,7 @@ pub(crate) fn doom<P: Platform>(peer: Ref<Peer<P>>, status: Status) {
     peer.worker.peers.unlist(peer);
     peer.worker.platform.hang_up(peer.name);
     peer.session.shut();
+    budget::forget(peer);
     rendezvous::withdraw_offers(&peer);
     for lane in peer.session.lanes.iter() {
         lane.handle(Event::Broken);
@@ -315,7 +273,11 @@ pub(crate) fn doom<P: Platform>(peer: Ref<Peer<P>>, status: Status) {
             close(lane);
         }
     }
-    if peer.session.lanes.is_empty() { fail(peer, status) } else { set_deadline(peer, LAST_WORDS) }
+    if peer.session.lanes.is_empty() {
+        fail(peer, status)
+    } else {
+        deadline::await_last_frames(peer)
+    }
 }
 
 /// Ends everything that waits for a peer. The callbacks run later, from progress.
@@ -325,7 +287,7 @@ pub(crate) fn fail<P: Platform>(peer: Ref<Peer<P>>, status: Status) {
         return;
     }
     peer.health.set(Health::Failed(status));
-    peer.deadline.set(None);
+    deadline::clear(peer);
     peer.endpoints.iter().for_each(|endpoint| endpoint::fail(endpoint, status));
     eager::abandon(peer, status);
     if P::IS_BOARD {

@@ -1,8 +1,10 @@
 //! A peer: another worker, with the lanes to it that all endpoints to it share.
 //!
-//! Endpoints with failover use a second peer for the same worker, so the others pay nothing for it.
+//! The session has failover if either side asks for it, at any time: that side dials lanes with
+//! failover, and both ends then retire the others.
 //! A peer that has failed is never revived. A new endpoint to that worker starts a new session.
 
+pub(crate) mod deadline;
 pub(crate) mod directory;
 pub(crate) mod lanes;
 pub(crate) mod outbox;
@@ -19,17 +21,22 @@ use self::outbox::Outbox;
 use self::session::Session;
 use crate::endpoint::OF_PEER;
 use crate::memory::{Hook, Hooked, List, Map, Ref};
+use crate::protocol::budget::Account;
 use crate::protocol::eager::Assembly;
 use crate::protocol::pace::Pace;
 use crate::protocol::pause::Pause;
 use crate::request::OPEN;
 use crate::wire::Call;
-use crate::{Endpoint, Millis, Platform, Request, Status, Worker};
+use crate::{Endpoint, Message, Millis, Platform, Request, Status, Worker};
 
 /// The hook for the worker's list of all peers.
 pub(crate) const KNOWN: usize = 0;
 /// The hook for the worker's list of peers with something to send.
 pub(crate) const SCHEDULED: usize = 1;
+/// The hook for the list of peers with a deadline, and once they have failed, of those to free.
+pub(crate) const PENDING: usize = 2;
+/// The hook for the list of peers that have used up their share of the budget.
+pub(crate) const THROTTLED: usize = 3;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Health {
@@ -44,11 +51,13 @@ pub(crate) enum Health {
 pub(crate) struct Peer<P: Platform> {
     pub worker: Ref<Worker<P>>,
     pub assembly: Cell<Assembly<P>>,
-    pub failover: bool,
+    /// Whether it has had a lane with failover. From then on, no other lane takes traffic.
+    pub failover: Cell<bool>,
     pub health: Cell<Health>,
     pub session: Session<P>,
     pub outbox: Outbox<P>,
-    pub hooks: [Hook<Self>; 2],
+    pub account: Account<P>,
+    pub hooks: [Hook<Self>; 4],
     /// The other worker's id.
     pub id: u64,
     /// This side's name for the session, and the other side's once it is known.
@@ -56,17 +65,36 @@ pub(crate) struct Peer<P: Platform> {
     pub their_name: Cell<u64>,
     pub route: RefCell<Option<P::Route>>,
     pub dialling: Cell<bool>,
+    /// Whether either side has asked for failover.
+    pub wants_failover: Cell<bool>,
+    /// Whether its worker has said that it ends.
+    pub has_left: Cell<bool>,
     /// Whether it has said that all its endpoints to this worker handle errors.
     pub is_impatient: Cell<bool>,
     pub deadline: Cell<Option<Millis>>,
+    /// When it lost its last lane, or was doomed.
+    pub troubled_since: Cell<Millis>,
     /// The count of received frames when the deadline was set.
     pub received_by_then: Cell<u64>,
+    /// Whether nothing had arrived by the last deadline.
+    pub was_quiet: Cell<bool>,
     pub endpoints: List<Endpoint<P>, OF_PEER>,
     pub channels: Map<Ref<Endpoint<P>>>,
     /// How many endpoints the caller has made to this address.
     pub created: Cell<u64>,
-    /// Receives that wait for this peer.
+    /// The highest channel whose stream has data, and waits for the caller to make its endpoint.
+    pub last_early_stream: Cell<u64>,
+    /// Receives that wait for this peer, and sends that have outlasted their endpoint.
     pub open: List<Request<P>, OPEN>,
+    /// Its tagged offers that no receive has taken, by the serial number of their send.
+    pub offers: Map<Ref<Message<P>>>,
+    /// Whether a request that waits for it may have been cancelled.
+    pub has_cancelled: Cell<bool>,
+    /// Whether the caller closed its last endpoint to it by force.
+    pub is_given_up: Cell<bool>,
+    /// Whether the log has said that data from it was lost, and that some found no memory.
+    pub has_logged_loss: Cell<bool>,
+    pub has_logged_shortage: Cell<bool>,
     /// The ways of its large messages, and of long puts and gets on its memory.
     pub pace: Pace,
     pub access_pace: Pace,
@@ -75,8 +103,6 @@ pub(crate) struct Peer<P: Platform> {
     pub invitations: Pause,
     /// The channel whose last refused write was reported, until the next flush.
     pub last_fault: Cell<u64>,
-    /// Whether it was told to hold back.
-    pub is_throttled: Cell<bool>,
     /// Rises when offers to it are withdrawn. It is never zero.
     pub epoch: Cell<u32>,
     /// Names the last direct copy from it, on whichever lane.
@@ -95,33 +121,43 @@ impl<P: Platform> Hooked for Peer<P> {
 }
 
 impl<P: Platform> Peer<P> {
-    fn new(worker: Ref<Worker<P>>, id: u64, failover: bool) -> Self {
+    fn new(worker: Ref<Worker<P>>, id: u64) -> Self {
         Peer {
             session: Session::new(),
             outbox: Outbox::new(),
-            failover,
+            failover: Cell::new(false),
             health: Cell::new(Health::Alive),
             worker,
-            hooks: [Hook::new(), Hook::new()],
+            account: Account::new(),
+            hooks: [const { Hook::new() }; 4],
             id,
             name: worker.platform.random() | 1,
             their_name: Cell::new(0),
             route: RefCell::new(None),
             dialling: Cell::new(false),
+            wants_failover: Cell::new(false),
+            has_left: Cell::new(false),
             is_impatient: Cell::new(false),
             deadline: Cell::new(None),
+            troubled_since: Cell::new(0),
             received_by_then: Cell::new(0),
+            was_quiet: Cell::new(false),
             endpoints: List::new(),
             channels: Map::new(worker.settings.source),
             created: Cell::new(0),
+            last_early_stream: Cell::new(0),
             open: List::new(),
+            offers: Map::new(worker.settings.source),
+            has_cancelled: Cell::new(false),
+            is_given_up: Cell::new(false),
+            has_logged_loss: Cell::new(false),
+            has_logged_shortage: Cell::new(false),
             pace: Pace::default(),
             access_pace: Pace::default(),
             errands: Pause::default(),
             invitations: Pause::default(),
             assembly: Cell::new(Assembly::Idle),
             last_fault: Cell::new(0),
-            is_throttled: Cell::new(false),
             epoch: Cell::new(1),
             ticket: Cell::new(0),
             has_borrowed: Cell::new(false),
@@ -131,7 +167,7 @@ impl<P: Platform> Peer<P> {
 
     #[inline(always)]
     pub fn has_failover(&self) -> bool {
-        !P::IS_BOARD && self.failover
+        !P::IS_BOARD && self.failover.get()
     }
 
     pub fn is_alive(&self) -> bool {
@@ -149,10 +185,21 @@ impl<P: Platform> Peer<P> {
     }
 
     pub fn dial(&self, path: Option<u64>) {
-        let call =
-            Call { failover: self.failover, session: self.name, known: self.their_name.get() };
+        let failover = self.wants_failover.get();
+        let call = Call { failover, session: self.name, known: self.their_name.get() };
         if let Some(route) = self.route.borrow().as_ref() {
             self.worker.platform.dial(route, call, path);
+        }
+    }
+
+    /// Dials what is missing: any lanes at all, or lanes with `failover`.
+    pub fn reach(&self, failover: bool) {
+        let is_new_wish = !P::IS_BOARD && failover && !self.wants_failover.replace(true);
+        let is_first = self.session.lanes.is_empty() && !self.dialling.replace(true);
+        // A local lane fails only with its peer.
+        let is_local = || self.session.carrier().is_some_and(|lane| lane.profile.local);
+        if is_first || is_new_wish && !is_local() {
+            self.dial(None);
         }
     }
 
@@ -176,12 +223,16 @@ impl<P: Platform> Peer<P> {
     }
 
     pub fn is_unused(&self) -> bool {
-        self.holds.get() == 0 && self.endpoints.is_empty() && self.session.lanes.is_empty()
+        self.holds.get() == 0
+            && self.account.charged() == 0
+            && self.endpoints.is_empty()
+            && self.session.lanes.is_empty()
     }
 
+    #[inline]
     pub fn collect_if_unused(peer: Ref<Self>) {
         if peer.failure().is_some() && peer.is_unused() {
-            peer.worker.peers.call_for_collection(&peer.worker);
+            peer.worker.peers.call_for_collection(peer);
         }
     }
 }

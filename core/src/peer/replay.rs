@@ -16,7 +16,7 @@ pub(crate) const fn footprint(length: usize) -> usize {
 }
 
 /// A frame's number, and its byte position counted from the first frame ever.
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy, PartialEq)]
 struct Mark {
     number: u64,
     position: u64,
@@ -36,8 +36,9 @@ fn index(position: u64) -> usize {
 }
 
 impl Replay {
-    pub fn new(source: &'static dyn Source) -> Result<Replay> {
-        let (bytes, start) = (Array::filled(source, CAPACITY, 0)?, Mark::default());
+    /// `number` is that of the first frame to keep.
+    pub fn new(source: &'static dyn Source, number: u64) -> Result<Replay> {
+        let (bytes, start) = (Array::filled(source, CAPACITY, 0)?, Mark { number, position: 0 });
         Ok(Replay { bytes, oldest: start, cursor: start, end: start, acknowledged: 0 })
     }
 

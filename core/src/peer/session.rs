@@ -6,8 +6,8 @@
 
 use core::cell::{Cell, RefCell};
 
-use super::Peer;
 use super::replay::{ACK_EVERY, Replay, footprint};
+use super::{Peer, patience};
 use crate::lane::{Event, Lane, OF_PEER, State};
 use crate::link::{Link, Profile, room};
 use crate::memory::{List, Ref, Source};
@@ -183,7 +183,7 @@ impl<P: Platform> Session<P> {
     }
 
     /// Moves the flow to the best usable lane, after any change to the lanes.
-    pub fn choose_carrier(&self, failover: bool, source: &'static dyn Source) -> Result {
+    pub fn choose_carrier(&self, source: &'static dyn Source) -> Result {
         let usable = self.lanes.iter().filter(|lane| lane.is_usable());
         let best = usable.min_by_key(|lane| lane.rank());
         self.due.set(true);
@@ -199,13 +199,13 @@ impl<P: Platform> Session<P> {
             return Ok(());
         }
         let mut replay = self.replay.borrow_mut();
-        if failover && !lane.profile.local && self.sent.get() == 0 && replay.is_none() {
-            *replay = Some(Replay::new(source)?);
+        if lane.failover && !lane.profile.local && replay.is_none() {
+            *replay = Some(Replay::new(source, self.sent.get())?);
             self.replays.set(true);
         }
         self.carrier.set(best);
         self.resume_at.set(Some(replay.as_mut().map_or(self.sent.get(), Replay::rewind)));
-        if failover {
+        if lane.failover {
             self.repeat_ack();
         }
         Ok(())
@@ -234,12 +234,11 @@ impl<P: Platform> Session<P> {
     }
 
     /// Sends the session's own frames, as far as there is room.
-    pub fn service(&self, name: u64) {
+    pub fn service(&self) {
         let mut finished = true;
         for lane in self.lanes.iter() {
             let Some(link) = lane.link().filter(|_| lane.state().can_send()) else { continue };
-            if lane.state() == State::Connecting && link.send(Header::Greet { session: name }, &[])
-            {
+            if lane.state() == State::Connecting && link.send(greeting(&lane.peer), &[]) {
                 lane.handle(Event::Greeted);
             }
             let served = lane.state() != State::Connecting
@@ -250,7 +249,7 @@ impl<P: Platform> Session<P> {
                     P::IS_BOARD || self.retire_if_spare(lane, link)
                 };
             // The peer may not read on for long, and its path must be free for a new lane.
-            if !served && lane.heard_retire.get() && self.replays() {
+            if !served && lane.heard_retire.get() && lane.is_replayed() {
                 super::lanes::discard(lane, Event::Close);
             }
             finished &= served;
@@ -288,12 +287,15 @@ impl<P: Platform> Session<P> {
         caught_up
     }
 
-    /// Two workers that dial each other at once get two lanes on one path, and keep one.
+    /// Two workers that dial each other at once get two lanes on one path, and keep one. Lanes
+    /// without failover give way to those with it.
     fn retire_if_spare(&self, lane: Ref<Lane<P>>, link: &P::Link) -> bool {
         let better = |twin: Ref<Lane<P>>| {
             twin.is_usable() && twin.id.path == lane.id.path && twin.rank() < lane.rank()
         };
-        if !lane.sent_retire.get() && (lane.heard_retire.get() || self.lanes.iter().any(better)) {
+        let is_spare =
+            lane.heard_retire.get() || lane.is_outdated() || self.lanes.iter().any(better);
+        if !lane.sent_retire.get() && is_spare {
             if !link.send(Header::Retire {}, &[]) {
                 return false;
             }
@@ -314,20 +316,26 @@ impl<P: Platform> Session<P> {
         let pushed =
             |lane: Ref<Lane<P>>| !lane.state().can_send() || lane.link().is_none_or(Link::push);
         match self.carrier.get() {
-            Some(carrier) if self.replays() => pushed(carrier),
+            Some(carrier) if self.replays() => {
+                self.lanes.iter().filter(|&lane| lane == carrier || !lane.failover).all(pushed)
+            }
             Some(carrier) if !carrier.profile.local => self.lanes.iter().all(pushed),
             _ => true,
         }
     }
 
     pub fn is_delivered(&self) -> bool {
-        if self.replays() {
-            // An open carrier has repeated all that is unacknowledged, so the others do not matter.
-            return self.open.get().is_some_and(|lane| lane.link().is_some_and(Link::is_delivered));
-        }
-        self.lanes.iter().all(|lane| {
-            lane.link().is_none_or(|link| !lane.state().can_send() || link.is_delivered())
-        })
+        let open = self.open.get();
+        // An open carrier has repeated all that is unacknowledged, so other replayed lanes do not matter.
+        let matters = |lane: &Ref<Lane<P>>| {
+            lane.state().can_send() && (!lane.is_replayed() || Some(*lane) == open)
+        };
+        (!self.replays() || open.is_some())
+            && self
+                .lanes
+                .iter()
+                .filter(matters)
+                .all(|lane| lane.link().is_none_or(Link::is_delivered))
     }
 
     pub fn shut(&self) {
@@ -339,6 +347,11 @@ impl<P: Platform> Session<P> {
             self.replay.take();
         }
     }
+}
+
+fn greeting<P: Platform>(peer: &Peer<P>) -> Header {
+    let is_impatient = !P::IS_BOARD && patience::of_endpoints(peer) == Some(false);
+    Header::Greet { session: peer.name, is_impatient }
 }
 
 fn send_once(link: &impl Link, due: &Cell<Option<u64>>, frame: impl Fn(u64) -> Header) -> bool {

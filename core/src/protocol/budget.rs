@@ -1,8 +1,12 @@
 //! The budget for data that no receive has asked for.
 //!
-//! At three quarters, senders are told to offer their messages instead, so that a later tag can
-//! still be matched. At the full budget their lanes wait. A worker that then frees nothing for ten
-//! seconds may be waiting for those very senders, so the budget doubles.
+//! A peer may hold a multiple of what is still free, so one that floods leaves room for the others.
+//! Past one multiple it is told to offer its tagged messages instead, so that a later tag can still
+//! be matched. Past a larger one its lanes wait.
+//!
+//! That paces a sender by its receiver. But the receiver may be waiting for what lies behind those
+//! messages, and UCX would go on buffering. So the budget doubles when a sender stands still, and
+//! the waits before all doublings add up to less than a second.
 //!
 //! On a board an offer takes as much as a short message, so lanes simply wait while memory is out.
 #![allow(unsafe_code)]
@@ -10,150 +14,339 @@
 use core::cell::Cell;
 use core::ptr::NonNull;
 
-use super::{rendezvous, tag};
-use crate::memory::Ref;
-use crate::message::Marks;
-use crate::peer::{Peer, outbox};
-use crate::request::{Callback, Handle, Ledger, Operation, Report, Request};
+use super::{Handled, cancel, rendezvous, tag};
+use crate::lane::State;
+use crate::memory::{List, Ref};
+use crate::message::{HELD, Marks};
+use crate::peer::{Peer, THROTTLED, outbox};
+use crate::request::{Callback, Flags, Handle, Ledger, Operation, Report, Request};
 use crate::wire::Header;
 use crate::{Immediacy, Message, Millis, Options, Platform, Result, Settings, Worker, log};
 
-const STUCK_AFTER: Millis = 10_000;
+/// The multiples of the free budget at which a peer is released, throttled and stopped. For a lone
+/// sender they are 2/3, 3/4 and 15/16 of the budget.
+const RELEASE: usize = 2;
+const THROTTLE: usize = 3;
+const STOP: usize = 15;
+/// Any peer may hold this fraction of the budget, however much the others do.
+const GUARANTEED: usize = 4096;
+/// Throttled peers are looked at whenever this fraction of the budget has been freed.
+const RELIEF_STEP: usize = 1024;
+/// The most offers that one progress call fetches.
+const MOST_FETCHES: usize = 1024;
 
-pub(crate) struct Budget {
-    pub bytes: Cell<usize>,
-    /// When to look again, while anyone is held back.
-    review_at: Cell<Option<Millis>>,
-    freed_since: Cell<bool>,
-    relief_due: Cell<bool>,
+const REVIEW_EVERY: Millis = 25;
+/// How long senders may stand still before the first doubling and the second. Later waits halve.
+const FIRST_WAIT: Millis = 700;
+const SECOND_WAIT: Millis = 48;
+/// A shorter pause is only the receiver's pace, and does not count toward a wait.
+const SHORTEST_STALL: Millis = 100;
+/// A program that waits for another message is taken to need it first, if it would take this long
+/// to receive what the sender has here.
+const SLOWEST_DRAIN: Millis = 10_000;
+
+/// A peer's part in the budget.
+pub(crate) struct Account<P: Platform> {
+    charged: Cell<usize>,
+    /// The bytes of its messages that were received or offered since the last review.
+    moved: Cell<usize>,
+    /// For how long it has stood still.
+    stalled: Cell<Millis>,
+    /// Whether a frame has had to wait since the last review.
+    was_refused: Cell<bool>,
+    /// Whether it was told to hold back.
+    is_throttled: Cell<bool>,
+    /// Its messages that are offers only for that reason, oldest first.
+    pub held: List<Message<P>, HELD>,
 }
 
-impl Budget {
-    pub fn new(settings: &Settings) -> Budget {
+impl<P: Platform> Account<P> {
+    pub fn new() -> Self {
+        let (charged, moved, stalled, was_refused, is_throttled) = Default::default();
+        Account { charged, moved, stalled, was_refused, is_throttled, held: List::new() }
+    }
+
+    #[inline]
+    pub fn charged(&self) -> usize {
+        self.charged.get()
+    }
+
+    #[inline]
+    pub fn charge(&self, size: usize) {
+        self.charged.set(self.charged.get() + size);
+    }
+
+    #[inline]
+    pub fn refund(&self, size: usize) {
+        self.charged.set(self.charged.get() - size);
+        self.moved.set(self.moved.get().wrapping_add(size));
+    }
+}
+
+pub(crate) struct Budget<P: Platform> {
+    pub bytes: Cell<usize>,
+    throttled: List<Peer<P>, THROTTLED>,
+    relief_due: Cell<bool>,
+    has_missed_probe: Cell<bool>,
+    has_logged_limit: Cell<bool>,
+    /// The bytes freed since the throttled peers were last looked at.
+    freed: Cell<usize>,
+    /// When the last review was, while a sender waits.
+    reviewed_at: Cell<Option<Millis>>,
+    /// What is left of the wait before the next doubling, and the wait after that.
+    wait: Cell<Millis>,
+    next_wait: Cell<Millis>,
+}
+
+impl<P: Platform> Budget<P> {
+    pub fn new(settings: &Settings) -> Self {
         Budget {
             bytes: Cell::new(settings.unexpected_budget.min(settings.unexpected_limit)),
-            review_at: Cell::new(None),
-            freed_since: Cell::new(false),
+            throttled: List::new(),
             relief_due: Cell::new(false),
+            has_missed_probe: Cell::new(false),
+            has_logged_limit: Cell::new(false),
+            freed: Cell::new(0),
+            reviewed_at: Cell::new(None),
+            wait: Cell::new(FIRST_WAIT),
+            next_wait: Cell::new(SECOND_WAIT),
         }
     }
 
     pub fn is_relief_due(&self) -> bool {
-        self.relief_due.get()
+        !P::IS_BOARD && self.relief_due.get()
     }
 
-    fn throttle_mark(&self) -> usize {
-        self.bytes.get() / 4 * 3
+    #[inline]
+    pub fn note_missed_probe(&self) {
+        self.has_missed_probe.set(true);
+    }
+
+    fn next_review(&self, last: Millis) -> Millis {
+        last + self.wait.get().clamp(1, REVIEW_EVERY)
     }
 }
 
-/// How much may still arrive before senders are held back.
+/// How much may still arrive before a sender can be held back.
 pub(super) fn room<P: Platform>(worker: &Worker<P>) -> usize {
-    worker.budget.throttle_mark().saturating_sub(worker.blocks.charged())
+    (worker.budget.bytes.get() / (THROTTLE + 1) * THROTTLE).saturating_sub(worker.blocks.charged())
+}
+
+/// Whether a peer, with `more` bytes, would hold more than this multiple of what is free.
+#[inline]
+fn exceeds<P: Platform>(peer: &Peer<P>, more: usize, multiple: usize) -> bool {
+    let (worker, own) = (peer.worker, peer.account.charged().saturating_add(more));
+    let bytes = worker.budget.bytes.get();
+    let free = bytes.saturating_sub(worker.blocks.charged()).saturating_sub(more);
+    own / multiple > free && own > bytes / GUARANTEED
 }
 
 /// A block for `room` bytes from `peer`, unless its frame has to wait.
 #[inline]
 pub(crate) fn admit<P: Platform>(peer: Ref<Peer<P>>, room: usize) -> Option<Ref<Message<P>>> {
     let worker = peer.worker;
-    let charged = worker.blocks.charged();
-    if !P::IS_BOARD && charged > worker.budget.throttle_mark() {
-        throttle(peer);
-        if charged >= worker.budget.bytes.get() {
-            return None;
-        }
+    let is_tight = !P::IS_BOARD && worker.blocks.charged() > worker.budget.bytes.get() / 2;
+    if is_tight && !admits_when_tight(peer) {
+        return None;
     }
     let message = worker.blocks.take(room, size_of::<u64>()).ok()?;
-    worker.blocks.charge(&message);
+    worker.blocks.charge(&message, peer);
     Some(message)
 }
 
 #[cold]
+fn admits_when_tight<P: Platform>(peer: Ref<Peer<P>>) -> bool {
+    // A lane that has ended holds little, and the news of its end lies behind that.
+    let has_ended = || peer.session.lanes.iter().any(|lane| lane.state() == State::Failed);
+    if !peer.is_alive() || !exceeds(&peer, 0, THROTTLE) {
+        return true;
+    }
+    throttle(peer);
+    if !exceeds(&peer, 0, STOP) || has_ended() {
+        return true;
+    }
+    peer.account.was_refused.set(true);
+    watch(&peer.worker);
+    false
+}
+
 fn throttle<P: Platform>(peer: Ref<Peer<P>>) {
-    if !peer.is_throttled.get() && Ledger::reserve_own(peer.worker).is_ok() {
-        peer.is_throttled.set(true);
+    peer.worker.budget.throttled.include(peer);
+    if !peer.account.is_throttled.get() && Ledger::reserve_own(peer.worker).is_ok() {
+        peer.account.is_throttled.set(true);
         outbox::notify(peer, Header::Throttle { on: true });
     }
-    watch(&peer.worker);
 }
 
+/// The peer will send nothing more.
+pub(crate) fn forget<P: Platform>(peer: Ref<Peer<P>>) {
+    if !P::IS_BOARD {
+        peer.worker.budget.throttled.remove(peer);
+    }
+}
+
+/// A sender waits, so reviews must run.
 fn watch<P: Platform>(worker: &Worker<P>) {
-    if worker.budget.review_at.get().is_none() {
-        let at = worker.platform.now() + STUCK_AFTER;
-        worker.budget.review_at.set(Some(at));
-        worker.budget.freed_since.set(false);
-        worker.alarm_by(at);
+    if worker.budget.reviewed_at.get().is_none() {
+        let now = worker.platform.now();
+        worker.budget.reviewed_at.set(Some(now));
+        worker.alarm_by(worker.budget.next_review(now));
     }
 }
 
-pub(super) fn note_held<P: Platform>(worker: Ref<Worker<P>>, message: Ref<Message<P>>) {
-    message.mark(Marks::HELD, true);
-    if worker.blocks.charged() > worker.budget.bytes.get() / 2 || fetch(worker, message).is_err() {
-        watch(&worker);
+/// An offer has come in place of an eager message.
+pub(super) fn note_held<P: Platform>(peer: Ref<Peer<P>>, message: Ref<Message<P>>) {
+    let account = &peer.account;
+    account.moved.set(account.moved.get().wrapping_add(message.length()));
+    let has_room = account.held.is_empty() && !exceeds(&peer, 0, THROTTLE);
+    if peer.is_alive() && !(has_room && fetch(peer.worker, message).is_ok()) {
+        account.held.push(message);
+        throttle(peer);
+        watch(&peer.worker);
     }
+}
+
+/// The sender is closing its endpoint, and would have its offer fetched if there is room.
+pub(super) fn on_deposit<P: Platform>(peer: Ref<Peer<P>>, send: u64) -> Handled {
+    let fits = |message: &Ref<Message<P>>| !exceeds(&peer, message.length(), THROTTLE);
+    if let Some(message) = cancel::find_unmatched(peer, send).filter(fits) {
+        // Without memory it stays an offer.
+        _ = fetch(peer.worker, message);
+    }
+    Handled::Done
 }
 
 /// Frees a message that may have been admitted.
 #[inline]
 pub(crate) fn give<P: Platform>(worker: &Worker<P>, message: Ref<Message<P>>) {
-    let budget = &worker.budget;
-    let awaited = !P::IS_BOARD && budget.review_at.get().is_some() && message.has(Marks::CHARGED);
+    let before = worker.blocks.charged();
     worker.blocks.give(message);
-    if awaited {
-        budget.freed_since.set(true);
-        if worker.blocks.charged() <= budget.bytes.get() / 2 {
-            budget.relief_due.set(true);
-            worker.call_for_chores();
+    if !P::IS_BOARD && !worker.budget.throttled.is_empty() {
+        note_freed(worker, before - worker.blocks.charged());
+    }
+}
+
+#[cold]
+fn note_freed<P: Platform>(worker: &Worker<P>, size: usize) {
+    let budget = &worker.budget;
+    budget.freed.set(budget.freed.get() + size);
+    if budget.freed.get() > budget.bytes.get() / RELIEF_STEP {
+        budget.relief_due.set(true);
+        worker.call_for_chores();
+    }
+}
+
+/// Fetches held offers as far as there is room, and releases the peers that have none left.
+pub(crate) fn relieve_if_due<P: Platform>(worker: Ref<Worker<P>>) {
+    let budget = &worker.budget;
+    if P::IS_BOARD || !budget.relief_due.take() {
+        return;
+    }
+    budget.freed.set(0);
+    budget.throttled.rotate();
+    let mut fetches = 0;
+    for peer in budget.throttled.iter() {
+        let account = &peer.account;
+        while let Some(message) = account.held.first()
+            && !exceeds(&peer, 0, THROTTLE)
+            && fetch(worker, message).is_ok()
+        {
+            fetches += 1;
+            if fetches == MOST_FETCHES {
+                return budget.relief_due.set(true);
+            }
+        }
+        if account.held.is_empty()
+            && !exceeds(&peer, 0, RELEASE)
+            && Ledger::reserve_own(worker).is_ok()
+        {
+            budget.throttled.remove(peer);
+            note_stall_over(budget, account.stalled.take());
+            if account.is_throttled.take() {
+                outbox::notify(peer, Header::Throttle { on: false });
+            }
         }
     }
 }
 
-pub(crate) fn relieve_if_due<P: Platform>(worker: Ref<Worker<P>>) {
-    if P::IS_BOARD || !worker.budget.relief_due.take() {
-        return;
-    }
-    worker.budget.review_at.set(None);
-    let has_room = || worker.blocks.charged() <= worker.budget.throttle_mark();
-    let mut held = worker.unexpected.iter().filter(|message| message.has(Marks::HELD));
-    if !held.all(|message| has_room() && fetch(worker, message).is_ok()) {
-        return watch(&worker);
-    }
-    for peer in worker.peers.all.iter().filter(|peer| peer.is_throttled.take()) {
-        outbox::notify(peer, Header::Throttle { on: false });
+fn note_stall_over<P: Platform>(budget: &Budget<P>, length: Millis) {
+    if length >= SHORTEST_STALL {
+        budget.wait.set(budget.wait.get().saturating_sub(length).max(1));
     }
 }
 
 pub(crate) fn on_alarm<P: Platform>(worker: Ref<Worker<P>>, now: Millis) {
     let budget = &worker.budget;
-    match budget.review_at.get().filter(|_| !P::IS_BOARD) {
-        None => return,
-        Some(at) if now < at => return worker.alarm_by(at),
-        Some(_) => budget.review_at.set(None),
+    let Some(last) = budget.reviewed_at.get() else { return };
+    if now < budget.next_review(last) {
+        return worker.alarm_by(budget.next_review(last));
     }
-    let doubled = budget.bytes.get().saturating_mul(2).min(worker.settings.unexpected_limit);
-    if budget.freed_since.get() || doubled == budget.bytes.get() {
-        return watch(&worker);
+    budget.reviewed_at.set(None);
+    // While this side does not call progress, its senders would stand still on UCX too.
+    if review(&worker, (now - last).min(SHORTEST_STALL)) {
+        watch(&worker);
     }
-    log!(
-        worker,
-        Warn,
-        "{} bytes of unexpected messages have waited 10 s for a receive, so their budget grows to \
-         {doubled}; set FERROLANE_UNEXPECTED_BUDGET to start higher, or \
-         FERROLANE_UNEXPECTED_LIMIT to cap it",
-        worker.blocks.charged()
-    );
-    budget.bytes.set(doubled);
     budget.relief_due.set(true);
-    relieve_if_due(worker);
+    worker.call_for_chores();
 }
 
-/// Turns a held offer into the eager message that it would have been.
+/// Finds out who has stood still for the last `elapsed`. Returns whether any sender still waits.
+fn review<P: Platform>(worker: &Worker<P>, elapsed: Millis) -> bool {
+    let budget = &worker.budget;
+    let awaits_other = budget.has_missed_probe.take() || !worker.posted.queue.is_empty();
+    let (mut any_waits, mut longest_over, mut longest) = (false, 0, (0, 0));
+    for peer in budget.throttled.iter() {
+        let account = &peer.account;
+        let waits = account.was_refused.take() || !account.held.is_empty();
+        let trickle = account.charged() / (SLOWEST_DRAIN / elapsed.max(1)) as usize;
+        if account.moved.take() <= if awaits_other { trickle } else { 0 } && waits {
+            account.stalled.set(account.stalled.get() + elapsed);
+            longest = longest.max((account.stalled.get(), peer.id));
+        } else {
+            longest_over = longest_over.max(account.stalled.take());
+        }
+        any_waits |= waits;
+    }
+    note_stall_over(budget, longest_over);
+    if longest.0 >= budget.wait.get() {
+        grow(worker, longest.1);
+    }
+    any_waits
+}
+
+fn grow<P: Platform>(worker: &Worker<P>, sender: u64) {
+    let (budget, charged) = (&worker.budget, worker.blocks.charged());
+    let doubled = budget.bytes.get().max(charged).saturating_mul(2);
+    let bytes = doubled.min(worker.settings.unexpected_limit);
+    budget.throttled.iter().for_each(|peer| peer.account.stalled.set(0));
+    if bytes > budget.bytes.get() {
+        log!(
+            worker,
+            Warn,
+            "worker {sender:#x} stood still behind {charged} bytes of unexpected messages, so \
+             their budget grows to {bytes}; set FERROLANE_UNEXPECTED_BUDGET to start higher, or \
+             FERROLANE_UNEXPECTED_LIMIT to cap it"
+        );
+        budget.bytes.set(bytes);
+        budget.wait.set(budget.next_wait.replace((budget.next_wait.get() / 2).max(1)));
+    } else if !budget.has_logged_limit.replace(true) {
+        log!(
+            worker,
+            Warn,
+            "worker {sender:#x} waits, because {charged} bytes of unexpected messages have reached \
+             their limit; receive some, or raise FERROLANE_UNEXPECTED_LIMIT"
+        );
+        budget.wait.set(FIRST_WAIT);
+    }
+}
+
+/// Turns an offer into the eager message that it could have been.
 fn fetch<P: Platform>(worker: Ref<Worker<P>>, message: Ref<Message<P>>) -> Result {
     let Some((peer, offer)) = message.offer.get() else { return Ok(()) };
     worker.requests.reserve_name()?;
     Ledger::reserve_own(worker)?;
     let body = worker.blocks.take(message.length(), size_of::<u64>())?;
-    worker.blocks.charge(&body);
+    worker.blocks.charge(&body, peer);
     message.body.set(Some(body));
     let mut options = Options::DETACHED;
     let user_data = message.as_raw().as_ptr().cast();
@@ -162,9 +355,10 @@ fn fetch<P: Platform>(worker: Ref<Worker<P>>, message: Ref<Message<P>>) -> Resul
         options.set_callback(Callback { run: fetched::<P>, target: core::ptr::null(), user_data })
     };
     let request = Ledger::begin(worker, Operation::Waiting, body.lend(), &options)?;
+    request.raise(Flags::PREFETCH);
     request.length.set(message.length());
+    Message::unlist_offer(message);
     message.offer.set(None);
-    message.mark(Marks::HELD, false);
     message.mark(Marks::ARRIVING, true);
     rendezvous::accept(peer, request, offer, (offer.length == 0).then_some(&[]));
     Peer::let_go(peer);
@@ -172,11 +366,17 @@ fn fetch<P: Platform>(worker: Ref<Worker<P>>, message: Ref<Message<P>>) -> Resul
     Ok(())
 }
 
-unsafe fn fetched<P: Platform>(callback: &Callback, handle: Handle, report: &Report) {
-    // SAFETY: the handle is that of the request of `fetch`, which stored its message.
-    let (request, message) = unsafe {
-        let message = NonNull::new_unchecked(callback.user_data.cast());
-        (Request::<P>::from_handle(handle), Ref::from_raw(message))
-    };
-    tag::arrived(request.worker(), message, report.status);
+/// The message for which `fetch` has started this request, if it has.
+pub(super) fn fetched_by<P: Platform>(request: &Request<P>) -> Option<Ref<Message<P>>> {
+    let callback = request.callback.get().filter(|_| request.has(Flags::PREFETCH))?;
+    // SAFETY: `fetch` stored the message there, which stays until that callback has run.
+    NonNull::new(callback.user_data.cast()).map(|message| unsafe { Ref::from_raw(message) })
+}
+
+unsafe fn fetched<P: Platform>(_: &Callback, handle: Handle, report: &Report) {
+    // SAFETY: the handle is that of the request whose callback this is.
+    let request = unsafe { Request::<P>::from_handle(handle) };
+    if let Some(message) = fetched_by(&request) {
+        tag::arrived(request.worker(), message, report.status);
+    }
 }

@@ -4,6 +4,7 @@
 
 use super::pace::Way;
 use super::{Handled, Step, am, budget, direct, rendezvous, send_next_piece, tag, welcome};
+use crate::lane::stall;
 use crate::memory::Ref;
 use crate::message::{Blocks, Marks};
 use crate::peer::{Peer, lanes};
@@ -16,6 +17,10 @@ pub(crate) enum Assembly<P: Platform> {
     Idle,
     Receive(Ref<Request<P>>),
     Unexpected(Ref<Message<P>>),
+    /// Its receive was given up.
+    Unwanted {
+        missing: usize,
+    },
     /// The data's tag is the id, and the header's is the channel.
     Am {
         data: Ref<Message<P>>,
@@ -105,6 +110,7 @@ pub(super) fn on_tag_start<P: Platform>(
     }
     if let Some(receive) = receive {
         tag::note_match(&receive, tag, length);
+        tag::await_rest(&receive, Some(peer));
         peer.assembly.set(Assembly::Receive(receive));
     } else {
         let Some(message) = budget::admit(peer, length) else { return Handled::Later };
@@ -140,6 +146,7 @@ pub(super) fn on_am_start<P: Platform>(
     };
     let Ok(data) = blocks.take(length, peer.worker.settings.am_alignment) else {
         blocks.give(header);
+        stall::warn_of_memory(&peer, length);
         return Handled::Later;
     };
     header.append(user_header);
@@ -154,6 +161,7 @@ pub(super) fn on_more<P: Platform>(peer: Ref<Peer<P>>, payload: &[u8]) -> Handle
     let missing = match assembly {
         Assembly::Idle => return Handled::Invalid,
         Assembly::Receive(receive) => receive.length.get() - receive.offset.get(),
+        Assembly::Unwanted { missing } => missing,
         Assembly::Unexpected(data) | Assembly::Am { data, .. } => {
             data.length() - data.bytes().len()
         }
@@ -177,7 +185,10 @@ pub(super) fn on_more<P: Platform>(peer: Ref<Peer<P>>, payload: &[u8]) -> Handle
             receive.store(receive.offset.replace(receive.offset.get() + payload.len()), payload);
         }
         Assembly::Unexpected(data) | Assembly::Am { data, .. } => _ = data.append(payload),
-        Assembly::Idle => {}
+        Assembly::Unwanted { .. } if !P::IS_BOARD && !last => {
+            peer.assembly.set(Assembly::Unwanted { missing: missing - payload.len() });
+        }
+        Assembly::Idle | Assembly::Unwanted { .. } => {}
     }
     match assembly {
         Assembly::Receive(receive) if last => {
@@ -206,7 +217,7 @@ pub(super) fn on_more<P: Platform>(peer: Ref<Peer<P>>, payload: &[u8]) -> Handle
 pub(crate) fn abandon<P: Platform>(peer: Ref<Peer<P>>, status: Status) -> Handled {
     let worker = peer.worker;
     match peer.assembly.replace(Assembly::Idle) {
-        Assembly::Idle => {}
+        Assembly::Idle | Assembly::Unwanted { .. } => {}
         Assembly::Receive(receive) => worker.requests.abort(receive, status),
         Assembly::Unexpected(message) => tag::arrived(worker, message, status),
         Assembly::Am { data, header } => {

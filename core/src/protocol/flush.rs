@@ -13,9 +13,14 @@ use crate::{Buffer, Endpoint, Options, Platform, Request, Started, Status, Worke
 #[inline]
 fn has_unconfirmed<P: Platform>(endpoint: &Endpoint<P>) -> bool {
     let (order, peer) = (&endpoint.rma, endpoint.peer());
+    // Frames may have left before the lanes with failover were there.
+    let confirms_all = || {
+        let is_remote = || peer.session.carrier().is_none_or(|lane| !lane.profile.local);
+        !P::IS_BOARD && peer.wants_failover.get() && (peer.session.replays() || is_remote())
+    };
     order.unflushed.get()
         || order.awaits_any()
-        || peer.session.replays() && peer.session.confirmed.get() < peer.session.sent.get()
+        || confirms_all() && peer.session.confirmed.get() < peer.session.sent.get()
 }
 
 /// Whether a flush might have to wait for the peer.

@@ -11,6 +11,7 @@ pub(crate) mod errand;
 pub mod flush;
 pub(crate) mod key;
 mod loan;
+pub(crate) mod loss;
 pub(crate) mod offload;
 pub(crate) mod pace;
 pub(crate) mod pause;
@@ -61,7 +62,8 @@ pub(crate) fn step<P: Platform>(peer: Ref<Peer<P>>, request: Ref<Request<P>>) ->
     if !P::IS_BOARD && step == Step::Blocked && unreadable::take_report(&peer) {
         step = unreadable::step(peer, request);
     }
-    if step == Step::Ended(Status::OK) && request.endpoint().is_some() && !peer.session.push() {
+    let is_callers = || request.endpoint().is_some() || request.has(Flags::OUTLASTS_ENDPOINT);
+    if step == Step::Ended(Status::OK) && is_callers() && !peer.session.push() {
         request.operation.replace(Operation::Leaving).drop_header(&peer.worker);
         return Step::Blocked;
     }
@@ -209,6 +211,12 @@ pub(crate) fn on_frame<P: Platform>(
         Header::Assisted { receive, status } => direct::on_assisted(peer, receive, status),
         Header::Done { request, status } => on_done(peer, request, status),
         Header::Revoke { send } => cancel::on_revoke(peer, send),
+        Header::Deposit { send } if !P::IS_BOARD => budget::on_deposit(peer, send),
+        Header::Deposit { .. } => Handled::Done,
+        Header::Leave {} => {
+            peer.has_left.set(true);
+            Handled::Done
+        }
         Header::Put { channel, target } => serve::on_put(peer, channel, target, payload),
         Header::Get { receive, target, length } => serve::on_get(peer, receive, target, length),
         Header::Atomic { channel, receive, target, operation, width, operand, replacement } => {
@@ -269,7 +277,9 @@ pub(crate) fn on_lane_frame<P: Platform>(
         Header::Errand { target, length, put } => {
             return errand::on_errand(&lane, target, length, put);
         }
-        Header::Greet { session } if lanes::on_greet(peer, session) => {}
+        Header::Greet { session, is_impatient } if lanes::on_greet(peer, session) => {
+            peer.is_impatient.set(is_impatient);
+        }
         // What follows belongs to another session.
         Header::Greet { .. } => lanes::discard(lane, LaneEvent::Close),
         Header::Resume { number } => {

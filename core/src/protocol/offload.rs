@@ -40,7 +40,7 @@ pub(crate) enum Purpose {
 
 #[derive(Clone, Copy)]
 pub(crate) struct Errand {
-    purpose: Purpose,
+    pub(super) purpose: Purpose,
     address: u64,
     grants: Grants,
     in_flight: u32,
@@ -84,6 +84,11 @@ impl rma::Order {
     pub(super) fn awaits_any(&self) -> bool {
         self.questions.get() | self.offloaded.get() != 0
     }
+}
+
+/// Whether an access brings something back.
+pub(super) fn fetches<P: Platform>(request: &Request<P>, purpose: Purpose) -> bool {
+    matches!(purpose, Purpose::Get | Purpose::Atomic(_)) && request.capacity() > 0
 }
 
 /// The operation for an access that neither a mapping nor a neighbour's copy has served.
@@ -134,7 +139,7 @@ pub(super) fn choose<P: Platform>(
     let (order, errand) = (&endpoint.rma, Errand::new(purpose, target.address, grants));
     let behind_messages =
         request.has(Flags::BY_MESSAGE) && (order.unflushed.get() || order.questions.get() > 0);
-    if peer.failover || behind_messages || !errand.has_lane(&peer) {
+    if peer.has_failover() || behind_messages || !errand.has_lane(&peer) {
         request.operation.set(match purpose {
             Purpose::Put => Operation::Put(target),
             Purpose::Atomic(atomic) => Operation::Atomic(target, atomic),

@@ -95,10 +95,10 @@ pub(crate) fn accept<P: Platform>(
     let requests = &peer.worker.requests;
     inline.inspect(|bytes| receive.store(0, bytes));
     let finished = inline.is_some() || receive.outcome.get().is_error();
+    receive.owner.set(Owner::Peer(peer));
     if let Some(status) = peer.failure() {
         return requests.complete(receive, if finished { Status::OK } else { tag::loss(status) });
     }
-    receive.owner.set(Owner::Peer(peer));
     if finished {
         return conclude(peer, receive, offer.send);
     }

@@ -233,6 +233,7 @@ fn keep<P: Platform>(peer: Ref<Peer<P>>, endpoint: Ref<Endpoint<P>>, bytes: &[u8
         inbox.data.push(block);
     }
     inbox.waiting_bytes.set(inbox.waiting_bytes.get() + bytes.len());
+    endpoint.note_stream_data();
     announce(endpoint);
     true
 }

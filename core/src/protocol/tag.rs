@@ -4,7 +4,7 @@ use super::{Handled, budget, rendezvous, welcome};
 use crate::memory::Ref;
 use crate::message::Marks;
 use crate::peer::{Peer, outbox};
-use crate::request::{Envelope, Flags, Immediacy, Ledger, Operation};
+use crate::request::{Envelope, Flags, Immediacy, Ledger, Operation, Owner};
 use crate::wire::{self, Header, Offer};
 use crate::{
     Buffer, Endpoint, Handle, Message, Options, Platform, Request, Started, Status, Worker,
@@ -39,7 +39,8 @@ pub fn send<P: Platform>(
     }
     let eager = synchronous.then_some(false);
     let operation = Operation::Message { envelope: Envelope::Tag(tag), eager };
-    outbox::submit(endpoint, operation, buffer, Flags::empty(), options)
+    let flags = if synchronous { Flags::SYNCHRONOUS } else { Flags::empty() };
+    outbox::submit(endpoint, operation, buffer, flags, options)
 }
 
 /// The shortest way to post a receive, if no message waits and a request is at hand. Otherwise it
@@ -102,7 +103,10 @@ pub fn probe<P: Platform>(
     mask: u64,
     remove: bool,
 ) -> Option<Ref<Message<P>>> {
-    let message = worker.unexpected.find(tag, mask)?;
+    let Some(message) = worker.unexpected.find(tag, mask) else {
+        worker.budget.note_missed_probe();
+        return None;
+    };
     if remove {
         worker.unexpected.remove(message);
     }
@@ -142,12 +146,14 @@ fn take<P: Platform>(
     }
     note_match(&request, message.tag(), message.length());
     if let Some((peer, offer)) = message.offer.get() {
+        Message::unlist_offer(message);
         let inline = message.bytes().len() == message.length();
         rendezvous::accept(peer, request, offer, inline.then(|| message.bytes()));
         budget::give(&worker, message);
         // Callers learn the tag of a large message from its request, so there always is one.
         return worker.requests.settle(request, Immediacy::Never, inline);
     }
+    await_rest(&request, message.sender());
     if message.has(Marks::ARRIVING) {
         message.waiter.set(Some(request));
     } else {
@@ -160,8 +166,19 @@ fn take<P: Platform>(
 pub(super) fn note_match<P: Platform>(receive: &Request<P>, tag: u64, length: usize) {
     receive.tag.set(tag);
     receive.length.set(length);
+    receive.raise(Flags::MATCHED);
     if length > receive.capacity() {
         receive.outcome.set(Status::MESSAGE_TRUNCATED);
+    }
+}
+
+/// Lets a cancel or a loss find the sender on whom a matched receive depends.
+#[inline]
+pub(super) fn await_rest<P: Platform>(receive: &Request<P>, sender: Option<Ref<Peer<P>>>) {
+    if !P::IS_BOARD
+        && let Some(peer) = sender
+    {
+        receive.owner.set(Owner::Peer(peer));
     }
 }
 
@@ -193,6 +210,8 @@ pub(super) fn arrived<P: Platform>(
     message.status.set(status);
     if let Some(receive) = message.waiter.take() {
         consume(&worker, receive, message);
+    } else if !P::IS_BOARD && message.has(Marks::SPENT) {
+        budget::give(&worker, message);
     }
 }
 
@@ -283,6 +302,10 @@ pub(super) fn on_offer<P: Platform>(
         return Handled::Done;
     }
     let Some(message) = budget::admit(peer, payload.len()) else { return Handled::Later };
+    if !P::IS_BOARD && peer.offers.insert(offer.send, message).is_err() {
+        budget::give(&worker, message);
+        return Handled::Later;
+    }
     message.tag.set(tag);
     message.length.set(length);
     message.append(payload);
@@ -290,7 +313,7 @@ pub(super) fn on_offer<P: Platform>(
     peer.hold();
     worker.unexpected.push(message);
     if held && !P::IS_BOARD {
-        budget::note_held(worker, message);
+        budget::note_held(peer, message);
     }
     Handled::Done
 }

@@ -240,7 +240,7 @@ impl<P: Platform> Ledger<P> {
         }
         request.raise(Flags::ENDED);
         if !matches!(request.owner.get(), Owner::Worker) {
-            self.disown(request);
+            self.disown(request, status);
         }
         if request.buffer.get().is_generic() {
             request.worker.in_datatype(|| request.buffer.replace(Buffer::EMPTY).finish());
@@ -248,7 +248,10 @@ impl<P: Platform> Ledger<P> {
     }
 
     #[inline(never)]
-    fn disown(&self, request: Ref<Request<P>>) {
+    fn disown(&self, request: Ref<Request<P>>, status: Status) {
+        if !P::IS_BOARD && request.outcome.get().is_error() {
+            crate::protocol::loss::note(&request, status);
+        }
         crate::peer::outbox::withdraw(request);
         let owner = request.owner.replace(Owner::Worker);
         if request.serial.get() != 0 {

@@ -119,7 +119,7 @@ impl Options {
 
 bitflags::bitflags! {
     #[derive(Clone, Copy)]
-    pub(crate) struct Flags: u8 {
+    pub(crate) struct Flags: u16 {
         const EXTERNAL = 1;
         /// From the pool without the caller's extension.
         const INTERNAL = 1 << 1;
@@ -135,6 +135,16 @@ bitflags::bitflags! {
         const BY_MESSAGE = 1 << 6;
         /// Its offer to its own worker has been read.
         const OFFER_READ = 1 << 7;
+        /// It is a send that must not end before a receive has matched it.
+        const SYNCHRONOUS = 1 << 8;
+        /// It is a send whose endpoint has closed.
+        const OUTLASTS_ENDPOINT = 1 << 9;
+        /// It is a receive of the caller's, and has a message that is not all here.
+        const MATCHED = 1 << 10;
+        /// It was cancelled too late, and ends early only if its peer is given up.
+        const CANCELLED = 1 << 11;
+        /// It fetches an offer that no receive has matched.
+        const PREFETCH = 1 << 12;
     }
 }
 

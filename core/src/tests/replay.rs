@@ -8,7 +8,7 @@ use crate::wire::Header;
 #[test]
 fn a_replay_repeats_every_unacknowledged_frame_in_order() {
     for_seeds(8, |below| {
-        let (mut replay, longest) = (Replay::new(heap()).unwrap(), 100 << below(11));
+        let (mut replay, longest) = (Replay::new(heap(), 0).unwrap(), 100 << below(11));
         let (mut lengths, mut acknowledged, mut cursor) = (Vec::new(), 0, None);
         for _ in 0..4000 {
             let (length, header) = (below(longest), Header::Tag { tag: lengths.len() as u64 });

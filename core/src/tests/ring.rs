@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::vec::Vec;
 
 use super::for_seeds;
-use crate::ring::{Damaged, Reader, Shared, Writer, lines_for, longest_frame};
+use crate::ring::{Counters, Damaged, Pinnable, Reader, Shared, Writer, lines_for, longest_frame};
 
 const MOST_BYTES: usize = 1 << 20;
 
@@ -65,6 +65,49 @@ fn a_ring_agrees_with_a_deque() {
                     }
                     reader.release();
                 }
+            }
+        }
+    });
+}
+
+/// Frames of every length pass a pin anywhere in the ring, for many laps.
+#[test]
+fn a_pinned_frame_stays_and_stops_nothing() {
+    for_seeds(20, |below| {
+        let bytes = [4096, 64 << 10, MOST_BYTES][below(3)];
+        let counters = NonNull::from(Box::leak(Box::new(Counters::default())));
+        // SAFETY: both are leaked.
+        let storage = unsafe { Pinnable::new(ring(bytes).0, bytes, counters) };
+        let (writer, reader) = (Writer::new(storage), Reader::new(storage));
+        let longest =
+            (0..bytes / 4).rfind(|&length| storage.suits_pins(length)).unwrap().min(40_000);
+        let (mut model, mut pinned) = (VecDeque::new(), None::<(NonNull<[u8]>, Vec<u8>)>);
+        for _ in 0..4000 {
+            for _ in 0..below(4) {
+                let length = [1 + below(60), 1 + below(longest), longest][below(3)];
+                let Some(room) = writer.reserve(length) else {
+                    assert!(!model.is_empty(), "an empty ring is full");
+                    break;
+                };
+                let word = [below(9) as u8, 0, 0, [0xa5, 0xd9][below(2)]];
+                let frame = word.repeat(length.div_ceil(4))[..length].to_vec();
+                // SAFETY: that much was reserved.
+                unsafe { core::ptr::copy(frame.as_ptr(), room.as_ptr(), length) };
+                writer.commit(length);
+                model.push_back(frame);
+            }
+            for _ in 0..below(4) {
+                let (frame, expected) = (reader.read().unwrap(), model.pop_front());
+                // SAFETY: the frame is on loan.
+                assert_eq!(frame.map(|frame| unsafe { frame.as_ref() }), expected.as_deref());
+                if pinned.is_none() && below(10) == 0 {
+                    pinned = frame.zip(expected);
+                }
+            }
+            reader.release_except(pinned.as_ref().and_then(|(frame, _)| storage.locate(*frame)));
+            if let Some((frame, expected)) = pinned.take_if(|_| below(200) == 0) {
+                // SAFETY: the frame was pinned until now.
+                assert_eq!(unsafe { frame.as_ref() }, expected);
             }
         }
     });

@@ -72,6 +72,10 @@ choice! {
         Close = 22 { channel: u64, reset: bool }
         /// Whether the sender of this frame is short of room for unexpected messages.
         Throttle = 23 { on: bool }
+        /// Asks for an offered message to be fetched even without a receive, if there is room.
+        Deposit = 24 { send: u64 }
+        /// The sender's worker ends in good order.
+        Leave = 25 {}
         /// A `Pull` that counts only if the sender claims the ticket before the receiver does.
         Summon = 40 { send: u64, receive: u64, ticket: u16 }
 
@@ -93,7 +97,8 @@ choice! {
         /// Part of a large message, on any lane. A new attempt starts the count again.
         Bulk = 64 { receive: u64, attempt: u64, offset: u64 }
         /// The first frame of a lane in each direction. Zero disowns the caller's session.
-        Greet = 65 { session: u64 }
+        /// The sender `is_impatient` if all its endpoints to the reader handle errors.
+        Greet = 65 { session: u64, is_impatient: bool }
         /// The number of the next numbered frame on this lane.
         Resume = 66 { number: u64 }
         /// How many numbered frames have arrived.

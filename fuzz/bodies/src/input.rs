@@ -4,9 +4,9 @@ use ferrolane_core::Status;
 use ferrolane_core::wire::{Header, Offer, Target};
 
 /// The code of every type of frame.
-pub const FRAME_CODES: [u8; 38] = [
+pub const FRAME_CODES: [u8; 40] = [
     1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 64, 65, 66,
-    67, 68, 69, 40, 32, 33, 34, 35, 70, 36, 37, 38,
+    67, 68, 69, 40, 32, 33, 34, 35, 70, 36, 37, 38, 24, 25,
 ];
 
 pub struct Input<'a>(pub &'a [u8]);
@@ -89,6 +89,8 @@ impl<'a> Input<'a> {
             21 => Header::Flush { request: a },
             22 => Header::Close { channel: a, reset: b & 1 == 1 },
             23 => Header::Throttle { on: a & 1 == 1 },
+            24 => Header::Deposit { send: a },
+            25 => Header::Leave {},
             32 => Header::GroupPiece { key: a, digest: b as u32 },
             33 => Header::GroupLast { key: a, digest: b as u32 },
             34 => Header::GroupOffer { key: a, digest: b as u32, offer: self.offer() },
@@ -104,7 +106,7 @@ impl<'a> Input<'a> {
             38 => Header::GroupLeave { key: a },
             40 => Header::Summon { send: a, receive: b, ticket: 0 },
             64 => Header::Bulk { receive: a, attempt: b, offset: self.number() },
-            65 => Header::Greet { session: a },
+            65 => Header::Greet { session: a, is_impatient: b & 1 == 1 },
             66 => Header::Resume { number: a },
             67 => Header::Ack { count: a },
             68 => Header::LaneDown { token: a },

@@ -8,13 +8,14 @@ use std::rc::Rc;
 use ferrolane_core::Census;
 
 use crate::model::op::{Kind, Op};
-use crate::model::{self, am, stream, tag};
+use crate::model::{self, am, endpoints, stream, tag};
 use crate::net::Node;
 use crate::world::{World, trace};
 
 /// Healing that takes more rounds than this goes in circles.
 const MOST_ROUNDS: usize = 100_000;
 const LONG_OUTAGE: u64 = 11_000;
+const PAUSE: u64 = 600;
 
 /// How often each noteworthy thing happened.
 #[derive(Default, PartialEq, Debug)]
@@ -87,10 +88,11 @@ fn disturb(w: &World, node: &Node) {
     let is_remote = !w.network.way(here, there).profile.local;
     match w.rng.below(20) {
         0..8 if w.plan.cuts && is_remote => {
-            w.model.excuse(here, there, false);
             let path = w.rng.below(w.network.path_count(here, there));
             w.network.cut(w, here, there, path, w.rng.one_in(3));
         }
+        // Beside cuts, pauses would add up to an outage.
+        0..8 if w.plan.pauses && !w.plan.cuts => w.now.set(w.now.get() + PAUSE),
         8..11 => w.network.repair(here, there),
         11..14 if w.plan.droughts => {
             trace!(w, "{here} runs dry");
@@ -101,8 +103,7 @@ fn disturb(w: &World, node: &Node) {
         18 if w.plan.deaths && w.living().count() > 1 => end(w, node, w.rng.one_in(2)),
         19 if w.plan.outages => {
             trace!(w, "a long time passes");
-            pairs(w)
-                .for_each(|(a, b)| [false, true].into_iter().for_each(|f| w.model.excuse(a, b, f)));
+            pairs(w).for_each(|(a, b)| w.model.excuse(a, b));
             w.now.set(w.now.get() + LONG_OUTAGE);
         }
         _ => {}
@@ -175,6 +176,11 @@ fn wind_up(w: &World) {
         if node.is_alive() && end.is_open() {
             node.call(|| end.close(w, w.rng.one_in(4)));
         }
+    }
+    settle(w, |_| false);
+    for node in w.living().filter(|node| node.worker().census().endpoints > 0) {
+        w.count("workers with streams that nobody read");
+        (0..w.plan.nodes).for_each(|remote| endpoints::discard_early_streams(w, node, remote));
     }
     settle(w, |_| false);
     for node in w.living() {

@@ -14,8 +14,8 @@ use ferrolane_core::regions::{KeySlot, Regions};
 use ferrolane_core::tray::{self, Tray};
 use ferrolane_core::wire::{Call, Header};
 use ferrolane_core::{
-    Endpoint, Extension, LaneId, Level, Millis, Owned, Platform, Ref, Result, Settings, Status,
-    Worker,
+    Endpoint, Extension, Lane, LaneId, Level, Millis, Owned, Platform, Ref, Result, Settings,
+    Status, Worker,
 };
 
 use crate::{Heap, Rng};
@@ -101,6 +101,7 @@ pub struct Tap {
     /// How many more frames the link takes.
     pub room: Cell<usize>,
     pub has_ended: Cell<bool>,
+    pub lane: Cell<Option<Ref<Lane<Solo>>>>,
     /// Whether copies to and from the neighbour claim to succeed. None touches its memory.
     pub grants_copies: Cell<bool>,
     pub ours: Board,
@@ -228,7 +229,10 @@ impl Solo {
             unexpected_budget,
             unexpected_limit: usize::MAX,
             block_cache: 0,
+            failover: false,
             failover_grace: 10_000,
+            silence_limit: 30_000,
+            checks_statuses: true,
             stripes: 2,
         };
         Worker::new(platform, settings).expect("there is memory")
@@ -269,8 +273,9 @@ impl Solo {
         };
         let origin = Origin::Accepted(Call { failover, session, known: 0 }, &());
         let id = LaneId { token: path, path };
-        peer::attach(worker.as_ref(), peer, origin, id, link).expect("the session is new");
-        tap.feed(Header::Greet { session }, &[]);
+        let lane = peer::attach(worker.as_ref(), peer, origin, id, link);
+        tap.lane.set(Some(lane.expect("the session is new")));
+        tap.feed(Header::Greet { session, is_impatient: false }, &[]);
         tap.feed(Header::Resume { number: 0 }, &[]);
         tap
     }

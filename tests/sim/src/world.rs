@@ -19,6 +19,8 @@ pub struct Plan {
     pub scale: usize,
     pub cuts: bool,
     pub outages: bool,
+    /// Whether the programs now and then spend a while without calling the library.
+    pub pauses: bool,
     pub deaths: bool,
     pub droughts: bool,
     /// Of four endpoints, how many ask for failover.
@@ -37,6 +39,7 @@ impl Plan {
             scale: if large { 128 } else { 1 },
             cuts: rng.one_in(2),
             outages: rng.one_in(10),
+            pauses: rng.one_in(3),
             deaths: rng.one_in(4),
             droughts: rng.one_in(4),
             failover_share: rng.pick(&[0, 2, 4, 4]),

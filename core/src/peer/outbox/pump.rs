@@ -19,7 +19,7 @@ fn take_steps<P: Platform>(peer: Ref<Peer<P>>) -> u32 {
     let mut steps = 0;
     while steps < TURN {
         if peer.session.is_due() {
-            peer.session.service(peer.name);
+            peer.session.service();
         }
         let moved = u32::from(pump_reply(peer)) + u32::from(pump_in_turn(peer));
         if moved == 0 {
@@ -34,7 +34,7 @@ fn take_steps<P: Platform>(peer: Ref<Peer<P>>) -> u32 {
 /// Sends the frames that the library owes, and touches no request of the caller's.
 pub(crate) fn pump_replies<P: Platform>(peer: Ref<Peer<P>>) {
     if peer.session.is_due() {
-        peer.session.service(peer.name);
+        peer.session.service();
     }
     for reply in peer.outbox.replies.iter() {
         match reply.operation.get() {

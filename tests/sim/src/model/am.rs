@@ -77,7 +77,7 @@ unsafe fn on_message(handler: &Handler<Machine>, delivery: &Delivery<'_, Machine
     send.arrive(send.id);
     assert!(origin.last_handled.replace(Some(send.id)) < Some(send.id), "{send:?} came late");
     if let Some(reply) = delivery.reply {
-        let reply = End::of(w, reply, origin.node, origin.failover);
+        let reply = End::of(w, reply, origin.node);
         assert!(reply.pairs_with(origin), "{send:?} is answered through {reply:?}");
     }
     if delivery.custody != Custody::Offered {

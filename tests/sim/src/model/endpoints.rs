@@ -5,7 +5,7 @@ use std::fmt;
 use std::rc::Rc;
 
 use ferrolane_core::endpoint::{self, ErrorMode, Remote};
-use ferrolane_core::{Endpoint, Ref, Status};
+use ferrolane_core::{Endpoint, Options, Ref, Status};
 
 use super::op::{Kind, Op};
 use super::rma::Window;
@@ -20,7 +20,8 @@ pub struct End {
     pub id: usize,
     pub node: usize,
     pub remote: usize,
-    pub failover: bool,
+    /// Whether the program asked for failover on this side.
+    pub failover: Cell<bool>,
     pub channel: u64,
     pub handle: Ref<Endpoint<Machine>>,
     pub window: Window,
@@ -41,13 +42,13 @@ pub struct End {
 impl fmt::Debug for End {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let End { id, node, remote, failover, channel, .. } = self;
-        write!(f, "end {id} ({node} to {remote}, channel {channel:x}, failover {failover})")
+        write!(f, "end {id} ({node} to {remote}, channel {channel:x}, failover {})", failover.get())
     }
 }
 
 impl End {
     /// The record of an endpoint that the program is handed.
-    pub fn of(w: &World, handle: Ref<Endpoint<Machine>>, remote: usize, failover: bool) -> Rc<End> {
+    pub fn of(w: &World, handle: Ref<Endpoint<Machine>>, remote: usize) -> Rc<End> {
         let mut ends = w.model.ends.borrow_mut();
         if let Some(id) = handle.data.get() {
             return ends[id].clone();
@@ -58,7 +59,7 @@ impl End {
             id: ends.len(),
             node,
             remote,
-            failover,
+            failover: Cell::new(false),
             channel: handle.channel(),
             handle,
             window: Window::default(),
@@ -89,20 +90,18 @@ impl End {
     }
 
     pub fn shares_channel(&self, other: &End) -> bool {
-        let key = |end: &End| (end.node, end.remote, end.failover, end.channel);
+        let key = |end: &End| (end.node, end.remote, end.channel);
         key(self) == key(other)
     }
 
     pub fn pairs_with(&self, other: &End) -> bool {
         let channel = self.channel ^ u64::from(self.is_by_listener());
-        (other.node, other.remote, other.failover, other.channel)
-            == (self.remote, self.node, self.failover, channel)
+        (other.node, other.remote, other.channel) == (self.remote, self.node, channel)
     }
 
     /// Whether its session may have ended, and another may have begun.
     pub fn is_troubled(&self, w: &World) -> bool {
-        w.model.is_excused(self.node, self.remote, self.failover)
-            || !w.nodes[self.remote].is_alive()
+        w.model.is_excused(self.node, self.remote) || !w.nodes[self.remote].is_alive()
     }
 
     pub fn may_fail(&self, w: &World) -> bool {
@@ -143,10 +142,13 @@ fn other_node(w: &World, node: &Node) -> usize {
 }
 
 fn open(w: &World, handle: Ref<Endpoint<Machine>>, remote: usize, mode: ErrorMode) -> Rc<End> {
-    let end = End::of(w, handle, remote, mode.failover);
+    let end = End::of(w, handle, remote);
     assert!(end.is_open() && end.opened_before.get().is_none(), "{end:?} was handed out again");
     end.opened_before.set(Some(w.model.ops.borrow().len()));
     end.handles_errors.set(mode.handles_errors);
+    end.failover.set(mode.failover);
+    // One that a handler has seen fail tells its new owner again.
+    end.has_failed.set(false);
     end
 }
 
@@ -191,7 +193,8 @@ pub fn turn_away(w: &World, listening: Listening) {
 pub fn on_listening(w: &World, node: &Node, listening: Listening) {
     match listening {
         Listening::Request(client) => {
-            let mode = ErrorMode { handles_errors: true, failover: client.failover };
+            let failover = client.failover.get() || any_mode(w).failover;
+            let mode = ErrorMode { handles_errors: true, failover };
             let address = Remote { id: w.nodes[client.node].id, route: &client.node };
             let accept = || endpoint::accept(node.worker(), &address, client.channel, mode).ok();
             match (!w.rng.one_in(8)).then(accept).flatten() {
@@ -205,7 +208,8 @@ pub fn on_listening(w: &World, node: &Node, listening: Listening) {
         }
         Listening::Answer(client, Status::OK) => {
             let address = Remote { id: w.nodes[client.remote].id, route: &client.remote };
-            if endpoint::accepted(node.worker(), &address, client.channel, client.failover).is_err()
+            if endpoint::accepted(node.worker(), &address, client.channel, client.failover.get())
+                .is_err()
             {
                 post(w, node.index, Listening::Answer(client, Status::OK));
             }
@@ -216,15 +220,29 @@ pub fn on_listening(w: &World, node: &Node, listening: Listening) {
     }
 }
 
+/// Makes and closes endpoints to `remote`, which discards the streams that waited for them.
+pub fn discard_early_streams(w: &World, node: &Node, remote: usize) {
+    let address = Remote { id: w.nodes[remote].id, route: &remote };
+    let mode = ErrorMode { handles_errors: false, failover: false };
+    for _ in 0..2 * MOST {
+        let handle = endpoint::connect(node.worker(), &address, mode).expect("there is memory");
+        endpoint::close(handle, true, &Options::DETACHED);
+    }
+}
+
 pub fn close_any(w: &World, node: &Node) {
     pick(w, node).inspect(|end| end.close(w, w.rng.one_in(2)));
 }
 
-fn check_nothing_pending(w: &World, end: &End) {
+/// Returns whether any send still waits for its match, which only a graceful close allows.
+fn check_pending(w: &World, end: &End, allows_offers: bool) -> bool {
     let is_its = |op: &&Rc<Op>| op.end.as_ref().is_some_and(|its| its.id == end.id);
     let ops = w.model.ops.borrow();
-    let pending = ops.iter().filter(is_its).find(|op| op.is_outstanding());
-    assert!(pending.is_none(), "{pending:?} outlasts its endpoint");
+    let pending = || ops.iter().filter(is_its).filter(|op| op.is_outstanding());
+    let is_send = |op: &Op| matches!(op.kind, Kind::TagSend { .. } | Kind::AmSend { .. });
+    let stray = pending().find(|op| !(allows_offers && is_send(op) && op.has_offered()));
+    assert!(stray.is_none(), "{stray:?} outlasts its endpoint");
+    pending().inspect(|op| op.outlasts_close.set(true)).count() > 0
 }
 
 pub fn check_close(w: &World, close: &Op, force: bool) {
@@ -232,7 +250,9 @@ pub fn check_close(w: &World, close: &Op, force: bool) {
     if close.is_void.get() {
         return;
     }
-    check_nothing_pending(w, end);
+    if check_pending(w, end, !force) {
+        w.count("closes that left sends behind");
+    }
     if !force && close.has_succeeded() && !end.may_fail(w) {
         end.has_drained.set(true);
         end.window.check_applied(w, close);
@@ -249,7 +269,7 @@ pub fn on_failure(w: &World, handle: Ref<Endpoint<Machine>>, status: Status) {
     assert!(!end.has_failed.replace(true), "{end:?} failed twice");
     assert!(end.is_open(), "{end:?} failed after its close");
     assert!(status.is_error() && end.may_fail(w), "{end:?} failed for no reason: {status}");
-    check_nothing_pending(w, &end);
+    check_pending(w, &end, false);
     if w.rng.one_in(2) {
         end.close(w, w.rng.one_in(2));
     }

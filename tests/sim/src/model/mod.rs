@@ -28,18 +28,18 @@ pub struct Model {
     /// How many datatype callbacks are running.
     pub datatype_depth: Cell<u32>,
     /// The sessions that met a fault which they need not survive.
-    excused: RefCell<Vec<(usize, usize, bool)>>,
+    excused: RefCell<Vec<(usize, usize)>>,
 }
 
 impl Model {
-    pub fn excuse(&self, a: usize, b: usize, failover: bool) {
-        if !self.is_excused(a, b, failover) {
-            self.excused.borrow_mut().push((a.min(b), a.max(b), failover));
+    pub fn excuse(&self, a: usize, b: usize) {
+        if !self.is_excused(a, b) {
+            self.excused.borrow_mut().push((a.min(b), a.max(b)));
         }
     }
 
-    pub fn is_excused(&self, a: usize, b: usize, failover: bool) -> bool {
-        self.excused.borrow().contains(&(a.min(b), a.max(b), failover))
+    pub fn is_excused(&self, a: usize, b: usize) -> bool {
+        self.excused.borrow().contains(&(a.min(b), a.max(b)))
     }
 
     pub fn op(&self, id: usize) -> Rc<Op> {

@@ -64,6 +64,8 @@ pub struct Op {
     pub ended_before: Cell<usize>,
     /// Whether it ended in a way that promises no effect.
     pub is_void: Cell<bool>,
+    /// Whether this send was still unmatched when its endpoint's close ended.
+    pub outlasts_close: Cell<bool>,
     request: Cell<Option<Ref<Request<Machine>>>>,
     storage: Option<Memory>,
     immediacy: Immediacy,
@@ -105,6 +107,7 @@ impl Op {
             is_secured: Cell::new(false),
             ended_before: Cell::new(usize::MAX),
             is_void: Cell::new(false),
+            outlasts_close: Cell::new(false),
             request: Cell::new(None),
             storage: w.rng.one_in(5).then(external),
             immediacy: if may_be_refused {
@@ -156,6 +159,39 @@ impl Op {
 
     pub fn doing(&self) -> &'static str {
         self.request.get().map_or("starting", |request| request.describe())
+    }
+
+    /// Whether this send has gone as far as its offer.
+    pub fn has_offered(&self) -> bool {
+        matches!(self.doing(), "rendezvous send" | "send that waits for its link")
+    }
+
+    /// Whether it was cancelled, and its program has closed an endpoint to `peer` by force.
+    fn is_given_up(&self, w: &World, peer: usize) -> bool {
+        let gives_up =
+            |end: &Rc<End>| (end.node, end.remote) == (self.node, peer) && end.was_forced();
+        self.was_cancelled.get() && w.model.ends.borrow().iter().any(gives_up)
+    }
+
+    /// The message that this receive has matched and that is not empty, as far as it is known.
+    fn matched(&self, w: &World) -> Option<Rc<Op>> {
+        let is_readable = self.report.get().is_some() || self.is_pending(w);
+        let report = is_readable.then(|| self.report_so_far())?.filter(|it| it.length > 0)?;
+        match self.kind {
+            Kind::TagReceive { .. } => Some(tag::message_of(w, report.tag)),
+            Kind::AmReceive { message } => Some(w.model.op(message)),
+            _ => None,
+        }
+    }
+
+    /// Whether either side has given up on the other in the middle of this message.
+    fn is_abandoned(&self, w: &World) -> bool {
+        let gave_up = |receive: &Rc<Op>| {
+            receive.is_given_up(w, self.node)
+                && receive.matched(w).is_some_and(|it| it.id == self.id)
+        };
+        self.outlasts_close.get() && self.is_given_up(w, self.end().remote)
+            || w.model.ops.borrow().iter().any(gave_up)
     }
 
     /// Returns false if the operation was refused.
@@ -210,6 +246,9 @@ impl Op {
         if let Some(request) = self.request.get().filter(|_| !self.is_released.get()) {
             trace!(w, "cancel {self:?}");
             self.was_cancelled.set(true);
+            if matches!(self.kind, Kind::Close { .. }) {
+                self.end().close.set(Some((self.id, true)));
+            }
             w.nodes[self.node].call(|| cancel::request(request));
         }
     }
@@ -220,7 +259,15 @@ impl Op {
         assert!(!self.memory.is_unfinished.get(), "{self:?} did not finish its datatype");
         self.ended_before.set(w.model.ops.borrow().len());
         let is_forced = self.end.as_ref().is_some_and(|end| end.was_forced());
-        if report.status == Status::CANCELED && self.was_cancelled.get() && !is_forced {
+        let is_cancelled = report.status == Status::CANCELED && self.was_cancelled.get();
+        if is_cancelled && let Some(message) = self.matched(w) {
+            w.count("matched receives given up");
+            assert!(
+                self.is_given_up(w, message.node),
+                "{self:?} lost {message:?} to a mere cancel"
+            );
+        } else if is_cancelled && !is_forced && !(self.outlasts_close.get() && self.is_abandoned(w))
+        {
             w.count("cancels that took");
             self.is_void.set(true);
         } else if report.status.is_error() && !self.is_void.get() {
@@ -265,13 +312,17 @@ impl Op {
             (_, Kind::FlushWorker) => {
                 w.model.ends.borrow().iter().any(|end| end.node == self.node && explains(end))
             }
+            (_, Kind::TagSend { .. } | Kind::AmSend { .. }) if self.is_abandoned(w) => true,
             _ => explains(self.end()),
         }
     }
 
     fn may_break_off(&self, w: &World) -> bool {
         let end = self.end();
-        end.was_forced() || end.may_fail(w) || !w.nodes[self.node].is_alive()
+        end.was_forced()
+            || end.may_fail(w)
+            || !w.nodes[self.node].is_alive()
+            || self.is_abandoned(w)
     }
 
     /// Notes the arrival of this message.
@@ -282,10 +333,12 @@ impl Op {
     /// Whether this message was promised to its receiver.
     pub fn is_owed(&self, w: &World) -> bool {
         let end = self.end();
-        let is_excused = w.model.is_excused(end.node, end.remote, end.failover);
-        let sender_saw_to_it = w.nodes[self.node].is_alive() || end.has_drained.get();
+        let is_excused = w.model.is_excused(end.node, end.remote);
+        let sender_saw_to_it =
+            w.nodes[self.node].is_alive() || end.has_drained.get() && !self.outlasts_close.get();
         w.nodes[end.remote].is_alive()
             && self.has_succeeded()
+            && !self.is_abandoned(w)
             && (self.is_secured.get() || sender_saw_to_it && !is_excused)
     }
 

@@ -197,7 +197,7 @@ pub fn check_flush(w: &World, flush: &Op) {
     };
     w.count("flushes checked");
     end.window.check_applied(w, flush);
-    if end.failover && !w.network.way(end.node, end.remote).profile.local {
+    if end.failover.get() && !w.network.way(end.node, end.remote).profile.local {
         let is_covered = |op: &&Rc<Op>| {
             op.end.as_ref().is_some_and(|its| its.id == end.id) && op.ended_before.get() <= flush.id
         };

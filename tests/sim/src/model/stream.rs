@@ -125,11 +125,7 @@ pub fn check_all(w: &World) {
         if !read.is_empty() {
             w.count("streams checked");
         }
-        // What arrives for an endpoint that is not made yet goes when its writer closes.
-        let is_in_time = |writer: &&Rc<End>| {
-            writer.close.get().is_none_or(|(close, _)| end.opened_before.get() <= Some(close))
-        };
-        if let Some(writer) = writers().next().filter(is_in_time)
+        if let Some(writer) = writers().next()
             && end.is_open()
             && !end.is_troubled(w)
         {

@@ -22,6 +22,7 @@ pub struct Socket {
     pub outgoing: Rc<Pipe>,
     pub lane: Cell<Option<Ref<Lane<Machine>>>>,
     pub is_closed: Cell<bool>,
+    pub has_failover: Cell<bool>,
     pub awaits_frame: Cell<bool>,
     pub awaits_room: Cell<bool>,
     /// Whether the worker has a frame that it has not given back.
@@ -46,6 +47,7 @@ impl Socket {
             outgoing,
             lane: Cell::new(None),
             is_closed: Cell::new(false),
+            has_failover: Cell::new(false),
             awaits_frame: Cell::new(false),
             awaits_room: Cell::new(false),
             has_lent: Cell::new(false),

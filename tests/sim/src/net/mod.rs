@@ -127,6 +127,9 @@ impl Network {
             let on_path = |s: &&Rc<Socket>| s.remote == there && s.id.path == path as u64;
             for socket in w.nodes[here].sockets.borrow().iter().filter(on_path) {
                 w.count("sockets cut");
+                if !socket.has_failover.get() && !socket.is_closed.get() {
+                    w.model.excuse(a, b);
+                }
                 let noticed = w.now.get() + w.rng.pick(&[0, 3, 60]);
                 socket.incoming.cut(w.now.get(), (!silent).then_some(noticed));
                 socket.outgoing.lose_what_travels(w.now.get());

@@ -82,7 +82,10 @@ impl Node {
             unexpected_budget: w.rng.pick(&[1500, 5000, 1 << 20]) * w.plan.scale,
             unexpected_limit: usize::MAX,
             block_cache: w.rng.pick(&[0, 4096]),
+            failover: false,
             failover_grace: 10_000,
+            silence_limit: 30_000,
+            checks_statuses: true,
             stripes: 1 + w.rng.below(3),
         };
         let machine = Machine { index: self.index, regions: NonNull::from(&self.regions) };
@@ -134,6 +137,7 @@ impl Node {
     }
 
     pub(super) fn plug(&self, due: Millis, socket: Rc<Socket>, call: Call, dialled: bool) {
+        socket.has_failover.set(call.failover);
         self.sockets.borrow_mut().push(socket.clone());
         self.post(due, Event::Connected { link: SimLink::new(socket), call, dialled });
     }
@@ -201,7 +205,7 @@ impl Node {
                 let lane = peer::attach(self.worker(), w.nodes[remote].id, origin, socket.id, link);
                 socket.lane.set(lane.ok());
                 if lane.err() == Some(Status::NO_MEMORY) {
-                    w.model.excuse(self.index, remote, call.failover);
+                    w.model.excuse(self.index, remote);
                 }
             }
             Event::Gone { remote, call } => {
@@ -260,8 +264,7 @@ impl Platform for Machine {
         w.network.hang_up(|_, name| name == session);
         // A session may end for want of memory, and nothing tells whose it was.
         for remote in (0..w.plan.nodes).filter(|_| w.nodes[self.index].heap.is_dry.get()) {
-            w.model.excuse(self.index, remote, false);
-            w.model.excuse(self.index, remote, true);
+            w.model.excuse(self.index, remote);
         }
     }
 
@@ -302,8 +305,9 @@ impl Platform for Machine {
         trace!(w, "{} logs {level:?}: {text}", self.index);
         if level == Level::Error {
             let text = text.to_string();
-            assert!(text.contains("remote access"), "worker {} logs: {text}", self.index);
-        } else if level == Level::Warn {
+            let is_expected = text.contains("remote access") || text.contains("found no memory");
+            assert!(is_expected, "worker {} logs: {text}", self.index);
+        } else if level == Level::Warn && text.to_string().contains("budget grows") {
             w.count("budgets doubled");
         }
     }

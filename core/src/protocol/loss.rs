@@ -1,0 +1,74 @@
+//! What a program in mode `NONE` is told when a request loses its data.
+//!
+//! MPICH takes every status of a tag receive for success, except `CANCELED` and `MESSAGE_TRUNCATED`,
+//! and never sees that of a get. So if the peer has died, the program is ended. If the peer lives, or
+//! has left in good order, a receive counts as truncated, and the loss is logged.
+
+use super::offload;
+use crate::peer::Peer;
+use crate::request::{Flags, Operation};
+use crate::wire::Header;
+use crate::{Platform, Request, Status, log};
+
+/// Whether the program expects the request to fill a buffer, and would find it incomplete.
+fn is_incomplete<P: Platform>(request: &Request<P>) -> bool {
+    match request.operation.get() {
+        Operation::Concluding { .. } => false,
+        _ if request.has(Flags::MATCHED) => true,
+        Operation::Get(_) | Operation::Fetching => true,
+        Operation::Atomic(..) => request.capacity() > 0,
+        Operation::Offloadable(.., purpose) => offload::fetches(request, purpose),
+        Operation::Offloaded(errand) => offload::fetches(request, errand.purpose),
+        // An empty one is how a program waits for a peer that may have nothing more to say.
+        Operation::StreamReceive { .. } => request.length.get() > 0,
+        _ => false,
+    }
+}
+
+/// Receives belong to no endpoint. They count as watched if any to their sender is, or there is none.
+fn is_unwatched<P: Platform>(request: &Request<P>, peer: &Peer<P>) -> bool {
+    if let Some(endpoint) = request.endpoint() {
+        return endpoint.is_open() && !endpoint.reports_errors();
+    }
+    let mut open = peer.endpoints.iter().filter(|endpoint| endpoint.is_open()).peekable();
+    open.peek().is_some() && open.all(|endpoint| !endpoint.reports_errors())
+}
+
+/// A request that still has its owner is ending with an error. `status` is what its ender gave.
+#[cold]
+pub(crate) fn note<P: Platform>(request: &Request<P>, status: Status) {
+    let (worker, cause) = (request.worker(), request.outcome.get());
+    let Some(peer) = request.peer().filter(|_| !worker.settings.checks_statuses) else { return };
+    // An adapter reports a peer's death before its lane does.
+    let by_adapter = matches!(request.operation.get(), Operation::Offloaded(_));
+    let is_own_error = cause == Status::CANCELED || cause != status && !by_adapter;
+    if is_own_error || !is_incomplete(request) || !is_unwatched(request, &peer) {
+        return;
+    }
+    let is_gone = !peer.is_alive()
+        || by_adapter && matches!(cause, Status::ENDPOINT_TIMEOUT | Status::CONNECTION_RESET);
+    let is_fatal = is_gone && !peer.has_left.get();
+    if (is_fatal || !peer.has_logged_loss.replace(true))
+        && let Some(route) = peer.route.borrow().as_ref()
+    {
+        worker.platform.data_lost(route, cause, is_fatal);
+    }
+    if request.has(Flags::MATCHED) {
+        request.outcome.set(Status::MESSAGE_TRUNCATED);
+    }
+}
+
+/// Tells a peer that this worker ends in good order, if there is room for that.
+pub(crate) fn leave<P: Platform>(peer: &Peer<P>) {
+    peer.session.send(Header::Leave {}, &[]);
+    let unsent = peer.open.iter().filter(|send| send.has(Flags::OUTLASTS_ENDPOINT)).count();
+    if unsent > 0 {
+        log!(
+            peer.worker,
+            Warn,
+            "the worker ends with {unsent} sends that worker {:#x} has not received; wait for a \
+             send's own request, since a close does not wait for its match",
+            peer.id
+        );
+    }
+}
