@@ -29,9 +29,10 @@ static void check_tagged(struct op *op, const ucp_tag_recv_info_t *info)
     CHECK(sent < job->ops + job->op_count && info->sender_tag == tag_of(sent) &&
               sent->from == op->from,
           "%s: its receive got the tag %#lx", describe(op), info->sender_tag);
-    /* A later message takes the place of one that its sender gave up. */
-    CHECK(sent == op || (sent > op && is_damaged(op->to)), "%s: operation %td overtook it",
-          describe(op), sent - job->ops);
+    /* A later message takes the place of one that was lost. An earlier one may come although a
+     * forced close has failed its send, and its own receive was cancelled for that. */
+    CHECK(sent == op || op->to->channel->broken || (sent > op && is_damaged(op->to)),
+          "%s: its receive got operation %td", describe(op), sent - job->ops);
     deliver(sent, op->receive.buffer, info->length);
 }
 
