@@ -2,7 +2,7 @@
 //! works. Under failover TCP is dialled beside verbs.
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io::{self, ErrorKind};
 use std::pin::{Pin, pin};
 use std::sync::Arc;
@@ -12,25 +12,28 @@ use ferrolane_core::callbacks::Task;
 use ferrolane_core::wire::{Address, Call};
 
 use crate::internal::{Host, Worker};
+use crate::patience::{CONNECT_PATIENCE, REMIND_EVERY, dial_limit, race};
 use crate::service::reactor;
 use crate::station::{Event, Station};
+use crate::tcp::dialling::{Answering, connect_patiently};
 use crate::tcp::paths::{self, Attempt, Path};
-use crate::{serial, shm, sys, tcp, verbs};
+use crate::{log, redial, route, serial, shm, sys, tcp, verbs};
 
 const YIELD_TASK: usize = 3;
 /// How long progress gives way to the service thread, which may share its core.
 const YIELD_FOR: Duration = Duration::from_millis(20);
-const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
 /// How long one round of addresses has to itself.
 const ROUND: Duration = Duration::from_millis(300);
 /// How long verbs has to itself. Nothing tells a peer that is slow from one that it cannot reach.
 const VERBS_ROUND: Duration = Duration::from_secs(3);
-const REDIAL_EVERY: Duration = Duration::from_millis(250);
+
+const REMEDY: &str =
+    "check that it runs, and that UCX_NET_DEVICES, routes and firewalls let the two meet";
 
 #[derive(Default)]
 pub struct Dialler {
     /// The sessions whose first lane is awaited.
-    awaited: RefCell<Vec<u64>>,
+    awaited: RefCell<HashSet<u64>>,
     yield_until: Cell<Option<Instant>>,
     paths: RefCell<HashMap<u64, Path>>,
 }
@@ -42,7 +45,7 @@ impl Dialler {
     }
 
     pub fn note_result(&self, call: &Call) {
-        self.awaited.borrow_mut().retain(|&session| session != call.session);
+        self.awaited.borrow_mut().remove(&call.session);
     }
 }
 
@@ -74,21 +77,23 @@ pub fn start(host: &Host, remote: &Arc<Address>, call: Call, path: Option<u64>) 
     let (station, remote, job) =
         (host.station.clone(), remote.clone(), host.station.job(call.session));
     if let Some(key) = path {
-        if let Some(attempt) =
-            host.dialler.paths.borrow().get(&key).and_then(|path| path.attempt(&remote))
+        if let Some(&path) = host.dialler.paths.borrow().get(&key)
+            && let Some(attempt) = path.attempt(&remote)
         {
-            host.station.service.spawn(job, move || redial(station, remote, call, attempt));
+            let again = move || redial::on_tcp(station, remote, call, path, attempt);
+            host.station.service.spawn(job, move || redial::alone(call, key, again()));
         } else if host.hub.has_departed(remote.worker) {
             give_up(&station, &remote, call, true, "it has ended".into());
         } else {
-            host.station.service.spawn(job, move || verbs::redial(station, remote, call, key));
+            let again = move || verbs::redial(station, remote, call, key);
+            host.station.service.spawn(job, move || redial::alone(call, key, again()));
         }
     } else if remote.worker == station.address.worker {
         if let Err(error) = shm::handshake::dial_self(&station, &remote, call) {
             give_up(&station, &remote, call, false, error.to_string());
         }
     } else {
-        host.dialler.awaited.borrow_mut().push(call.session);
+        host.dialler.awaited.borrow_mut().insert(call.session);
         host.dialler.yield_until.set(Some(Instant::now() + YIELD_FOR));
         // The queue has a slot for each of the backend's tasks.
         _ = host.tasks.add(Task { name: YIELD_TASK, run: give_way });
@@ -102,14 +107,14 @@ pub fn give_up(station: &Station, remote: &Arc<Address>, call: Call, gone: bool,
 
 /// Tries again while either side is merely short of descriptors, memory or room for callers.
 async fn insist(dial: impl AsyncFn() -> io::Result<()>) -> io::Result<()> {
-    let deadline = Instant::now() + CONNECT_PATIENCE;
-    let hung_up = [ErrorKind::UnexpectedEof, ErrorKind::ConnectionReset, ErrorKind::BrokenPipe];
+    let mut deadline = None;
     loop {
         match dial().await {
             Err(error) if sys::must_wait(&error) => {}
             Err(error)
-                if Instant::now() < deadline
-                    && (sys::is_shortage(&error) || hung_up.contains(&error.kind())) => {}
+                if (sys::is_shortage(&error) || sys::socket::is_hang_up(&error))
+                    && Instant::now()
+                        < *deadline.get_or_insert(Instant::now() + CONNECT_PATIENCE) => {}
             result => return result,
         }
         reactor::sleep(Duration::from_millis(20)).await;
@@ -117,6 +122,50 @@ async fn insist(dial: impl AsyncFn() -> io::Result<()>) -> io::Result<()> {
 }
 
 type Failures = RefCell<Vec<(String, io::Error)>>;
+
+/// How far a dial over the networks has come.
+struct Progress {
+    started: Instant,
+    limit: Duration,
+    by_verbs: Cell<bool>,
+    by_tcp: Cell<bool>,
+    is_refused: Cell<bool>,
+    answering: Answering,
+}
+
+impl Progress {
+    fn new(station: &Station) -> Progress {
+        let (by_verbs, by_tcp, is_refused, answering) = Default::default();
+        let (started, limit) = (Instant::now(), dial_limit(&station.config));
+        Progress { started, limit, by_verbs, by_tcp, is_refused, answering }
+    }
+
+    fn is_linked(&self) -> bool {
+        self.by_verbs.get() || self.by_tcp.get()
+    }
+
+    /// Whether to give up on a path that is silent. It is waited for only while all of them are.
+    fn is_over(&self) -> bool {
+        let has_answer = self.is_linked() || self.is_refused.get();
+        self.started.elapsed() >= if has_answer { CONNECT_PATIENCE } else { self.limit }
+    }
+
+    /// Tells the core for as long as no host answers. It never ends.
+    async fn report_silence(&self, station: &Station, remote: &Address, call: Call) {
+        reactor::sleep(CONNECT_PATIENCE).await;
+        let mut has_warned = false;
+        loop {
+            if !self.is_linked() && !self.is_refused.get() && !self.answering.is_any() {
+                if !std::mem::replace(&mut has_warned, true) {
+                    let peer = route::describe(remote);
+                    log!(Warn, "cannot reach {peer} so far: no address of it answers; {REMEDY}");
+                }
+                station.remind(Event::DialOverdue(remote.worker, call));
+            }
+            reactor::sleep(REMIND_EVERY).await;
+        }
+    }
+}
 
 async fn dial(station: Arc<Station>, remote: Arc<Address>, call: Call) {
     let failures = Failures::default();
@@ -126,9 +175,10 @@ async fn dial(station: Arc<Station>, remote: Arc<Address>, call: Call) {
             Err(error) => failures.borrow_mut().push(("shared memory".to_owned(), error)),
         }
     }
-    let (by_verbs, by_tcp, verbs_is_over) = (Cell::new(false), Cell::new(false), Cell::new(false));
+    let (progress, verbs_is_over) = (Progress::new(&station), Cell::new(false));
+    let by_verbs = &progress.by_verbs;
     let try_verbs = async {
-        let failed = verbs::dial(&station, &remote, call, CONNECT_PATIENCE, &by_verbs).await;
+        let failed = verbs::dial(&station, &remote, call, &|| progress.is_over(), by_verbs).await;
         failures.borrow_mut().extend(failed);
         verbs_is_over.set(true);
     };
@@ -138,19 +188,19 @@ async fn dial(station: Arc<Station>, remote: Arc<Address>, call: Call) {
             reactor::pause(&[], 0, Some(turn)).await;
         }
         if call.failover || !by_verbs.get() {
-            dial_tcp(&station, &remote, call, &by_tcp, &failures).await;
+            dial_tcp(&station, &remote, call, &progress, &failures).await;
         }
     };
     let (try_verbs, try_tcp) = (pin!(try_verbs), pin!(try_tcp));
     let both: [Pin<&mut dyn Future<Output = ()>>; 2] = [try_verbs, try_tcp];
-    reactor::join_all(both).await;
-    if !by_verbs.get() && !by_tcp.get() {
+    race(reactor::join_all(both), progress.report_silence(&station, &remote, call)).await;
+    if !progress.is_linked() {
         let failures = failures.take();
         let gone = failures.iter().any(|(_, error)| error.kind() == ErrorKind::ConnectionRefused);
         let remedy = if failures.iter().any(|(_, error)| sys::is_shortage(error)) {
             "raise the limits on descriptors and memory"
         } else {
-            "check that it runs, and that UCX_NET_DEVICES, routes and firewalls let the two meet"
+            REMEDY
         };
         let causes: String =
             failures.iter().map(|(way, error)| format!("{way}: {error}; ")).collect();
@@ -162,7 +212,7 @@ async fn dial_tcp(
     station: &Arc<Station>,
     remote: &Arc<Address>,
     call: Call,
-    linked: &Cell<bool>,
+    progress: &Progress,
     failures: &Failures,
 ) {
     let attempts = paths::attempts(station, remote);
@@ -175,34 +225,25 @@ async fn dial_tcp(
         {
             reactor::pause(&[], 0, Some(turn)).await;
         }
-        if attempt.round == first_round || !linked.get() {
-            match insist(async || {
-                tcp::handshake::dial(station, remote, call, *attempt, CONNECT_PATIENCE).await
-            })
-            .await
-            {
-                Ok(()) => linked.set(true),
-                Err(error) => failures.borrow_mut().push((attempt.to.to_string(), error)),
+        if attempt.round == first_round || !progress.by_tcp.get() {
+            let from = attempt.from.map(|ip| (ip, 0).into());
+            let once = async || {
+                let stream =
+                    connect_patiently(station, from, attempt.to, || progress.is_over()).await?;
+                tcp::handshake::call_on(stream, station, remote, call, false, &progress.answering)
+                    .await
+            };
+            match insist(once).await {
+                Ok(()) => progress.by_tcp.set(true),
+                Err(error) => {
+                    if error.kind() == ErrorKind::ConnectionRefused {
+                        progress.is_refused.set(true);
+                    }
+                    failures.borrow_mut().push((attempt.to.to_string(), error));
+                }
             }
         }
         unfinished.borrow_mut().retain(|other| other.to != attempt.to);
     };
     reactor::join_all(attempts.iter().map(make)).await;
-}
-
-/// Goes on until the path is back, the worker is known to be gone, or the core hangs up.
-async fn redial(station: Arc<Station>, remote: Arc<Address>, call: Call, attempt: Attempt) {
-    for tries in 0u32.. {
-        // Most tries are short, to catch the moment of repair. Some allow for a long way.
-        let patience = if tries % 4 == 3 { 4 * REDIAL_EVERY } else { REDIAL_EVERY };
-        let next = Instant::now() + REDIAL_EVERY;
-        match tcp::handshake::dial(&station, &remote, call, attempt, patience).await {
-            Ok(()) => return,
-            Err(error) if error.kind() == ErrorKind::ConnectionRefused => {
-                give_up(&station, &remote, call, true, format!("{}: {error}", attempt.to));
-            }
-            Err(_) => {}
-        }
-        reactor::sleep(next.saturating_duration_since(Instant::now())).await;
-    }
 }

@@ -13,9 +13,9 @@ use ferrolane_core::wire::Address;
 use ferrolane_core::{Ref, Result, Status};
 
 use crate::internal::{Endpoint, Host, Worker};
-use crate::listener::{self, ConnectionRequest};
+use crate::listener::ConnectionRequest;
 use crate::station::Station;
-use crate::{dial, log};
+use crate::{client, dial, log};
 
 pub type FailureHandler = Rc<dyn Fn(Ref<Endpoint>, Status)>;
 
@@ -98,14 +98,7 @@ pub fn request(
     let effective = configured(worker, mode);
     let endpoint = endpoint::request(worker.as_ref(), effective)?;
     let client_id = send_client_id.then_some(worker.platform.client_id);
-    listener::call(
-        &worker.platform.station,
-        server,
-        local,
-        endpoint.channel(),
-        client_id,
-        effective.failover,
-    );
+    client::call(&endpoint, server, local, client_id, effective.failover);
     Ok(endpoint)
 }
 
@@ -117,6 +110,13 @@ pub fn accept(
     mode: ErrorMode,
 ) -> Result<Ref<Endpoint>> {
     let station = &worker.platform.station;
+    if request.is_withdrawn() {
+        // Servers expect a client's end in their error callback, so they get an endpoint that fails.
+        let endpoint = endpoint::request(worker.as_ref(), mode)?;
+        endpoint.data.sockets.replace(Some(request.sockets.into()));
+        endpoint::refused(worker, endpoint.channel(), Status::CONNECTION_RESET);
+        return Ok(endpoint);
+    }
     check_reach(station, &request.client).inspect_err(|&status| request.answer(status, None))?;
     let client = Remote { id: request.client.worker, route: &request.client };
     let effective = ErrorMode {

@@ -23,6 +23,7 @@
 #![cfg_attr(not(feature = "internal"), allow(dead_code, unused_imports))]
 
 mod api;
+mod client;
 mod config;
 mod context;
 mod dial;
@@ -41,6 +42,9 @@ mod listener;
 mod lock;
 mod log;
 mod mail;
+mod outage;
+mod patience;
+mod redial;
 mod region;
 mod route;
 mod serial;
@@ -52,6 +56,7 @@ mod switchboard;
 mod sys;
 mod tap;
 mod tcp;
+mod teardown;
 #[cfg_attr(not(feature = "verbs"), path = "verbs/absent.rs")]
 mod verbs;
 mod witness;

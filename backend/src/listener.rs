@@ -3,31 +3,32 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
-use std::io::{self, ErrorKind};
+use std::io;
 use std::net::{SocketAddr, TcpStream};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use ferrolane_core::endpoint::{self, ErrorMode, Remote};
+use ferrolane_core::endpoint::ErrorMode;
 use ferrolane_core::wire::{Address, Handshake};
 use ferrolane_core::{Ref, Result, Status};
 
 use crate::internal::{Context, Worker};
 use crate::service::door;
 use crate::station::{Event, Station};
-use crate::tcp::handshake::{connect, hear, say};
+use crate::sys::socket;
+use crate::tcp::handshake::{hear, say};
 use crate::tcp::paths::listen_at;
 use crate::{greeting, log, sys};
-
-const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
 
 type OnRequest = dyn Fn(Box<ConnectionRequest>);
 
 /// A worker's listeners, by their serial numbers.
 #[derive(Default)]
-pub(crate) struct Listeners(RefCell<HashMap<u64, Weak<OnRequest>>>);
+pub(crate) struct Listeners(Rc<Table>);
+
+type Table = RefCell<HashMap<u64, Weak<OnRequest>>>;
 
 impl Listeners {
     pub fn offer(&self, listener: u64, request: Box<ConnectionRequest>) {
@@ -45,6 +46,7 @@ pub struct Listener {
     context: Arc<Context>,
     serial: u64,
     address: SocketAddr,
+    table: Rc<Table>,
     _on_request: Rc<OnRequest>,
 }
 
@@ -61,9 +63,8 @@ impl Listener {
             .and_then(|socket| Ok((socket.local_addr()?, socket)));
         let (address, socket) =
             bound.map_err(|error| sys::report(&format!("listen on {address}"), &error))?;
-        let mut listeners = host.listeners.0.borrow_mut();
-        listeners.retain(|_, listener| listener.strong_count() > 0);
-        listeners.insert(serial, Rc::downgrade(&on_request));
+        let table = host.listeners.0.clone();
+        table.borrow_mut().insert(serial, Rc::downgrade(&on_request));
         let (job, served) = (station.job(serial), station.clone());
         let receive = move |caller| receive(served.clone(), serial, caller);
         station.service.spawn(job, move || door::serve(job, socket.into(), receive));
@@ -73,6 +74,7 @@ impl Listener {
             context: host.context.clone(),
             serial,
             address,
+            table,
             _on_request: on_request,
         })
     }
@@ -88,6 +90,7 @@ impl Listener {
 
 impl Drop for Listener {
     fn drop(&mut self) {
+        self.table.borrow_mut().remove(&self.serial);
         if !self.context.is_inherited() {
             self.station.service.cancel(self.station.job(self.serial));
             self.station.service.settle();
@@ -120,7 +123,11 @@ impl ConnectionRequest {
 
     pub fn reject(self) {}
 
-    /// If the client has gone, its lanes say so.
+    /// Whether the client has closed its endpoint or ended. If it does so later, its lanes say so.
+    pub(crate) fn is_withdrawn(&self) -> bool {
+        self.stream.as_ref().is_some_and(|stream| socket::is_hung_up(stream.as_raw_fd()))
+    }
+
     pub(crate) fn answer(&mut self, status: Status, server: Option<&Address>) {
         self.stream.take().map(|stream| say(&stream, greeting::answer(status), server));
     }
@@ -147,6 +154,8 @@ async fn read_request(stream: TcpStream) -> io::Result<ConnectionRequest> {
     };
     let sockets = (stream.local_addr()?, stream.peer_addr()?);
     let client_id = has_client_id.then_some(client_id);
+    // The program may take long to answer, and the client must know that this is a listener.
+    say(&stream, Handshake::Wait {}, None)?;
     Ok(ConnectionRequest {
         stream: Some(stream),
         client: client.into(),
@@ -155,66 +164,4 @@ async fn read_request(stream: TcpStream) -> io::Result<ConnectionRequest> {
         client_id,
         failover,
     })
-}
-
-pub struct Answered {
-    server: Arc<Address>,
-    sockets: (SocketAddr, SocketAddr),
-    failover: bool,
-}
-
-/// The client's side. The outcome comes to `on_answer`.
-pub(crate) fn call(
-    station: &Arc<Station>,
-    server: SocketAddr,
-    local: Option<SocketAddr>,
-    channel: u64,
-    client_id: Option<u64>,
-    failover: bool,
-) {
-    let (has_client_id, client_id) = (client_id.is_some(), client_id.unwrap_or_default());
-    let request = Handshake::Request { channel, client_id, has_client_id, failover };
-    let caller = station.clone();
-    station.service.spawn(station.job(station.next_serial()), async move || {
-        let exchange = async {
-            let stream = connect(&caller.config, local, server, CONNECT_PATIENCE).await?;
-            say(&stream, request, Some(&caller.address))?;
-            let sockets = (stream.local_addr()?, stream.peer_addr()?);
-            match hear(&stream, None).await? {
-                (Handshake::Answer { status }, _) if status.is_error() => Ok(Err(status)),
-                (Handshake::Answer { .. }, Some(server)) => {
-                    Ok(Ok(Answered { server: server.into(), sockets, failover }))
-                }
-                _ => Err(greeting::nonsense()),
-            }
-        };
-        let outcome = exchange.await.unwrap_or_else(|error| Err(status_of(server, &error)));
-        caller.post(Event::Answer { channel, outcome });
-    });
-}
-
-fn status_of(server: SocketAddr, error: &io::Error) -> Status {
-    let status = match error.kind() {
-        ErrorKind::ConnectionRefused => Status::NOT_CONNECTED,
-        ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset | ErrorKind::BrokenPipe => {
-            Status::CONNECTION_RESET
-        }
-        ErrorKind::TimedOut => Status::ENDPOINT_TIMEOUT,
-        ErrorKind::NetworkUnreachable | ErrorKind::HostUnreachable => Status::UNREACHABLE,
-        _ => return sys::report(&format!("connect to the listener at {server}"), error),
-    };
-    log!(Diag, "cannot connect to the listener at {server}: {error}");
-    status
-}
-
-pub(crate) fn on_answer(worker: &Worker, channel: u64, outcome: Result<Answered>) {
-    let bound = outcome.and_then(|Answered { server, sockets, failover }| {
-        let remote = Remote { id: server.worker, route: &server };
-        let endpoint = endpoint::accepted(worker.as_ref(), &remote, channel, failover)?;
-        endpoint.map(|endpoint| endpoint.data.sockets.replace(Some(sockets.into())));
-        Ok(())
-    });
-    if let Err(status) = bound {
-        endpoint::refused(worker, channel, status);
-    }
 }

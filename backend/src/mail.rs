@@ -1,10 +1,11 @@
 //! What a worker does with the messages of the service thread.
 
 use std::io;
+use std::sync::atomic::Ordering::SeqCst;
 
 use ferrolane_core::callbacks::Task;
 use ferrolane_core::peer::{self, Origin};
-use ferrolane_core::{Lane, LaneId, Ref, Status};
+use ferrolane_core::{Lane, LaneEvent, LaneId, Ref, Status};
 
 use crate::internal::{Host, Worker};
 use crate::link::{Kind, Link, Transport};
@@ -12,7 +13,7 @@ use crate::serial::SerialLink;
 use crate::shm::link::{Attach, ShmLink};
 use crate::station::{Carrier, Event, NewLane};
 use crate::tcp::link::TcpLink;
-use crate::{listener, log, route, switchboard, sys, verbs};
+use crate::{client, log, route, switchboard, sys, verbs};
 
 /// The name of the one-shot that reads the mail.
 pub const TASK: usize = 1;
@@ -40,8 +41,21 @@ pub fn read(worker: &Worker) -> u32 {
                 }
             }
             Event::Health(serial, event) => {
-                _ = host.switchboard.lane(serial).map(|lane| peer::lane_event(lane, event))
+                let Some(lane) = host.switchboard.lane(serial) else { continue };
+                if let (LaneEvent::Heard, Some(tcp)) = (event, lane.link().and_then(Link::tcp)) {
+                    tcp.announce_window();
+                }
+                peer::lane_event(lane, event);
             }
+            Event::Overdue(serial) => {
+                let Some(lane) = host.switchboard.lane(serial) else { continue };
+                if let Some(tcp) = lane.link().and_then(Link::tcp) {
+                    tcp.connection.is_overdue.store(false, SeqCst);
+                }
+                peer::overdue(lane);
+            }
+            Event::DialOverdue(id, call) => peer::dial_overdue(worker, id, call),
+            Event::CallOverdue(channel) => peer::call_overdue(worker, channel),
             Event::Unreachable { remote, call, gone, reason } => {
                 host.dialler.note_result(&call);
                 // A worker that has ended is nothing unusual, and its endpoints say so if it matters.
@@ -56,7 +70,7 @@ pub fn read(worker: &Worker) -> u32 {
             Event::Verbs => verbs::on_news(worker),
             Event::Alarm => worker.on_alarm(),
             Event::Request { listener, request } => host.listeners.offer(listener, request),
-            Event::Answer { channel, outcome } => listener::on_answer(worker, channel, outcome),
+            Event::Answer { channel, outcome } => client::on_answer(worker, channel, outcome),
         }
     }
     count

@@ -9,9 +9,10 @@ use ferrolane_core::callbacks::{Inlet, Task};
 use ferrolane_core::wire::{Address, Call, Handshake};
 use ferrolane_core::{LaneEvent, Status};
 
+use crate::client::Answered;
 use crate::config::Config;
 use crate::internal::Worker;
-use crate::listener::{Answered, ConnectionRequest};
+use crate::listener::ConnectionRequest;
 use crate::region::Allocations;
 use crate::service::{Job, Service};
 use crate::shm::doorbell::Doorbell;
@@ -19,6 +20,8 @@ use crate::shm::keys::KeyTable;
 use crate::sys::events::EventFd;
 use crate::sys::interfaces::Interface;
 use crate::{mail, serial, shm, tcp, verbs};
+
+const MOST_UNREAD: usize = 4096;
 
 pub struct NewLane {
     /// Names the lane within this worker.
@@ -40,6 +43,11 @@ pub enum Event {
     /// The neighbour on this lane has gone.
     Ended(u64),
     Health(u64, LaneEvent),
+    /// The lane has been silent for as long as an endpoint that handles errors waits.
+    Overdue(u64),
+    /// The same for a dial to this worker, and for the call of this channel to a listener.
+    DialOverdue(u64, Call),
+    CallOverdue(u64),
     /// `gone` says that the worker's host answered, and the worker is not there.
     Unreachable {
         remote: Arc<Address>,
@@ -89,6 +97,13 @@ impl Station {
         // One-shots of one name merge, so the inlet always has room for this one.
         _ = self.inlet.once(Task { name: mail::TASK, run: mail::read });
         self.doorbell.wake();
+    }
+
+    /// Posts an event that is repeated anyway, unless the worker is not reading its mail.
+    pub fn remind(&self, event: Event) {
+        if self.unread_events() < MOST_UNREAD {
+            self.post(event);
+        }
     }
 
     pub fn take_event(&self) -> Option<Event> {

@@ -1,7 +1,7 @@
 //! Finds the lane that a doorbell bit, a socket or a message of the service thread is about.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,6 +12,7 @@ use crate::internal::{Host, Worker};
 use crate::shm::doorbell::BITS;
 use crate::station::Station;
 use crate::sys::events::Epoll;
+use crate::tcp::linger::Leftover;
 use crate::tcp::link::TcpLink;
 
 type Lane = Ref<ferrolane_core::Lane<Host>>;
@@ -25,12 +26,15 @@ pub struct Switchboard {
     station: Arc<Station>,
     /// By doorbell bit, then by serial number.
     lanes: RefCell<BTreeMap<(u64, u64), Lane>>,
-    sockets: Cell<usize>,
+    /// The serial numbers of the lanes on TCP.
+    sockets: RefCell<BTreeSet<u64>>,
     /// With one socket, reading it is as cheap as asking epoll.
     only_socket: Cell<Option<Lane>>,
     /// Sockets with something to push.
     unsettled: RefCell<Vec<u64>>,
     round: Cell<u64>,
+    /// Once the worker ends, the connections of its dropped links.
+    leftovers: RefCell<Option<Vec<Leftover>>>,
 }
 
 /// A link's place on the switchboard, and its tasks on the service thread. Both end with it.
@@ -43,15 +47,25 @@ impl Drop for Entry {
     fn drop(&mut self) {
         let Entry { switchboard, serial } = &*self;
         switchboard.lanes.borrow_mut().remove(&(serial % BITS, *serial));
-        switchboard.recount();
+        switchboard.sockets.borrow_mut().remove(serial);
+        switchboard.find_only_socket();
         switchboard.station.service.cancel(switchboard.station.job(*serial));
     }
 }
 
 impl Switchboard {
     pub fn new(epoll: Epoll, station: Arc<Station>) -> Switchboard {
-        let (lanes, sockets, only_socket, unsettled) = Default::default();
-        Switchboard { epoll, station, lanes, sockets, only_socket, unsettled, round: Cell::new(1) }
+        let (lanes, sockets, only_socket, unsettled, leftovers) = Default::default();
+        Switchboard {
+            epoll,
+            station,
+            lanes,
+            sockets,
+            only_socket,
+            unsettled,
+            round: Cell::new(1),
+            leftovers,
+        }
     }
 
     pub fn entry(self: &Rc<Self>, serial: u64) -> Entry {
@@ -60,15 +74,39 @@ impl Switchboard {
 
     pub fn plug_in(&self, serial: u64, lane: Lane) {
         self.lanes.borrow_mut().insert((serial % BITS, serial), lane);
-        self.recount();
+        if socket_of(&lane).is_some() {
+            self.sockets.borrow_mut().insert(serial);
+            self.unsettled.borrow_mut().reserve(self.sockets.borrow().len());
+            self.find_only_socket();
+        }
     }
 
-    fn recount(&self) {
-        let lanes = self.lanes.borrow();
-        let sockets = || lanes.values().filter(|lane| socket_of(lane).is_some());
-        self.sockets.set(sockets().count());
-        self.only_socket.set(sockets().next().copied().filter(|_| self.sockets.get() == 1));
-        self.unsettled.borrow_mut().reserve(self.sockets.get());
+    fn find_only_socket(&self) {
+        let sockets = self.sockets.borrow();
+        let only = sockets.first().filter(|_| sockets.len() == 1);
+        self.only_socket.set(only.and_then(|&serial| self.lane(serial)));
+    }
+
+    /// From now on, links that are dropped leave their connections for `take_leftovers`.
+    pub fn begin_closing(&self) {
+        self.leftovers.replace(Some(Vec::new()));
+    }
+
+    pub fn is_closing(&self) -> bool {
+        self.leftovers.borrow().is_some()
+    }
+
+    /// Sees to it that a connection delivers its last bytes.
+    pub fn keep(&self, leftover: Leftover) {
+        if let Some(leftovers) = self.leftovers.borrow_mut().as_mut() {
+            return leftovers.push(leftover);
+        }
+        let job = self.station.job(self.station.next_serial());
+        self.station.service.spawn(job, move || leftover.finish());
+    }
+
+    pub fn take_leftovers(&self) -> Vec<Leftover> {
+        self.leftovers.take().unwrap_or_default()
     }
 
     pub fn lane(&self, serial: u64) -> Option<Lane> {
@@ -144,7 +182,7 @@ pub fn poll_sockets(worker: &Worker) -> u32 {
     };
     match board.only_socket.get() {
         Some(lane) => wake(lane),
-        None if board.sockets.get() == 0 => worker.platform.tasks.remove(TASK),
+        None if board.sockets.borrow().is_empty() => worker.platform.tasks.remove(TASK),
         None => board.epoll.wait(Some(Duration::ZERO), |serial| _ = board.lane(serial).map(wake)),
     }
     0

@@ -6,7 +6,7 @@ use std::io;
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use ferrolane_core::wire::{Address, HOST_NAME_TEXT, TRANSPORTS_TEXT};
 use ferrolane_core::{Millis, Owned, Ref, Result, Settings, Status};
@@ -14,6 +14,7 @@ use ferrolane_core::{Millis, Owned, Ref, Result, Settings, Status};
 use crate::internal::{Context, Features, Host, Worker};
 use crate::link::Kind;
 use crate::lock::WorkerLock;
+use crate::patience::Linger;
 use crate::service::door;
 use crate::shm::doorbell::Doorbell;
 use crate::station::Station;
@@ -21,10 +22,8 @@ use crate::switchboard::Switchboard;
 use crate::sys::events::{self, EDGE, Epoll, READABLE};
 use crate::sys::memory::Heap;
 use crate::sys::{self, local, process};
-use crate::{log, serial, shm, tcp, verbs};
+use crate::{log, serial, shm, tcp, teardown, verbs};
 
-/// How long a worker that ends waits for a peer that takes none of its last bytes.
-const LINGER: Duration = Duration::from_secs(2);
 const BLOCK_CACHE: usize = 8 << 20;
 /// The waker's token in the worker's epoll set. No lane has it.
 const WAKER: u64 = 0;
@@ -190,10 +189,8 @@ pub unsafe fn destroy(worker: Ref<Worker>) {
         Kind::NAMES.iter().zip(worker.traffic()).map(|(name, frames)| format!(" {name}={frames}"));
     log!(Info, "worker {} ends; traffic:{}", host.name, traffic.collect::<String>());
     crate::witness::worker_ends(&worker);
-    for link in host.switchboard.lanes().iter().filter_map(|lane| lane.link()) {
-        link.tcp().inspect(|tcp| tcp.linger(LINGER));
-        link.serial().inspect(|serial| serial.linger(LINGER));
-    }
+    let mut linger = Linger::start();
+    teardown::drain_links(&host.switchboard, &mut linger);
     host.station.allocations.shut_out_neighbours(host.station.address.worker);
     if let Some(theirs) = host.event_fd {
         // The program may have closed its descriptor already.
@@ -206,9 +203,11 @@ pub unsafe fn destroy(worker: Ref<Worker>) {
         );
     }
     let (station, _context) = (host.station.clone(), host.context.clone());
-    let hub = host.hub.clone();
+    let (hub, switchboard) = (host.hub.clone(), host.switchboard.clone());
+    switchboard.begin_closing();
     // SAFETY: promised by the caller.
-    hub.close(LINGER, || drop(unsafe { Owned::from_ref(worker, &Heap) }));
+    hub.close(&mut linger, || drop(unsafe { Owned::from_ref(worker, &Heap) }));
+    teardown::drain_sockets(switchboard.take_leftovers(), &mut linger);
     station.service.cancel_worker(station.address.worker);
     station.service.settle();
 }

@@ -1,7 +1,8 @@
 /* Cut rails, killed peers and aborted transfers. */
 #include "fabric.h"
+#include "log.h"
 
-/* A probe is due after half the keepalive interval, and the adapter retries for 4 s. */
+/* A probe is due after half the keepalive interval, and is overdue after twice that interval. */
 #define DETECTION_S 20
 
 enum { UNPLUGGED, PORT_DOWN, TO_TCP };
@@ -69,6 +70,46 @@ static void cut_without_failover(int unused)
     STATUS_IS(UCS_ERR_ENDPOINT_TIMEOUT, me.last_error);
     close_endpoint(&me.ep, UCP_EP_CLOSE_FLAG_FORCE);
     close_node();
+}
+
+enum { BUSY_CABLE, IDLE_CABLE, OWN_PORT };
+
+/* Endpoints in mode NONE. The adapter's retries last 30 s, and an idle pair needs none. */
+static void cut_for_a_while(int what)
+{
+    struct op send, receive;
+    char in[8];
+
+    use_the_switch(1);
+    start(UCP_ERR_HANDLING_MODE_NONE);
+    exercise();
+    spin_for(3);
+    barrier();
+    watch_log();
+    if (rank == 0)
+        shell(what == OWN_PORT ? "ip link set rail0 down" : "ip link set port0 nomaster");
+    spin_for(what == IDLE_CABLE ? 36 : 1);
+    barrier();
+    if (what != IDLE_CABLE) {
+        if (rank == 0)
+            tag_send(&send, filled(8, 1), 8, 1);
+        else
+            tag_recv(&receive, in, 8, 1, EXACT);
+        spin_for(what == BUSY_CABLE ? 22 : 8);
+        if (rank == 0)
+            expect_one_line("WARN lost rxe0:1 192.0.2.2 localhost");
+        barrier();
+    }
+    if (rank == 0)
+        repair(0);
+    if (what != IDLE_CABLE)
+        COMPLETE(rank == 0 ? &send : &receive);
+    barrier();
+    exercise();
+    spin_for(2);
+    if (rank == 0 && what != IDLE_CABLE)
+        expect_one_line("WARN restored rxe0:1 192.0.2.2");
+    finish();
 }
 
 enum { ASLEEP, READING };
@@ -235,6 +276,9 @@ SCENARIOS = {
     {"cut_port", cut_in_mid_transfer, RC, PORT_DOWN, .timeout_s = 90, .before = repair},
     {"cut_last_rail_for_tcp", cut_in_mid_transfer, RC, TO_TCP, .timeout_s = 90, .before = repair},
     {"cut_while_dialling", cut_while_dialling, RC, .before = repair},
+    {"cut_for_a_while_busy", cut_for_a_while, RC, BUSY_CABLE, .timeout_s = 90, .before = repair},
+    {"cut_for_a_while_idle", cut_for_a_while, RC, IDLE_CABLE, .timeout_s = 90, .before = repair},
+    {"cut_for_a_while_port", cut_for_a_while, RC, OWN_PORT, .timeout_s = 90, .before = repair},
     {"cut_without_failover", cut_without_failover, RC, .timeout_s = 60, .before = repair,
      .after = repair},
 };

@@ -5,7 +5,6 @@ use std::io;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
-use std::time::{Duration, Instant};
 
 use ferrolane_core::Status;
 use ferrolane_core::link::Arrival;
@@ -96,19 +95,15 @@ impl SerialLink {
         self.conversation.delivered.load(SeqCst) == self.rings.committed()
     }
 
-    /// Gives completed sends their chance to arrive, for as long as the peer keeps taking them.
-    pub fn linger(&self, patience: Duration) {
-        let (mut deadline, mut before) = (Instant::now() + patience, 0);
-        while !self.is_delivered() && self.end().is_none() && Instant::now() < deadline {
-            // The peer may be lingering too.
-            while let Arrival::Frame(_) = self.next() {}
-            self.release();
-            let advances = self.conversation.advances.load(SeqCst);
-            if std::mem::replace(&mut before, advances) != advances {
-                deadline = Instant::now() + patience;
-            }
-            std::thread::sleep(Duration::from_millis(1));
+    /// The line's count of advances while the peer lacks something, for a worker that ends. It drops
+    /// all that arrives, since the peer may be ending too.
+    pub fn linger(&self) -> Option<usize> {
+        if self.is_delivered() || self.end().is_some() {
+            return None;
         }
+        while let Arrival::Frame(_) = self.next() {}
+        self.release();
+        Some(self.conversation.advances.load(SeqCst) as usize)
     }
 
     pub fn next(&self) -> Arrival {

@@ -206,6 +206,12 @@ fn send_flags(more: bool) -> i32 {
     libc::MSG_NOSIGNAL | if more { libc::MSG_MORE } else { 0 }
 }
 
+/// Whether the error says that the other end has closed or reset the connection.
+pub fn is_hang_up(error: &io::Error) -> bool {
+    use io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
+    matches!(error.kind(), UnexpectedEof | ConnectionReset | BrokenPipe)
+}
+
 /// Whether the other end has closed or reset the connection, whatever is still unread.
 pub fn is_hung_up(fd: RawFd) -> bool {
     let mut wanted = libc::pollfd { fd, events: libc::POLLRDHUP, revents: 0 };

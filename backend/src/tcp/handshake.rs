@@ -9,11 +9,14 @@ use std::time::{Duration, Instant};
 use ferrolane_core::Status;
 use ferrolane_core::wire::{Address, Call, ENVELOPE, Handshake, LONGEST_HANDSHAKE, sealed_length};
 
-use super::connection::{Connection, keep_alive};
-use super::health;
-use super::paths::{Attempt, buffered_socket};
+use super::connection::Connection;
+use super::dialling::{Answering, await_answer};
+use super::health::{self, Limits};
+use super::paths::buffered_socket;
+use super::timers::keep_alive;
 use crate::config::Config;
 use crate::greeting::{self, Heard};
+use crate::outage;
 use crate::service::{door, reactor};
 use crate::station::{Carrier, Event, NewLane, Station};
 use crate::sys::events::{READABLE, WRITABLE};
@@ -46,7 +49,7 @@ pub async fn connect(
     };
     reactor::retry(stream.as_raw_fd(), WRITABLE, Some(Instant::now() + patience), connected)
         .await?;
-    keep_alive(&stream, config.keepalive_interval)?;
+    keep_alive(stream.as_raw_fd(), config.keepalive_interval)?;
     Ok(stream)
 }
 
@@ -80,20 +83,22 @@ async fn fill(
     Ok(())
 }
 
-/// The answer has no deadline: a peer that is stopped is alive, and keepalive finds a dead one.
-pub async fn dial(
+/// Asks for a lane on a new connection. One that `replaces` a lost lane gives way as quickly.
+pub async fn call_on(
+    stream: TcpStream,
     station: &Arc<Station>,
     remote: &Arc<Address>,
     call: Call,
-    attempt: Attempt,
-    patience: Duration,
+    replaces: bool,
+    answering: &Answering,
 ) -> io::Result<()> {
-    let stream =
-        connect(&station.config, attempt.from.map(|ip| (ip, 0).into()), attempt.to, patience)
-            .await?;
+    if replaces {
+        keep_alive(stream.as_raw_fd(), Some(FAILOVER_KEEPALIVE))?;
+    }
     let token = process::random();
     say(&stream, greeting::hello(remote, call, token), Some(&station.address))?;
-    greeting::welcome(hear(&stream, None).await?, remote)?;
+    let limits = Limits::new(&station.config, replaces);
+    greeting::welcome(await_answer(&stream, limits, answering).await?, remote)?;
     let lane = NewLane {
         serial: station.next_serial(),
         token,
@@ -117,7 +122,7 @@ async fn try_receive(station: &Arc<Station>, stream: TcpStream) -> io::Result<()
     else {
         return say(&stream, greeting::answer(Status::REJECTED), None);
     };
-    keep_alive(&stream, station.config.keepalive_interval)?;
+    keep_alive(stream.as_raw_fd(), station.config.keepalive_interval)?;
     say(&stream, greeting::answer(Status::OK), Some(&station.address))?;
     let lane = NewLane {
         serial: station.next_serial(),
@@ -131,9 +136,10 @@ async fn try_receive(station: &Arc<Station>, stream: TcpStream) -> io::Result<()
 
 fn hand_over(station: &Arc<Station>, stream: TcpStream, lane: NewLane) -> io::Result<()> {
     if lane.call.failover {
-        keep_alive(&stream, Some(FAILOVER_KEEPALIVE))?;
+        keep_alive(stream.as_raw_fd(), Some(FAILOVER_KEEPALIVE))?;
     }
-    let connection = Arc::new(Connection::new(stream, station.shares_host_with(&lane.remote))?);
+    let connection = Arc::new(Connection::new(stream, station, lane.remote.clone())?);
+    outage::works(&connection.name);
     let watch = health::watch(station.clone(), connection.clone(), lane.serial, lane.call.failover);
     reactor::spawn(station.job(lane.serial), watch);
     station.post(Event::Linked(lane, Carrier::Tcp(connection)));

@@ -10,7 +10,6 @@ use std::ptr::NonNull;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::time::{Duration, Instant};
 
 use ferrolane_core::link::Arrival;
 use ferrolane_core::wire::Header;
@@ -18,11 +17,12 @@ use ferrolane_core::{Result, Status};
 
 use super::connection::Connection;
 use super::inbound::Inbound;
+use super::linger::Leftover;
 use super::outbound::Outbound;
-use crate::log;
 use crate::switchboard::Switchboard;
 use crate::sys::events::{READABLE, WRITABLE};
 use crate::sys::socket;
+use crate::{log, route};
 
 /// Shorter payloads are copied behind their header, which is cheaper than a list of parts.
 const GATHER_FROM: usize = 2048;
@@ -132,7 +132,23 @@ impl TcpLink {
         has_room
     }
 
+    #[inline]
+    fn holds_back(&self) -> bool {
+        self.connection.holds_back.load(Relaxed)
+    }
+
+    /// The path is back. The peer may have missed that our window has opened, and probes seldom.
+    pub fn announce_window(&self) {
+        if !self.holds_back() && self.end.get().is_none() {
+            self.outbound.send_void(self.connection.fd());
+            self.unsettle();
+        }
+    }
+
     pub fn reserve(&self, length: usize) -> Option<NonNull<u8>> {
+        if self.holds_back() {
+            return None;
+        }
         let room = self.outbound.reserve(self.connection.fd(), length);
         self.note_room(room.is_some());
         room
@@ -146,7 +162,7 @@ impl TcpLink {
 
     pub fn send(&self, header: Header, payload: &[u8]) -> bool {
         let length = header.size() + payload.len();
-        if payload.len() >= GATHER_FROM {
+        if payload.len() >= GATHER_FROM && !self.holds_back() {
             let corked = self.joins_burst(length);
             let sent = self.outbound.send(self.connection.fd(), header, payload, corked);
             if sent {
@@ -170,31 +186,28 @@ impl TcpLink {
     }
 
     pub fn push(&self) -> bool {
+        if self.holds_back() {
+            return !self.outbound.holds_bytes();
+        }
         self.note_room(self.outbound.push(self.connection.fd(), false) || self.outbound.is_broken())
     }
 
-    /// Nothing is lost within a host, so there it is enough that the bytes were sent.
     pub fn is_delivered(&self) -> bool {
         self.connection.uncork();
-        let queued = || socket::queued_bytes(self.connection.fd(), self.connection.same_host);
-        self.push() && !self.outbound.holds_bytes() && queued() == 0
+        self.push() && !self.outbound.holds_bytes() && self.connection.undelivered() == 0
     }
 
-    /// Gives completed sends their chance to arrive, for as long as they keep leaving.
-    pub fn linger(&self, patience: Duration) {
-        let fd = self.connection.fd();
-        let (mut deadline, mut before) = (Instant::now() + patience, 0);
-        while !self.is_delivered() && Instant::now() < deadline {
-            // SAFETY: without a place, the bytes are dropped. The peer may be lingering too.
-            if unsafe { self.inbound.receive_rest(fd, None, super::BULK_PIECE) }.is_err() {
-                return;
-            }
-            let queued = socket::queued_bytes(fd, false);
-            if std::mem::replace(&mut before, queued) > queued {
-                deadline = Instant::now() + patience;
-            }
-            std::thread::sleep(Duration::from_micros(200));
+    /// The bytes that the peer may still take, for a worker that ends. It drops all that arrives,
+    /// since the peer may be ending too.
+    pub fn linger(&self) -> usize {
+        if self.is_given_up() || self.is_delivered() || !self.connection.drop_input() {
+            return 0;
         }
+        self.outbound.rest().len() + self.connection.undelivered()
+    }
+
+    fn is_given_up(&self) -> bool {
+        self.connection.timed_out.load(SeqCst) || self.end.get().is_some()
     }
 
     pub fn next(&self) -> Arrival {
@@ -226,16 +239,14 @@ impl TcpLink {
 
     #[cold]
     fn note_end(&self, error: &io::Error) -> Status {
-        let peer = self.connection.path.remote;
+        let peer = route::describe(&self.connection.peer);
         // The kernel tells its error once, and a send may have been the one to hear it.
         let earlier =
             self.outbound.error().filter(|_| error.kind() == io::ErrorKind::UnexpectedEof);
         let error = earlier.as_ref().unwrap_or(error);
         let status = match error.kind() {
             _ if self.connection.timed_out.load(SeqCst) => Status::ENDPOINT_TIMEOUT,
-            io::ErrorKind::UnexpectedEof
-            | io::ErrorKind::ConnectionReset
-            | io::ErrorKind::BrokenPipe => Status::CONNECTION_RESET,
+            _ if socket::is_hang_up(error) => Status::CONNECTION_RESET,
             io::ErrorKind::InvalidData => {
                 log!(
                     Error,
@@ -270,6 +281,10 @@ impl TcpLink {
     /// With room in the socket, the wait is for something else, which comes as a frame.
     pub fn await_room(&self) -> bool {
         self.unsettle();
+        // The service thread wakes the worker when the path is back.
+        if self.holds_back() {
+            return self.watch(self.interest.get() & !WRITABLE);
+        }
         let is_full =
             self.outbound.holds_bytes() || self.refused_in.get() == self.switchboard.round();
         self.outbound.is_broken() || !is_full || self.watch(self.interest.get() | WRITABLE)
@@ -278,17 +293,18 @@ impl TcpLink {
 
 impl Drop for TcpLink {
     fn drop(&mut self) {
-        let fd = self.connection.fd();
-        self.switchboard.epoll.remove(fd);
-        if self.connection.timed_out.load(SeqCst) {
-            // Old frames need not be retransmitted when the path is back.
-            _ = socket::set_option(
-                fd,
-                libc::SOL_SOCKET,
-                libc::SO_LINGER,
-                libc::linger { l_onoff: 1, l_linger: 0 },
-            );
+        let (connection, switchboard) = (&self.connection, &self.switchboard);
+        switchboard.epoll.remove(connection.fd());
+        connection.uncork();
+        if switchboard.is_closing() && self.end.get().is_none() {
+            return switchboard.keep(Leftover::new(connection.clone(), self.outbound.rest()));
         }
-        socket::shut_down(fd, libc::SHUT_WR);
+        if connection.timed_out.load(SeqCst) || connection.is_silent.load(SeqCst) {
+            // Old frames need not be retransmitted when the path is back.
+            connection.discard_output();
+        } else if self.end.get().is_none() && connection.undelivered() > 0 {
+            switchboard.keep(Leftover::new(connection.clone(), &[]));
+        }
+        socket::shut_down(connection.fd(), libc::SHUT_WR);
     }
 }

@@ -1,14 +1,17 @@
 //! TCP: one connection for each path between two workers.
 
 pub mod connection;
+pub mod dialling;
 pub mod handshake;
-mod health;
+pub mod health;
 mod inbound;
+pub mod linger;
 pub mod link;
 mod outbound;
 pub mod paths;
 #[cfg(test)]
 mod tests;
+mod timers;
 
 /// The most payload in a numbered frame: 64 KiB and a little, in whole elements of any basic type.
 pub const PIECE: usize = 342 * 192;

@@ -48,6 +48,11 @@ impl Outbound {
         self.start.get() < self.end.get()
     }
 
+    /// The bytes that the kernel has yet to take.
+    pub fn rest(&self) -> &[u8] {
+        &self.bytes()[self.start.get()..self.end.get()]
+    }
+
     pub fn is_broken(&self) -> bool {
         self.error.get().is_some()
     }
@@ -78,8 +83,7 @@ impl Outbound {
     #[inline]
     pub fn push(&self, fd: RawFd, more: bool) -> bool {
         if self.holds_bytes() && !self.is_broken() {
-            let sent = self
-                .taken(fd, socket::send(fd, &self.bytes()[self.start.get()..self.end.get()], more));
+            let sent = self.taken(fd, socket::send(fd, self.rest(), more));
             self.start.set(self.start.get() + sent);
         }
         !self.holds_bytes() && !self.is_broken()
@@ -98,6 +102,17 @@ impl Outbound {
         self.start.set(0);
         self.end.set(footprint(length));
         self.push(fd, more);
+    }
+
+    /// Sends a frame that the reader passes over, if there is room.
+    pub fn send_void(&self, fd: RawFd) {
+        if self.push(fd, false) {
+            self.bytes()[..PREFIX].copy_from_slice(&HAS_TRAILER.to_le_bytes());
+            self.bytes()[PREFIX..footprint(1)].fill(VOID);
+            self.start.set(0);
+            self.end.set(footprint(1));
+            self.push(fd, false);
+        }
     }
 
     /// Sends a frame straight from the caller's memory. One that it refuses may leave bytes to push.

@@ -8,6 +8,7 @@ use ferrolane_core::wire::{self, Address, MOST_INTERFACES};
 
 use crate::config::{Config, Family};
 use crate::log;
+use crate::outage::NamedPath;
 use crate::station::Station;
 use crate::sys::interfaces::{self, Interface};
 use crate::sys::{process, socket};
@@ -103,6 +104,12 @@ impl Path {
     pub fn key(&self) -> u64 {
         let ends = [self.local.min(self.remote), self.local.max(self.remote)];
         process::fingerprint(ends.into_iter().flat_map(|ip| to_wire(ip).to_le_bytes()))
+    }
+
+    pub fn named(&self, station: &Station, peer: &Address) -> NamedPath {
+        let own = station.interfaces.iter().find(|own| own.ip == self.local);
+        let interface = own.map_or_else(|| self.local.to_string(), |own| own.name.clone());
+        NamedPath::new(interface, self.remote, peer)
     }
 
     /// How to dial the path again, if the peer listens at its end.

@@ -5,7 +5,6 @@ use std::cell::Cell;
 use std::io;
 use std::ptr::NonNull;
 use std::sync::Arc;
-use std::time::Duration;
 
 use ferrolane_core::Result;
 use ferrolane_core::adapter::{Reach, Work};
@@ -16,6 +15,7 @@ use ferrolane_core::wire::{Address, Call, Grants};
 use crate::config::Config;
 use crate::internal::Worker;
 use crate::log;
+use crate::patience::Linger;
 use crate::service::{Job, Service};
 use crate::station::Station;
 use crate::sys::events::Epoll;
@@ -90,7 +90,7 @@ impl Hub {
         true
     }
 
-    pub fn close(&self, _: Duration, destroy: impl FnOnce()) {
+    pub fn close(&self, _: &mut Linger, destroy: impl FnOnce()) {
         destroy();
     }
 }
@@ -133,7 +133,7 @@ pub async fn dial(
     _: &Station,
     _: &Arc<Address>,
     _: Call,
-    _: Duration,
+    _: &dyn Fn() -> bool,
     _: &Cell<bool>,
 ) -> Vec<(String, io::Error)> {
     Vec::new()

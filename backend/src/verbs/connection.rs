@@ -37,6 +37,8 @@ pub const UNCOUNTED: u64 = u64::MAX;
 /// What a request holds until it completes.
 #[derive(Default)]
 pub struct Posted {
+    /// Whether it is a frame, and not a probe, credits or a farewell.
+    pub is_frame: bool,
     pub slot: Option<Slot>,
     pub registration: Option<Rc<Registration>>,
     pub report: Option<Report>,
@@ -177,7 +179,7 @@ impl Connection {
         let starved = length > 0 && self.credits.get() == 0;
         let is_inline = PREFIX + length <= self.pair.inline;
         let key = (!is_inline).then(|| rail.slots.key());
-        let holds = Posted { slot: key.and(Some(slot)), ..Posted::default() };
+        let holds = Posted { is_frame: length > 0, slot: key.and(Some(slot)), ..Posted::default() };
         // SAFETY: the slot is the caller's, and is kept unless its bytes go inline.
         unsafe {
             let mut start = Filler(std::slice::from_raw_parts_mut(slot.as_ptr(), PREFIX));
@@ -318,6 +320,10 @@ impl Connection {
         self.stage.set(Stage::Leaving(farewell));
         self.lent.set(self.inbox.borrow().len());
         self.release(rail, 0);
+    }
+
+    pub fn holds_frames(&self) -> bool {
+        self.posted.borrow().iter().any(|posted| posted.is_frame)
     }
 
     /// Whether the peer has all that it is ever going to get.

@@ -15,25 +15,28 @@ use ferrolane_core::wire::{Address, Call, Handshake, Terms};
 
 use super::berth::{Arrival, Berth};
 use super::connection::{DEPTH, UNCOUNTED};
+use super::health::CONFIRMED_WITHIN;
 use super::ibv::{Destination, Far, QueuePair, Send};
 use super::paths::{self, Path};
 use super::ports;
 use super::receives::Share;
 use super::ticker::MOST_PROBES;
+use crate::patience::race;
 use crate::service::{Job, reactor};
 use crate::station::{Event, NewLane, Station};
 use crate::sys::events::READABLE;
 use crate::sys::process;
-use crate::{greeting, log};
+use crate::{greeting, log, outage, redial};
 
 const FIRST_REPEAT: Duration = Duration::from_millis(20);
 const LAST_REPEAT: Duration = Duration::from_millis(320);
 /// How long the likeliest paths have to themselves, and how long the others go on once one works.
 const ROUND: Duration = Duration::from_secs(2);
 /// How long a repeated hello is known as such.
-const MEMORY: Duration = Duration::from_secs(60);
-/// Packets are repeated after 0.54 s, or under failover 0.13 s, so a lane fails in 4 s or in 1 s.
-const TIMEOUT: u8 = 17;
+const MEMORY: Duration = Duration::from_secs(CONFIRMED_WITHIN as u64);
+/// Packets are repeated after 4.3 s, or under failover 0.13 s, so a pair fails in 30 s or in 1 s.
+/// A longer outage would take a longer stall for each packet that is lost at the end of a burst.
+const TIMEOUT: u8 = 20;
 const FAILOVER_TIMEOUT: u8 = 15;
 const MOST_READS: i32 = 16;
 
@@ -84,7 +87,9 @@ impl Half {
             timeout: if lane.call.failover { FAILOVER_TIMEOUT } else { TIMEOUT },
         };
         self.pair.connect(&far, self.terms.reads, self.terms.first_packet)?;
-        let pair = Arc::new(self.pair);
+        let (pair, path) = (Arc::new(self.pair), berth.port.path_to(&lane.remote, theirs.port));
+        outage::works(&path);
+        berth.port.paths().insert(path);
         berth.arrivals().push(Arrival { pair: pair.clone(), share: self.share, theirs, lane });
         station.post(Event::Verbs);
         Ok(pair)
@@ -180,14 +185,15 @@ pub async fn dial(
     station: &Station,
     remote: &Arc<Address>,
     call: Call,
-    patience: Duration,
+    is_over: &dyn Fn() -> bool,
     linked: &Cell<bool>,
 ) -> Vec<(String, io::Error)> {
     let candidates = paths::candidates(&station.address, remote);
     let most = station.config.max_rndv_rails.max(if call.failover { 2 } else { 1 });
     let rails = paths::rails(&candidates, most);
     let (started, failures) = (Instant::now(), RefCell::new(Vec::new()));
-    let deadline = Cell::new(started + patience);
+    let linked_at = Cell::new(None::<Instant>);
+    let is_over = || is_over() || linked_at.get().is_some_and(|at| at.elapsed() > ROUND);
     let attempt = async |&path: &Path| {
         while !rails.contains(&path) && started.elapsed() < ROUND && !linked.get() {
             reactor::pause(&[], 0, Some(started + ROUND)).await;
@@ -195,10 +201,10 @@ pub async fn dial(
         if !rails.contains(&path) && linked.get() {
             return;
         }
-        match call_on(station, remote, call, path, || Instant::now() > deadline.get()).await {
+        match call_on(station, remote, call, path, is_over).await {
             Ok(()) => {
                 linked.set(true);
-                deadline.set(deadline.get().min(Instant::now() + ROUND));
+                linked_at.set(linked_at.get().or(Some(Instant::now())));
                 station.service.nudge(station.job(call.session));
             }
             Err(error) => {
@@ -218,14 +224,24 @@ pub async fn redial(station: Arc<Station>, remote: Arc<Address>, call: Call, key
     let Some(path) = candidates.find(|path| path.key(&station.address, &remote) == key) else {
         return;
     };
-    while call_on(&station, &remote, call, path, || false).await.is_err() {
-        reactor::sleep(LAST_REPEAT).await;
-    }
+    let again = async {
+        while call_on(&station, &remote, call, path, || false).await.is_err() {
+            reactor::sleep(LAST_REPEAT).await;
+        }
+    };
+    let warn = async {
+        let (since, port) = (Instant::now(), &station.berths.all[usize::from(path.local)].port);
+        reactor::sleep(redial::WARN_AFTER).await;
+        outage::lost(&port.path_to(&remote, path.remote), since);
+        std::future::pending().await
+    };
+    race(again, warn).await;
 }
 
 /// Answers the hellos that come to a door, and passes answers on to their calls.
 pub async fn serve(station: Arc<Station>, berth: Arc<Berth>) {
     let mut answered: HashMap<u64, (Instant, Terms)> = HashMap::new();
+    let mut swept = Instant::now();
     loop {
         let datagrams = berth.door.collect();
         for (theirs, handshake, speaker) in datagrams.iter().flat_map(|bytes| Terms::unpack(bytes))
@@ -248,7 +264,10 @@ pub async fn serve(station: Arc<Station>, berth: Arc<Berth>) {
                 _ => log!(Debug, "turned away a caller on {}", berth.port.found.name()),
             }
         }
-        answered.retain(|_, (heard, _)| heard.elapsed() < MEMORY);
+        if swept.elapsed() > MEMORY {
+            answered.retain(|_, (heard, _)| heard.elapsed() < MEMORY);
+            swept = Instant::now();
+        }
         reactor::pause(&[berth.door.fd()], READABLE, None).await;
     }
 }

@@ -6,19 +6,26 @@
 use std::cell::Cell;
 use std::time::{Duration, Instant};
 
-use ferrolane_core::{LaneEvent, Status};
+use ferrolane_core::{LaneEvent, Status, peer};
 use rdma_sys::ibv_wc_status::*;
 
 use super::connection::{Connection, Stage};
 use super::rail::Rail;
 use crate::config::Config;
-use crate::log;
+use crate::patience::LONGEST_DIAL;
+use crate::{log, outage, route};
 
 pub const TICK: Duration = Duration::from_secs(1);
 /// After this many ticks without a completion that is due, a lane gets no more large messages.
 const SUSPECT_AFTER: u32 = 2;
-/// The adapter gives up sooner, unless it has lost track of the request with its port.
+/// By then the adapter has repeated a lost packet, so the path is lost.
+const LOST_AFTER: u32 = 6;
+/// Under failover the adapter gives up sooner, unless it has lost track of the request with its port.
 const BROKEN_AFTER: u32 = 10;
+/// The same without failover. An adapter may take four times as long as it is told.
+const RETRIES_END: u32 = 130;
+/// For so long the caller may repeat its hello, and then its adapter the first message.
+pub const CONFIRMED_WITHIN: u32 = LONGEST_DIAL.as_secs() as u32 + RETRIES_END;
 /// By then the peer has heard the farewell, and sends no more.
 const SHUT_AFTER: u32 = 2;
 /// By then the adapter has completed every receive that a shut pair had taken.
@@ -40,6 +47,11 @@ impl Health {
         self.has_heard.set(true);
     }
 
+    /// The worker has slept through these ticks, and nothing was heard.
+    pub fn note_idle(&self, ticks: u32) {
+        self.idle_ticks.set(self.idle_ticks.get().saturating_add(ticks));
+    }
+
     pub fn note_shut(&self) {
         self.shut_at.set(Some(Instant::now()));
     }
@@ -48,6 +60,7 @@ impl Health {
 pub enum Verdict {
     Keep,
     Tell(LaneEvent),
+    Overdue,
     Destroy,
 }
 
@@ -56,10 +69,36 @@ fn count(ticks: &Cell<u32>, goes_on: bool) -> u32 {
     ticks.get()
 }
 
+fn ticks(time: Duration) -> u32 {
+    time.as_secs().clamp(1, u16::MAX.into()) as u32
+}
+
 /// How many ticks lie between the probes of an idle connection, if it is probed.
+///
+/// A probe that meets a long outage breaks the pair, which would else have outlasted it. So where
+/// nobody handles errors, the peer gets one only when it has been silent for the whole limit.
 pub fn probe_interval(connection: &Connection, config: &Config) -> Option<u32> {
-    let ticks = |interval: Duration| (interval.as_secs() / 2).clamp(1, u16::MAX.into()) as u32;
-    if connection.origin.call.failover { Some(1) } else { config.keepalive_interval.map(ticks) }
+    if connection.origin.call.failover {
+        return Some(1);
+    }
+    let interval = config.keepalive_interval?;
+    let is_watched = connection.lane.get().is_some_and(peer::is_watched);
+    Some(ticks(if is_watched { interval / 2 } else { config.silence_limit }))
+}
+
+/// After how many ticks without a completion the connection is given up, if ever.
+fn stuck_limit(connection: &Connection, rail: &Rail, config: &Config) -> Option<u32> {
+    let limit = ticks(config.silence_limit);
+    match connection.stage.get() {
+        _ if connection.origin.call.failover => Some(BROKEN_AFTER),
+        Stage::Unconfirmed => Some(CONFIRMED_WITHIN),
+        Stage::Linked if rail.is_down.get() => Some(limit),
+        // What was posted before an outage may be forgotten, and counts from the outage's start.
+        Stage::Linked if connection.health.has_seen_outage.get() => Some(limit.max(RETRIES_END)),
+        // On a sound port the adapter waits that long only for a live peer that has no buffer.
+        Stage::Linked => None,
+        _ => Some(RETRIES_END),
+    }
 }
 
 pub fn on_tick(connection: &Connection, rail: &Rail, config: &Config) -> Verdict {
@@ -74,18 +113,18 @@ pub fn on_tick(connection: &Connection, rail: &Rail, config: &Config) -> Verdict
     let advanced =
         health.completed.replace(connection.completed.get()) != connection.completed.get();
     let is_waiting = !connection.posted.borrow().is_empty() || stage == Stage::Unconfirmed;
-    let was_suspect = health.stuck_ticks.get() >= SUSPECT_AFTER;
-    let stuck = count(&health.stuck_ticks, is_waiting && !advanced);
+    let was_stuck = health.stuck_ticks.get();
+    let stuck = count(&health.stuck_ticks, is_waiting && !advanced || rail.is_down.get());
     let idle = count(&health.idle_ticks, !health.has_heard.take() && !advanced);
     let has_left = matches!(stage, Stage::Leaving(_) | Stage::Left);
-    // On a sound port the adapter waits that long only for a live peer that has no buffer.
-    let is_lost = || {
-        stage != Stage::Linked
-            || connection.origin.call.failover
-            || health.has_seen_outage.get()
-            || !rail.berth.port.is_active()
-    };
-    if stuck >= BROKEN_AFTER && is_lost() || has_left && !is_waiting && idle >= SHUT_AFTER {
+    let is_lost = stuck_limit(connection, rail, config).is_some_and(|limit| stuck >= limit);
+    let is_in_use = stage == Stage::Linked && connection.end.get().is_none();
+    if is_in_use && stuck == LOST_AFTER {
+        outage::lost(&rail.path_to(connection), Instant::now() - TICK);
+    } else if is_in_use && stuck == 0 && was_stuck >= LOST_AFTER {
+        outage::works(&rail.path_to(connection));
+    }
+    if is_lost || has_left && !is_waiting && idle >= SHUT_AFTER {
         connection.fail(rail, Status::ENDPOINT_TIMEOUT);
     } else if stage == Stage::Linked {
         let is_due = probe_interval(connection, config).is_some_and(|ticks| idle >= ticks);
@@ -93,27 +132,28 @@ pub fn on_tick(connection: &Connection, rail: &Rail, config: &Config) -> Verdict
             connection.probe(rail);
         }
     }
-    match (was_suspect, stuck >= SUSPECT_AFTER) {
+    let overdue_after = config.keepalive_interval.map(|time| (2 * ticks(time)).max(LOST_AFTER));
+    match (was_stuck >= SUSPECT_AFTER, stuck >= SUSPECT_AFTER) {
         (false, true) => Verdict::Tell(LaneEvent::Silent),
         (true, false) => Verdict::Tell(LaneEvent::Heard),
+        _ if connection.origin.call.failover => Verdict::Keep,
+        _ if overdue_after.is_some_and(|ticks| stuck >= ticks) => Verdict::Overdue,
         _ => Verdict::Keep,
     }
 }
 
-/// A lane with failover gives way at once. Any other is worth the adapter's retries.
+/// A lane with failover gives way at once. Any other waits for the port.
 pub fn on_outage(connection: &Connection, rail: &Rail) {
     connection.health.has_seen_outage.set(true);
     if connection.origin.call.failover {
         connection.fail(rail, Status::ENDPOINT_TIMEOUT);
-    } else if connection.stage.get() == Stage::Linked {
-        connection.probe(rail);
     }
 }
 
 /// Ends a connection on which a request has failed, and returns the status of that request.
 #[cold]
 pub fn on_error(connection: &Connection, rail: &Rail, error: Type) -> Status {
-    let (port, peer) = (rail.name(), connection.origin.remote.worker);
+    let (port, peer) = (rail.name(), route::describe(&connection.origin.remote));
     let status = match error {
         IBV_WC_WR_FLUSH_ERR => connection.end.get().unwrap_or(Status::CONNECTION_RESET),
         IBV_WC_RETRY_EXC_ERR => Status::ENDPOINT_TIMEOUT,
@@ -126,13 +166,13 @@ pub fn on_error(connection: &Connection, rail: &Rail, error: Type) -> Status {
         _ if connection.end.get().is_some() => {}
         Status::INVALID_ADDR => log!(
             Error,
-            "worker {peer:#x} refused a remote access, which breaks the lane to it: the \
+            "{peer} refused a remote access, which breaks the lane to it: the \
                  region is no longer mapped; flush before the target calls ucp_mem_unmap"
         ),
         Status::IO_ERROR => {
-            log!(Error, "{port} failed a request to worker {peer:#x} with ibv_wc_status {error}")
+            log!(Error, "{port} failed a request to {peer} with ibv_wc_status {error}")
         }
-        _ => log!(Diag, "the connection from {port} to worker {peer:#x} has ended: {status}"),
+        _ => log!(Diag, "the connection from {port} to {peer} has ended: {status}"),
     }
     connection
         .fail(rail, if status == Status::INVALID_ADDR { Status::CONNECTION_RESET } else { status });

@@ -25,8 +25,9 @@ use super::work;
 use crate::config::Config;
 use crate::internal::Worker;
 use crate::link::{Kind, Transport};
+use crate::patience::Linger;
 use crate::sys::events::{Epoll, READABLE};
-use crate::{log, mail};
+use crate::{log, mail, route};
 
 /// The name of the progress task that runs while there are connections.
 const TASK: usize = 4;
@@ -111,8 +112,8 @@ impl Hub {
         may_sleep
     }
 
-    /// Ends the worker with `destroy`, and waits for up to `patience` until peers have its frames.
-    pub fn close(&self, patience: Duration, destroy: impl FnOnce()) {
+    /// Ends the worker with `destroy`, and waits while peers take its frames.
+    pub fn close(&self, linger: &mut Linger, destroy: impl FnOnce()) {
         self.rails.iter().for_each(|rail| rail.is_closing.set(true));
         self.ticker.end_vigil(&self.rails);
         self.recall_loans();
@@ -135,7 +136,25 @@ impl Hub {
             let farewells = usize::from(one.stage.get() == Stage::Left);
             one.end.get().is_some() || one.posted.borrow().len() <= farewells
         };
-        wait_until(patience, || all(has_no_frames));
+        let outstanding = || self.rails.iter().map(|rail| rail.outstanding.get()).sum::<usize>();
+        let mut before = outstanding();
+        while !all(has_no_frames) && !linger.is_over() {
+            if std::mem::replace(&mut before, outstanding()) > before {
+                linger.note_progress();
+            }
+            std::thread::yield_now();
+        }
+        let connections = self.rails.iter().flat_map(|rail| rail.each());
+        let mut stalled = connections.filter(|one| !has_no_frames(one) && one.holds_frames());
+        if let Some(first) = stalled.next() {
+            log!(
+                Warn,
+                "the worker ends with frames not taken by {} and {} more connections, so completed \
+                 sends may be lost; flush or close its endpoints first",
+                route::describe(&first.origin.remote),
+                stalled.count()
+            );
+        }
         for rail in &self.rails {
             rail.connections.borrow_mut().clear();
             log!(Info, "work on {}: {}", rail.name(), rail.tally);
@@ -225,8 +244,14 @@ pub fn on_news(worker: &Worker) {
         rail.adopt();
         rail.poll(Some(worker));
         let outages = rail.berth.port.outages.load(Ordering::SeqCst);
-        if rail.outages_seen.replace(outages) != outages {
+        let is_new = rail.outages_seen.replace(outages) != outages;
+        if is_new {
             rail.each().for_each(|connection| health::on_outage(&connection, rail));
+        }
+        if is_new || rail.is_down.get() {
+            rail.is_down.set(!rail.berth.port.is_active());
+            hub.is_stirred.set(true);
+            rail.settle();
         }
         if is_tick {
             tick(worker, rail);
@@ -256,6 +281,7 @@ fn tick(worker: &Worker, rail: &Rail) {
             Verdict::Tell(event) => {
                 _ = connection.lane.get().map(|lane| peer::lane_event(lane, event))
             }
+            Verdict::Overdue => _ = connection.lane.get().map(peer::overdue),
             Verdict::Destroy => {
                 connection.leave(rail, 0);
                 rail.connections.borrow_mut().remove(&connection.pair.number);

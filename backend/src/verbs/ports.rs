@@ -1,9 +1,12 @@
 //! A context's ports: their events, and the regions that are open to peers through them.
 #![allow(unsafe_code)]
 
+use std::collections::BTreeSet;
 use std::io;
+use std::net::Ipv6Addr;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::time::Instant;
 
 use ferrolane_core::regions::Rights;
 use ferrolane_core::wire::{self, Grants, MOST_PORTS};
@@ -13,6 +16,7 @@ use super::ibv::{Access, Device, Registration, Route};
 use super::selection::{self, Candidate};
 use crate::config::{AtomicMode, Config};
 use crate::log;
+use crate::outage::{self, NamedPath};
 use crate::service::{Job, Service, reactor};
 use crate::station::{Event, Station};
 use crate::sys::events::READABLE;
@@ -21,9 +25,21 @@ pub struct Port {
     pub found: Candidate,
     /// How often it has gone down, or may have lost completions.
     pub outages: AtomicU32,
+    /// The paths on which it has had a lane.
+    paths: Mutex<BTreeSet<NamedPath>>,
 }
 
 impl Port {
+    /// The path to the port at this place in a peer's address.
+    pub fn path_to(&self, peer: &wire::Address, port: u8) -> NamedPath {
+        let gid = peer.ports.get(usize::from(port)).map_or(0, |port| port.gid);
+        NamedPath::new(self.found.name(), Ipv6Addr::from_bits(gid).to_canonical(), peer)
+    }
+
+    pub fn paths(&self) -> MutexGuard<'_, BTreeSet<NamedPath>> {
+        self.paths.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     pub fn route_to(&self, config: &Config, far: &wire::Port, flow: u32) -> io::Result<Route> {
         let found = &self.found;
         Ok(Route {
@@ -68,7 +84,9 @@ impl Ports {
             log!(Diag, "verbs uses {MOST_PORTS} ports; choose others with UCX_NET_DEVICES");
             found.truncate(MOST_PORTS);
         }
-        let all = found.into_iter().map(|found| Port { found, outages: AtomicU32::new(0) }.into());
+        let all = found.into_iter().map(|found| {
+            Port { found, outages: AtomicU32::new(0), paths: Mutex::default() }.into()
+        });
         Ports { all: all.collect(), workers: Arc::default() }
     }
 
@@ -94,7 +112,9 @@ impl Ports {
 
     pub(super) fn tell_of_outages(&self, station: &Arc<Station>) {
         let mut workers = self.workers.lock().unwrap_or_else(PoisonError::into_inner);
-        workers.retain(|known| known.strong_count() > 0);
+        if workers.len() == workers.capacity() {
+            workers.retain(|known| known.strong_count() > 0);
+        }
         workers.push(Arc::downgrade(station));
     }
 
@@ -184,9 +204,13 @@ async fn take_events(ports: Vec<Arc<Port>>, workers: Arc<Workers>) {
             };
             for port in ports.iter().filter(is_down) {
                 log!(Diag, "{} has gone down", port.found.name());
+                port.paths().iter().for_each(|path| outage::lost(path, Instant::now()));
                 port.outages.fetch_add(1, Ordering::SeqCst);
                 let workers = workers.lock().unwrap_or_else(PoisonError::into_inner);
                 workers.iter().filter_map(Weak::upgrade).for_each(|to| to.post(Event::Verbs));
+            }
+            for port in ports.iter().filter(|port| is_about(port, Kind::IBV_EVENT_PORT_ACTIVE)) {
+                port.paths().iter().for_each(outage::works);
             }
             if is_fatal {
                 return;

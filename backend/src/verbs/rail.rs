@@ -17,6 +17,7 @@ use super::slots::{Slot, Slots};
 use super::tally::Tally;
 use super::work::Report;
 use crate::internal::Worker;
+use crate::outage::NamedPath;
 
 /// Receive buffers go back to the adapter in chains of this many, or before their credits leave.
 const REPOST_AT: usize = 16;
@@ -47,6 +48,8 @@ pub struct Rail {
     /// Whether the channel was ever armed. It may then fire at any later time.
     pub was_armed: Cell<bool>,
     pub outages_seen: Cell<u32>,
+    /// Nothing is posted while the port is down, so that no pair uses up its retries.
+    pub is_down: Cell<bool>,
     /// The last workers that said that they end.
     pub departures: RefCell<VecDeque<u64>>,
     /// Whether this worker ends.
@@ -73,6 +76,7 @@ impl Rail {
             needs_review: Cell::new(false),
             was_armed: Cell::new(false),
             outages_seen: Cell::new(berth.port.outages.load(std::sync::atomic::Ordering::SeqCst)),
+            is_down: Cell::new(false),
             departures: RefCell::default(),
             is_closing: Cell::new(false),
             tally: Tally::default(),
@@ -87,17 +91,21 @@ impl Rail {
 
     #[inline]
     pub fn has_room(&self) -> bool {
-        self.outstanding.get() < self.most_outstanding
+        self.outstanding.get() < self.most_outstanding && !self.is_down.get()
     }
 
     pub fn has_spare_room(&self) -> bool {
-        self.outstanding.get() < self.most_outstanding + self.reserve
+        self.outstanding.get() < self.most_outstanding + self.reserve && !self.is_down.get()
     }
 
     /// While this holds every request is signalled, so that room comes back.
     #[inline]
     pub fn is_crowded(&self) -> bool {
         self.outstanding.get() >= self.most_outstanding / 2
+    }
+
+    pub fn path_to(&self, connection: &Connection) -> NamedPath {
+        self.berth.port.path_to(&connection.origin.remote, connection.theirs.port)
     }
 
     pub fn note_departure(&self, worker: u64) {

@@ -32,7 +32,9 @@ impl Vigil {
     /// Returns false if the tick is the worker's.
     fn takes_tick(&mut self) -> bool {
         let Some(left) = self.ticks_left.checked_sub(1) else { return false };
-        for (pair, _) in self.pairs.iter().filter(|(_, every)| self.ticks.is_multiple_of(*every)) {
+        for (pair, _) in
+            self.pairs.iter().filter(|(_, every)| (self.ticks + 1).is_multiple_of(*every))
+        {
             // SAFETY: the write has no bytes.
             if unsafe { pair.post(&mut [Send::probe().named(UNCOUNTED, false)]) }.is_err() {
                 (self.ticks, self.ticks_left) = (self.ticks + 1, 0);
@@ -95,7 +97,9 @@ impl Ticker {
 
     /// The worker goes to sleep. Starts a vigil if no connection waits for anything.
     pub fn begin_vigil(&self, rails: &[Rc<Rail>], config: &Config) {
-        if rails.iter().any(|rail| rail.outstanding.get() > 0) || !self.has_ticked.take() {
+        if rails.iter().any(|rail| rail.outstanding.get() > 0 || rail.is_down.get())
+            || !self.has_ticked.take()
+        {
             return;
         }
         let is_idle = |rail: &Rc<Rail>| {
@@ -129,10 +133,18 @@ impl Ticker {
             return;
         }
         let mut vigil = self.shared.vigil();
-        if vigil.ticks > 0 && !vigil.pairs.is_empty() {
-            // The next tick then posts a signalled probe.
-            let connections = rails.iter().flat_map(|rail| rail.each());
-            connections.for_each(|one| one.unsignalled.set(one.unsignalled.get() + 1));
+        for (pair, every) in &vigil.pairs {
+            let find = |rail: &Rc<Rail>| {
+                let found = rail.connections.borrow().get(&pair.number).cloned();
+                found.filter(|connection| Arc::ptr_eq(&connection.pair, pair))
+            };
+            let Some(connection) = rails.iter().find_map(find) else { continue };
+            if vigil.ticks >= *every {
+                // The next tick then posts a signalled probe.
+                connection.unsignalled.set(connection.unsignalled.get() + 1);
+            } else {
+                connection.health.note_idle(vigil.ticks);
+            }
         }
         vigil.pairs.clear();
         vigil.ticks_left = 0;

@@ -65,7 +65,7 @@ pub unsafe fn start(connection: &Connection, rail: &Rail, work: &Work) -> Result
         (
             send,
             length,
-            Posted { slot: None, registration: Some(made), report: report(length, false) },
+            Posted { registration: Some(made), report: report(length, false), ..Posted::default() },
         )
     } else if is_write && length <= connection.pair.inline {
         let holds = Posted { report: report(length, false), ..Posted::default() };
@@ -78,7 +78,7 @@ pub unsafe fn start(connection: &Connection, rail: &Rail, work: &Work) -> Result
             unsafe { slot.as_ptr().copy_from_nonoverlapping(place, length) };
         }
         let holds =
-            Posted { slot: Some(slot), registration: None, report: report(length, !is_write) };
+            Posted { slot: Some(slot), report: report(length, !is_write), ..Posted::default() };
         (send.bytes(slot.as_ptr(), length, Some(rail.slots.key())), length, holds)
     };
     // An adapter acknowledges a write before it reaches memory, so what follows through another

@@ -221,7 +221,7 @@ impl<P: Platform> Endpoint<P> {
 pub(crate) struct Roster<P: Platform> {
     pub pool: Pool<Endpoint<P>>,
     /// Clients whose listener has not answered.
-    unbound: Map<Ref<Endpoint<P>>>,
+    pub unbound: Map<Ref<Endpoint<P>>>,
     /// The channel that the next `connect_twin` adopts, or zero.
     waiting_twin: Cell<u64>,
     failed: List<Endpoint<P>, CHORE>,

@@ -15,7 +15,7 @@ pub(crate) mod session;
 use core::cell::{Cell, RefCell};
 
 pub use lanes::{Origin, attach, lane_event, unreachable};
-pub use patience::{dial_overdue, overdue};
+pub use patience::{call_overdue, dial_overdue, is_watched, overdue, session_of};
 
 use self::outbox::Outbox;
 use self::session::Session;

@@ -51,3 +51,22 @@ pub fn dial_overdue<P: Platform>(worker: &Worker<P>, id: u64, call: Call) {
         run_out(peer, Status::UNREACHABLE);
     }
 }
+
+/// The same for a client's call to a listener.
+pub fn call_overdue<P: Platform>(worker: &Worker<P>, channel: u64) {
+    if worker.endpoints.unbound.get(channel).is_some_and(|endpoint| endpoint.is_watched()) {
+        endpoint::refused(worker, channel, Status::ENDPOINT_TIMEOUT);
+    }
+}
+
+/// Whether anyone would hear of it within seconds if the lane fell silent.
+pub fn is_watched<P: Platform>(lane: Ref<Lane<P>>) -> bool {
+    let peer = lane.peer;
+    peer.endpoints.iter().any(|endpoint| endpoint.is_watched())
+        || of_endpoints(&peer).is_none() && peer.is_impatient.get()
+}
+
+/// The session that `Platform::hang_up` names when a client's endpoint no longer needs its call.
+pub fn session_of<P: Platform>(endpoint: &crate::Endpoint<P>) -> u64 {
+    endpoint.peer().name
+}

@@ -28,6 +28,8 @@ choice! {
         /// Asks a listener for an endpoint.
         Request = 3 { channel: u64, client_id: u64, has_client_id: bool, failover: bool }
         Answer = 4 { status: Status }
+        /// A listener has the request, and its program will answer.
+        Wait = 5 {}
     }
 }
 

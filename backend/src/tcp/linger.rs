@@ -1,0 +1,95 @@
+//! The last bytes of a connection whose frames nobody reads any more.
+//!
+//! A socket that is closed with unread input, or gets some later, is reset and loses what it has
+//! not delivered. So it stays open, and its input is dropped, until the peer has everything.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
+
+use super::connection::Connection;
+use super::is_transient;
+use super::timers::Vitals;
+use crate::patience::Linger;
+use crate::service::reactor;
+use crate::sys::socket;
+use crate::{log, route};
+
+const LOOK_EVERY: Duration = Duration::from_millis(5);
+
+pub struct Leftover {
+    connection: Arc<Connection>,
+    /// The end of a frame that the kernel has not taken.
+    rest: Vec<u8>,
+    /// What the peer lacked at the last look.
+    undelivered: usize,
+}
+
+impl Leftover {
+    pub fn new(connection: Arc<Connection>, rest: &[u8]) -> Leftover {
+        Leftover { connection, rest: rest.to_vec(), undelivered: usize::MAX }
+    }
+
+    /// Gives up if the path was lost, which the worker had yet to hear of. Returns whether bytes
+    /// go down with it.
+    pub fn is_lost(&mut self) -> bool {
+        if !self.connection.timed_out.load(SeqCst) {
+            return false;
+        }
+        self.connection.discard_output();
+        self.undelivered = self.connection.undelivered();
+        self.undelivered > 0
+    }
+
+    /// Returns whether there is more to wait for.
+    pub fn step(&mut self, linger: &mut Linger) -> bool {
+        let connection = &self.connection;
+        let is_open = connection.drop_input();
+        if is_open && !self.rest.is_empty() {
+            match socket::send(connection.fd(), &self.rest, false) {
+                Ok(sent) => drop(self.rest.drain(..sent)),
+                Err(error) if is_transient(&error) => {}
+                Err(_) => self.rest.clear(),
+            }
+        }
+        let undelivered = if is_open { self.rest.len() + connection.undelivered() } else { 0 };
+        let before = std::mem::replace(&mut self.undelivered, undelivered);
+        if undelivered < before && before != usize::MAX {
+            linger.note_progress();
+        }
+        undelivered > 0
+    }
+
+    /// Ends the connection of a lane that was dropped while its worker lives on.
+    pub async fn finish(mut self) {
+        let mut linger = Linger::start();
+        while self.step(&mut linger) && !linger.is_over() {
+            reactor::sleep(LOOK_EVERY).await;
+        }
+        if Vitals::of(self.connection.fd()).is_some_and(|vitals| vitals.is_unanswered()) {
+            self.connection.discard_output();
+        }
+    }
+
+    /// The kernel goes on trying for a while, but nobody will hear how that ends.
+    pub fn warn(all: &[Leftover]) {
+        let Some(first) = all.first() else { return };
+        let bytes: usize = all.iter().map(|one| one.undelivered).sum();
+        let others = match all.len() - 1 {
+            0 => String::new(),
+            count => format!(" and {count} more connections"),
+        };
+        log!(
+            Warn,
+            "the worker ends with {bytes} bytes not taken by {}{others}, so completed sends may be \
+             lost; flush or close its endpoints first",
+            route::describe(&first.connection.peer)
+        );
+    }
+}
+
+impl Drop for Leftover {
+    fn drop(&mut self) {
+        socket::shut_down(self.connection.fd(), libc::SHUT_WR);
+    }
+}
