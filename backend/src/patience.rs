@@ -1,11 +1,13 @@
 //! What dials and the end of a worker wait for, and for how long.
 
+use std::fmt::Display;
 use std::future::poll_fn;
 use std::pin::pin;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use crate::config::Config;
+use crate::log;
 
 /// How long an endpoint that handles errors waits for the first answer of its peer's host.
 pub const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
@@ -35,6 +37,16 @@ impl Linger {
     pub fn is_over(&self) -> bool {
         Instant::now() >= self.0
     }
+}
+
+/// Says that a worker has given up on its last bytes for a peer, and on this many more connections.
+pub fn warn_of_loss(peer: impl Display, others: usize) {
+    let others = if others == 0 { String::new() } else { format!(" and {others} more") };
+    log!(
+        Warn,
+        "the worker ends with data not taken by {peer}{others}, so completed sends may be lost; \
+         flush or close its endpoints first"
+    );
 }
 
 /// Runs both within the current task of the service thread, and drops the one that is not first.

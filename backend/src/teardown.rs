@@ -3,8 +3,7 @@
 use std::time::{Duration, Instant};
 
 use crate::link::Link;
-use crate::log;
-use crate::patience::Linger;
+use crate::patience::{Linger, warn_of_loss};
 use crate::switchboard::Switchboard;
 use crate::tcp::linger::Leftover;
 
@@ -36,11 +35,7 @@ pub fn drain_links(switchboard: &Switchboard, linger: &mut Linger) {
         });
     }
     if waiting.iter().any(|(link, _)| link.serial().is_some()) {
-        log!(
-            Warn,
-            "the worker ends with bytes that the other end of a serial line has not taken, so \
-             completed sends may be lost; flush or close its endpoints first"
-        );
+        warn_of_loss("the other end of a serial line", 0);
     }
 }
 

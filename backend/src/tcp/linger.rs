@@ -10,10 +10,10 @@ use std::time::Duration;
 use super::connection::Connection;
 use super::is_transient;
 use super::timers::Vitals;
-use crate::patience::Linger;
+use crate::patience::{Linger, warn_of_loss};
+use crate::route;
 use crate::service::reactor;
 use crate::sys::socket;
-use crate::{log, route};
 
 const LOOK_EVERY: Duration = Duration::from_millis(5);
 
@@ -73,18 +73,9 @@ impl Leftover {
 
     /// The kernel goes on trying for a while, but nobody will hear how that ends.
     pub fn warn(all: &[Leftover]) {
-        let Some(first) = all.first() else { return };
-        let bytes: usize = all.iter().map(|one| one.undelivered).sum();
-        let others = match all.len() - 1 {
-            0 => String::new(),
-            count => format!(" and {count} more connections"),
-        };
-        log!(
-            Warn,
-            "the worker ends with {bytes} bytes not taken by {}{others}, so completed sends may be \
-             lost; flush or close its endpoints first",
-            route::describe(&first.connection.peer)
-        );
+        if let [first, others @ ..] = all {
+            warn_of_loss(route::describe(&first.connection.peer), others.len());
+        }
     }
 }
 

@@ -45,7 +45,7 @@ impl Berth {
         let device = &port.found.device;
         // Half of the entries are for receives, and half for sends.
         let completions = Arc::new(CompletionQueue::new(device, 2 * MOST_BUFFERS)?);
-        let word = std::ptr::slice_from_raw_parts_mut(epoch.0.start().as_ptr(), size_of::<u32>());
+        let words = std::ptr::slice_from_raw_parts_mut(epoch.0.start().as_ptr(), Epoch::SIZE);
         // Without write access, the kernel might pin the shared zero page instead of ours.
         let access = Access::REMOTE_READ | Access::LOCAL_WRITE;
         let berth = Berth {
@@ -56,8 +56,8 @@ impl Berth {
             completions,
             arrivals: Mutex::default(),
             calls: Mutex::default(),
-            // SAFETY: the word is there for peers to read.
-            epoch: unsafe { Registration::new(device, word, access) }?,
+            // SAFETY: the words are there for peers to read, or hold what peers have shown.
+            epoch: unsafe { Registration::new(device, words, access) }?,
         };
         Ok((berth, Slots::new(device)?))
     }
@@ -71,10 +71,20 @@ impl Berth {
     }
 }
 
-/// Counts the times that a worker has recalled its loans.
+/// Counts the times that a worker has recalled its loans. The rest of its page takes the peers'
+/// counts, when the service thread reads them as a probe.
 pub struct Epoch(Mapping);
 
 impl Epoch {
+    const SIZE: usize = 4096;
+
+    pub fn replies(&self) -> &[AtomicU32] {
+        let count = Epoch::SIZE / size_of::<u32>();
+        // SAFETY: the mapping is aligned and that long, and any bytes are valid atomics.
+        let words = unsafe { std::slice::from_raw_parts(self.0.start().cast().as_ptr(), count) };
+        &words[1..]
+    }
+
     fn word(&self) -> &AtomicU32 {
         // SAFETY: a mapping is aligned, and any bytes are a valid atomic.
         unsafe { self.0.start().cast().as_ref() }
@@ -107,7 +117,7 @@ impl Berths {
             return Default::default();
         }
         let open_all = || {
-            let epoch = Arc::new(Epoch(Mapping::private(size_of::<u32>())?));
+            let epoch = Arc::new(Epoch(Mapping::private(Epoch::SIZE)?));
             let each = ports.all.iter().zip(0..).map(|(port, at)| Berth::open(port, at, &epoch));
             let (all, slots): (Vec<_>, Vec<_>) = each.collect::<io::Result<_>>()?;
             Ok((Berths { all: all.into_iter().map(Arc::new).collect(), epoch: Some(epoch) }, slots))

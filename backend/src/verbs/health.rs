@@ -52,6 +52,10 @@ impl Health {
         self.idle_ticks.set(self.idle_ticks.get().saturating_add(ticks));
     }
 
+    pub fn is_lost(&self) -> bool {
+        self.stuck_ticks.get() >= LOST_AFTER
+    }
+
     pub fn note_shut(&self) {
         self.shut_at.set(Some(Instant::now()));
     }
@@ -73,6 +77,10 @@ fn ticks(time: Duration) -> u32 {
     time.as_secs().clamp(1, u16::MAX.into()) as u32
 }
 
+pub fn is_watched(connection: &Connection) -> bool {
+    connection.lane.get().is_some_and(peer::is_watched)
+}
+
 /// How many ticks lie between the probes of an idle connection, if it is probed.
 ///
 /// A probe that meets a long outage breaks the pair, which would else have outlasted it. So where
@@ -82,8 +90,7 @@ pub fn probe_interval(connection: &Connection, config: &Config) -> Option<u32> {
         return Some(1);
     }
     let interval = config.keepalive_interval?;
-    let is_watched = connection.lane.get().is_some_and(peer::is_watched);
-    Some(ticks(if is_watched { interval / 2 } else { config.silence_limit }))
+    Some(ticks(if is_watched(connection) { interval / 2 } else { config.silence_limit }))
 }
 
 /// After how many ticks without a completion the connection is given up, if ever.
@@ -93,7 +100,7 @@ fn stuck_limit(connection: &Connection, rail: &Rail, config: &Config) -> Option<
         _ if connection.origin.call.failover => Some(BROKEN_AFTER),
         Stage::Unconfirmed => Some(CONFIRMED_WITHIN),
         Stage::Linked if rail.is_down.get() => Some(limit),
-        // What was posted before an outage may be forgotten, and counts from the outage's start.
+        // The adapter may have forgotten what was posted before its port went down.
         Stage::Linked if connection.health.has_seen_outage.get() => Some(limit.max(RETRIES_END)),
         // On a sound port the adapter waits that long only for a live peer that has no buffer.
         Stage::Linked => None,

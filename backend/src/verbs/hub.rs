@@ -25,7 +25,7 @@ use super::work;
 use crate::config::Config;
 use crate::internal::Worker;
 use crate::link::{Kind, Transport};
-use crate::patience::Linger;
+use crate::patience::{Linger, warn_of_loss};
 use crate::sys::events::{Epoll, READABLE};
 use crate::{log, mail, route};
 
@@ -107,7 +107,7 @@ impl Hub {
         let may_sleep = self.rails.iter().all(is_quiet) && !self.is_stirred.get();
         if may_sleep && self.ticker.is_running() {
             self.cache.purge();
-            self.ticker.begin_vigil(&self.rails, &worker.platform.station.config);
+            self.ticker.begin_vigil(&self.rails, &worker.platform.station);
         }
         may_sleep
     }
@@ -147,13 +147,7 @@ impl Hub {
         let connections = self.rails.iter().flat_map(|rail| rail.each());
         let mut stalled = connections.filter(|one| !has_no_frames(one) && one.holds_frames());
         if let Some(first) = stalled.next() {
-            log!(
-                Warn,
-                "the worker ends with frames not taken by {} and {} more connections, so completed \
-                 sends may be lost; flush or close its endpoints first",
-                route::describe(&first.origin.remote),
-                stalled.count()
-            );
+            warn_of_loss(route::describe(&first.origin.remote), stalled.count());
         }
         for rail in &self.rails {
             rail.connections.borrow_mut().clear();

@@ -5,10 +5,10 @@ use std::cell::Cell;
 use std::ptr::NonNull;
 use std::rc::Rc;
 
-use ferrolane_core::Result;
 use ferrolane_core::adapter::{Reach, Work};
 use ferrolane_core::link::{Arrival, Lent};
 use ferrolane_core::wire::Prefix;
+use ferrolane_core::{Result, Status};
 
 use super::connection::Connection;
 use super::rail::Rail;
@@ -131,6 +131,10 @@ impl Drop for VerbsLink {
     fn drop(&mut self) {
         self.reserved.take().inspect(|&slot| self.rail.slots.give(slot));
         let is_last = self.rail.is_closing.get();
+        if !is_last && self.connection.health.is_lost() {
+            // Old frames need not be repeated when the path is back.
+            self.connection.fail(&self.rail, Status::ENDPOINT_TIMEOUT);
+        }
         self.connection
             .leave(&self.rail, if is_last { Prefix::WORKER_ENDS } else { Prefix::LANE_ENDS });
     }
