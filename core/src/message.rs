@@ -19,7 +19,7 @@ pub(crate) const WAITING: usize = 0;
 const OWNED: usize = 1;
 /// The hook for its sender's list of offers that were held back.
 pub(crate) const HELD: usize = 2;
-const HOOKS: usize = 2 + !cfg!(target_os = "none") as usize;
+const HOOKS: usize = 2 + cfg!(not(target_os = "none")) as usize;
 
 const SMALLEST_BITS: u32 = 8;
 /// A board has one size to each doubling, which its arena can reuse best.

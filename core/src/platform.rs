@@ -16,6 +16,24 @@ pub(crate) const fn unused_on_boards(length: usize) -> usize {
     if cfg!(target_os = "none") { 1 } else { length }
 }
 
+/// State that takes no room on a board. Every use is behind a test of `Platform::IS_BOARD`.
+pub(crate) struct UnusedOnBoards<T>([T; cfg!(not(target_os = "none")) as usize]);
+
+impl<T> UnusedOnBoards<T> {
+    pub fn new(make: impl Fn() -> T) -> Self {
+        UnusedOnBoards(core::array::from_fn(|_| make()))
+    }
+}
+
+impl<T> core::ops::Deref for UnusedOnBoards<T> {
+    type Target = T;
+
+    #[inline(always)]
+    fn deref(&self) -> &T {
+        self.0.first().expect("a board has no such state")
+    }
+}
+
 pub trait Platform: Sized + 'static {
     type Link: Link;
     /// What it takes to call a peer.

@@ -109,6 +109,9 @@ pub(super) fn is_ready<P: Platform>(endpoint: &Endpoint<P>) -> bool {
 
 pub(crate) fn advance_closing<P: Platform>(worker: &Worker<P>) -> u32 {
     let closing = &worker.endpoints.closing;
+    if P::IS_BOARD {
+        return closing.iter().map(|endpoint| u32::from(advance(endpoint))).sum();
+    }
     let mut count = 0;
     for endpoint in (0..closing.iter().take(BATCH).count()).map_while(|_| closing.first()) {
         closing.rotate();

@@ -16,6 +16,7 @@ pub(crate) use pairing::{for_channel, reach};
 use crate::link::{Link, Profile};
 use crate::memory::{Extension, Hook, Hooked, List, Map, Pool, Ref, Source};
 use crate::peer::{Peer, outbox};
+use crate::platform::UnusedOnBoards;
 use crate::protocol::{rendezvous, rma, stream};
 use crate::request::{OPEN, QUEUED};
 use crate::wire::Header;
@@ -227,7 +228,7 @@ pub(crate) struct Roster<P: Platform> {
     failed: List<Endpoint<P>, CHORE>,
     closing: List<Endpoint<P>, CHORE>,
     /// When the closes that wait for a match are next looked at.
-    review_at: Cell<Option<Millis>>,
+    review_at: UnusedOnBoards<Cell<Option<Millis>>>,
     /// Those with stream data that the caller has not been told of.
     pub readable: List<Endpoint<P>, READABLE>,
 }
@@ -240,7 +241,7 @@ impl<P: Platform> Roster<P> {
             waiting_twin: Cell::new(0),
             failed: List::new(),
             closing: List::new(),
-            review_at: Cell::new(None),
+            review_at: UnusedOnBoards::new(Cell::default),
             readable: List::new(),
         }
     }

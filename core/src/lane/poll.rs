@@ -9,6 +9,7 @@ use super::{BATCH, Backlog, Lane, POLLED, stall};
 use crate::link::{Arrival, Lent, Link};
 use crate::memory::{Hooked, List, Ref};
 use crate::peer::lanes;
+use crate::platform::UnusedOnBoards;
 use crate::protocol::{Handled, transfer};
 use crate::{Millis, Platform, Status, Worker};
 
@@ -24,12 +25,16 @@ pub(crate) struct Poller<P: Platform> {
     /// Frames received, by the rank of their link.
     pub frames: [Cell<u64>; RANKS],
     /// When the lanes that are stalled are next checked for their end.
-    pub stall_check_at: Cell<Option<Millis>>,
+    pub stall_check_at: UnusedOnBoards<Cell<Option<Millis>>>,
 }
 
 impl<P: Platform> Poller<P> {
     pub fn new() -> Self {
-        Poller { busy: List::new(), frames: Default::default(), stall_check_at: Cell::new(None) }
+        Poller {
+            busy: List::new(),
+            frames: Default::default(),
+            stall_check_at: UnusedOnBoards::new(Cell::default),
+        }
     }
 
     pub fn wake(&self, lane: Ref<Lane<P>>) {

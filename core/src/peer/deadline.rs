@@ -62,7 +62,7 @@ pub(crate) fn on_alarm<P: Platform>(worker: &Worker<P>, now: Millis) {
             continue;
         }
         clear(peer);
-        let waited = now - peer.troubled_since.get();
+        let waited = if P::IS_BOARD { 0 } else { now - peer.troubled_since.get() };
         match peer.health.get() {
             Health::Alive => on_grace_over(peer, waited),
             Health::Doomed(status) => on_last_words_over(peer, status, waited),
@@ -97,12 +97,12 @@ fn on_grace_over<P: Platform>(peer: Ref<Peer<P>>, waited: Millis) {
 
 fn on_last_words_over<P: Platform>(peer: Ref<Peer<P>>, status: Status, waited: Millis) {
     let is_quiet = peer.session.received.get() == peer.received_by_then.get();
-    let was_quiet = peer.was_quiet.replace(is_quiet);
+    let was_quiet = P::IS_BOARD || peer.was_quiet.replace(is_quiet);
     if !is_quiet {
         return set(peer, LAST_WORDS);
     }
     // The program may not have called progress meanwhile, so the lanes are polled once more.
-    if !was_quiet && !P::IS_BOARD {
+    if !was_quiet {
         peer.session.lanes.iter().for_each(|lane| peer.worker.wake(lane));
         return set(peer, 1);
     }

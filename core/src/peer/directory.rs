@@ -53,7 +53,7 @@ impl<P: Platform> Directory<P> {
 
     /// A session with this worker that has ended, and has stream data for endpoints yet to be made.
     pub fn find_departed(&self, id: u64) -> Option<Ref<Peer<P>>> {
-        self.current.get(id | DEPARTED).filter(|_| !P::IS_BOARD)
+        if P::IS_BOARD { None } else { self.current.get(id | DEPARTED) }
     }
 
     /// Returns whether `find_departed` now finds the peer. An earlier session keeps its place.

@@ -21,6 +21,7 @@ use self::outbox::Outbox;
 use self::session::Session;
 use crate::endpoint::OF_PEER;
 use crate::memory::{Hook, Hooked, List, Map, Ref};
+use crate::platform::UnusedOnBoards;
 use crate::protocol::budget::Account;
 use crate::protocol::eager::Assembly;
 use crate::protocol::pace::Pace;
@@ -37,6 +38,7 @@ pub(crate) const SCHEDULED: usize = 1;
 pub(crate) const PENDING: usize = 2;
 /// The hook for the list of peers that have used up their share of the budget.
 pub(crate) const THROTTLED: usize = 3;
+const HOOKS: usize = 3 + cfg!(not(target_os = "none")) as usize;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Health {
@@ -56,8 +58,8 @@ pub(crate) struct Peer<P: Platform> {
     pub health: Cell<Health>,
     pub session: Session<P>,
     pub outbox: Outbox<P>,
-    pub account: Account<P>,
-    pub hooks: [Hook<Self>; 4],
+    pub account: UnusedOnBoards<Account<P>>,
+    pub hooks: [Hook<Self>; HOOKS],
     /// The other worker's id.
     pub id: u64,
     /// This side's name for the session, and the other side's once it is known.
@@ -73,7 +75,7 @@ pub(crate) struct Peer<P: Platform> {
     pub is_impatient: Cell<bool>,
     pub deadline: Cell<Option<Millis>>,
     /// When it lost its last lane, or was doomed.
-    pub troubled_since: Cell<Millis>,
+    pub troubled_since: UnusedOnBoards<Cell<Millis>>,
     /// The count of received frames when the deadline was set.
     pub received_by_then: Cell<u64>,
     /// Whether nothing had arrived by the last deadline.
@@ -83,11 +85,11 @@ pub(crate) struct Peer<P: Platform> {
     /// How many endpoints the caller has made to this address.
     pub created: Cell<u64>,
     /// The highest channel whose stream has data, and waits for the caller to make its endpoint.
-    pub last_early_stream: Cell<u64>,
+    pub last_early_stream: UnusedOnBoards<Cell<u64>>,
     /// Receives that wait for this peer, and sends that have outlasted their endpoint.
     pub open: List<Request<P>, OPEN>,
     /// Its tagged offers that no receive has taken, by the serial number of their send.
-    pub offers: Map<Ref<Message<P>>>,
+    pub offers: UnusedOnBoards<Map<Ref<Message<P>>>>,
     /// Whether a request that waits for it may have been cancelled.
     pub has_cancelled: Cell<bool>,
     /// Whether the caller closed its last endpoint to it by force.
@@ -128,8 +130,8 @@ impl<P: Platform> Peer<P> {
             failover: Cell::new(false),
             health: Cell::new(Health::Alive),
             worker,
-            account: Account::new(),
-            hooks: [const { Hook::new() }; 4],
+            account: UnusedOnBoards::new(Account::new),
+            hooks: [const { Hook::new() }; HOOKS],
             id,
             name: worker.platform.random() | 1,
             their_name: Cell::new(0),
@@ -139,15 +141,15 @@ impl<P: Platform> Peer<P> {
             has_left: Cell::new(false),
             is_impatient: Cell::new(false),
             deadline: Cell::new(None),
-            troubled_since: Cell::new(0),
+            troubled_since: UnusedOnBoards::new(Cell::default),
             received_by_then: Cell::new(0),
             was_quiet: Cell::new(false),
             endpoints: List::new(),
             channels: Map::new(worker.settings.source),
             created: Cell::new(0),
-            last_early_stream: Cell::new(0),
+            last_early_stream: UnusedOnBoards::new(Cell::default),
             open: List::new(),
-            offers: Map::new(worker.settings.source),
+            offers: UnusedOnBoards::new(|| Map::new(worker.settings.source)),
             has_cancelled: Cell::new(false),
             is_given_up: Cell::new(false),
             has_logged_loss: Cell::new(false),
@@ -224,7 +226,7 @@ impl<P: Platform> Peer<P> {
 
     pub fn is_unused(&self) -> bool {
         self.holds.get() == 0
-            && self.account.charged() == 0
+            && (P::IS_BOARD || self.account.charged() == 0)
             && self.endpoints.is_empty()
             && self.session.lanes.is_empty()
     }

@@ -11,11 +11,11 @@ use super::{Peer, patience};
 use crate::lane::{Event, Lane, OF_PEER, State};
 use crate::link::{Link, Profile, room};
 use crate::memory::{List, Ref, Source};
-use crate::platform::unused_on_boards;
+use crate::platform::UnusedOnBoards;
 use crate::wire::Header;
 use crate::{Platform, Result};
 
-const LOSSES: usize = unused_on_boards(8);
+const LOSSES: usize = 8;
 
 // What every message touches comes first, and so shares a few cache lines.
 #[cfg_attr(not(target_os = "none"), repr(C))]
@@ -33,12 +33,12 @@ pub(crate) struct Session<P: Platform> {
     carrier: Cell<Option<Ref<Lane<P>>>>,
     resume_at: Cell<Option<u64>>,
     unacknowledged: Cell<usize>,
-    lane_down: Cell<Option<u64>>,
+    lane_down: UnusedOnBoards<Cell<Option<u64>>>,
     /// The lanes that were lost last, newest first. Every new lane names them, because a peer
     /// that still counts on one would retire its successors as spare, one after the other.
-    lost: Cell<[Option<u64>; LOSSES]>,
+    lost: UnusedOnBoards<Cell<[Option<u64>; LOSSES]>>,
     pub lanes: List<Lane<P>, OF_PEER>,
-    replay: RefCell<Option<Replay>>,
+    replay: UnusedOnBoards<RefCell<Option<Replay>>>,
 }
 
 impl<P: Platform> Session<P> {
@@ -54,10 +54,10 @@ impl<P: Platform> Session<P> {
             due: Cell::new(false),
             is_batching: Cell::new(false),
             unacknowledged: Cell::new(0),
-            lane_down: Cell::new(None),
-            lost: Cell::new([None; LOSSES]),
+            lane_down: UnusedOnBoards::new(Cell::default),
+            lost: UnusedOnBoards::new(Cell::default),
             lanes: List::new(),
-            replay: RefCell::new(None),
+            replay: UnusedOnBoards::new(RefCell::default),
         }
     }
 
@@ -269,14 +269,14 @@ impl<P: Platform> Session<P> {
     }
 
     fn service_carrier(&self, lane: Ref<Lane<P>>, link: &P::Link) -> bool {
-        if self.unacknowledged.get() >= ACK_EVERY {
+        if !P::IS_BOARD && self.unacknowledged.get() >= ACK_EVERY {
             if !link.send(Header::Ack { count: self.received.get() }, &[]) {
                 return false;
             }
             self.unacknowledged.set(0);
         }
         let resume = |number| Header::Resume { number };
-        if !send_once(link, &self.lane_down, |token| Header::LaneDown { token })
+        if !P::IS_BOARD && !send_once(link, &self.lane_down, |token| Header::LaneDown { token })
             || !send_once(link, &self.resume_at, resume)
         {
             return false;
