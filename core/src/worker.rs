@@ -252,12 +252,17 @@ impl<P: Platform> Worker<P> {
         self.ticks.get()
     }
 
+    /// Whether a callback has called the progress that is running.
+    pub(crate) fn is_nested(&self) -> bool {
+        self.depth.get() & !IN_DATATYPE > 1
+    }
+
     #[inline]
     pub(crate) fn is_in_datatype(&self) -> bool {
         self.depth.get() >= IN_DATATYPE
     }
 
-    /// Runs a datatype's code, during which no frame is handled and no endpoint goes away.
+    /// Runs a datatype's code or `request_init`, during which no frame is handled and no endpoint goes away.
     #[inline]
     pub(crate) fn in_datatype<R>(&self, run: impl FnOnce() -> R) -> R {
         let depth = self.depth.replace(self.depth.get() | IN_DATATYPE);

@@ -183,6 +183,10 @@ pub(crate) fn drained<P: Platform>(lane: Ref<Lane<P>>, status: Status) -> u32 {
     if lane.is_replayed() && !lane.profile.local {
         log!(peer.worker, Diag, "lost a lane to worker {:#x}: {status}", peer.id);
         peer.session.report_lane_down(lane.id.token);
+        // The link stays until the outermost call, whose callback may be waiting for this path.
+        if peer.worker.is_nested() && !has_successor(&lane) {
+            peer.dial(Some(lane.id.path));
+        }
         rearrange(peer);
     } else if lane.heard_retire.get() {
         // The peer has moved to a twin, which may hold its last frames and not be attached yet.
@@ -230,12 +234,16 @@ pub(crate) fn discard<P: Platform>(lane: Ref<Lane<P>>, event: Event) {
     }
 }
 
+/// Whether another lane has the path of one that has ended, or is being dialled for it.
+fn has_successor<P: Platform>(lane: &Lane<P>) -> bool {
+    lane.peer.session.lanes.iter().any(|other| {
+        other.id.path == lane.id.path && (other.is_usable() || other.state() == State::Recovering)
+    })
+}
+
 pub(super) fn link_dropped<P: Platform>(lane: Ref<Lane<P>>) {
     let peer = lane.peer;
-    let stands_in = |other: Ref<Lane<P>>| {
-        other.id.path == lane.id.path && (other.is_usable() || other.state() == State::Recovering)
-    };
-    if peer.is_alive() && lane.is_replayed() && !peer.session.lanes.iter().any(stands_in) {
+    if peer.is_alive() && lane.is_replayed() && !has_successor(&lane) {
         lane.handle(Event::Redial);
         return peer.dial(Some(lane.id.path));
     }

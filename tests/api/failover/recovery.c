@@ -55,6 +55,43 @@ static void steady_traffic(int unused)
     finish();
 }
 
+static void cut_all_for_a_while(int unused)
+{
+    UNTIL(stage == RANKS);
+    for (int rail = 0; rail < RAILS; rail++)
+        cut_rail(rail, SILENT_DROP);
+    stage++;
+    sleep(3);
+    for (int rail = 0; rail < RAILS; rail++)
+        repair_rail(rail, SILENT_DROP);
+}
+
+static ucs_status_t exercise_in_handler(void *done, const void *header, size_t header_size,
+                                        void *data, size_t size, const ucp_am_recv_param_t *param)
+{
+    stage++;
+    UNTIL(stage > RANKS);
+    exercise();
+    *(bool *)done = true;
+    return UCS_OK;
+}
+
+/* Neither rank leaves its handler between the loss of all links and their return. */
+static void repaired_inside_handlers(int unused)
+{
+    bool done = false;
+    struct op op;
+
+    live_on_own_host();
+    start(UCP_ERR_HANDLING_MODE_FAILOVER);
+    on_am(1, 0, exercise_in_handler, &done);
+    exercise();
+    barrier();
+    am_send(&op, 1, NULL, 0, NULL, 0, 0);
+    UNTIL(done);
+    finish();
+}
+
 enum { SENDING = 1, CUT, CLOSED };
 enum { DESTROY = 1 << 16, DELAY_MS_MASK = DESTROY - 1 };
 
@@ -114,6 +151,8 @@ SCENARIOS = {
      cut_each_in_turn},
     {"repaired_after_blackhole", steady_traffic, TCP, SILENT_DROP, 60, true, build_slow_network,
      cut_each_in_turn},
+    {"repaired_inside_handlers", repaired_inside_handlers, TCP, 0, 60, true, build_network,
+     cut_all_for_a_while},
     LEAVE("close_at_the_cut", 0),
     LEAVE("close_soon_after_the_cut", 200),
     LEAVE("close_late_after_the_cut", 800),
