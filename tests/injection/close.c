@@ -79,8 +79,11 @@ static bool abandon(struct end *end)
         if (op->kind != OP_STREAM)
             cancel(&op->receive);
     }
-    /* Cancelling a graceful close makes it a forced one. */
-    bool force = pick(4) > 0;
+    /* Cancelling a graceful close makes it a forced one, but it may have ended by then, and only a
+     * forced one ends a matched receive. */
+    bool force = pick(2);
+    EACH_OP(op, end->other)
+        force |= op->receive.state == PENDING;
     do
         start_close(end, force);
     while (end->ep);

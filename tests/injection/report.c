@@ -1,7 +1,7 @@
 /* Says what a job was, and what it still waited for. */
 #include "job.h"
 
-enum { SHOWN_OPS = 3, SHOWN_LINES = 20 };
+enum { SHOWN_OPS = 2, SHOWN_LINES = 20 };
 
 static const char *const op_names[OP_KINDS] = {
     "tag", "probed tag", "synchronous tag", "cancelled tag", "AM",    "stream",
@@ -30,10 +30,16 @@ static const char *state_of(const struct request *request)
     return request->state == PENDING ? "pending" : "unstarted";
 }
 
+static void print_op(FILE *out, const struct op *op)
+{
+    fprintf(out, "        %s: send %s, receive %s\n", describe(op), state_of(&op->send),
+            state_of(&op->receive));
+}
+
 static void print_end(FILE *out, const struct end *end)
 {
     const char *way = end == end->channel->ends ? "server" : "client";
-    int shown = 0;
+    int sends = 0, receives = 0;
 
     fprintf(out,
             "    channel %td%s, rank %d to %d: %s, %s, %s%s, %d of %d started, %s close %s%s\n",
@@ -42,14 +48,18 @@ static void print_end(FILE *out, const struct end *end)
             end->created ? "created" : "not created", end->saw_error ? ", failed" : "",
             end->next_send, end->op_count, closing_names[end->closing], state_of(&end->close),
             end->flush.state == PENDING ? ", flush pending" : "");
+    if (end->finished || job->processes[end->rank].dead)
+        return;
     EACH_OP(op, end) {
-        bool is_missing = op->send.state == SUCCEEDED && op->kind != OP_FLUSH && !op->delivered &&
+        if (op->send.state == PENDING && sends++ < SHOWN_OPS)
+            print_op(out, op);
+    }
+    EACH_OP(op, end->other) {
+        bool is_missing = op->send.state == SUCCEEDED && is_message(op) && !op->delivered &&
                           !end->channel->broken;
 
-        if ((op->send.state == PENDING || op->receive.state == PENDING || is_missing) &&
-            shown++ < SHOWN_OPS)
-            fprintf(out, "        %s: send %s, receive %s\n", describe(op), state_of(&op->send),
-                    state_of(&op->receive));
+        if ((op->receive.state == PENDING || is_missing) && receives++ < SHOWN_OPS)
+            print_op(out, op);
     }
 }
 
