@@ -4,7 +4,7 @@
 use std::ptr::NonNull;
 
 use ferrolane_core::adapter::{Reach, Work};
-use ferrolane_core::link::{self, Arrival, Neighbour, Profile};
+use ferrolane_core::link::{self, Arrival, Neighbour, Permit, Profile};
 use ferrolane_core::tray::Tray;
 use ferrolane_core::wire::Header;
 use ferrolane_core::{Result, Status};
@@ -12,8 +12,9 @@ use ferrolane_core::{Result, Status};
 use crate::config::Config;
 use crate::serial::SerialLink;
 use crate::shm::link::ShmLink;
+use crate::shm::revoke;
 use crate::switchboard::Entry;
-use crate::sys::process::Direction;
+use crate::sys::attach;
 use crate::tap::Tap;
 use crate::tcp::{self, link::TcpLink};
 use crate::verbs::VerbsLink;
@@ -307,22 +308,25 @@ unsafe impl link::Link for Link {
         unsafe { self.verbs().ok_or(Status::UNSUPPORTED)?.start(work) }
     }
 
-    unsafe fn read(&self, local: *mut u8, remote: u64, length: usize) -> Result {
-        // SAFETY: promised by the caller.
-        unsafe {
-            self.shm().ok_or(Status::UNSUPPORTED)?.copy(Direction::FromPeer, local, remote, length)
-        }
+    fn can_copy(&self) -> bool {
+        self.shm().is_some_and(ShmLink::can_attach)
     }
 
-    unsafe fn write(&self, local: *const u8, remote: u64, length: usize) -> Result {
-        // SAFETY: promised by the caller, and this direction only reads `local`.
-        unsafe {
-            self.shm().ok_or(Status::UNSUPPORTED)?.copy(
-                Direction::ToPeer,
-                local.cast_mut(),
-                remote,
-                length,
-            )
-        }
+    unsafe fn read(&self, local: *mut u8, remote: u64, length: usize) -> Result {
+        // SAFETY: promised by the caller.
+        unsafe { self.shm().ok_or(Status::UNSUPPORTED)?.read(local, remote, length) }
+    }
+
+    unsafe fn write(&self, local: *const u8, length: usize) -> Result<usize> {
+        self.shm().ok_or(Status::UNSUPPORTED)?.write(local, length)
+    }
+
+    fn revoke(&self, permit: Permit) {
+        revoke::writes(self.shm().map(ShmLink::segment), Some(permit));
+    }
+
+    unsafe fn is_faulty(&self, local: *mut u8, length: usize, is_written: bool) -> bool {
+        // SAFETY: promised by the caller.
+        unsafe { attach::is_faulty(local, length, is_written) }
     }
 }

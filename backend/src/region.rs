@@ -4,14 +4,17 @@
 use std::collections::HashMap;
 use std::io;
 use std::os::fd::OwnedFd;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 
+use ferrolane_core::link::Permit;
 use ferrolane_core::regions::Rights;
 use ferrolane_core::wire::PackedKey;
 use ferrolane_core::{Result, Status};
 
 use crate::internal::Context;
 use crate::shm::keys::SLOTS;
+use crate::shm::revoke;
 use crate::shm::segment::Segment;
 use crate::sys::memory::{self, Mapping, Placement};
 use crate::sys::{self, process};
@@ -25,7 +28,8 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 #[derive(Default)]
 pub struct Allocations {
     files: Mutex<HashMap<(u32, u64), Arc<OwnedFd>>>,
-    neighbours: Mutex<Vec<(u64, Weak<Segment>)>>,
+    /// By the worker whose lanes they are.
+    neighbours: Mutex<HashMap<u64, Vec<Weak<Segment>>>>,
 }
 
 impl Allocations {
@@ -35,30 +39,43 @@ impl Allocations {
 
     pub fn add_neighbour(&self, worker: u64, segment: &Arc<Segment>) {
         let mut neighbours = locked(&self.neighbours);
-        neighbours.retain(|(_, known)| known.strong_count() > 0);
-        neighbours.push((worker, Arc::downgrade(segment)));
+        let segments = neighbours.entry(worker).or_default();
+        if segments.len() == segments.capacity() {
+            segments.retain(|known| known.strong_count() > 0);
+            // As many additions as are left must pass before the next sweep.
+            segments.reserve(segments.len());
+        }
+        segments.push(Arc::downgrade(segment));
     }
 
-    fn segments(&self, is_wanted: impl Fn(u64) -> bool) -> Vec<Arc<Segment>> {
-        let neighbours = locked(&self.neighbours);
-        let wanted = neighbours.iter().filter(|(worker, _)| is_wanted(*worker));
-        wanted.filter_map(|(_, segment)| segment.upgrade()).collect()
+    fn revoke_puts(&self, slot: u32) {
+        let is_writing =
+            |segment: &Arc<Segment>| segment.theirs().board.copying.load(SeqCst) % 2 == 1;
+        let writing: Vec<_> = {
+            let neighbours = locked(&self.neighbours);
+            neighbours.values().flatten().filter_map(Weak::upgrade).filter(is_writing).collect()
+        };
+        revoke::writes(writing, Some(Permit::Key(slot)));
     }
 
-    fn wait_out_copies(&self) {
-        self.segments(|_| true).iter().for_each(|segment| segment.wait_out_copy());
-    }
-
-    /// Ends the copies of a worker's neighbours for good, since no unmap could wait for them later.
+    /// Ends the copies of a worker's neighbours for good, with one deadline for all of them.
     pub fn shut_out_neighbours(&self, worker: u64) {
-        for segment in self.segments(|owner| owner == worker) {
-            segment.shut();
-            segment.wait_out_copy();
+        let known = locked(&self.neighbours).get(&worker).cloned().unwrap_or_default();
+        let segments: Vec<_> = known.iter().filter_map(Weak::upgrade).collect();
+        segments.iter().for_each(|segment| segment.shut());
+        revoke::writes(segments, None);
+        let mut neighbours = locked(&self.neighbours);
+        // The service thread may have added one meanwhile.
+        if neighbours
+            .get(&worker)
+            .is_some_and(|now| now.last().map(Weak::as_ptr) == known.last().map(Weak::as_ptr))
+        {
+            neighbours.remove(&worker);
         }
     }
 }
 
-/// Once it is dropped, no peer reads or writes the memory any more.
+/// Once it is dropped, no peer writes the memory any more, and no get of it succeeds.
 pub struct Region {
     key: PackedKey,
     /// Made for the first key, since a region that is only used locally needs none.
@@ -162,7 +179,7 @@ impl Drop for Region {
             _ = std::mem::ManuallyDrop::new(self.exposure.take());
         } else {
             locked(&allocations.files).remove(&(self.key.slot, self.key.stamp));
-            keys.regions.remove(self.key.slot, || allocations.wait_out_copies());
+            keys.regions.remove(self.key.slot, || allocations.revoke_puts(self.key.slot));
         }
     }
 }

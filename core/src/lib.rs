@@ -17,6 +17,7 @@ pub mod link;
 mod matching;
 mod memory;
 mod message;
+mod neighbour;
 pub mod parcels;
 pub mod peer;
 mod platform;

@@ -2,10 +2,9 @@
 #![allow(unsafe_code)]
 
 use core::ptr::NonNull;
-use core::sync::atomic::AtomicU32;
 
 use crate::adapter::{Reach, Work};
-use crate::regions::KeySlot;
+pub use crate::neighbour::{Alone, Board, Neighbour, Permit, Window};
 use crate::tray::Tray;
 use crate::wire::{Header, LONGEST_HEADER};
 use crate::{Platform, Result, Status};
@@ -85,45 +84,6 @@ pub enum Arrival {
     Nothing,
     /// Everything that was received has been lent, and no more will come.
     End(Status),
-}
-
-/// Two cache lines, because processors fetch lines in pairs.
-#[derive(Default)]
-#[repr(C, align(128))]
-pub struct Alone<T>(pub T);
-
-impl<T> core::ops::Deref for Alone<T> {
-    type Target = T;
-
-    #[inline(always)]
-    fn deref(&self) -> &T {
-        &self.0
-    }
-}
-
-/// Words that one side of a link between neighbours publishes to the other. Those that change with
-/// each message lie apart, so that the rest stays in both caches.
-#[derive(Default)]
-#[repr(C)]
-pub struct Board {
-    /// The unclaimed chunks of the message that this side is receiving.
-    pub claims: Alone<AtomicU32>,
-    /// Odd while this side copies to or from the other's memory.
-    pub copying: Alone<AtomicU32>,
-    /// Rises before this side ends an offer that the other may still be reading.
-    pub epoch: AtomicU32,
-    /// This side no longer waits for the other's copies, so no put or get may start one.
-    pub is_shut: AtomicU32,
-    /// A bit for each class of length in which this side wants large messages without an offer.
-    pub welcome: AtomicU32,
-}
-
-/// A peer whose memory can be read and written without its help.
-#[derive(Clone, Copy)]
-pub struct Neighbour<'a> {
-    pub ours: &'a Board,
-    pub theirs: &'a Board,
-    pub keys: &'a [KeySlot],
 }
 
 /// # Safety
@@ -237,7 +197,13 @@ pub unsafe trait Link {
         false
     }
 
-    /// Copies from a neighbour. `UNSUPPORTED` means that this will never work again.
+    /// Whether `read` and `write` may still work.
+    fn can_copy(&self) -> bool {
+        true
+    }
+
+    /// Copies from a neighbour. `UNSUPPORTED` means that this will never work again, and
+    /// `INVALID_ADDR` that the kernel could not reach one of the two buffers.
     ///
     /// # Safety
     /// `local` has room for `length` bytes.
@@ -245,12 +211,26 @@ pub unsafe trait Link {
         Err(Status::UNSUPPORTED)
     }
 
-    /// Copies to a neighbour.
+    /// Copies to the place that this side's window names when the copy begins. Returns how many
+    /// bytes that were, which is none if the window was closed. It fails as `read` does.
     ///
     /// # Safety
-    /// `local` holds `length` bytes, and the neighbour has granted the place at `remote`.
-    unsafe fn write(&self, _local: *const u8, _remote: u64, _length: usize) -> Result {
+    /// `local` holds `length` bytes, and the neighbour has granted the place.
+    unsafe fn write(&self, _local: *const u8, _length: usize) -> Result<usize> {
         Err(Status::UNSUPPORTED)
+    }
+
+    /// Returns once no write of the neighbour's under this permit, which was withdrawn, can land.
+    fn revoke(&self, permit: Permit) {
+        self.neighbour().map(|neighbour| neighbour.theirs.close_window(Some(permit)));
+    }
+
+    /// After a copy has met a fault: whether this side's buffer would crash a plain copy too.
+    ///
+    /// # Safety
+    /// With `is_written`, the buffer's contents may be destroyed.
+    unsafe fn is_faulty(&self, _local: *mut u8, _length: usize, _is_written: bool) -> bool {
+        false
     }
 
     fn reach(&self) -> Option<Reach> {

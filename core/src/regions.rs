@@ -1,7 +1,7 @@
 //! Registered memory: the table that gives remote keys their bounds, rights and lifetime.
 //!
 //! The workers of a context share it across threads, and neighbours map it to read. Once `remove`
-//! has returned, no access that went through the table is running or will run.
+//! has returned, no access that went through the table takes effect any more.
 #![allow(unsafe_code)]
 
 use core::ptr::NonNull;
@@ -119,8 +119,8 @@ impl Regions {
         Ok((index, u64::from(secret) << 32 | u64::from(vacancies.serial)))
     }
 
-    /// `wait_for_neighbours` runs when no new access can start, before the slot can be reused.
-    pub fn remove(&self, index: u32, wait_for_neighbours: impl FnOnce()) {
+    /// `stop_neighbours` runs when no new access can start, before the slot can be reused.
+    pub fn remove(&self, index: u32, stop_neighbours: impl FnOnce()) {
         let Some(slot) = self.slots().get(index as usize) else { return };
         if slot.live.swap(0, Ordering::SeqCst) == 0 {
             return;
@@ -128,7 +128,7 @@ impl Regions {
         while slot.pins.load(Ordering::SeqCst) != 0 {
             core::hint::spin_loop();
         }
-        wait_for_neighbours();
+        stop_neighbours();
         let mut vacancies = self.vacancies.lock();
         slot.rights.store(core::mem::replace(&mut vacancies.freed, index), Ordering::Relaxed);
     }

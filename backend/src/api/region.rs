@@ -26,7 +26,7 @@ pub enum Access {
 
 /// Registered memory, which peers reach through its [key](Self::key) and any worker of its context.
 ///
-/// Dropping it ends the key, and waits out a copy that is under way. It hands out no `&[u8]`,
+/// Dropping it ends the key, and cuts short a copy that is under way. It hands out no `&[u8]`,
 /// since a peer may write at any time:
 ///
 /// ```compile_fail,E0308

@@ -59,6 +59,7 @@ impl Line {
     fn parts(&self, station: &Station, segment: Segment, files: Vec<OwnedFd>) -> io::Result<Parts> {
         let [doorbell, waker, keys] = files.try_into().map_err(|_| greeting::nonsense())?;
         let attaches = station.config.transports.cma && self.pid != 0;
+        segment.pid.store(self.pid, Ordering::Relaxed);
         Ok(Parts {
             segment: Arc::new(segment.agreed()),
             doorbell: Arc::new(Doorbell::open(&doorbell, waker)?),
@@ -155,31 +156,18 @@ async fn try_receive(station: &Arc<Station>, socket: OwnedFd) -> io::Result<()> 
 fn hand_over(station: &Arc<Station>, line: Line, lane: NewLane, parts: Parts) {
     let (serial, segment) = (lane.serial, parts.segment.clone());
     station.allocations.add_neighbour(station.address.worker, &segment);
-    reactor::spawn(
-        station.job(serial),
-        watch(station.clone(), line, serial, EndsWithWatch(segment)),
-    );
+    reactor::spawn(station.job(serial), watch(station.clone(), line, serial, segment));
     station.post(Event::Linked(lane, Carrier::Shm(parts)));
 }
 
-/// Nobody may wait for a neighbour that is no longer watched.
-struct EndsWithWatch(Arc<Segment>);
-
-impl Drop for EndsWithWatch {
-    fn drop(&mut self) {
-        self.0.shut();
-        self.0.ended.store(true, Ordering::Release);
-    }
-}
-
 /// The socket alone would not do, because a forked child keeps it open.
-async fn watch(station: Arc<Station>, line: Line, serial: u64, segment: EndsWithWatch) {
+async fn watch(station: Arc<Station>, line: Line, serial: u64, segment: Arc<Segment>) {
     let pidfd = local::peer_pidfd(&line.socket, line.pid);
     let signs: Vec<_> = [&line.socket].into_iter().chain(&pidfd).map(AsRawFd::as_raw_fd).collect();
     while !signs.iter().any(|&fd| wait_readable(fd, Some(Duration::ZERO)).unwrap_or(false)) {
         reactor::pause(&signs, READABLE, None).await;
     }
-    drop(segment);
+    segment.ended.store(true, Ordering::Release);
     station.post(Event::Ended(serial));
 }
 

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::cell::Cell;
+use std::io;
 use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
@@ -16,14 +17,14 @@ use ferrolane_core::{Result, Status};
 
 use super::doorbell::Doorbell;
 use super::keys::KeyView;
-use super::lines;
 use super::segment::{SMALLEST_RING, Segment, Signals};
 use super::stores::Stores;
+use super::{lines, revoke};
 use crate::config::Config;
 use crate::log;
 use crate::sys::cache::{prefetch_for_read, prefetch_for_write};
-use crate::sys::process::{Direction, copy_across};
 use crate::sys::processor::habits;
+use crate::sys::{attach, thread};
 
 /// How many lines ahead of the next short frame the writer takes ownership.
 const PREFETCH_DISTANCE: u32 = 6;
@@ -76,6 +77,7 @@ pub struct ShmLink {
     stores: Stores,
     trays: Option<[Tray; 2]>,
     parts: Parts,
+    own_pid: u32,
 }
 
 impl ShmLink {
@@ -101,6 +103,7 @@ impl ShmLink {
             has_ended: Cell::new(false),
             attach: Cell::new(parts.attach),
             parts,
+            own_pid: std::process::id(),
         }
     }
 
@@ -344,43 +347,60 @@ impl ShmLink {
         Some(Neighbour { ours, theirs, keys })
     }
 
-    /// # Safety
-    /// As for `Link::read` or `Link::write`.
-    pub unsafe fn copy(
-        &self,
-        direction: Direction,
-        local: *mut u8,
-        remote: u64,
-        length: usize,
-    ) -> Result {
-        let pid = match self.attach.get() {
+    fn pid(&self) -> Result<i32> {
+        match self.attach.get() {
             // The pid of a peer that has ended may be another process's by now.
-            Attach::Process(pid) if !self.segment().ended.load(Acquire) => pid,
-            Attach::Own => {
-                let remote = std::ptr::with_exposed_provenance_mut(remote as usize);
-                let (from, to) = if direction == Direction::FromPeer {
-                    (remote, local)
-                } else {
-                    (local, remote)
-                };
-                // SAFETY: this worker made the offer itself, and has not withdrawn it.
-                unsafe { std::ptr::copy(from, to, length) };
-                return Ok(());
-            }
-            _ => return Err(Status::UNSUPPORTED),
-        };
+            Attach::Process(pid) if !self.segment().ended.load(Acquire) => Ok(pid),
+            _ => Err(Status::UNSUPPORTED),
+        }
+    }
+
+    /// # Safety
+    /// As for `Link::read`.
+    pub unsafe fn read(&self, local: *mut u8, remote: u64, length: usize) -> Result {
+        if self.attach.get() == Attach::Own {
+            // SAFETY: this worker made the offer itself, and has not withdrawn it.
+            unsafe { local.copy_from(std::ptr::with_exposed_provenance(remote as usize), length) };
+            return Ok(());
+        }
+        let pid = self.pid()?;
         // SAFETY: promised by the caller.
-        unsafe { copy_across(pid, direction, local, remote, length) }.map_err(|error| {
-            if matches!(error.raw_os_error(), Some(libc::EFAULT | libc::ENOMEM)) {
-                return Status::INVALID_ADDR;
+        unsafe { attach::read(pid, local, remote, length) }.map_err(|error| self.fail(pid, &error))
+    }
+
+    pub fn write(&self, local: *const u8, length: usize) -> Result<usize> {
+        let (pid, window) = (self.pid()?, &self.segment().ours().board.window);
+        let thread = thread::id(self.own_pid);
+        if window.thread.load(Relaxed) != thread {
+            // An owner that closes the window after the kernel has read it must see this.
+            window.thread.store(thread, Relaxed);
+            fence(SeqCst);
+        }
+        attach::write(pid, local, length, window).map_err(|error| self.fail(pid, &error))
+    }
+
+    #[cold]
+    fn fail(&self, pid: i32, error: &io::Error) -> Status {
+        match error.raw_os_error() {
+            Some(libc::EFAULT) => Status::INVALID_ADDR,
+            Some(libc::ENOMEM | libc::EINTR | libc::EAGAIN) => Status::NO_MEMORY,
+            _ => {
+                log!(
+                    Diag,
+                    "cannot attach to process {pid} ({error}), so its data goes through the ring"
+                );
+                self.attach.set(Attach::Refused);
+                Status::UNSUPPORTED
             }
-            log!(
-                Diag,
-                "cannot attach to process {pid} ({error}), so its data goes through the ring"
-            );
-            self.attach.set(Attach::Refused);
-            Status::UNSUPPORTED
-        })
+        }
+    }
+}
+
+impl Drop for ShmLink {
+    /// The buffer of a receive may go back to its caller next.
+    fn drop(&mut self) {
+        self.segment().shut();
+        revoke::writes([self.segment()], None);
     }
 }
 

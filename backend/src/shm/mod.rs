@@ -5,5 +5,6 @@ pub mod handshake;
 pub mod keys;
 mod lines;
 pub mod link;
+pub mod revoke;
 pub mod segment;
 mod stores;

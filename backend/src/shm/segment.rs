@@ -5,13 +5,14 @@
 use std::io;
 use std::os::fd::OwnedFd;
 use std::ptr::NonNull;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64, AtomicUsize, Ordering};
 
 use ferrolane_core::link::{Alone, Board};
 use ferrolane_core::parcels::{self, Parcels, Share};
 use ferrolane_core::ring;
 use ferrolane_core::tray::{self, Tray};
 
+use super::revoke;
 use crate::sys::memory::{Mapping, sealed_file};
 
 const HEADER: usize = 4096;
@@ -72,6 +73,18 @@ pub struct Segment {
     theirs: usize,
     /// Set by the service thread when the peer is gone.
     pub ended: AtomicBool,
+    /// The peer's process, or zero if it is not known.
+    pub pid: AtomicI32,
+    /// The last step of the peer's writes that is known to be harmless, though it is not over.
+    pub revoked_step: AtomicU32,
+}
+
+impl Drop for Segment {
+    /// No unmap can find the segment from here on, though the peer may have its link still.
+    fn drop(&mut self) {
+        self.shut();
+        revoke::writes([&*self], None);
+    }
 }
 
 impl Segment {
@@ -80,8 +93,8 @@ impl Segment {
         if !ring_size.is_power_of_two() || !(SMALLEST_RING..=LARGEST_RING).contains(&ring_size) {
             return Err(io::Error::other("the peer's rings have an impossible size"));
         }
-        let (roomy, ended) = (Roomy::take(), AtomicBool::new(false));
-        let segment = Segment { mapping, ring_size, roomy, ours, theirs, ended };
+        let (roomy, (ended, pid, revoked_step)) = (Roomy::take(), Default::default());
+        let segment = Segment { mapping, ring_size, roomy, ours, theirs, ended, pid, revoked_step };
         segment.ours().signals.0.is_roomy.store(segment.roomy.is_some().into(), Ordering::Relaxed);
         Ok(segment)
     }
@@ -109,8 +122,10 @@ impl Segment {
     }
 
     pub fn to_self(ring_size: usize) -> io::Result<Segment> {
-        Segment::new(Mapping::private(FIXED + 2 * ring_size.min(MODEST_RING))?, 0, 0)
-            .map(|segment| Segment { roomy: None, ..segment })
+        let mapping = Mapping::private(FIXED + 2 * ring_size.min(MODEST_RING))?;
+        let mut segment = Segment::new(mapping, 0, 0)?;
+        segment.roomy = None;
+        Ok(segment)
     }
 
     fn side(&self, side: usize) -> &Side {
@@ -166,20 +181,8 @@ impl Segment {
         unsafe { Parcels::new(self.annex(2 * TRAY_STRIDE), share) }
     }
 
-    /// Forbids the peer any new put or get by a direct copy.
+    /// Forbids the peer any new put, get or assist by a direct copy.
     pub fn shut(&self) {
         self.ours().board.is_shut.store(1, Ordering::SeqCst);
-    }
-
-    /// Waits until the copy that a live peer is making to or from this process has ended.
-    pub fn wait_out_copy(&self) {
-        let copying = &self.theirs().board.copying;
-        let seen = copying.load(Ordering::SeqCst);
-        while seen % 2 == 1
-            && copying.load(Ordering::Acquire) == seen
-            && !self.ended.load(Ordering::Relaxed)
-        {
-            std::thread::yield_now();
-        }
     }
 }

@@ -1,6 +1,7 @@
 //! System calls, each behind a safe function that returns `io::Result`.
 #![allow(unsafe_code)]
 
+pub mod attach;
 pub mod cache;
 #[cfg_attr(not(target_arch = "x86_64"), path = "copy_portable.rs")]
 pub mod copy;
@@ -13,6 +14,7 @@ pub mod processor;
 pub mod readable;
 pub mod socket;
 pub mod terminal;
+pub mod thread;
 pub mod yama;
 
 use std::io;

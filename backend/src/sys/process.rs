@@ -7,7 +7,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::fs::MetadataExt;
 use std::thread::JoinHandle;
 
-use super::{checked, owned};
+use super::owned;
 
 pub fn random() -> u64 {
     let mut bytes = [0; 8];
@@ -54,44 +54,6 @@ pub fn descriptor_limit() -> usize {
 pub fn open_pidfd(pid: i32) -> io::Result<OwnedFd> {
     // SAFETY: the call returns a new descriptor.
     unsafe { owned(libc::syscall(libc::SYS_pidfd_open, pid, 0) as i32) }
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Direction {
-    FromPeer,
-    ToPeer,
-}
-
-/// Cross-memory attach.
-///
-/// # Safety
-/// `local` is valid for `length` bytes in that direction.
-pub unsafe fn copy_across(
-    pid: i32,
-    direction: Direction,
-    local: *mut u8,
-    remote: u64,
-    length: usize,
-) -> io::Result<()> {
-    let call = if direction == Direction::FromPeer {
-        libc::process_vm_readv
-    } else {
-        libc::process_vm_writev
-    };
-    let mut done = 0;
-    while done < length {
-        let part = |base: *mut u8| libc::iovec {
-            iov_base: base.wrapping_add(done).cast(),
-            iov_len: length - done,
-        };
-        let (ours, theirs) = (part(local), part(std::ptr::without_provenance_mut(remote as usize)));
-        // SAFETY: promised by the caller for our side, and checked by the kernel for theirs.
-        match checked(unsafe { call(pid, &ours, 1, &theirs, 1, 0) })? {
-            0 => return Err(io::Error::from_raw_os_error(libc::EFAULT)),
-            copied => done += copied as usize,
-        }
-    }
-    Ok(())
 }
 
 /// Starts a thread that takes none of the program's signals.

@@ -2,7 +2,8 @@
 //!
 //! The receiver publishes a word with the range of unclaimed chunks and invites the sender. It takes
 //! chunks from the front and the sender from the back, so neither waits if the other is busy. Any
-//! failure sends the whole message through the lanes instead.
+//! failure sends the whole message through the lanes instead, unless a buffer is not there to be
+//! copied. Then only the requests that depend on that buffer fail.
 //!
 //! Where the ring has been faster, the receiver first gives the sender a moment to claim all of the
 //! message for the ring. A sender that is away then is not waited for.
@@ -13,16 +14,20 @@ use core::sync::atomic::{AtomicU32, Ordering};
 
 use super::pace::Way;
 use super::{Handled, rendezvous, welcome};
-use crate::link::{Board, Link, Profile};
+use crate::link::{Link, Permit, Profile};
 use crate::memory::Ref;
 use crate::peer::{Peer, outbox};
-use crate::request::Operation;
+use crate::request::{Ledger, Operation};
 use crate::wire::{Header, Offer};
-use crate::{Platform, Request, Result, Status};
+use crate::{Platform, Request, Status, log};
 
 const CHUNK: usize = 256 << 10;
 const MOST_CHUNKS: usize = 64;
 const PAGE: usize = 4096;
+/// In `Assist`, this address grants nothing, and asks the sender to check its buffer.
+const CHECK_ONLY: u64 = 0;
+/// In `Assisted`, this says that the send has failed, because its buffer cannot be read.
+const UNREADABLE: Status = Status::IO_ERROR;
 
 /// How many nanoseconds a sender has to answer a summons: about what a direct copy would lose.
 fn summons(length: usize) -> u64 {
@@ -73,12 +78,21 @@ fn chunk(length: usize, index: u8) -> Range<usize> {
     (if index == 0 { 0 } else { end_of(index.into()) })..end_of(usize::from(index) + 1)
 }
 
-/// Runs `copy` while the neighbour can see that its memory is in use.
-pub(super) fn while_copying<R>(ours: &Board, copy: impl FnOnce() -> R) -> R {
-    ours.copying.fetch_add(1, Ordering::SeqCst);
-    let result = copy();
-    ours.copying.fetch_add(1, Ordering::Release);
-    result
+/// Returns once no write of the neighbour's for an earlier `Assist` can land. It reports a write
+/// that this cuts short as failed, so a receive that goes on gets its message through the lanes.
+#[expect(dead_code)]
+pub(crate) fn revoke_assist<P: Platform>(peer: &Peer<P>) {
+    if P::IS_BOARD {
+        return;
+    }
+    for lane in peer.session.lanes.iter() {
+        if let Some(link) = lane.link()
+            && let Some(neighbour) = link.neighbour()
+        {
+            neighbour.ours.revocations.fetch_add(1, Ordering::SeqCst);
+            link.revoke(Permit::Assist);
+        }
+    }
 }
 
 /// Returns false, with nothing started, if the message must come through the lanes.
@@ -145,12 +159,46 @@ pub(super) fn copy<P: Platform>(
     };
     core::sync::atomic::fence(Ordering::SeqCst);
     let failed = result.is_err() || !is_current(&neighbour.theirs.epoch);
+    // Without room for the check, the receive would end with its peer in the middle of this.
+    if result == Err(Status::INVALID_ADDR)
+        && !fail_if_unwritable(&peer, &receive)
+        && Ledger::reserve_own(peer.worker).is_ok()
+    {
+        let (send, receive) = (offer.send, receive.serial.get());
+        // It precedes the request for the data, which would crash a sender whose buffer is bad.
+        let check = Header::Assist { send, receive, address: CHECK_ONLY, ticket: 0 };
+        outbox::notify(peer, check);
+    }
     if left > 0 && invited {
         receive.operation.set(Operation::Assisted { offer, failed });
     } else {
         finish(peer, receive, offer, failed || left > 0);
     }
     true
+}
+
+/// Returns whether the fault that a copy has met lies in the receive's own buffer.
+#[cold]
+fn fail_if_unwritable<P: Platform>(peer: &Peer<P>, receive: &Request<P>) -> bool {
+    let (carrier, length) = (peer.session.carrier(), receive.length.get());
+    let link = carrier.as_ref().and_then(|lane| lane.link());
+    let Some((link, start)) = link.zip(receive.buffer.get().start()) else { return false };
+    // SAFETY: the message fits the buffer, and all of it is received again or not at all.
+    if !receive.outcome.get().is_error() && unsafe { link.is_faulty(start, length, true) } {
+        log_faulty(peer, "write", start, length);
+        receive.outcome.set(Status::INVALID_ADDR);
+    }
+    receive.outcome.get().is_error()
+}
+
+#[cold]
+pub(super) fn log_faulty<P: Platform>(peer: &Peer<P>, verb: &str, start: *const u8, length: usize) {
+    log!(
+        peer.worker,
+        Error,
+        "cannot {verb} the buffer of {length} bytes at {start:p}, so its operation fails; \
+         keep a buffer mapped until its request has ended"
+    );
 }
 
 fn is_alone<P: Platform>(peer: &Peer<P>) -> bool {
@@ -231,7 +279,7 @@ fn note_failure<P: Platform>(peer: &Peer<P>, length: usize) {
 
 fn finish<P: Platform>(peer: Ref<Peer<P>>, receive: Ref<Request<P>>, offer: Offer, failed: bool) {
     if receive.outcome.get().is_error() {
-        // It was given up while the sender was still writing.
+        // Its buffer is bad, or it was given up while the sender was still writing.
         rendezvous::conclude(peer, receive, offer.send);
     } else if failed {
         note_failure(&peer, receive.length.get());
@@ -256,30 +304,50 @@ pub(super) fn on_assist<P: Platform>(
     let Some((link, bytes)) = carrier.link().zip(buffer.bytes()) else { return Handled::Done };
     let Some(neighbour) = link.neighbour() else { return Handled::Done };
 
-    let mut outcome: Option<Result> = None;
-    while_copying(neighbour.ours, || {
+    // It is read before any claim, since the receiver revokes only when no chunk is left.
+    let revocations = neighbour.theirs.revocations.load(Ordering::SeqCst);
+    let holds = || neighbour.theirs.revocations.load(Ordering::SeqCst) == revocations;
+    let mut outcome = None;
+    if address != CHECK_ONLY && link.can_copy() {
         let claim = |_| Claims::take(&neighbour.theirs.claims, ticket, false);
         for range in (0..MOST_CHUNKS).map_while(claim).map(|index| chunk(bytes.len(), index)) {
             let remote = address.wrapping_add(range.start as u64);
+            let local = (bytes[range.clone()].as_ptr(), range.len());
             // SAFETY: the range lies within our buffer, and the receiver named the place.
-            outcome =
-                Some(unsafe { link.write(bytes[range.clone()].as_ptr(), remote, range.len()) });
+            outcome = Some(unsafe { neighbour.write(link, local, remote, Permit::Assist, holds) });
             if outcome != Some(Ok(())) {
                 break;
             }
         }
-    });
-    outcome.inspect(|&result| {
-        outbox::notify(peer, Header::Assisted { receive, status: result.into() })
-    });
+    }
+    let is_suspect = address == CHECK_ONLY || outcome == Some(Err(Status::INVALID_ADDR));
+    // SAFETY: the buffer is only read.
+    if is_suspect && unsafe { link.is_faulty(bytes.as_ptr().cast_mut(), bytes.len(), false) } {
+        log_faulty(&peer, "read", bytes.as_ptr(), bytes.len());
+        outbox::notify(peer, Header::Assisted { receive, status: UNREADABLE });
+        peer.worker.requests.complete(request, Status::INVALID_ADDR);
+    } else if let Some(result) = outcome {
+        outbox::notify(peer, Header::Assisted { receive, status: result.into() });
+    }
     Handled::Done
 }
 
 pub(super) fn on_assisted<P: Platform>(peer: Ref<Peer<P>>, serial: u64, status: Status) -> Handled {
     let Some(receive) = peer.worker.requests.find(peer, serial) else { return Handled::Done };
-    let Operation::Assisted { offer, failed } = receive.operation.get() else {
-        return Handled::Invalid;
-    };
-    finish(peer, receive, offer, failed || status.is_error());
+    match receive.operation.get() {
+        Operation::Assisted { .. } | Operation::Pulling { .. } | Operation::Receiving { .. }
+            if status == UNREADABLE =>
+        {
+            peer.worker.requests.complete(receive, Status::INVALID_ADDR);
+        }
+        Operation::Concluding { .. } if status == UNREADABLE => {}
+        Operation::Assisted { offer, failed } => {
+            if status == Status::INVALID_ADDR {
+                fail_if_unwritable(&peer, &receive);
+            }
+            finish(peer, receive, offer, failed || status.is_error());
+        }
+        _ => return Handled::Invalid,
+    }
     Handled::Done
 }

@@ -5,7 +5,7 @@ pub mod am;
 pub mod atomic;
 pub(crate) mod budget;
 pub mod cancel;
-mod direct;
+pub(crate) mod direct;
 pub(crate) mod eager;
 pub(crate) mod errand;
 pub mod flush;

@@ -10,7 +10,7 @@ use core::sync::atomic::{Ordering, fence};
 
 use super::key::RemoteKey;
 use super::{Handled, Step, direct, errand, offload, send_next_piece};
-use crate::link::Link;
+use crate::link::{Link, Permit};
 use crate::memory::Ref;
 use crate::peer::{Peer, outbox};
 use crate::regions::Rights;
@@ -236,46 +236,63 @@ fn copy_directly<P: Platform>(
     let link = carrier.link()?;
     let neighbour = link.neighbour()?;
     let slot = neighbour.keys.get(target.slot as usize)?;
-    let mut lingers = false;
-    let length = buffer.length();
+    let (length, mut lingers) = (buffer.length(), false);
+    let is_allowed = || slot.bears(target.stamp);
     let copy = |by_errand: bool| {
-        if neighbour.theirs.is_shut.load(Ordering::SeqCst) != 0 {
+        if neighbour.is_shut() {
             return Err(Status::UNSUPPORTED);
         }
-        slot.allows(target, length as u64, right)?;
+        slot.allows(target, length as u64, right).inspect_err(|&s| log_refusal(&peer.worker, s))?;
         let mut offset = 0;
         while let Some(run) = buffer.run_at(offset) {
-            let address = target.address.wrapping_add(offset as u64);
-            // SAFETY: the run is part of the caller's buffer, and the key allows the access.
-            unsafe {
-                let place = Target { address, ..target };
-                let done = if by_errand { errand::run(peer, run, place, right) } else { 0 };
-                lingers |= done > 0 && right == Rights::WRITE && errand::lingers(peer);
-                let local = run.cast::<u8>().as_ptr().add(done);
-                let remote = address.wrapping_add(done as u64);
-                match run.len() - done {
-                    0 => Ok(()),
-                    left if right == Rights::READ => link.read(local, remote, left),
-                    left => link.write(local, remote, left),
-                }
-            }
-            .map_err(|_| Status::UNSUPPORTED)?;
+            let place = Target { address: target.address.wrapping_add(offset as u64), ..target };
+            // SAFETY: the run is part of the caller's buffer.
+            let done = if by_errand { unsafe { errand::run(peer, run, place, right) } } else { 0 };
+            lingers |= done > 0 && right == Rights::WRITE && errand::lingers(peer);
             offset += run.len();
+            let (local, left) = (run.cast::<u8>().as_ptr().wrapping_add(done), run.len() - done);
+            let remote = place.address.wrapping_add(done as u64);
+            if left == 0 {
+                continue;
+            }
+            let (copied, is_late) = if right == Rights::READ {
+                // SAFETY: that is the rest of the run.
+                let read = unsafe { link.read(local, remote, left) };
+                // The target waits for no reader, so it may have used the memory again meanwhile.
+                fence(Ordering::Acquire);
+                (read, !is_allowed())
+            } else {
+                let permit = Permit::Key(target.slot);
+                // SAFETY: that is the rest of the run, and the key allows the access.
+                let written =
+                    unsafe { neighbour.write(link, (local, left), remote, permit, is_allowed) };
+                (written, written.is_err() && !is_allowed())
+            };
+            if is_late {
+                log_refusal(&peer.worker, Status::INVALID_ADDR);
+                return Err(Status::INVALID_ADDR);
+            }
+            let is_written = right == Rights::READ;
+            // SAFETY: a get's buffer is filled again, or else the get fails.
+            if copied == Err(Status::INVALID_ADDR)
+                && unsafe { link.is_faulty(local, left, is_written) }
+            {
+                direct::log_faulty(peer, if is_written { "write" } else { "read" }, local, left);
+                return copied;
+            }
+            copied.map_err(|_| Status::UNSUPPORTED)?;
         }
         Ok(())
     };
-    let result = direct::while_copying(neighbour.ours, || errand::paced(peer, length, copy));
-    match result {
-        Ok(()) if lingers => return Some(Copied::Lingering),
+    match errand::paced(peer, length, copy) {
+        Ok(()) if lingers => Some(Copied::Lingering),
         Err(Status::UNSUPPORTED) => {
             // Without direct copies, what an errand left undone would be sent again from its start.
             peer.errands.is_final.set(true);
-            return None;
+            None
         }
-        Err(status) => log_refusal(&peer.worker, status),
-        Ok(()) => {}
+        result => Some(Copied::Ended(result)),
     }
-    Some(Copied::Ended(result))
 }
 
 /// What comes of an operation whose turn it is, short of a message.

@@ -201,10 +201,10 @@ unsafe impl Link for TappedLink {
         self.tap.grants_copies.get().then_some(()).ok_or(Status::UNSUPPORTED)
     }
 
-    unsafe fn write(&self, local: *const u8, _: u64, length: usize) -> Result {
+    unsafe fn write(&self, local: *const u8, length: usize) -> Result<usize> {
         // SAFETY: promised by the caller.
         std::hint::black_box(unsafe { std::slice::from_raw_parts(local, length) }.to_vec());
-        self.tap.grants_copies.get().then_some(()).ok_or(Status::UNSUPPORTED)
+        self.tap.grants_copies.get().then_some(length).ok_or(Status::UNSUPPORTED)
     }
 }
 

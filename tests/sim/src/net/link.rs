@@ -3,6 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::ptr::NonNull;
 use std::rc::Rc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use ferrolane_core::link::{Arrival, Lent, Link, Neighbour, Profile};
 use ferrolane_core::wire::Header;
@@ -85,9 +86,8 @@ impl SimLink {
         }
     }
 
-    /// # Safety
-    /// Both ranges are buffers of the model, which outlive every worker.
-    unsafe fn copy(&self, from: *const u8, to: *mut u8, length: usize) -> Result {
+    /// What happens between the decision to copy and the copy.
+    fn begin_copy(&self) -> Result {
         let w = world();
         let neighbour = &w.nodes[self.socket.remote];
         // The neighbour has a processor of its own.
@@ -102,8 +102,6 @@ impl SimLink {
             return Err(Status::CONNECTION_RESET);
         }
         w.count("direct copies");
-        // SAFETY: promised by the caller.
-        unsafe { std::ptr::copy(from, to, length) };
         Ok(())
     }
 }
@@ -232,13 +230,20 @@ unsafe impl Link for SimLink {
     }
 
     unsafe fn read(&self, local: *mut u8, remote: u64, length: usize) -> Result {
-        // SAFETY: no simulated peer lies about an address.
-        unsafe { self.copy(std::ptr::with_exposed_provenance(remote as usize), local, length) }
+        self.begin_copy()?;
+        // SAFETY: no simulated peer lies about an address, and buffers outlive every worker.
+        unsafe { local.copy_from(std::ptr::with_exposed_provenance(remote as usize), length) };
+        Ok(())
     }
 
-    unsafe fn write(&self, local: *const u8, remote: u64, length: usize) -> Result {
+    unsafe fn write(&self, local: *const u8, length: usize) -> Result<usize> {
+        self.begin_copy()?;
+        let window = &self.socket.outgoing.board.window;
+        let length = length.min(window.length.load(Relaxed));
+        let place = std::ptr::with_exposed_provenance_mut(window.address.load(Relaxed));
         // SAFETY: as for `read`.
-        unsafe { self.copy(local, std::ptr::with_exposed_provenance_mut(remote as usize), length) }
+        unsafe { local.copy_to(place, length) };
+        Ok(length)
     }
 }
 
