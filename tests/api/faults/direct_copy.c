@@ -90,11 +90,18 @@ static struct region await_stop_in_access(void)
     return region;
 }
 
+/* Only one rank dials, so no second lane takes over in the middle of a scenario. */
 static void begin(void)
 {
-    start(UCP_ERR_HANDLING_MODE_PEER);
+    me.err_mode = UCP_ERR_HANDLING_MODE_PEER;
+    open_plain_node();
+    swap_addresses();
+    if (rank == 0)
+        recv_payload(8, 1);
+    connect_peer();
     send_payload(8, 1);
-    recv_payload(8, 1);
+    if (rank == 1)
+        recv_payload(8, 1);
     barrier();
 }
 
