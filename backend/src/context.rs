@@ -8,10 +8,10 @@ pub use ferrolane_core::Features;
 use ferrolane_core::{Extension, Result, Status};
 
 use crate::config::Config;
-use crate::key::Views;
 use crate::region::Allocations;
 use crate::service::{self, Service};
 use crate::shm::keys::KeyTable;
+use crate::shm::regions::Owners;
 use crate::sys::interfaces::Interface;
 use crate::sys::{self, process};
 use crate::{log, tcp, verbs};
@@ -33,7 +33,7 @@ pub struct Context {
     pub(crate) ports: verbs::Ports,
     pub(crate) keys: Arc<KeyTable>,
     pub(crate) allocations: Arc<Allocations>,
-    pub(crate) views: Views,
+    pub(crate) owners: Arc<Owners>,
     /// Whether a worker has the serial devices, if there are any.
     pub(crate) lines_claimed: Option<Arc<AtomicBool>>,
     thread: Option<service::Thread>,
@@ -77,8 +77,8 @@ impl Context {
             return Err(Status::NO_DEVICE);
         }
         sys::yama::allow_attach(&config);
-        let keys =
-            KeyTable::create().map_err(|error| sys::report("create the key table", &error))?;
+        let keys = KeyTable::create(transports.shm)
+            .map_err(|error| sys::report("create the key table", &error))?;
         let thread = service::Thread::start()
             .map_err(|error| sys::report("start the service thread", &error))?;
         ports.watch(&thread.service);
@@ -94,7 +94,7 @@ impl Context {
             ports,
             keys: keys.into(),
             allocations: Arc::default(),
-            views: Views::default(),
+            owners: Arc::default(),
             service: thread.service.clone(),
             thread: Some(thread),
         }))

@@ -33,6 +33,10 @@ pub mod log {
     pub use crate::log::{Level, enabled, level, write};
 }
 
+pub mod reserve {
+    pub use crate::sys::reserve::{WithReserve, contains};
+}
+
 pub mod sleep {
     pub use crate::sleep::{arm, block, descriptor, signal};
 }

@@ -1,43 +1,31 @@
 //! Remote keys, with the mapping that makes a neighbour's region as near as our own.
 #![allow(unsafe_code)]
 
-use std::collections::HashMap;
-use std::io;
+use std::io::{self, ErrorKind};
 use std::ops::Deref;
-use std::os::fd::OwnedFd;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, OnceLock};
 
-use ferrolane_core::RemoteKey;
-use ferrolane_core::regions::Rights;
 use ferrolane_core::wire::{Address, PackedKey};
+use ferrolane_core::{RemoteKey, Result, Status};
 
 use crate::internal::Endpoint;
 use crate::log;
-use crate::shm::handshake;
 use crate::shm::keys::KeyView;
+use crate::shm::regions::{Owners, map_region};
 use crate::sys::memory::Mapping;
-
-/// The key tables that keys refer to, each mapped once.
-#[derive(Default)]
-pub(crate) struct Views(Mutex<HashMap<u64, Weak<KeyView>>>);
-
-impl Views {
-    fn of(&self, context: u64, file: &OwnedFd) -> io::Result<Arc<KeyView>> {
-        let mut views = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(view) = views.get(&context).and_then(Weak::upgrade) {
-            return Ok(view);
-        }
-        let view = Arc::new(KeyView::open(file)?);
-        views.retain(|_, view| view.strong_count() > 0);
-        views.insert(context, Arc::downgrade(&view));
-        Ok(view)
-    }
-}
 
 /// It may outlive its endpoint and its worker.
 pub struct Key {
     key: RemoteKey,
-    _memory: Option<(Arc<KeyView>, Option<Mapping>)>,
+    _memory: Option<(KeyView, Option<Mapping>)>,
+    postponed: Option<Box<Postponed>>,
+}
+
+/// A mapping that could not be had when the key was opened, perhaps because its owner was stopped.
+struct Postponed {
+    owners: Arc<Owners>,
+    owner: Arc<Address>,
+    mapped: OnceLock<Key>,
 }
 
 impl Key {
@@ -54,7 +42,7 @@ impl Key {
 
     fn reach(endpoint: &Endpoint, packed: PackedKey, in_place: bool) -> Key {
         crate::witness::key_opened();
-        let unmapped = Key { key: RemoteKey::new(packed), _memory: None };
+        let unmapped = Key { key: RemoteKey::new(packed), _memory: None, postponed: None };
         let worker = endpoint.worker();
         let (station, context) = (&worker.platform.station, &worker.platform.context);
         let is_near = |remote: &Arc<Address>| {
@@ -63,37 +51,51 @@ impl Key {
         let owner =
             endpoint.route().filter(is_near).filter(|remote| remote.context == packed.context);
         let Some(owner) = owner else { return unmapped };
+        let own_view = || context.keys.view.clone();
         let mapped = if in_place && packed.context == context.id {
-            context
-                .views
-                .of(context.id, &context.keys.file)
-                .and_then(|view| Key::through(view, None, packed))
-        } else if packed.mappable {
-            Key::fetch(&context.views, &owner, packed)
-        } else {
+            Key::through(own_view(), None, packed)
+        } else if !packed.is_mappable() {
             return unmapped;
+        } else if packed.context == context.id {
+            let region = context.allocations.memory_of(packed.slot, packed.stamp);
+            let mapping =
+                region.ok_or(ErrorKind::NotFound.into()).and_then(|it| map_region(&it, &packed));
+            mapping.and_then(|mapping| Key::through(own_view(), Some(mapping), packed))
+        } else {
+            Key::map(&context.owners, &owner, packed)
         };
         mapped.unwrap_or_else(|error| {
             log!(Diag, "cannot map a neighbour's region, so it is reached more slowly: {error}");
-            unmapped
+            let postponed =
+                Postponed { owners: context.owners.clone(), owner, mapped: OnceLock::new() };
+            Key { postponed: packed.is_mappable().then(|| postponed.into()), ..unmapped }
         })
     }
 
-    fn fetch(views: &Views, owner: &Address, packed: PackedKey) -> io::Result<Key> {
-        let [table, region] = handshake::fetch(owner, packed.slot, packed.stamp)?;
-        let length = usize::try_from(packed.length).map_err(io::Error::other)?;
-        let mapping = Mapping::of_file(&region, length, packed.rights & Rights::WRITE.bits() != 0)?;
-        Key::through(views.of(packed.context, &table)?, Some(mapping), packed)
+    fn map(owners: &Owners, owner: &Address, packed: PackedKey) -> io::Result<Key> {
+        let (view, mapping) = owners.map(owner, &packed)?;
+        Key::through(view, Some(mapping), packed)
+    }
+
+    /// Where a remote address can be read and written from here.
+    pub fn pointer(&self, address: u64) -> Result<*mut u8> {
+        let Some(Postponed { owners, owner, mapped }) = self.postponed.as_deref() else {
+            return self.key.pointer(address);
+        };
+        if mapped.get().is_none() {
+            _ = mapped.set(Key::map(owners, owner, self.packed).map_err(|_| Status::UNREACHABLE)?);
+        }
+        mapped.get().ok_or(Status::UNREACHABLE)?.pointer(address)
     }
 
     /// Without a mapping, the region is one of this context's.
-    fn through(view: Arc<KeyView>, mapping: Option<Mapping>, packed: PackedKey) -> io::Result<Key> {
+    fn through(view: KeyView, mapping: Option<Mapping>, packed: PackedKey) -> io::Result<Key> {
         let slot = view.slots().get(packed.slot as usize).filter(|slot| slot.describes(&packed));
         let own = std::ptr::with_exposed_provenance_mut(packed.base as usize);
         let base = mapping.as_ref().map_or(own, |mapping| mapping.start().as_ptr());
         // SAFETY: the key keeps the table and the mapping, which is long enough.
-        let key = unsafe { RemoteKey::mapped(packed, base, slot.ok_or(io::ErrorKind::NotFound)?) };
-        Ok(Key { key, _memory: Some((view, mapping)) })
+        let key = unsafe { RemoteKey::mapped(packed, base, slot.ok_or(ErrorKind::NotFound)?) };
+        Ok(Key { key, _memory: Some((view, mapping)), postponed: None })
     }
 }
 

@@ -3,7 +3,6 @@
 
 use std::collections::HashMap;
 use std::io;
-use std::os::fd::OwnedFd;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 
@@ -17,6 +16,7 @@ use crate::shm::keys::SLOTS;
 use crate::shm::revoke;
 use crate::shm::segment::Segment;
 use crate::sys::memory::{self, Mapping, Placement};
+use crate::sys::shared::Shared;
 use crate::sys::{self, process};
 use crate::{log, verbs};
 
@@ -27,14 +27,14 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 /// What a context's neighbours have to do with its memory.
 #[derive(Default)]
 pub struct Allocations {
-    files: Mutex<HashMap<(u32, u64), Arc<OwnedFd>>>,
+    shared: Mutex<HashMap<(u32, u64), Arc<Shared>>>,
     /// By the worker whose lanes they are.
     neighbours: Mutex<HashMap<u64, Vec<Weak<Segment>>>>,
 }
 
 impl Allocations {
-    pub fn file_of(&self, slot: u32, stamp: u64) -> Option<Arc<OwnedFd>> {
-        locked(&self.files).get(&(slot, stamp)).cloned()
+    pub fn memory_of(&self, slot: u32, stamp: u64) -> Option<Arc<Shared>> {
+        locked(&self.shared).get(&(slot, stamp)).cloned()
     }
 
     pub fn add_neighbour(&self, worker: u64, segment: &Arc<Segment>) {
@@ -120,19 +120,22 @@ impl Region {
         // A memory file promises any size, so the kernel is first asked whether it has that much.
         drop(Mapping::private(length).map_err(refuse)?);
         // Each file is a descriptor, and the program and its connections need most of those.
-        let affordable = locked(&context.allocations.files).len() < process::descriptor_limit() / 4;
+        let affordable =
+            locked(&context.allocations.shared).len() < process::descriptor_limit() / 4;
         let shared = (context.config.transports.shm && affordable)
-            .then(|| memory::sealed_file(c"ferrolane-region", length).ok());
-        let file = shared.flatten();
-        let mapping = Mapping::new(file.as_ref(), length, true, placement).map_err(refuse)?;
+            .then(|| Shared::create(c"ferrolane-region", length, placement).ok());
+        let (memory, mapping) = match shared.flatten() {
+            Some(shared) => shared,
+            None => (Shared::Private, Mapping::new(None, length, true, placement).map_err(refuse)?),
+        };
         // SAFETY: the region keeps the mapping.
         let mut region =
             unsafe { Region::register(context, mapping.start().as_ptr(), length, rights) }?;
         region.mapping = Some(mapping);
-        if let Some(file) = file {
-            region.key.mappable = true;
-            locked(&context.allocations.files)
-                .insert((region.key.slot, region.key.stamp), file.into());
+        if !matches!(memory, Shared::Private) {
+            (region.key.memory, region.key.table) = (memory.name(), context.keys.name);
+            locked(&context.allocations.shared)
+                .insert((region.key.slot, region.key.stamp), memory.into());
         }
         Ok(region)
     }
@@ -178,7 +181,7 @@ impl Drop for Region {
         if self.context.is_inherited() {
             _ = std::mem::ManuallyDrop::new(self.exposure.take());
         } else {
-            locked(&allocations.files).remove(&(self.key.slot, self.key.stamp));
+            locked(&allocations.shared).remove(&(self.key.slot, self.key.stamp));
             keys.regions.remove(self.key.slot, || allocations.revoke_puts(self.key.slot));
         }
     }

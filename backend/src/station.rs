@@ -1,7 +1,6 @@
 //! The side of a worker that the service thread sees: its address, and its mailbox.
 
 use std::collections::VecDeque;
-use std::os::fd::OwnedFd;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -72,7 +71,7 @@ pub enum Event {
 pub struct Station {
     pub inlet: Inlet<Worker>,
     pub doorbell: Arc<Doorbell>,
-    pub doorbell_file: OwnedFd,
+    pub doorbell_file: crate::sys::shared::Shared,
     pub address: Address,
     pub interfaces: Arc<[Interface]>,
     #[cfg_attr(not(feature = "verbs"), expect(dead_code))]

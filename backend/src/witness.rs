@@ -8,6 +8,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::sync::Once;
 
 use crate::internal::Worker;
+use crate::sys::signals;
 
 pub const VARIABLE: &str = "FERROLANE_RUN_WITNESS";
 pub const WORKER_STARTED: &str = "started";
@@ -19,7 +20,7 @@ pub(crate) fn record(event: &str) {
     let mut options = OpenOptions::new();
     options.append(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK);
     if let Some(Ok(mut file)) = std::env::var_os(VARIABLE).map(|path| options.open(path)) {
-        _ = file.write_all(format!("{event}\n").as_bytes());
+        _ = signals::quietly(|| file.write_all(format!("{event}\n").as_bytes()));
     }
 }
 

@@ -1,14 +1,17 @@
 //! Where lines go: `UCX_LOG_FILE`.
 #![allow(unsafe_code)]
 
-use std::fs::OpenOptions;
-use std::os::fd::{IntoRawFd, RawFd};
+use std::fs::{File, OpenOptions};
+use std::io::Write;
+use std::mem::ManuallyDrop;
+use std::os::fd::{FromRawFd, IntoRawFd, RawFd};
 use std::sync::OnceLock;
-use std::{env, io, mem, process};
+use std::{env, mem, process};
 
 use super::line::{self, host_name};
 use super::{FILE_SETTING, Level};
 use crate::config;
+use crate::sys::signals;
 
 pub(super) fn write(line: &str) {
     static DESTINATION: OnceLock<RawFd> = OnceLock::new();
@@ -17,15 +20,9 @@ pub(super) fn write(line: &str) {
 
 /// Any error but an interruption loses the line: there is nowhere left to report it.
 fn send(descriptor: RawFd, line: &str) {
-    let mut rest = line.as_bytes();
-    while !rest.is_empty() {
-        // SAFETY: the pointer and the length are those of a live slice.
-        match unsafe { libc::write(descriptor, rest.as_ptr().cast(), rest.len()) } {
-            written @ 1.. => rest = &rest[written as usize..],
-            -1 if io::Error::last_os_error().kind() == io::ErrorKind::Interrupted => {}
-            _ => return,
-        }
-    }
+    // SAFETY: the descriptor is never closed through this file.
+    let mut file = ManuallyDrop::new(unsafe { File::from_raw_fd(descriptor) });
+    _ = signals::quietly(|| file.write_all(line.as_bytes()));
 }
 
 fn open() -> RawFd {

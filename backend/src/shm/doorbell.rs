@@ -6,7 +6,8 @@ use std::os::fd::OwnedFd;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed, Ordering::SeqCst};
 
 use crate::sys::events::EventFd;
-use crate::sys::memory::{Mapping, sealed_file};
+use crate::sys::memory::Mapping;
+use crate::sys::shared::Shared;
 
 /// Lanes beyond this many share their bits.
 pub const BITS: u64 = 64 * 64;
@@ -28,18 +29,17 @@ pub struct Doorbell {
 }
 
 impl Doorbell {
-    /// Also returns the file that neighbours map.
-    pub fn create(may_sleep: bool) -> io::Result<(Doorbell, OwnedFd)> {
-        let file = sealed_file(c"ferrolane-doorbell", size_of::<Page>())?;
-        let mapping = Mapping::of_file(&file, size_of::<Page>(), true)?;
+    /// Also returns the memory that neighbours map.
+    pub fn create(may_sleep: bool) -> io::Result<(Doorbell, Shared)> {
+        let (memory, mapping) =
+            Shared::create_or_private(c"ferrolane-doorbell", size_of::<Page>())?;
         let doorbell = Doorbell { mapping, waker: Some(EventFd::new()?) };
         doorbell.page().may_sleep.store(may_sleep.into(), Relaxed);
-        Ok((doorbell, file))
+        Ok((doorbell, memory))
     }
 
-    pub fn open(file: &OwnedFd, waker: OwnedFd) -> io::Result<Doorbell> {
-        let mut doorbell =
-            Doorbell { mapping: Mapping::of_file(file, size_of::<Page>(), true)?, waker: None };
+    pub fn open(memory: &Shared, waker: OwnedFd) -> io::Result<Doorbell> {
+        let mut doorbell = Doorbell { mapping: memory.map(size_of::<Page>(), true)?, waker: None };
         doorbell.waker = doorbell.may_sleep().then_some(EventFd(waker));
         Ok(doorbell)
     }

@@ -1,78 +1,76 @@
 //! How two neighbours come to share a segment, and learn that the other has gone.
 //!
 //! Each side passes its doorbell, its waker and its key table over the callee's abstract socket, and
-//! the caller adds the segment. The socket then stays open as the sign of life.
+//! the caller adds the segment. The caller then confirms that it has mapped the callee's too. Neither
+//! side has a lane before the other has all that it needs, so an attempt that fails loses nothing.
+//! The socket stays open as the sign of life.
 
-use std::io;
-use std::os::fd::{AsRawFd, OwnedFd};
-use std::sync::Arc;
+use std::io::{self, ErrorKind};
+use std::os::fd::OwnedFd;
 use std::sync::atomic::Ordering;
-use std::time::{Duration, Instant};
+use std::sync::{Arc, Once};
+use std::time::Instant;
 
 use ferrolane_core::Status;
-use ferrolane_core::wire::{Address, Call, Handshake, LONGEST_HANDSHAKE};
+use ferrolane_core::wire::{Address, Call, Handshake};
 
 use super::doorbell::Doorbell;
 use super::keys::KeyView;
 use super::link::{Attach, Parts};
 use super::segment::Segment;
-use crate::greeting::{self, Heard};
+use super::socket::{LocalSocket, NO_MEMORY, Received};
 use crate::service::{door, reactor};
 use crate::station::{Carrier, Event, NewLane, Station};
-use crate::sys::events::{READABLE, wait_readable};
-use crate::sys::{self, local, process, socket};
+use crate::sys::shared::Shared;
+use crate::sys::{self, process};
+use crate::{greeting, log, route};
 
-/// How long `ucp_ep_rkey_unpack` waits for a neighbour's memory before it settles for messages.
-const FETCH_PATIENCE: Duration = Duration::from_secs(2);
-
-struct Line {
-    socket: OwnedFd,
-    pid: i32,
+fn introduce(
+    socket: &LocalSocket,
+    station: &Station,
+    handshake: Handshake,
+    rings: &Shared,
+) -> io::Result<()> {
+    let memory = [&station.doorbell_file, &station.keys.memory, rings];
+    socket.send(handshake, Some(&station.address), memory, Some(&station.waker().0))
 }
 
-impl Line {
-    fn new(socket: OwnedFd) -> io::Result<Line> {
-        Ok(Line { pid: local::same_user_pid(&socket)?, socket })
+/// Finds the pid under which the peer's memory can be read. Neither source of one is trusted.
+fn find_attach(socket: &LocalSocket, segment: &Segment, remote: &Address) -> Attach {
+    let mut cause = io::Error::other("no pid that names it is known here");
+    let mut pids = vec![socket.said_pid, remote.process.try_into().unwrap_or(0)];
+    pids.dedup();
+    for pid in pids.into_iter().filter(|&pid| pid > 0) {
+        match segment.is_shared_with(pid) {
+            Ok(true) => {
+                socket.pid.set(pid);
+                return Attach::Process(pid);
+            }
+            Ok(false) => {}
+            Err(error) => cause = error,
+        }
     }
-
-    fn try_hear(&self) -> io::Result<(Heard, Vec<OwnedFd>)> {
-        let mut bytes = [0; LONGEST_HANDSHAKE];
-        let (length, files) = local::receive(&self.socket, &mut bytes)?;
-        Ok((greeting::parse(&bytes[..length])?, files))
-    }
-
-    async fn hear(&self, deadline: Option<Instant>) -> io::Result<(Heard, Vec<OwnedFd>)> {
-        reactor::retry(self.socket.as_raw_fd(), READABLE, deadline, || self.try_hear()).await
-    }
-
-    fn introduce(
-        &self,
-        station: &Station,
-        handshake: Handshake,
-        segment: Option<&OwnedFd>,
-    ) -> io::Result<()> {
-        let own = [&station.doorbell_file, &station.waker().0, &station.keys.file];
-        let files: Vec<_> = own.into_iter().chain(segment).collect();
-        local::send(&self.socket, &handshake.pack(Some(&station.address)), &files)
-    }
-
-    fn parts(&self, station: &Station, segment: Segment, files: Vec<OwnedFd>) -> io::Result<Parts> {
-        let [doorbell, waker, keys] = files.try_into().map_err(|_| greeting::nonsense())?;
-        let attaches = station.config.transports.cma && self.pid != 0;
-        segment.pid.store(self.pid, Ordering::Relaxed);
-        Ok(Parts {
-            segment: Arc::new(segment.agreed()),
-            doorbell: Arc::new(Doorbell::open(&doorbell, waker)?),
-            keys: attaches.then(|| KeyView::open(&keys).ok()).flatten(),
-            attach: if attaches { Attach::Process(self.pid) } else { Attach::Refused },
-        })
-    }
+    let peer = route::describe(remote);
+    log!(Diag, "cannot attach to {peer} ({cause}), so its data goes through the ring");
+    Attach::Refused
 }
 
-impl Drop for Line {
-    fn drop(&mut self) {
-        socket::shut_down(self.socket.as_raw_fd(), libc::SHUT_RDWR);
-    }
+/// Takes all that the lane needs. From here on the peer may copy to this process.
+fn prepare(
+    socket: &LocalSocket,
+    station: &Station,
+    segment: Segment,
+    remote: &Address,
+    Received { memory: [doorbell, keys, _], waker, .. }: Received,
+) -> io::Result<Parts> {
+    let doorbell = Doorbell::open(&doorbell, waker.ok_or_else(greeting::nonsense)?)?;
+    let attaches = station.config.transports.cma;
+    let attach = if attaches { find_attach(socket, &segment, remote) } else { Attach::Refused };
+    // Without the table, puts and gets are messages.
+    let keys = if attach == Attach::Refused { None } else { KeyView::open(&keys).ok() };
+    let segment = Arc::new(segment.agreed(socket.pid.get()));
+    station.allocations.add_neighbour(station.address.worker, &segment);
+    Ok(Parts { segment, doorbell: Arc::new(doorbell), keys, attach })
 }
 
 fn claim_bell(station: &Station, segment: &Segment) -> u64 {
@@ -82,16 +80,41 @@ fn claim_bell(station: &Station, segment: &Segment) -> u64 {
 }
 
 pub async fn dial(station: &Arc<Station>, remote: &Arc<Address>, call: Call) -> io::Result<()> {
-    let line = Line::new(local::connect(remote.worker)?)?;
-    let (segment, file) = Segment::create(station.config.shm_ring_size)?;
+    let start = Instant::now();
+    match try_dial(station, remote, call).await {
+        Err(error) if error.kind() == ErrorKind::Unsupported => {
+            static WARNED: Once = Once::new();
+            WARNED.call_once(|| {
+                log!(
+                    Warn,
+                    "cannot share memory with {}, and any other way is slower: {error}; \
+                     raise ulimit -f on both sides",
+                    route::describe(remote)
+                )
+            });
+            Err(error)
+        }
+        // One side was stopped, and the callee may have lost patience. That says nothing of the next try.
+        Err(_) if start.elapsed() >= door::PATIENCE => Err(ErrorKind::Interrupted.into()),
+        result => result,
+    }
+}
+
+async fn try_dial(station: &Arc<Station>, remote: &Arc<Address>, call: Call) -> io::Result<()> {
+    let socket = LocalSocket::connect(remote)?;
+    let (segment, rings) = Segment::create(station.config.shm_ring_size)?;
     let (serial, token) = (claim_bell(station, &segment), process::random());
-    line.introduce(station, greeting::hello(remote, call, token), Some(&file))?;
-    drop(file);
-    let (heard, files) = line.hear(None).await?;
-    greeting::welcome(heard, remote)?;
-    let parts = line.parts(station, segment, files)?;
+    introduce(&socket, station, greeting::hello(remote, call, token), &rings)?;
+    drop(rings);
+    let answer = socket.receive(None).await?;
+    if let (Handshake::Answer { status: Status::UNSUPPORTED }, _) = answer.heard {
+        return Err(io::Error::new(ErrorKind::Unsupported, "it cannot map this process's memory"));
+    }
+    greeting::welcome(answer.heard.clone(), remote)?;
+    let parts = prepare(&socket, station, segment, remote, answer)?;
+    socket.send(greeting::answer(Status::OK), None, NO_MEMORY, None)?;
     let lane = NewLane { serial, token, call, dialled: true, remote: remote.clone() };
-    hand_over(station, line, lane, parts);
+    reactor::spawn(station.job(serial), hand_over(station.clone(), socket, lane, parts));
     Ok(())
 }
 
@@ -116,75 +139,77 @@ pub fn dial_self(station: &Station, remote: &Arc<Address>, call: Call) -> io::Re
 }
 
 pub async fn receive(station: Arc<Station>, socket: OwnedFd) {
-    if let Err(error) = try_receive(&station, socket).await {
-        crate::log!(Debug, "turned away a caller on shared memory: {error}");
+    if let Err(error) = try_receive(station, socket).await {
+        log!(Debug, "turned away a caller on shared memory: {error}");
     }
 }
 
-async fn try_receive(station: &Arc<Station>, socket: OwnedFd) -> io::Result<()> {
-    let line = Line::new(socket)?;
-    let (heard, mut files) = line.hear(Some(Instant::now() + door::PATIENCE)).await?;
-    if !station.admits(&heard.0) {
-        return local::send(&line.socket, &greeting::answer(Status::REJECTED).pack(None), &[]);
+async fn try_receive(station: Arc<Station>, socket: OwnedFd) -> io::Result<()> {
+    let socket = LocalSocket::new(socket)?;
+    let hello = socket.receive(Some(Instant::now() + door::PATIENCE)).await?;
+    let refuse = |status| socket.send(greeting::answer(status), None, NO_MEMORY, None);
+    if !station.admits(&hello.heard.0) {
+        return refuse(Status::REJECTED);
     }
-    match heard {
+    match hello.heard.clone() {
         (Handshake::Hello { call, token, .. }, Some(remote)) => {
-            let segment = Segment::open(&files.pop().ok_or_else(greeting::nonsense)?)?;
-            let serial = claim_bell(station, &segment);
-            let parts = line.parts(station, segment, files)?;
-            line.introduce(station, greeting::answer(Status::OK), None)?;
-            hand_over(
-                station,
-                line,
-                NewLane { serial, token, call, dialled: false, remote: remote.into() },
-                parts,
-            );
+            socket.compare_pid(&remote);
+            let prepared = Segment::open(&hello.memory[2]).and_then(|segment| {
+                Ok((
+                    claim_bell(&station, &segment),
+                    prepare(&socket, &station, segment, &remote, hello)?,
+                ))
+            });
+            let (serial, parts) = match prepared {
+                // After a shortage the caller finds the socket closed, and tries again.
+                Err(error) if !sys::is_shortage(&error) => {
+                    log!(Diag, "cannot share memory with {}: {error}", route::describe(&remote));
+                    return refuse(Status::UNSUPPORTED);
+                }
+                prepared => prepared?,
+            };
+            introduce(&socket, &station, greeting::answer(Status::OK), &Shared::Private)?;
+            let lane = NewLane { serial, token, call, dialled: false, remote: remote.into() };
+            // The caller is no stranger now, so it is not dropped to make room for others.
+            reactor::spawn(station.job(serial), await_confirmation(station, socket, lane, parts));
             Ok(())
         }
         (Handshake::Fetch { slot, stamp, .. }, _) => {
-            let file = station.allocations.file_of(slot, stamp).ok_or(io::ErrorKind::NotFound)?;
-            local::send(
-                &line.socket,
-                &greeting::answer(Status::OK).pack(None),
-                &[&station.keys.file, &file],
-            )
+            let region = station.allocations.memory_of(slot, stamp).ok_or(ErrorKind::NotFound)?;
+            let memory = [&Shared::Private, &station.keys.memory, &*region];
+            socket.send(greeting::answer(Status::OK), None, memory, None)
         }
         _ => Err(greeting::nonsense()),
     }
 }
 
-fn hand_over(station: &Arc<Station>, line: Line, lane: NewLane, parts: Parts) {
-    let (serial, segment) = (lane.serial, parts.segment.clone());
-    station.allocations.add_neighbour(station.address.worker, &segment);
-    reactor::spawn(station.job(serial), watch(station.clone(), line, serial, segment));
-    station.post(Event::Linked(lane, Carrier::Shm(parts)));
-}
-
-/// The socket alone would not do, because a forked child keeps it open.
-async fn watch(station: Arc<Station>, line: Line, serial: u64, segment: Arc<Segment>) {
-    let pidfd = local::peer_pidfd(&line.socket, line.pid);
-    let signs: Vec<_> = [&line.socket].into_iter().chain(&pidfd).map(AsRawFd::as_raw_fd).collect();
-    while !signs.iter().any(|&fd| wait_readable(fd, Some(Duration::ZERO)).unwrap_or(false)) {
-        reactor::pause(&signs, READABLE, None).await;
+/// It has no deadline, since a caller that has confirmed may already have sent messages.
+async fn await_confirmation(
+    station: Arc<Station>,
+    socket: LocalSocket,
+    lane: NewLane,
+    parts: Parts,
+) {
+    if socket.receive(None).await.is_ok_and(|last| last.heard.0 == greeting::answer(Status::OK)) {
+        hand_over(station, socket, lane, parts).await;
+    } else {
+        parts.segment.ended.store(true, Ordering::Release);
     }
-    segment.ended.store(true, Ordering::Release);
-    station.post(Event::Ended(serial));
 }
 
-/// Asks a neighbour for the files of its key table and of one region. It blocks.
-pub fn fetch(remote: &Address, slot: u32, stamp: u64) -> io::Result<[OwnedFd; 2]> {
-    let line = Line::new(local::connect(remote.worker)?)?;
-    let request = Handshake::Fetch { worker: remote.worker, secret: remote.secret, slot, stamp };
-    local::send(&line.socket, &request.pack(None), &[])?;
-    let deadline = Instant::now() + FETCH_PATIENCE;
-    loop {
-        _ = wait_readable(
-            line.socket.as_raw_fd(),
-            Some(deadline.saturating_duration_since(Instant::now())),
-        );
-        match line.try_hear() {
-            Err(error) if sys::must_wait(&error) && Instant::now() < deadline => {}
-            heard => return heard?.1.try_into().map_err(|_| greeting::nonsense()),
-        }
+/// Gives the lane to the worker at once. The future then watches the peer.
+fn hand_over(
+    station: Arc<Station>,
+    socket: LocalSocket,
+    lane: NewLane,
+    parts: Parts,
+) -> impl Future<Output = ()> {
+    let (serial, segment) = (lane.serial, parts.segment.clone());
+    station.post(Event::Linked(lane, Carrier::Shm(parts)));
+    async move {
+        socket.wait_for_news().await;
+        segment.shut();
+        segment.ended.store(true, Ordering::Release);
+        station.post(Event::Ended(serial));
     }
 }

@@ -2,11 +2,13 @@
 #![allow(unsafe_code)]
 
 use std::io;
-use std::os::fd::OwnedFd;
+use std::sync::{Arc, Weak};
 
 use ferrolane_core::regions::{KeySlot, Regions};
+use ferrolane_core::wire::MemoryName;
 
-use crate::sys::memory::{Mapping, forbid_new_writers, sealed_file};
+use crate::sys::memory::Mapping;
+use crate::sys::shared::Shared;
 
 /// The most regions that a context can have at once. Only used slots take memory.
 pub const SLOTS: usize = 1 << 18;
@@ -14,27 +16,41 @@ const BYTES: usize = SLOTS * size_of::<KeySlot>();
 
 pub struct KeyTable {
     pub regions: Regions,
-    pub file: OwnedFd,
-    _mapping: Mapping,
+    pub memory: Shared,
+    pub name: MemoryName,
+    pub view: KeyView,
 }
 
 impl KeyTable {
-    pub fn create() -> io::Result<KeyTable> {
-        let file = sealed_file(c"ferrolane-keys", BYTES)?;
-        let mapping = Mapping::of_file(&file, BYTES, true)?;
-        forbid_new_writers(&file);
+    pub fn create(is_shared: bool) -> io::Result<KeyTable> {
+        let (memory, mapping) = if is_shared {
+            Shared::create_or_private(c"ferrolane-keys", BYTES)?
+        } else {
+            (Shared::Private, Mapping::private(BYTES)?)
+        };
+        memory.forbid_new_writers();
         let slots = std::ptr::NonNull::slice_from_raw_parts(mapping.start().cast(), SLOTS);
-        // SAFETY: the file is new, and the mapping is dropped after the table.
-        Ok(KeyTable { regions: unsafe { Regions::new(slots) }, file, _mapping: mapping })
+        // SAFETY: the memory is new, and the mapping is dropped after the table.
+        let regions = unsafe { Regions::new(slots) };
+        Ok(KeyTable { regions, name: memory.name(), memory, view: KeyView(mapping.into()) })
     }
 }
 
-/// A neighbour's table, which can only be read.
-pub struct KeyView(Mapping);
+/// A table as those see it who only read it.
+#[derive(Clone)]
+pub struct KeyView(Arc<Mapping>);
 
 impl KeyView {
-    pub fn open(file: &OwnedFd) -> io::Result<KeyView> {
-        Mapping::of_file(file, BYTES, false).map(KeyView)
+    pub fn open(memory: &Shared) -> io::Result<KeyView> {
+        Ok(KeyView(memory.map(BYTES, false)?.into()))
+    }
+
+    pub fn downgrade(&self) -> Weak<Mapping> {
+        Arc::downgrade(&self.0)
+    }
+
+    pub fn upgrade(view: &Weak<Mapping>) -> Option<KeyView> {
+        view.upgrade().filter(|mapping| mapping.length() >= BYTES).map(KeyView)
     }
 
     #[inline]

@@ -5,6 +5,8 @@ pub mod handshake;
 pub mod keys;
 mod lines;
 pub mod link;
+pub mod regions;
 pub mod revoke;
 pub mod segment;
+mod socket;
 mod stores;

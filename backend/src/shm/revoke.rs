@@ -3,7 +3,7 @@
 //! A closed window stops every step that the kernel has not begun. A thread stops or freezes only
 //! on its way into or out of a system call, so one that is at rest has no step under way.
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
+use std::sync::atomic::Ordering::{Acquire, SeqCst};
 use std::time::{Duration, Instant};
 
 use ferrolane_core::link::Permit;
@@ -42,7 +42,7 @@ fn wait_out(segment: &Segment, step: u32, start: Instant) {
             std::thread::yield_now();
             continue;
         }
-        let (pid, writer) = (segment.pid.load(Relaxed), board.window.thread.load(SeqCst));
+        let (pid, writer) = (segment.pid, board.window.thread.load(SeqCst));
         if !thread::is_at_rest(pid, writer) {
             if waited < PATIENCE {
                 std::thread::sleep(BRIEFLY);

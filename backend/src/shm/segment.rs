@@ -3,9 +3,8 @@
 #![allow(unsafe_code)]
 
 use std::io;
-use std::os::fd::OwnedFd;
 use std::ptr::NonNull;
-use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Ordering};
 
 use ferrolane_core::link::{Alone, Board};
 use ferrolane_core::parcels::{self, Parcels, Share};
@@ -13,7 +12,9 @@ use ferrolane_core::ring;
 use ferrolane_core::tray::{self, Tray};
 
 use super::revoke;
-use crate::sys::memory::{Mapping, sealed_file};
+use crate::sys::memory::{Mapping, Placement};
+use crate::sys::shared::Shared;
+use crate::sys::{attach, process};
 
 const HEADER: usize = 4096;
 pub const SMALLEST_RING: usize = 32 << 10;
@@ -54,6 +55,9 @@ pub struct Signals {
     pub bell: AtomicU64,
     /// Whether this side can afford all of the rings.
     is_roomy: AtomicU32,
+    /// Where this side's process keeps its mark, and what that is.
+    mark_address: AtomicU64,
+    mark: AtomicU64,
 }
 
 #[repr(C)]
@@ -74,7 +78,9 @@ pub struct Segment {
     /// Set by the service thread when the peer is gone.
     pub ended: AtomicBool,
     /// The peer's process, or zero if it is not known.
-    pub pid: AtomicI32,
+    pub pid: i32,
+    /// A random word that lies in this process alone, by which the peer recognises it.
+    mark: Box<AtomicU64>,
     /// The last step of the peer's writes that is known to be harmless, though it is not over.
     pub revoked_step: AtomicU32,
 }
@@ -94,13 +100,31 @@ impl Segment {
             return Err(io::Error::other("the peer's rings have an impossible size"));
         }
         let (roomy, (ended, pid, revoked_step)) = (Roomy::take(), Default::default());
-        let segment = Segment { mapping, ring_size, roomy, ours, theirs, ended, pid, revoked_step };
-        segment.ours().signals.0.is_roomy.store(segment.roomy.is_some().into(), Ordering::Relaxed);
+        let mark = Box::new(AtomicU64::new(process::random()));
+        let segment =
+            Segment { mapping, ring_size, roomy, ours, theirs, ended, pid, mark, revoked_step };
+        let signals = &segment.ours().signals;
+        signals
+            .mark_address
+            .store(segment.mark.as_ptr().expose_provenance() as u64, Ordering::Relaxed);
+        signals.mark.store(segment.mark.load(Ordering::Relaxed), Ordering::Relaxed);
+        signals.is_roomy.store(segment.roomy.is_some().into(), Ordering::Relaxed);
         Ok(segment)
     }
 
+    /// Whether `pid` names the peer. A word in the segment would prove nothing, since this process
+    /// maps that too, and perhaps at the same address.
+    pub fn is_shared_with(&self, pid: i32) -> io::Result<bool> {
+        let (signals, mut found) = (&self.theirs().signals, [0; size_of::<u64>()]);
+        let address = signals.mark_address.load(Ordering::Relaxed);
+        // SAFETY: the array has that length.
+        unsafe { attach::read(pid, found.as_mut_ptr(), address, found.len()) }?;
+        Ok(u64::from_ne_bytes(found) == signals.mark.load(Ordering::Relaxed))
+    }
+
     /// Settles the size of the rings, once both sides have opened the segment.
-    pub fn agreed(mut self) -> Segment {
+    pub fn agreed(mut self, pid: i32) -> Segment {
+        self.pid = pid;
         if self.roomy.is_none() || self.theirs().signals.0.is_roomy.load(Ordering::Relaxed) == 0 {
             (self.ring_size, self.roomy) = (self.ring_size.min(MODEST_RING), None);
         }
@@ -111,14 +135,15 @@ impl Segment {
         self.ring_size
     }
 
-    /// The caller's end, and the file for the other.
-    pub fn create(ring_size: usize) -> io::Result<(Segment, OwnedFd)> {
-        let file = sealed_file(c"ferrolane-rings", FIXED + 2 * ring_size)?;
-        Ok((Segment::new(Mapping::of_file(&file, FIXED, true)?, 0, 1)?, file))
+    /// The caller's end, and the memory for the other.
+    pub fn create(ring_size: usize) -> io::Result<(Segment, Shared)> {
+        let (memory, mapping) =
+            Shared::create(c"ferrolane-rings", FIXED + 2 * ring_size, Placement::default())?;
+        Ok((Segment::new(mapping, 0, 1)?, memory))
     }
 
-    pub fn open(file: &OwnedFd) -> io::Result<Segment> {
-        Segment::new(Mapping::of_file(file, FIXED, true)?, 1, 0)
+    pub fn open(memory: &Shared) -> io::Result<Segment> {
+        Segment::new(memory.map(FIXED, true)?, 1, 0)
     }
 
     pub fn to_self(ring_size: usize) -> io::Result<Segment> {

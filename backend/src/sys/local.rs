@@ -1,7 +1,7 @@
 //! Abstract Unix sockets, which carry messages and descriptors between neighbours.
 
 use std::io;
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 
 use super::{checked, process, socket};
 
@@ -38,7 +38,7 @@ pub fn connect(worker: u64) -> io::Result<OwnedFd> {
     named(worker, |fd, address, length| socket::with_raw(libc::connect, fd, address, length))
 }
 
-/// The pid at the other end, or zero if this namespace cannot see it. Other users are refused.
+/// The pid that the kernel gives for the other end, or zero if it is out of sight. Other users are refused.
 pub fn same_user_pid(socket: &OwnedFd) -> io::Result<i32> {
     let mut credentials = [[0; 4]; 3];
     socket::get_option(
@@ -54,15 +54,13 @@ pub fn same_user_pid(socket: &OwnedFd) -> io::Result<i32> {
     Ok(pid as i32)
 }
 
-/// A descriptor that is readable once the process at the other end has ended.
-pub fn peer_pidfd(socket: &OwnedFd, pid: i32) -> io::Result<OwnedFd> {
+/// A descriptor that is readable once the process at the other end has ended (Linux 6.5 and later).
+pub fn peer_pidfd(socket: &OwnedFd) -> io::Result<OwnedFd> {
     const SO_PEERPIDFD: i32 = 77;
     let mut fd = [0; 4];
-    match socket::get_option(socket.as_raw_fd(), libc::SOL_SOCKET, SO_PEERPIDFD, &mut fd) {
-        // SAFETY: the option returns a new descriptor.
-        Ok(()) => Ok(unsafe { OwnedFd::from_raw_fd(RawFd::from_ne_bytes(fd)) }),
-        Err(_) => process::open_pidfd(pid),
-    }
+    socket::get_option(socket.as_raw_fd(), libc::SOL_SOCKET, SO_PEERPIDFD, &mut fd)?;
+    // SAFETY: the option returns a new descriptor.
+    Ok(unsafe { OwnedFd::from_raw_fd(RawFd::from_ne_bytes(fd)) })
 }
 
 fn message_of(data: &mut libc::iovec, rights: &mut Rights, descriptors: usize) -> libc::msghdr {
@@ -77,7 +75,7 @@ fn message_of(data: &mut libc::iovec, rights: &mut Rights, descriptors: usize) -
     message
 }
 
-pub fn send(socket: &OwnedFd, bytes: &[u8], descriptors: &[&OwnedFd]) -> io::Result<()> {
+pub fn send(socket: &OwnedFd, bytes: &[u8], descriptors: &[BorrowedFd<'_>]) -> io::Result<()> {
     // SAFETY: zero is a valid `Rights`.
     let mut rights: Rights = unsafe { std::mem::zeroed() };
     rights.descriptors.iter_mut().zip(descriptors).for_each(|(to, fd)| *to = fd.as_raw_fd());

@@ -1,15 +1,13 @@
-//! Mappings, and sealed memory files that leave nothing behind when their last user ends.
+//! The heap, and mappings.
 
 use std::alloc::Layout;
-use std::ffi::CStr;
-use std::fs::File;
 use std::io;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::RawFd;
 use std::ptr::NonNull;
 
 use ferrolane_core::Source;
 
-use super::{checked, owned};
+use super::{checked, reserve};
 
 pub struct Heap;
 
@@ -17,7 +15,14 @@ pub struct Heap;
 unsafe impl Source for Heap {
     fn take(&self, layout: Layout) -> Option<NonNull<u8>> {
         // SAFETY: the size is not zero.
-        (layout.size() > 0).then(|| NonNull::new(unsafe { std::alloc::alloc(layout) }))?
+        let chunk =
+            (layout.size() > 0).then(|| NonNull::new(unsafe { std::alloc::alloc(layout) }))??;
+        if reserve::contains(chunk.as_ptr()) {
+            // SAFETY: it was just allocated with this layout.
+            unsafe { self.give(chunk, layout) };
+            return None;
+        }
+        Some(chunk)
     }
 
     unsafe fn give(&self, chunk: NonNull<u8>, layout: Layout) {
@@ -29,42 +34,6 @@ unsafe impl Source for Heap {
 pub fn page_size() -> usize {
     // SAFETY: the call takes no pointer.
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
-}
-
-fn add_seals(file: &OwnedFd, seals: i32) -> io::Result<()> {
-    // SAFETY: the call takes no pointer.
-    checked(unsafe { libc::fcntl(file.as_raw_fd(), libc::F_ADD_SEALS, seals) }).map(drop)
-}
-
-/// A zeroed file whose size nobody can change.
-pub fn sealed_file(name: &CStr, length: usize) -> io::Result<OwnedFd> {
-    let flags = libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING;
-    // SAFETY: the name is a C string, and the call returns a new descriptor.
-    let file = File::from(unsafe { owned(libc::memfd_create(name.as_ptr(), flags)) }?);
-    file.set_len(length as u64)?;
-    let file = file.into();
-    add_seals(&file, libc::F_SEAL_SHRINK | libc::F_SEAL_GROW)?;
-    Ok(file)
-}
-
-/// Leaves the mappings that exist as the only way to write, where the kernel can (5.1 and later).
-pub fn forbid_new_writers(file: &OwnedFd) {
-    _ = add_seals(file, libc::F_SEAL_FUTURE_WRITE);
-}
-
-/// The length of a peer's file. One that could shrink under a mapping is refused.
-pub fn sealed_length(file: &OwnedFd) -> io::Result<usize> {
-    // SAFETY: neither call takes a pointer.
-    let (seals, length) = unsafe {
-        (
-            libc::fcntl(file.as_raw_fd(), libc::F_GET_SEALS),
-            libc::lseek(file.as_raw_fd(), 0, libc::SEEK_END),
-        )
-    };
-    if checked(seals)? & libc::F_SEAL_SHRINK == 0 {
-        return Err(io::Error::other("the peer's memory is not sealed"));
-    }
-    Ok(checked(length)? as usize)
 }
 
 #[derive(Clone, Copy, Default)]
@@ -82,6 +51,13 @@ impl Placement {
     }
 }
 
+/// After `mlockall`, a mapping beyond `ulimit -l` gives `EAGAIN`, though no wait would help.
+pub(super) fn mapping_error() -> io::Error {
+    let error = io::Error::last_os_error();
+    let is_over_limit = error.raw_os_error() == Some(libc::EAGAIN);
+    if is_over_limit { io::Error::from_raw_os_error(libc::ENOMEM) } else { error }
+}
+
 pub struct Mapping {
     start: NonNull<u8>,
     length: usize,
@@ -95,7 +71,7 @@ unsafe impl Sync for Mapping {}
 impl Mapping {
     /// Without a file the memory is private and zeroed.
     pub fn new(
-        file: Option<&OwnedFd>,
+        file: Option<RawFd>,
         length: usize,
         writable: bool,
         placement: Placement,
@@ -105,21 +81,17 @@ impl Mapping {
             if file.is_some() { libc::MAP_SHARED } else { libc::MAP_PRIVATE | libc::MAP_ANONYMOUS }
                 | if placement.fixed_at.is_some() { libc::MAP_FIXED } else { 0 }
                 | if placement.populate { libc::MAP_POPULATE } else { 0 };
-        let (hint, fd) =
-            (placement.fixed_at.unwrap_or_default(), file.map_or(-1, AsRawFd::as_raw_fd));
+        let (hint, fd) = (placement.fixed_at.unwrap_or_default(), file.unwrap_or(-1));
         // SAFETY: a mapping is replaced only as promised to `Placement::fix_at`.
         let start = unsafe { libc::mmap(hint.cast(), length, protection, flags, fd, 0) };
         let start = NonNull::new(start.cast()).filter(|_| start != libc::MAP_FAILED);
-        Ok(Mapping { start: start.ok_or_else(io::Error::last_os_error)?, length })
+        Ok(Mapping { start: start.ok_or_else(mapping_error)?, length })
     }
 
-    /// All of a sealed file, which must be at least `shortest` bytes long.
-    pub fn of_file(file: &OwnedFd, shortest: usize, writable: bool) -> io::Result<Mapping> {
-        let length = sealed_length(file)?;
-        if length < shortest {
-            return Err(io::Error::other("the peer's memory is too short"));
-        }
-        Mapping::new(Some(file), length, writable, Placement::default())
+    /// # Safety
+    /// The range is mapped, and nothing else unmaps it.
+    pub(super) unsafe fn adopt(start: NonNull<u8>, length: usize) -> Mapping {
+        Mapping { start, length }
     }
 
     pub fn private(length: usize) -> io::Result<Mapping> {

@@ -35,7 +35,8 @@ const KEY: PackedKey = PackedKey {
     base: 4,
     length: 5,
     rights: 3,
-    mappable: true,
+    memory: crate::wire::MemoryName { kind: 1, number: 9, identity: 10 },
+    table: crate::wire::MemoryName { kind: 2, number: 11, identity: 12 },
     grants: Grants { first: 6, second: 0, third: 7, fourth: 8 },
     atomic_ports: 1,
 };

@@ -2,9 +2,9 @@
 
 use heapless::Vec;
 
-use super::envelope::{ENVELOPE, Flaw, open, seal};
+use super::envelope::{ENVELOPE, Flaw, open, seal, sealed_length};
 use super::field::{choice, record};
-use super::{Address, LONGEST_ADDRESS};
+use super::{Address, Cursor, Field, Filler, LONGEST_ADDRESS, MemoryName};
 use crate::Status;
 
 record! {
@@ -30,6 +30,28 @@ choice! {
         Answer = 4 { status: Status }
         /// A listener has the request, and its program will answer.
         Wait = 5 {}
+    }
+}
+
+record! {
+    /// It follows each handshake between neighbours.
+    Memories {
+        doorbell: MemoryName,
+        keys: MemoryName,
+        /// The rings of a lane, or a region.
+        data: MemoryName,
+    }
+}
+
+impl Memories {
+    pub fn pack(self) -> [u8; Self::SIZE] {
+        let mut packed = [0; Self::SIZE];
+        Filler(&mut packed).put(self);
+        packed
+    }
+
+    pub fn behind(message: &[u8]) -> Option<Memories> {
+        Cursor(message.get(sealed_length(Handshake::MAGIC, message).ok()?..)?).take()
     }
 }
 

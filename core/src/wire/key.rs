@@ -6,6 +6,22 @@ use super::{Field, Filler, Grants};
 use crate::regions::Rights;
 
 record! {
+    /// Memory that a process shares with its neighbours. All zero names none.
+    MemoryName {
+        kind: u8,
+        /// A descriptor of that process, or the id of a segment.
+        number: u32,
+        /// The file's inode, or that of the segment's IPC namespace.
+        identity: u32,
+    }
+}
+
+impl MemoryName {
+    pub const FILE: u8 = 1;
+    pub const SYSTEM_V: u8 = 2;
+}
+
+record! {
     /// The right to a region, for as long as its slot bears the stamp.
     PackedKey {
         context: u64,
@@ -14,8 +30,9 @@ record! {
         base: u64,
         length: u64,
         rights: u8,
-        /// Whether a neighbour can map the region.
-        mappable: bool,
+        /// Where a neighbour finds the region and its context's key table, if it can map them.
+        memory: MemoryName,
+        table: MemoryName,
         /// What adapters need to reach the region.
         grants: Grants,
         /// A bit for each port whose adapter may carry out atomics.
@@ -32,6 +49,10 @@ impl PackedKey {
     pub fn of_region(slot: u32, stamp: u64, memory: *mut [u8], rights: Rights) -> PackedKey {
         let (base, length) = (memory.expose_provenance() as u64, memory.len() as u64);
         PackedKey { slot, stamp, base, length, rights: rights.bits(), ..PackedKey::default() }
+    }
+
+    pub fn is_mappable(&self) -> bool {
+        self.memory.kind != 0 && self.table.kind != 0
     }
 
     pub fn pack(self) -> [u8; PACKED_KEY] {

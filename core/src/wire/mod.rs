@@ -20,8 +20,8 @@ pub use envelope::{ENVELOPE, Flaw, seal, sealed_length};
 pub use fabric::{Grants, LONGEST_DATAGRAM, MOST_PORTS, Port, Prefix, Terms};
 pub use field::{Cursor, Field, Filler};
 pub use frame::{Header, LONGEST_HEADER, Offer, Target};
-pub use handshake::{Call, Handshake, LONGEST_HANDSHAKE};
-pub use key::{PACKED_KEY, PackedKey};
+pub use handshake::{Call, Handshake, LONGEST_HANDSHAKE, Memories};
+pub use key::{MemoryName, PACKED_KEY, PackedKey};
 pub(crate) use packet::LONGEST_PACKET;
 pub use packet::{Crc, Hello, Introduction, PACKET_PAYLOAD, PACKET_VERSION, Packet, Report};
 

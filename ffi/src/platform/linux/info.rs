@@ -109,7 +109,7 @@ pub unsafe extern "C" fn ucp_mem_print_info(
         let region = Region::allocate(&context.shared, length, placement, Rights::all())?;
         let lines = [
             fact("length", format_args!("{} bytes", region.length())),
-            fact("neighbours map it", if region.key().mappable { "yes" } else { "no" }),
+            fact("neighbours map it", if region.key().is_mappable() { "yes" } else { "no" }),
             fact("packed key", format_args!("{PACKED_KEY} bytes")),
         ];
         print(call, stream, "UCP memory allocation", &lines)

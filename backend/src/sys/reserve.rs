@@ -1,0 +1,66 @@
+//! The C library's heap, with a reserve for when it has run out.
+//!
+//! Rust ends the process if a small allocation fails, such as that of a log line or of a handshake's
+//! task. The reserve serves those. Whatever can report a lack of memory gives its share back.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::UnsafeCell;
+use std::ptr::NonNull;
+use std::sync::{Mutex, PoisonError};
+
+use ferrolane_core::Source;
+use ferrolane_core::bare::Arena;
+
+/// It takes no memory until it is used.
+const SIZE: usize = 512 << 10;
+
+struct Reserve {
+    memory: UnsafeCell<[u8; SIZE]>,
+    arena: Mutex<Option<&'static Arena>>,
+}
+
+// SAFETY: the arena is used only under the lock, and each chunk of the memory has one owner.
+unsafe impl Sync for Reserve {}
+
+static RESERVE: Reserve = Reserve { memory: UnsafeCell::new([0; SIZE]), arena: Mutex::new(None) };
+
+#[cold]
+fn with_arena<R>(act: impl FnOnce(&Arena) -> R) -> R {
+    let mut arena = RESERVE.arena.lock().unwrap_or_else(PoisonError::into_inner);
+    // SAFETY: the memory is static, and this is the only arena that is made in it.
+    act(arena.get_or_insert_with(|| unsafe {
+        Arena::within(NonNull::new_unchecked(RESERVE.memory.get()))
+    }))
+}
+
+/// Whether the heap had no room for this block.
+#[inline]
+pub fn contains(block: *const u8) -> bool {
+    block.addr().wrapping_sub(RESERVE.memory.get().addr()) < SIZE
+}
+
+/// The allocator of the C libraries. A Rust program keeps its own.
+pub struct WithReserve;
+
+// SAFETY: each block comes from the system or from the arena, and goes back to the same.
+unsafe impl GlobalAlloc for WithReserve {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: promised by the caller.
+        let block = unsafe { System.alloc(layout) };
+        if !block.is_null() {
+            return block;
+        }
+        with_arena(|arena| arena.take(layout)).map_or(block, NonNull::as_ptr)
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        // SAFETY: the block is live, so not null, and its address says where it came from.
+        unsafe {
+            if contains(block) {
+                with_arena(|arena| arena.give(NonNull::new_unchecked(block), layout));
+            } else {
+                System.dealloc(block, layout);
+            }
+        }
+    }
+}
