@@ -74,6 +74,13 @@ static void bad_groups(void)
 
 #define TAIL(root, modifiers) groups[0], NULL, NULL, root, modifiers, &coll
 
+/* A group is of no more use once just one member was refused. */
+static void renew_groups(void)
+{
+    EACH(m) ucg_group_destroy(groups[m]);
+    make_groups(groups);
+}
+
 static void bad_collectives(void)
 {
     int ones[SIZE] = {1, 1, 1, 1}, negative[SIZE] = {1, -1, 1, 1}, places[SIZE] = {0, 1, 2, 3};
@@ -106,6 +113,7 @@ static void bad_collectives(void)
     FAILS(ucg_coll_allreduce_init(in, out, 1, 8, NULL, TAIL(0, MODIFIER(AGGREGATE_PARTIAL))),
           UCS_ERR_UNSUPPORTED, "no scans");
     INVALID(ferrolane_ucg_group_counter(groups[0], 99, &value), "no counter 99");
+    renew_groups();
 }
 
 static void bad_starts(void)
@@ -118,11 +126,14 @@ static void bad_starts(void)
     INVALID(UCS_PTR_STATUS(ucg_collective_start_nb(coll)), "is a mock");
     coll = sum(groups[0], in, 1, 0, NULL);
     INVALID(ucg_collective_start_nbr(coll, NULL), "req is 0x0");
+    renew_groups();
+    coll = sum(groups[0], in, 1, 0, NULL);
     requests[0] = ucg_collective_start_nb(coll);
     INVALID(UCS_PTR_STATUS(ucg_collective_start_nb(coll)), "is running already");
     EACH(m) if (m > 0) requests[m] = start_sum(groups[m], &in[m], 1);
     EACH(m) OK(await(requests[m], progress));
     INVALID(UCS_PTR_STATUS(ucg_collective_start_nb(coll)), "create it as persistent");
+    renew_groups();
 }
 
 static ucs_status_t know_nobody(void *table, ucg_group_member_index_t index,

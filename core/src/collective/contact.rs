@@ -1,7 +1,6 @@
 //! What is known of another worker: the receives that wait for it, and what it sent too early.
 //!
-//! This is apart from its peer, because early messages outlive a session, and because the two
-//! sides may differ in failover and so send through different peers.
+//! This is apart from its peer, because early messages outlive a session.
 
 use core::cell::Cell;
 
@@ -75,6 +74,19 @@ impl<P: Platform> Contacts<P> {
         self.by_id.insert(id, contact)?;
         self.all.push(contact);
         Ok(contact)
+    }
+
+    /// Drops the oldest early messages, as far as their collectives have ended without them.
+    pub fn drop_strays(&self, worker: &Worker<P>) {
+        for contact in self.all.iter() {
+            while let Some(message) = contact.early.first()
+                && let Some(status) = worker.groups.refuse_stray(Key(message.tag()))
+            {
+                contact.early.remove(message);
+                message.status.set(status);
+                outbox::decline(message, worker);
+            }
+        }
     }
 
     /// Drops what was kept for a group, and the contacts that nothing needs then.

@@ -5,6 +5,7 @@ use core::ffi::c_int;
 use core::ptr::NonNull;
 
 use super::operation::{Collective, Stage};
+use super::query::{self, Wait};
 use super::{Group, Span, Step, failure, receive, send};
 use crate::memory::Ref;
 use crate::peer::Peer;
@@ -17,6 +18,8 @@ use crate::{
 pub(super) struct Transfer<P: Platform> {
     pub request: Ref<Request<P>>,
     pub member: u32,
+    pub is_send: bool,
+    pub wait: Wait,
 }
 
 impl<P: Platform> Clone for Transfer<P> {
@@ -38,7 +41,7 @@ fn enlist<P: Platform>(collective: Ref<Collective<P>>) {
 
 pub(super) fn launch<P: Platform>(collective: Ref<Collective<P>>) {
     enlist(collective);
-    if collective.plan.get().is_none() || failure::is_any_known(&collective.group) {
+    if collective.plan.get().is_none() || collective.group.needs_review.get() {
         failure::review(&collective);
     }
     advance(collective);
@@ -180,6 +183,7 @@ pub(super) fn begin_transfer<P: Platform>(
     buffer: Buffer,
 ) -> Result<Ref<Request<P>>> {
     let (worker, slot) = (collective.group.worker, collective.begun.get());
+    let is_send = matches!(operation, Operation::Sharing);
     let mut options = Options::DETACHED;
     // SAFETY: a collective does not end while a transfer with a callback is open.
     unsafe {
@@ -194,7 +198,9 @@ pub(super) fn begin_transfer<P: Platform>(
     request.tag.set(collective.key.get().0);
     request.length.set(buffer.length());
     request.owner.set(Owner::Peer(peer));
-    collective.transfers.borrow_mut()[slot] = Some(Transfer { request, member });
+    collective.transfers.borrow_mut()[slot] =
+        Some(Transfer { request, member, is_send, wait: Wait::New });
+    query::schedule_check(&worker);
     collective.begun.set(slot + 1);
     collective.open.set(collective.open.get() + 1);
     Ok(request)
@@ -213,10 +219,20 @@ pub(super) fn end_receive<P: Platform>(request: Ref<Request<P>>, status: Status)
 }
 
 #[inline(always)]
+fn owner<P: Platform>(callback: &Callback) -> Ref<Collective<P>> {
+    // SAFETY: every callback here is from `begin_transfer`, which stored the collective.
+    unsafe { Ref::from_raw(NonNull::new_unchecked(callback.user_data.cast())) }
+}
+
+/// The collective of a request from `begin_transfer`, unless it has taken the request back.
+#[inline(always)]
+pub(super) fn collective_of<P: Platform>(request: &Request<P>) -> Option<Ref<Collective<P>>> {
+    request.callback.get().as_ref().map(owner)
+}
+
+#[inline(always)]
 fn end_transfer<P: Platform>(callback: &Callback, status: Status) {
-    // SAFETY: `begin_transfer` stored the collective.
-    let collective: Ref<Collective<P>> =
-        unsafe { Ref::from_raw(NonNull::new_unchecked(callback.user_data.cast())) };
+    let collective = owner::<P>(callback);
     collective.transfers.borrow_mut()[callback.target.addr()] = None;
     collective.open.set(collective.open.get() - 1);
     if collective.failure.get() == Status::OK {

@@ -6,7 +6,7 @@
 
 use super::executor::{self, Transfer};
 use super::operation::{Collective, Stage};
-use super::{Group, Key, Step};
+use super::{Group, Key, LARGEST_ID, Step, query};
 use crate::memory::Ref;
 use crate::message::Marks;
 use crate::peer::{Peer, outbox};
@@ -34,6 +34,7 @@ pub fn cancel<P: Platform>(request: Ref<Request<P>>) {
         let Ok(stand_in) = Collective::unplanned(group, &collective.description) else { return };
         stand_in.is_kept.set(false);
         stand_in.key.set(collective.key.get());
+        stand_in.refusals.set(collective.refusals.get());
         stand_in.failure.set(Status::CANCELED);
         stand_in.stage.set(Stage::Held);
         let first = group.held.first().filter(|&first| first != collective).unwrap_or(stand_in);
@@ -137,6 +138,7 @@ pub(super) fn end_group<P: Platform>(group: &Group<P>, first: Key, status: Statu
         return;
     }
     group.end.set(Some((first, status)));
+    group.needs_review.set(true);
     for member in (0..group.size as u32).filter_map(|index| group.member(index)) {
         outbox::notify(member.peer, Header::GroupAbort { key: first.0, status, onward: true });
     }
@@ -154,10 +156,13 @@ pub(super) fn end_group<P: Platform>(group: &Group<P>, first: Key, status: Statu
 /// Ends what is outstanding in a group that is being destroyed.
 pub(super) fn leave<P: Platform>(group: &Group<P>) {
     let (oldest, status) = (group.outstanding().next(), group.last_failure.get());
+    let was_just_refused = group.refused_at.get() == Some(group.next_key());
     match oldest {
         Some(oldest) => end_group(group, oldest.key.get(), Status::CANCELED),
         // The others may have seen no error, and go on to collectives that need this member.
-        None if group.has_failed.get() => end_group(group, group.next_key(), status),
+        None if group.has_failed.get() || was_just_refused => {
+            end_group(group, group.next_key(), status)
+        }
         None => {}
     }
     if let Some((first, _)) = group.end.get() {
@@ -165,7 +170,59 @@ pub(super) fn leave<P: Platform>(group: &Group<P>) {
     }
 }
 
-pub(crate) fn on_abort<P: Platform>(
+/// A query cannot find that a group with a chosen id was destroyed, since that looks the same as one
+/// that is yet to be made. So its members are told.
+pub(super) fn announce_leave<P: Platform>(group: &Group<P>) {
+    if group.id > LARGEST_ID {
+        return;
+    }
+    group.worker.groups.note_destroyed(group.id);
+    group.worker.groups.last_leave.set(Some(group.next_key()));
+    for member in (0..group.size as u32).filter_map(|index| group.member(index)) {
+        if group.end.get().is_none() && member.peer.session.carrier().is_some() {
+            outbox::notify(member.peer, Header::GroupLeave { key: group.next_key().0 });
+        }
+    }
+}
+
+pub(super) fn on_leave<P: Platform>(peer: Ref<Peer<P>>, key: u64) -> Handled {
+    let (key, groups) = (Key(key), &peer.worker.groups);
+    // If the id was used before, the word may be about the earlier group.
+    if groups.may_have_destroyed(key.group()) {
+        return Handled::Done;
+    }
+    if let Some(group) = groups.by_id.get(key.group().into()) {
+        note_leave(&group, key);
+        return Handled::Done;
+    }
+    keep(peer, key, Status::OK, true)
+}
+
+/// That a member has left is no failure until a collective is started that it never will start.
+fn note_leave<P: Platform>(group: &Group<P>, first: Key) {
+    if group.left_at.get().is_none_or(|known| first.is_before(known)) {
+        group.left_at.set(Some(first));
+        group.needs_review.set(true);
+    }
+    if first.is_before(group.next_key()) {
+        end_group(group, first, Status::CANCELED);
+    }
+}
+
+/// Keeps word of a collective that has not begun here. `OK` stands for a `GroupLeave`.
+fn keep<P: Platform>(peer: Ref<Peer<P>>, key: Key, status: Status, onward: bool) -> Handled {
+    let Some(message) = budget::admit(peer, 0) else { return Handled::Later };
+    message.tag.set(key.0);
+    message.status.set(status);
+    message.mark(ONWARD, onward);
+    peer.worker.groups.aborts.push(message);
+    if let Some(group) = peer.worker.groups.by_id.get(key.group().into()) {
+        group.needs_review.set(true);
+    }
+    Handled::Done
+}
+
+pub(super) fn on_abort<P: Platform>(
     peer: Ref<Peer<P>>,
     key: u64,
     status: Status,
@@ -175,6 +232,7 @@ pub(crate) fn on_abort<P: Platform>(
         return Handled::Invalid;
     }
     let (key, groups) = (Key(key), &peer.worker.groups);
+    query::withdraw(&peer, key, onward);
     let group = groups.by_id.get(key.group().into());
     let begun = group.and_then(|group| group.find(key)).filter(|c| c.stage.get() != Stage::Held);
     if let Some(group) = group.filter(|_| onward) {
@@ -187,12 +245,13 @@ pub(crate) fn on_abort<P: Platform>(
         if depends {
             fail(collective, status);
         }
+    } else if onward && groups.last_leave.get() == Some(key) {
+        // The group has failed because this member left it, so its id is not used again.
+        groups.last_leave.set(None);
+        groups.note_abandoned(key.group());
+        groups.forget(&peer.worker, key.group());
     } else if groups.refusal(key).is_none() {
-        let Some(message) = budget::admit(peer, 0) else { return Handled::Later };
-        message.tag.set(key.0);
-        message.status.set(status);
-        message.mark(ONWARD, onward);
-        groups.aborts.push(message);
+        return keep(peer, key, status, onward);
     }
     Handled::Done
 }
@@ -215,11 +274,6 @@ pub(super) fn forget<P: Platform>(worker: &Worker<P>, group: u32) {
     take_aborts(worker, |key, _| key.group() == group, |_, _, _| {});
 }
 
-#[inline]
-pub(super) fn is_any_known<P: Platform>(group: &Group<P>) -> bool {
-    group.end.get().is_some() || !group.worker.groups.aborts.is_empty()
-}
-
 /// Before its first step, plans a collective that waited for the survey, and applies what has been
 /// heard of failures.
 #[cold]
@@ -233,9 +287,14 @@ pub(super) fn review<P: Platform>(collective: &Collective<P>) {
     // It must not end under this function.
     collective.is_advancing.set(true);
     let concerns = |kept: Key, onward| kept == key || onward && kept.group() == group.id;
-    take_aborts(&group.worker, concerns, |first, status, onward| {
-        if onward { end_group(&group, first, status) } else { note(status) }
+    take_aborts(&group.worker, concerns, |first, status, onward| match status {
+        Status::OK => note_leave(&group, first),
+        _ if onward => end_group(&group, first, status),
+        _ => note(status),
     });
+    if let Some(first) = group.left_at.get() {
+        note_leave(&group, first);
+    }
     if let Some((_, status)) = group.end.get().filter(|&(end, _)| !key.is_before(end)) {
         note(status);
     } else if collective.plan.get().is_none()
@@ -243,5 +302,7 @@ pub(super) fn review<P: Platform>(collective: &Collective<P>) {
     {
         end_group(&group, key, status);
     }
+    let is_kept = group.worker.groups.aborts.iter().any(|kept| Key(kept.tag()).group() == group.id);
+    group.needs_review.set(is_kept || group.end.get().is_some() || group.left_at.get().is_some());
     collective.is_advancing.set(false);
 }

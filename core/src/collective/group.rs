@@ -6,6 +6,7 @@ use core::ffi::{c_char, c_uint, c_void};
 
 use super::cache::Cache;
 use super::contact::Contact;
+use super::digest::Digest;
 use super::hosts::Survey;
 use super::operation::{Collective, OWNED, QUEUED};
 use super::{Key, Tuning, failure};
@@ -101,6 +102,15 @@ pub struct Group<P: Platform> {
     pub(super) last_failure: Cell<Status>,
     /// Whether a collective has failed or was cancelled here.
     pub(super) has_failed: Cell<bool>,
+    /// The first collective that a member will never start, having destroyed its group.
+    pub(super) left_at: Cell<Option<Key>>,
+    /// Whether a failure may be known for a collective that is yet to begin.
+    pub(super) needs_review: Cell<bool>,
+    /// How many calls were refused, and the collective that came next after the last of those.
+    pub(super) refusals: Cell<u32>,
+    pub(super) refused_at: Cell<Option<Key>>,
+    pub(super) has_warned_of_stray: Cell<bool>,
+    pub(super) digest: Digest,
     pub(super) neighbours: RefCell<Option<[Array<u32>; 2]>>,
     pub(super) tuning: Tuning,
     resolver: Resolver<P>,
@@ -158,6 +168,12 @@ impl<P: Platform> Group<P> {
             end: Cell::new(None),
             has_failed: Cell::new(false),
             last_failure: Cell::new(Status::CANCELED),
+            left_at: Cell::new(None),
+            needs_review: Cell::new(!groups.aborts.is_empty()),
+            refusals: Cell::new(0),
+            refused_at: Cell::new(None),
+            has_warned_of_stray: Cell::new(false),
+            digest: Digest::of_group(size, &params.tuning),
             neighbours: RefCell::new(neighbours),
             tuning: params.tuning,
             resolver: params.resolver,
@@ -180,6 +196,7 @@ impl<P: Platform> Group<P> {
             return Status::IN_PROGRESS;
         }
         let (worker, groups) = (group.worker, &group.worker.groups);
+        failure::announce_leave(&group);
         group.owned.iter().for_each(Collective::free);
         group.cache.drop_plans(groups);
         for member in group.members.replace(Array::empty(worker.settings.source)).iter().flatten() {
@@ -188,12 +205,25 @@ impl<P: Platform> Group<P> {
         }
         group.neighbours.take();
         group.survey.clear();
-        groups.contacts.forget(&worker, group.id);
-        failure::forget(&worker, group.id);
+        groups.forget(&worker, group.id);
         groups.by_id.remove(group.id.into());
         groups.all.remove(group);
         groups.pool.give(group);
         Status::OK
+    }
+
+    /// To be called once whenever the creation of a collective, other than a mock, is refused.
+    ///
+    /// Nobody can know whether the program will skip that collective or try it again, and a wrong
+    /// guess would pair all later ones wrongly. So the count of refusals enters their digests: they
+    /// work only among members that were refused equally often.
+    #[cold]
+    pub fn note_refusal(&self) {
+        // A call from a callback has no place in the order of the collectives.
+        if !self.worker.is_in_datatype() {
+            self.refusals.set(self.refusals.get().wrapping_add(1));
+            self.refused_at.set(Some(self.next_key()));
+        }
     }
 
     #[inline]

@@ -105,6 +105,8 @@ impl<P: Platform> Survey<P> {
             mock: false,
         };
         let collective = Collective::planned(group, &description, None)?;
+        // It must not pair with an allgather of the program's.
+        collective.add_to_digest([1]);
         // The resolver may have led here a second time.
         if self.collective.get().is_some() || self.answer.get().is_none() {
             Collective::free(collective);

@@ -3,11 +3,15 @@
 //! A planner turns a [`Shape`] into a [`Plan`], and one executor runs every plan. Messages go to
 //! peers in frames of their own, so they use no endpoint, tag or handler of the caller's.
 //!
+//! Members that disagree get errors: from the `digest` in each message, or by a `query` where no
+//! message comes.
+//!
 //! Completion callbacks are left to progress, so they never find a group half changed. The
 //! reducer does run in the middle, and calls from inside it are refused.
 
 mod cache;
 mod contact;
+mod digest;
 mod executor;
 mod failure;
 mod group;
@@ -15,6 +19,7 @@ mod hosts;
 mod operation;
 mod plan;
 mod planner;
+mod query;
 mod receive;
 mod send;
 mod shape;
@@ -28,6 +33,7 @@ pub use group::{
 };
 pub use operation::Collective;
 pub use plan::{Area, Plan, Span, Step};
+pub use query::on_alarm;
 pub(crate) use receive::{abandon, on_piece};
 pub(crate) use send::step;
 pub use shape::{Algorithm, Block, Blocks, Description, Kind, Shape, Signature, Tuning};
@@ -35,12 +41,13 @@ pub use start::start;
 
 use self::cache::SharedPlan;
 use self::contact::Contacts;
+use self::query::Queries;
 use crate::memory::{Extension, List, Map, Pool, Ref, Source};
 use crate::message::WAITING;
 use crate::peer::Peer;
 use crate::protocol::Handled;
 use crate::wire::Header;
-use crate::{Message, Platform};
+use crate::{Message, Platform, Worker, log};
 
 /// Handles the frames of collectives, other than `GroupLast`.
 pub(crate) fn on_frame<P: Platform>(
@@ -50,12 +57,11 @@ pub(crate) fn on_frame<P: Platform>(
 ) -> Handled {
     match *header {
         Header::GroupPiece { key, digest } => on_piece(peer, key, digest, payload, false),
-        Header::GroupOffer { key, offer, .. } => receive::on_offer(peer, key, offer),
+        Header::GroupOffer { key, digest, offer } => receive::on_offer(peer, key, digest, offer),
         Header::GroupAbort { key, status, onward } => failure::on_abort(peer, key, status, onward),
-        // This side asks nothing and promises no answer.
-        Header::GroupQuery { .. } | Header::GroupReject { .. } | Header::GroupLeave { .. } => {
-            Handled::Done
-        }
+        Header::GroupQuery { .. } => query::on_query(peer, header),
+        Header::GroupReject { key, token, status } => query::on_reject(peer, key, token, status),
+        Header::GroupLeave { key } => failure::on_leave(peer, key),
         _ => Handled::Invalid,
     }
 }
@@ -96,6 +102,11 @@ pub(crate) struct Groups<P: Platform> {
     aborts: List<Message<P>, WAITING>,
     /// The latest groups that were destroyed after a failure. Their ids are not used again.
     abandoned: Cell<[Option<u32>; ABANDONED]>,
+    /// The lowest and the highest chosen id of any group that was destroyed.
+    destroyed_ids: Cell<Option<(u32, u32)>>,
+    /// The key of the latest `GroupLeave` that was sent.
+    last_leave: Cell<Option<Key>>,
+    queries: Queries<P>,
     pool: Pool<Group<P>>,
     plans: Pool<SharedPlan>,
     collectives: Pool<Collective<P>>,
@@ -110,6 +121,9 @@ impl<P: Platform> Groups<P> {
             contacts: Contacts::new(source),
             aborts: List::new(),
             abandoned: Cell::new([None; ABANDONED]),
+            destroyed_ids: Cell::new(None),
+            last_leave: Cell::new(None),
+            queries: Queries::new(),
             pool: Pool::new(source, Extension::default()),
             plans: Pool::new(source, Extension::default()),
             collectives: Pool::new(source, Extension::default()),
@@ -126,6 +140,41 @@ impl<P: Platform> Groups<P> {
         ids.rotate_right(1);
         ids[0] = Some(id);
         self.abandoned.set(ids);
+    }
+
+    /// Drops all that was kept for a group.
+    fn forget(&self, worker: &Worker<P>, id: u32) {
+        query::forget(worker, id);
+        failure::forget(worker, id);
+        self.contacts.forget(worker, id);
+    }
+
+    fn note_destroyed(&self, id: u32) {
+        let (lowest, highest) = self.destroyed_ids.get().unwrap_or((id, id));
+        self.destroyed_ids.set(Some((lowest.min(id), highest.max(id))));
+    }
+
+    fn may_have_destroyed(&self, id: u32) -> bool {
+        self.destroyed_ids.get().is_some_and(|(lowest, highest)| (lowest..=highest).contains(&id))
+    }
+
+    /// `refusal` for a message. If nothing has failed here, only a warning can tell of it.
+    fn refuse_stray(&self, key: Key) -> Option<crate::Status> {
+        let status = self.refusal(key)?;
+        let Some(group) = self.by_id.get(key.group().into()).filter(|it| !it.has_failed.get())
+        else {
+            return Some(status);
+        };
+        if !group.has_warned_of_stray.replace(true) {
+            log!(
+                group.worker,
+                Warn,
+                "member {} was sent data for a collective that it ended without; all members must \
+                 start the same collectives in the same order, with equal roots and matching counts",
+                group.index
+            );
+        }
+        Some(digest::MISMATCH)
     }
 
     /// If a collective has ended here, the status with which to refuse what comes late for it.

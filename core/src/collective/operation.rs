@@ -8,7 +8,7 @@ use core::ptr::NonNull;
 use super::cache::{self, SharedPlan};
 use super::executor::Transfer;
 use super::plan::{Area, SCRATCH_ALIGNMENT};
-use super::{Blocks, Description, Group, Key, Plan, Signature, Span, Step};
+use super::{Blocks, Description, Group, Key, Kind, Plan, Signature, Span, Step};
 use crate::memory::{Array, Hook, Hooked, Ref, Source};
 use crate::{Buffer, Platform, Request, Result, Status, log};
 
@@ -43,6 +43,9 @@ pub struct Collective<P: Platform> {
     pub(super) is_advancing: Cell<bool>,
     pub(super) failure: Cell<Status>,
     pub(super) key: Cell<Key>,
+    /// The digest of its parameters, and the group's count of refusals at its start.
+    pub(super) parameters: Cell<u32>,
+    pub(super) refusals: Cell<u32>,
     pub(super) request: Cell<Option<Ref<Request<P>>>>,
     pub(super) plan: Cell<Option<Ref<SharedPlan>>>,
     /// Those of the plan, or none.
@@ -125,6 +128,8 @@ impl<P: Platform> Collective<P> {
             is_advancing: Cell::new(false),
             failure: Cell::new(Status::OK),
             key: Cell::new(Key(0)),
+            parameters: Cell::new(group.digest.with_shape(&description.shape).short()),
+            refusals: Cell::new(0),
             request: Cell::new(None),
             plan: Cell::new(None),
             steps: Cell::new(NonNull::from(&[][..])),
@@ -147,7 +152,21 @@ impl<P: Platform> Collective<P> {
         blocks: Option<&dyn Blocks>,
     ) -> Result<Ref<Self>> {
         let collective = Self::unplanned(group, description)?;
+        if let Some(blocks) = blocks.filter(|_| description.shape.kind == Kind::Allgatherv) {
+            collective.add_to_digest((0..group.size).map(|member| blocks.received(member).length));
+        }
         collective.prepare(blocks).inspect_err(|_| Self::free(collective)).map(|()| collective)
+    }
+
+    /// Adds to the shape more that all members must agree on.
+    pub(super) fn add_to_digest(&self, words: impl IntoIterator<Item = usize>) {
+        let digest = self.group.digest.with_shape(&self.description.shape).with(words);
+        self.parameters.set(digest.short());
+    }
+
+    #[inline(always)]
+    pub(super) fn digest(&self) -> u32 {
+        self.parameters.get().wrapping_add(self.refusals.get())
     }
 
     /// Gets a plan, and all that it takes to run it.

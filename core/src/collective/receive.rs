@@ -1,9 +1,10 @@
 //! Receiving a step's bytes, whether the step or the message comes first.
 
 use super::contact::Contact;
-use super::executor::{begin_transfer, end_receive};
-use super::operation::Collective;
-use super::{Key, Span};
+use super::digest::{MISMATCH, report_mismatch};
+use super::executor::{begin_transfer, collective_of, end_receive};
+use super::operation::{Collective, Stage};
+use super::{Key, Span, failure, query};
 use crate::memory::Ref;
 use crate::message::Marks;
 use crate::peer::{Peer, outbox};
@@ -12,8 +13,11 @@ use crate::request::Operation;
 use crate::wire::{Header, Offer};
 use crate::{Buffer, Message, Platform, Request, Result, Status, Worker, log};
 
+/// An early message starts with its digest, in a word that keeps the data aligned.
+const DIGEST: usize = size_of::<u64>();
+
 #[cold]
-fn mismatch<P: Platform>(worker: &Worker<P>, expected: usize, more: bool) -> Status {
+fn wrong_length<P: Platform>(worker: &Worker<P>, expected: usize, more: bool) -> Status {
     let than = if more { "more" } else { "fewer" };
     log!(
         worker,
@@ -21,7 +25,16 @@ fn mismatch<P: Platform>(worker: &Worker<P>, expected: usize, more: bool) -> Sta
         "a member sent {than} than the {expected} bytes that a collective expects; all members \
          must start the same collectives in the same order, with matching counts and equal settings"
     );
-    Status::MESSAGE_TRUNCATED
+    MISMATCH
+}
+
+/// Whether a message from this worker is meant for the receive, by its digest.
+#[inline(always)]
+fn check<P: Platform>(request: &Request<P>, sender: u64, digest: u32) -> Result {
+    match collective_of(request) {
+        Some(ours) if ours.digest() != digest => Err(report_mismatch(&ours, sender)),
+        _ => Ok(()),
+    }
 }
 
 /// Returns the offset of the next piece.
@@ -36,7 +49,7 @@ fn store<P: Platform>(
     let (end, length) = (offset + piece.len(), buffer.length());
     let is_stored = || piece.is_empty() || { *buffer }.unpack::<P>(offset, piece).is_ok();
     if is_last != (end >= length) || !is_stored() {
-        return Err(mismatch(worker, length, end >= length));
+        return Err(wrong_length(worker, length, end >= length));
     }
     Ok(end)
 }
@@ -73,6 +86,10 @@ fn take_early<P: Platform>(
 ) -> Result<Option<usize>> {
     let (worker, key, mut offset) = (collective.group.worker, collective.key.get().0, 0);
     for message in contact.early.iter().filter(|message| message.tag() == key) {
+        let (digest, piece) = message.bytes().split_at(DIGEST);
+        if digest != u64::from(collective.digest()).to_ne_bytes() {
+            return Err(report_mismatch(&collective, contact.id));
+        }
         if let Some((peer, offer)) = message.offer.get() {
             let request = begin_transfer(collective, index, peer, Operation::Waiting, buffer)?;
             contact.early.remove(message);
@@ -81,7 +98,7 @@ fn take_early<P: Platform>(
             return Ok(None);
         }
         let is_last = !message.has(Marks::ARRIVING);
-        offset = store(&worker, &buffer, offset, message.bytes(), is_last)?;
+        offset = store(&worker, &buffer, offset, piece, is_last)?;
         contact.early.remove(message);
         budget::give(&worker, message);
         if is_last {
@@ -97,7 +114,12 @@ fn accept<P: Platform>(peer: Ref<Peer<P>>, request: Ref<Request<P>>, offer: Offe
     if offer.length == length as u64 && length > 0 && request.offset.get() == 0 {
         return rendezvous::accept(peer, request, offer, None);
     }
-    let status = mismatch(&peer.worker, length, offer.length > length as u64);
+    refuse(peer, request, offer, wrong_length(&peer.worker, length, offer.length > length as u64));
+}
+
+#[cold]
+fn refuse<P: Platform>(peer: Ref<Peer<P>>, request: Ref<Request<P>>, offer: Offer, status: Status) {
+    request.operation.set(Operation::Waiting);
     outbox::notify(peer, Header::Done { request: offer.send, status });
     peer.worker.requests.complete(request, status);
 }
@@ -118,15 +140,17 @@ fn expected<P: Platform>(peer: &Peer<P>, key: u64) -> Option<Expected<P>> {
 pub(crate) fn on_piece<P: Platform>(
     peer: Ref<Peer<P>>,
     key: u64,
-    _digest: u32,
+    digest: u32,
     piece: &[u8],
     is_last: bool,
 ) -> Handled {
     let worker = peer.worker;
     let Some((contact, request)) = expected(&peer, key) else {
-        return on_unexpected_piece(peer, key, piece, is_last);
+        return on_unexpected_piece(peer, key, digest, piece, is_last);
     };
-    match store(&worker, &request.buffer.get(), request.offset.get(), piece, is_last) {
+    let stored = check(&request, peer.id, digest)
+        .and_then(|()| store(&worker, &request.buffer.get(), request.offset.get(), piece, is_last));
+    match stored {
         Ok(offset) if !is_last => request.offset.set(offset),
         result => {
             contact.expected.remove(request);
@@ -140,38 +164,73 @@ pub(crate) fn on_piece<P: Platform>(
 fn on_unexpected_piece<P: Platform>(
     peer: Ref<Peer<P>>,
     key: u64,
+    digest: u32,
     piece: &[u8],
     is_last: bool,
 ) -> Handled {
-    if peer.worker.groups.refusal(Key(key)).is_none() {
-        let Some(message) = keep(peer, key, piece) else { return Handled::Later };
+    if refusal(&peer, Key(key), digest).is_none() {
+        let Some(message) = keep(peer, key, digest, piece) else { return Handled::Later };
         message.mark(Marks::ARRIVING, !is_last);
     }
     Handled::Done
 }
 
-pub(crate) fn on_offer<P: Platform>(peer: Ref<Peer<P>>, key: u64, offer: Offer) -> Handled {
+pub(super) fn on_offer<P: Platform>(
+    peer: Ref<Peer<P>>,
+    key: u64,
+    digest: u32,
+    offer: Offer,
+) -> Handled {
     if let Some((contact, request)) = expected(&peer, key) {
         contact.expected.remove(request);
-        accept(peer, request, offer);
-    } else if let Some(status) = peer.worker.groups.refusal(Key(key)) {
+        match check(&request, peer.id, digest) {
+            Ok(()) => accept(peer, request, offer),
+            Err(status) => refuse(peer, request, offer, status),
+        }
+    } else if let Some(status) = refusal(&peer, Key(key), digest) {
         outbox::notify(peer, Header::Done { request: offer.send, status });
     } else {
-        let Some(message) = keep(peer, key, &[]) else { return Handled::Later };
+        let Some(message) = keep(peer, key, digest, &[]) else { return Handled::Later };
         message.offer.set(Some((peer, offer)));
         peer.hold();
     }
     Handled::Done
 }
 
+/// Why a message that no receive waits for will never be wanted. One with another digest also fails
+/// the collective that runs here.
+fn refusal<P: Platform>(peer: &Peer<P>, key: Key, digest: u32) -> Option<Status> {
+    let groups = &peer.worker.groups;
+    let group = groups.by_id.get(key.group().into());
+    // Most early messages are for collectives that have not begun.
+    if group.is_some_and(|group| !key.is_before(group.next_key())) {
+        return None;
+    }
+    match group.and_then(|group| group.find(key)) {
+        None => groups.refuse_stray(key),
+        Some(ours) if ours.stage.get() == Stage::Running && ours.digest() != digest => {
+            failure::fail(ours, report_mismatch(&ours, peer.id));
+            Some(MISMATCH)
+        }
+        Some(_) => None,
+    }
+}
+
 /// Early messages count against the budget for unexpected data.
 #[inline(never)]
-fn keep<P: Platform>(peer: Ref<Peer<P>>, key: u64, piece: &[u8]) -> Option<Ref<Message<P>>> {
+fn keep<P: Platform>(
+    peer: Ref<Peer<P>>,
+    key: u64,
+    digest: u32,
+    piece: &[u8],
+) -> Option<Ref<Message<P>>> {
     let contact = peer.worker.groups.contacts.find_or_add(peer.id).ok()?;
-    let message = budget::admit(peer, piece.len())?;
+    let message = budget::admit(peer, DIGEST + piece.len())?;
     message.tag.set(key);
+    message.append(&u64::from(digest).to_ne_bytes());
     message.append(piece);
     contact.early.push(message);
+    query::schedule_check(&peer.worker);
     Some(message)
 }
 

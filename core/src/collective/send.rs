@@ -1,8 +1,8 @@
 //! Sending a step's bytes: in pieces at once, or as an offer that the rendezvous protocol serves.
 
-use super::Span;
-use super::executor::begin_transfer;
+use super::executor::{begin_transfer, collective_of};
 use super::operation::Collective;
+use super::{Span, query};
 use crate::link::{Link, Profile};
 use crate::memory::Ref;
 use crate::peer::{Peer, outbox};
@@ -20,18 +20,23 @@ fn is_eager<P: Platform>(peer: &Peer<P>, profile: &Profile, length: usize) -> bo
 }
 
 /// Sends pieces from `offset` on while there is room. Returns whether the last has left.
-fn send_pieces<P: Platform>(peer: &Peer<P>, key: u64, bytes: &[u8], offset: &mut usize) -> bool {
+fn send_pieces<P: Platform>(
+    peer: &Peer<P>,
+    collective: &Collective<P>,
+    bytes: &[u8],
+    offset: &mut usize,
+) -> bool {
+    let (key, digest) = (collective.key.get().0, collective.digest());
     let Some(carrier) = peer.session.carrier() else { return false };
     let piece = carrier.profile.fragment(bytes.len());
     peer.session.in_batch(|| {
         while bytes.len() - *offset > piece {
-            if !peer.session.send(Header::GroupPiece { key, digest: 0 }, &bytes[*offset..][..piece])
-            {
+            if !peer.session.send(Header::GroupPiece { key, digest }, &bytes[*offset..][..piece]) {
                 return false;
             }
             *offset += piece;
         }
-        peer.session.send(Header::GroupLast { key, digest: 0 }, &bytes[*offset..])
+        peer.session.send(Header::GroupLast { key, digest }, &bytes[*offset..])
     })
 }
 
@@ -42,12 +47,13 @@ pub(super) fn start<P: Platform>(
     from: &Span,
 ) -> Result {
     let peer = collective.group.member(member).ok_or(Status::NOT_CONNECTED)?.peer;
-    let (key, buffer) = (collective.key.get().0, collective.buffer(from));
+    let (key, digest) = (collective.key.get().0, collective.digest());
+    let buffer = collective.buffer(from);
     if from.length <= SHORT
         && let Some(lane) = peer.session.plain_lane()
         && is_eager(&peer, &lane.profile, from.length)
         && let Some((link, bytes)) = lane.link().zip(buffer.bytes())
-        && link.send_quickly(Header::GroupLast { key, digest: 0 }, [bytes, &[]])
+        && link.send_quickly(Header::GroupLast { key, digest }, [bytes, &[]])
     {
         peer.session.note_sent();
         return Ok(());
@@ -62,9 +68,9 @@ fn start_longer<P: Platform>(
     peer: Ref<Peer<P>>,
     from: &Span,
 ) -> Result {
-    let (key, buffer, mut offset) = (collective.key.get().0, collective.buffer(from), 0);
+    let (buffer, mut offset) = (collective.buffer(from), 0);
     if peer.session.carrier().is_some_and(|lane| is_eager(&peer, &lane.profile, from.length))
-        && send_pieces(&peer, key, buffer.bytes().unwrap_or_default(), &mut offset)
+        && send_pieces(&peer, &collective, buffer.bytes().unwrap_or_default(), &mut offset)
     {
         return Ok(());
     }
@@ -85,16 +91,20 @@ fn start_longer<P: Platform>(
 
 pub(crate) fn step<P: Platform>(peer: Ref<Peer<P>>, request: &Request<P>) -> Step {
     let Some(carrier) = peer.session.carrier() else { return Step::Blocked };
-    let (key, buffer, mut offset) = (request.tag.get(), request.buffer.get(), request.offset.get());
+    let Some(collective) = collective_of(request) else { return Step::Ended(Status::CANCELED) };
+    let (buffer, mut offset) = (request.buffer.get(), request.offset.get());
     if offset > 0 || is_eager(&peer, &carrier.profile, buffer.length()) {
-        let ended = send_pieces(&peer, key, buffer.bytes().unwrap_or_default(), &mut offset);
+        let ended =
+            send_pieces(&peer, &collective, buffer.bytes().unwrap_or_default(), &mut offset);
         request.offset.set(offset);
         return if ended { Step::Ended(Status::OK) } else { Step::Blocked };
     }
+    let (key, digest) = (collective.key.get().0, collective.digest());
     let offer = rendezvous::describe(&carrier, request.serial.get(), &buffer);
-    if !peer.session.send(Header::GroupOffer { key, digest: 0, offer }, &[]) {
+    if !peer.session.send(Header::GroupOffer { key, digest, offer }, &[]) {
         return Step::Blocked;
     }
     request.operation.set(Operation::Offered);
+    query::schedule_check(&peer.worker);
     Step::Sent
 }

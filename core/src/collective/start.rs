@@ -14,11 +14,10 @@ const MOST_AHEAD: u32 = 1 << 30;
 pub fn start<P: Platform>(collective: Ref<Collective<P>>, options: &Options) -> Started {
     let group = collective.group;
     if let Err(status) = check(&collective) {
+        group.note_refusal();
         return Started::refused(status);
     }
-    if collective.plan.get().is_none()
-        || group.barrier.get().is_some()
-        || failure::is_any_known(&group)
+    if collective.plan.get().is_none() || group.barrier.get().is_some() || group.needs_review.get()
     {
         return track(collective, options, enqueue);
     }
@@ -69,6 +68,7 @@ fn number<P: Platform>(collective: &Collective<P>) {
     let group = collective.group;
     collective.key.set(group.next_key());
     group.next_number.set(group.next_number.get().wrapping_add(1));
+    collective.refusals.set(group.refusals.get());
     collective.failure.set(Status::OK);
     collective.cursor.set(0);
 }
@@ -92,6 +92,7 @@ fn track<P: Platform>(
                 failure::end_group(&group, collective.key.get(), status);
             }
             failure::fail(collective, status);
+            group.note_refusal();
             Started::refused(status)
         }
     };

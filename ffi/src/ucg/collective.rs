@@ -4,7 +4,7 @@ use std::ffi::c_void;
 use std::ptr::NonNull;
 
 use ferrolane_core::collective;
-use ferrolane_core::{Callback, Options, Ref, Result, Started};
+use ferrolane_core::{Callback, Options, Ref, Result, Started, Status};
 use libc::FILE;
 
 use super::description::{complete, describe, signature};
@@ -39,6 +39,13 @@ unsafe fn create(
     }
 }
 
+#[cold]
+fn note_refusal(group: &Group, params: &ucg_collective_params_t) {
+    if params.type_.split().0 & UCG_GROUP_COLLECTIVE_MODIFIER_MOCK_EPS == 0 {
+        group.note_refusal();
+    }
+}
+
 /// Makes a collective and connects the members that it needs, or finds an equal one in the cache.
 /// The arrays are read now, and the buffers only once it is started.
 #[unsafe(no_mangle)]
@@ -49,11 +56,15 @@ pub unsafe extern "C" fn ucg_collective_create(
 ) -> ucs_status_t {
     // SAFETY: each is null or valid.
     Call("ucg_collective_create").status(|call| unsafe {
-        let (group, params) = (call.object(group)?, call.input(params, "params")?);
-        let (result, worker) = (call.output(coll, "coll")?, group.worker());
+        let group = call.object(group)?;
+        let worker = group.worker();
         let _guard = worker.platform.lock.enter();
+        let params = call.input(params, "params").inspect_err(|_| group.note_refusal())?;
+        let refused = |_: &Status| note_refusal(&group, params);
+        let result = call.output(coll, "coll").inspect_err(refused)?;
         let cached = Collective::reuse(&group, &signature(params));
-        *result = cached.map_or_else(|| create(call, group, params), Ok)?.as_raw().as_ptr().cast();
+        let made = cached.map_or_else(|| create(call, group, params).inspect_err(refused), Ok)?;
+        *result = made.as_raw().as_ptr().cast();
         Ok(())
     })
 }
@@ -92,6 +103,12 @@ pub unsafe extern "C" fn ucg_collective_start_nbr(
 ) -> ucs_status_t {
     let call = Call("ucg_collective_start_nbr");
     let Some(handle) = NonNull::new(req).filter(|req| req.cast::<u64>().is_aligned()) else {
+        // SAFETY: it is null or live.
+        if let Ok(collective) = unsafe { object(call, coll) } {
+            let (group, worker) = (collective.group(), collective.group().worker());
+            let _guard = worker.platform.lock.enter();
+            group.note_refusal();
+        }
         return invalid!(call, "req is {req:p}; pass the 8-byte aligned end of a request's room");
     };
     let mut options = Options::default();

@@ -145,7 +145,8 @@ fn a_thousand_and_twenty_four_members_need_ten_steps() {
     }
 
     // A member that has the data passes it to one more in each step.
-    let (children, mut reached) = (cluster.plans(bcast, sends), vec![(bcast.root, 0)]);
+    let (mut children, mut reached) = (cluster.plans(bcast, sends), vec![(bcast.root, 0)]);
+    assert_eq!(children[0].remove(0), bcast.root, "member 0 confirms the root");
     for next in 0..SIZE {
         let (member, step) = reached[next];
         reached.extend(children[member].iter().copied().zip(step + 1..));

@@ -111,6 +111,12 @@ pub(super) fn plan(
         Kind::ReduceScatter if shape.in_place => job.output = draft.scratch(shape.length),
         _ => {}
     }
+    // A root that only sends would succeed beside another root. Member 0 confirms just one.
+    let needs_confirming =
+        matches!(shape.kind, Kind::Bcast | Kind::Scatter) && shape.root != 0 && shape.length > 0;
+    if needs_confirming && setting.index == 0 {
+        draft.signal(shape.root as u32);
+    }
     let hosts = setting
         .hosts
         .filter(|hosts| shape.kind.has_two_levels() && (!shape.stable || hosts.are_consecutive()));
@@ -119,6 +125,9 @@ pub(super) fn plan(
         Some(hosts) => levels::add(&mut draft, &job, hosts),
         None => add(&mut draft, &job),
     };
+    if needs_confirming && job.is_root() {
+        draft.expect_signal(0);
+    }
     draft.copy(job.output, result);
     draft.finish()
 }

@@ -92,13 +92,16 @@ fn reduce_scatter(draft: &mut Draft, job: &Job<'_>) {
 }
 
 /// A member may be listed twice. Its nth place as a destination pairs with the nth as a source.
+/// Empty blocks are sent too, or a disagreement could put a later block in their place.
 fn neighbours(draft: &mut Draft, job: &Job<'_>, [sources, destinations]: [&[u32]; 2]) {
     let own = job.team.member(job.team.rank);
     for round in 0.. {
         let mut any = false;
         for (place, member) in repeats(destinations, round) {
             any = true;
-            if member != own {
+            if member != own && job.sent(place).length == 0 {
+                draft.signal(member);
+            } else if member != own {
                 draft.send(member, job.sent(place));
             } else if let Some((back, _)) = repeats(sources, round).find(|&(_, m)| m == own) {
                 draft.copy(job.sent(place), job.received(back));
@@ -106,7 +109,11 @@ fn neighbours(draft: &mut Draft, job: &Job<'_>, [sources, destinations]: [&[u32]
         }
         for (place, member) in repeats(sources, round).filter(|&(_, member)| member != own) {
             any = true;
-            draft.receive(member, job.received(place));
+            if job.received(place).length == 0 {
+                draft.expect_signal(member);
+            } else {
+                draft.receive(member, job.received(place));
+            }
         }
         draft.wait();
         if !any {

@@ -3,19 +3,19 @@
 
 mod case;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::ptr::null_mut;
 use std::rc::Rc;
 
 use ferrolane_core::collective::{self, Blocks, Collective, Counters, Group, GroupParams};
 use ferrolane_core::collective::{Location, Plan, Resolver, Tuning};
-use ferrolane_core::{Options, Ref, Request, Result, Started, Status, Worker};
+use ferrolane_core::{Millis, Options, Ref, Request, Result, Started, Status, Worker};
 
 pub use self::case::Case;
 use self::case::Part;
-use crate::Rng;
 use crate::net::{Machine, Node};
 use crate::world::{self, World};
+use crate::{Heap, Rng};
 
 /// How the members make their group.
 #[derive(Clone, Copy)]
@@ -25,16 +25,19 @@ pub struct Layout {
     pub host: fn(usize) -> usize,
     pub first_number: u32,
     pub failover: bool,
+    pub id: Option<u32>,
 }
 
 impl Layout {
     pub const FLAT: Layout =
-        Layout { tuning: Tuning::DEFAULT, host: |_| 0, first_number: 0, failover: false };
+        Layout { tuning: Tuning::DEFAULT, host: |_| 0, first_number: 0, failover: false, id: None };
 }
 
 /// One collective, on all members.
 struct Run {
-    case: Case,
+    /// What each member starts, unless its creation is to be refused.
+    cases: Vec<Case>,
+    refused: Vec<bool>,
     parts: Vec<Part>,
     requests: Vec<Option<Ref<Request<Machine>>>>,
     outcomes: Vec<Option<Status>>,
@@ -46,6 +49,16 @@ pub struct Cluster {
     runs: RefCell<Vec<Run>>,
     /// How many of the runs each member has started.
     started: RefCell<Vec<usize>>,
+    pauses: RefCell<Vec<Pause>>,
+    /// The member that gets no memory during its next start.
+    pub starved: Cell<Option<usize>>,
+}
+
+/// A member starts nothing until then.
+#[derive(Clone, Copy, Default)]
+struct Pause {
+    until: Millis,
+    makes_progress: bool,
 }
 
 unsafe fn locate(
@@ -62,7 +75,15 @@ impl Cluster {
         let world = World::enter_with_nodes(seed, size);
         world.nodes.iter().for_each(|node| node.boot(&world));
         let (groups, started) = (vec![None; size].into(), vec![0; size].into());
-        Cluster { world, groups, runs: RefCell::default(), started }
+        let pauses = vec![Pause::default(); size].into();
+        Cluster {
+            world,
+            groups,
+            runs: RefCell::default(),
+            started,
+            pauses,
+            starved: Cell::new(None),
+        }
     }
 
     pub fn rng(&self) -> &Rng {
@@ -80,7 +101,7 @@ impl Cluster {
             let first = hosts.iter().position(|&host| host == hosts[index]);
             let failover = std::ptr::without_provenance_mut(layout.failover.into());
             let params = GroupParams {
-                id: None,
+                id: layout.id,
                 size,
                 index,
                 first_on_host: first.filter(|_| hosts.iter().any(|&host| host != hosts[0])),
@@ -131,10 +152,38 @@ impl Cluster {
 
     /// Adds a collective to what every member is to start.
     pub fn submit(&self, case: Case) {
+        self.submit_differing(case, case, |_| false);
+    }
+
+    /// Some members start another collective. Each of the two has data of its own, so a member that
+    /// succeeds with anything from the other side has a wrong result.
+    pub fn submit_differing(&self, case: Case, other: Case, differs: impl Fn(usize) -> bool) {
         let size = self.world.nodes.len();
-        let (requests, outcomes) = (vec![None; size], vec![None; size]);
-        let parts = case.parts(size, self.rng());
-        self.runs.borrow_mut().push(Run { case, parts, requests, outcomes });
+        let (mut cases, mut parts) = (vec![case; size], case.parts(size, self.rng()));
+        if (0..size).any(&differs) {
+            for (member, part) in other.parts(size, self.rng()).into_iter().enumerate() {
+                if differs(member) {
+                    (cases[member], parts[member]) = (other, part);
+                }
+            }
+        }
+        let (requests, outcomes, refused) = (vec![None; size], vec![None; size], vec![false; size]);
+        self.runs.borrow_mut().push(Run { cases, refused, parts, requests, outcomes });
+    }
+
+    /// The last collective that was submitted will be refused to this member, which then goes on.
+    pub fn refuse(&self, member: usize) {
+        self.runs.borrow_mut().last_mut().expect("one was submitted").refused[member] = true;
+    }
+
+    pub fn pause(&self, member: usize, millis: Millis, makes_progress: bool) {
+        let until = self.world.now.get() + millis;
+        self.pauses.borrow_mut()[member] = Pause { until, makes_progress };
+    }
+
+    /// The messages that members keep.
+    pub fn blocks(&self) -> usize {
+        self.world.living().map(|node| node.worker().census().blocks).sum()
     }
 
     fn create(&self, member: usize, case: Case, part: &mut Part) -> Ref<Collective<Machine>> {
@@ -173,8 +222,19 @@ impl Cluster {
         let member = node.index;
         let run = &mut self.runs.borrow_mut()[self.started.borrow()[member]];
         self.started.borrow_mut()[member] += 1;
-        let collective = self.create(member, run.case, &mut run.parts[member]);
-        match node.call(|| collective::start(collective, &Options::default())) {
+        if run.refused[member] {
+            self.groups.borrow()[member].expect("the member has not left").note_refusal();
+            return run.end(member, Status::INVALID_PARAM);
+        }
+        let collective = self.create(member, run.cases[member], &mut run.parts[member]);
+        let heap = Heap::numbered(member);
+        if self.starved.get() == Some(member) {
+            self.starved.set(None);
+            heap.is_dry.set(true);
+        }
+        let started = node.call(|| collective::start(collective, &Options::default()));
+        heap.is_dry.set(false);
+        match started {
             Started::Finished(report) => run.end(member, report.status),
             Started::Pending(handle) => {
                 // SAFETY: the handle is that of a new request.
@@ -192,7 +252,8 @@ impl Cluster {
             };
             Request::release(request, false);
             run.end(member, status);
-            let is_barrier = run.case.kind == collective::Kind::Barrier && status == Status::OK;
+            let is_barrier =
+                run.cases[member].kind == collective::Kind::Barrier && status == Status::OK;
             assert!(!is_barrier || started.iter().all(|&n| n > number), "a barrier let one out");
         }
     }
@@ -203,6 +264,12 @@ impl Cluster {
         let mut busy = false;
         w.network.connect_due(w);
         for node in w.living() {
+            let pause = self.pauses.borrow()[node.index];
+            if w.now.get() < pause.until {
+                busy |= pause.makes_progress && node.turn(w);
+                self.collect(node.index);
+                continue;
+            }
             while self.has_more_to_start(node.index) && w.rng.one_in(2) {
                 self.start_next(node);
                 busy = true;
@@ -215,8 +282,9 @@ impl Cluster {
             return true;
         }
         let arrivals = w.living().flat_map(Node::arrivals).chain(w.network.next_dial());
-        let next =
-            arrivals.chain(w.living().filter_map(Node::alarm)).filter(|&at| at > w.now.get());
+        let pauses = self.pauses.borrow();
+        let alarms = w.living().filter_map(Node::alarm).chain(pauses.iter().map(|it| it.until));
+        let next = arrivals.chain(alarms).filter(|&at| at > w.now.get());
         next.min().inspect(|&next| w.now.set(next)).is_some()
     }
 
@@ -228,9 +296,9 @@ impl Cluster {
         self.started.borrow_mut().fill(0);
         let judge = |run: Run| {
             let hanging = run.requests.iter().position(Option::is_some);
-            assert_eq!(hanging, None, "a member hangs in {:?}", run.case);
+            assert_eq!(hanging, None, "a member hangs in {:?}", run.cases);
             let mut ended = run.parts.iter().zip(&run.outcomes).filter(|(_, end)| end.is_some());
-            assert!(ended.all(|(part, _)| part.is_still_sealed()), "late write: {:?}", run.case);
+            assert!(ended.all(|(part, _)| part.is_still_sealed()), "late write: {:?}", run.cases);
             run.outcomes
         };
         self.runs.take().into_iter().map(judge).collect()
@@ -245,7 +313,7 @@ impl Cluster {
 impl Run {
     fn end(&mut self, member: usize, status: Status) {
         let size = self.parts.len();
-        let (part, case) = (&mut self.parts[member], self.case);
+        let (part, case) = (&mut self.parts[member], self.cases[member]);
         assert!(status.is_error() || part.is_right(), "{case:?} is wrong on {member} of {size}");
         part.seal();
         (self.requests[member], self.outcomes[member]) = (None, Some(status));
