@@ -72,6 +72,7 @@ static void create(struct end *end, ucp_ep_params_t params)
             return;
     }
     end->created = true;
+    end->predates_incident = status == UCS_OK && !job->struck;
     job->steps++;
 }
 

@@ -54,7 +54,7 @@ static bool is_unreported_loss(const struct end *end, const struct op *op, bool 
         if (sibling->other->rank == end->other->rank && sibling->mode != UCP_ERR_HANDLING_MODE_NONE)
             return false;
     }
-    return op->kind != OP_STREAM;
+    return end->predates_incident && op->kind != OP_STREAM;
 }
 
 void judge_request_error(struct request *request, bool was_pending)
@@ -66,7 +66,8 @@ void judge_request_error(struct request *request, bool was_pending)
         op->kind == OP_CANCELLED || ((is_tagged(op) || op->kind == OP_AM) &&
                                      op->from->closing == CLOSE_EARLY && op->from->close_started);
 
-    CHECK(!was_pending || is_cancelled || !is_unreported_loss(end, op, is_receive),
+    /* MPICH sees an access that is refused, but no error of a receive. */
+    CHECK(!(was_pending || is_receive) || is_cancelled || !is_unreported_loss(end, op, is_receive),
           "%s: the process outlived its loss in mode NONE: %s", describe(op),
           ucs_status_string(request->status));
     /* If the send of such a receive succeeds, its end waits for the message, and stalls. */

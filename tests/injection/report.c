@@ -80,10 +80,7 @@ static void print_job(FILE *out)
     }
     fprintf(out, "\n");
     EACH_END(end) {
-        bool is_over = end->finished || job->processes[end->rank].dead;
-        bool is_other_over = end->other->finished || job->processes[end->other->rank].dead;
-
-        if (!is_over || !is_other_over)
+        if (!end->finished || !end->other->finished)
             print_end(out, end);
     }
 }
