@@ -16,9 +16,8 @@
 static struct director {
     double clock, stepped_at;
     unsigned steps;
-    int exits;
     struct {
-        bool running, stopped;
+        bool running, stopped, exited;
         unsigned long calls;
         double called_at;
     } ranks[MAX_RANKS];
@@ -129,7 +128,7 @@ static bool may_exit_on_loss(int member)
 /* Returns whether any rank still runs. */
 static bool reap(void)
 {
-    bool exited[MAX_RANKS] = {0}, any_runs = false;
+    bool any_runs = false;
 
     for (int member = 0; member < job->ranks; member++) {
         struct process *process = &job->processes[member];
@@ -141,18 +140,12 @@ static bool reap(void)
             if (WIFSIGNALED(status) && !(process->dead && WTERMSIG(status) == SIGKILL))
                 set_verdict("rank %d: SIG%s in %s", member, sigabbrev_np(WTERMSIG(status)),
                             process->call ?: "another thread, or no call");
-            else if (WIFEXITED(status) && WEXITSTATUS(status) == 1)
-                exited[member] = process->dead = true;
+            else if (WIFEXITED(status) && WEXITSTATUS(status) == 1 && job->struck)
+                self.ranks[member].exited = process->dead = true;
             else if (WIFEXITED(status) && (WEXITSTATUS(status) != 0 || !process->finished))
                 set_verdict("rank %d: it exited with status %d", member, WEXITSTATUS(status));
         }
         any_runs |= self.ranks[member].running;
-    }
-    /* One exit may have caused another, so they are judged together. */
-    for (int member = 0; member < job->ranks; member++) {
-        if (exited[member] && !may_exit_on_loss(member))
-            set_verdict("rank %d: it exited, but had lost no peer in mode NONE", member);
-        self.exits += exited[member];
     }
     return any_runs;
 }
@@ -182,8 +175,14 @@ static void watch_calls(void)
 
 static void check_afterwards(void)
 {
-    int fatal_lines = 0;
+    int exits = 0, fatal_lines = 0;
 
+    /* An exit may be seen before the one that caused it, so they are judged last. */
+    for (int member = 0; member < job->ranks; member++) {
+        if (self.ranks[member].exited && !may_exit_on_loss(member))
+            set_verdict("rank %d: it exited, but had lost no peer in mode NONE", member);
+        exits += self.ranks[member].exited;
+    }
     for (struct op *op = job->ops; op < job->ops + job->op_count; op++) {
         if (op->kind == OP_CANCELLED && op->send.status == UCS_ERR_CANCELED && op->delivered &&
             op->from->closing != CLOSE_EARLY && !op->from->channel->broken)
@@ -192,8 +191,8 @@ static void check_afterwards(void)
     for (const char *line = self.log; (line = strstr(line, "FATAL")); line++)
         fatal_lines++;
     /* The victim may have been killed between its line and its exit. */
-    if (fatal_lines < self.exits || fatal_lines > self.exits + (job->incident == FAULT_KILL))
-        set_verdict("%d ranks exited, with %d FATAL lines", self.exits, fatal_lines);
+    if (fatal_lines < exits || fatal_lines > exits + (job->incident == FAULT_KILL))
+        set_verdict("%d ranks exited, with %d FATAL lines", exits, fatal_lines);
 }
 
 bool direct(void)
