@@ -24,6 +24,9 @@ pub fn read(worker: &Worker) -> u32 {
     while let Some(event) = host.station.take_event() {
         count += 1;
         match event {
+            Event::Linked(lane, Carrier::Shm(parts)) if !worker.reserve_lane() => {
+                crate::shm::handshake::postpone(&host.station, lane, parts)
+            }
             Event::Linked(mut lane, carrier) => {
                 if matches!(carrier, Carrier::Serial(_)) {
                     host.station.lines.take_up(&mut lane);

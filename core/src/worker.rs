@@ -217,6 +217,11 @@ impl<P: Platform> Worker<P> {
         self.blocks.charged()
     }
 
+    /// Returns whether the next `peer::attach` finds memory for its lane and its peer.
+    pub fn reserve_lane(&self) -> bool {
+        self.peers.reserve()
+    }
+
     pub fn lane_count(&self) -> usize {
         self.peers.all.iter().map(|peer| peer.session.lanes.iter().count()).sum()
     }

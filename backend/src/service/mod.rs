@@ -8,11 +8,10 @@ pub mod reactor;
 
 use std::io;
 use std::os::fd::AsRawFd;
-use std::sync::{Arc, Mutex, PoisonError, mpsc};
-use std::thread::JoinHandle;
+use std::sync::{Arc, Barrier, Mutex, PoisonError};
 
 use crate::sys::events::{Epoll, EventFd, READABLE};
-use crate::sys::process;
+use crate::sys::thread;
 
 /// Whose a task is. Tasks are cancelled and nudged by it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -28,8 +27,8 @@ enum Command {
     Nudge(Job),
     /// From the first job to the second.
     Cancel(Job, Job),
-    /// The sender is dropped when all earlier commands have taken effect.
-    Settle(mpsc::Sender<()>),
+    /// The thread meets the caller there when all earlier commands have taken effect.
+    Settle(Arc<Barrier>),
     Stop,
 }
 
@@ -45,7 +44,7 @@ pub struct Service(Arc<Inbox>);
 /// Dropping it ends the thread and all of its tasks.
 pub struct Thread {
     pub service: Service,
-    handle: Option<JoinHandle<()>>,
+    handle: Option<thread::Thread>,
 }
 
 impl Thread {
@@ -54,7 +53,7 @@ impl Thread {
         let epoll = Epoll::new()?;
         epoll.add(inbox.bell.0.as_raw_fd(), READABLE, reactor::INBOX)?;
         let service = Service(inbox.clone());
-        let handle = process::spawn_quiet("ferrolane", move || reactor::run(epoll, &inbox))?;
+        let handle = thread::spawn_quiet("ferrolane", move || reactor::run(epoll, &inbox))?;
         Ok(Thread { service, handle: Some(handle) })
     }
 }
@@ -62,7 +61,7 @@ impl Thread {
 impl Drop for Thread {
     fn drop(&mut self) {
         self.service.send(Command::Stop);
-        self.handle.take().map(JoinHandle::join);
+        self.handle.take().map(thread::Thread::join);
     }
 }
 
@@ -96,8 +95,8 @@ impl Service {
 
     /// Waits until the tasks that were cancelled have let go of their descriptors.
     pub fn settle(&self) {
-        let (sender, receiver) = mpsc::channel();
-        self.send(Command::Settle(sender));
-        _ = receiver.recv();
+        let barrier = Arc::new(Barrier::new(2));
+        self.send(Command::Settle(barrier.clone()));
+        barrier.wait();
     }
 }

@@ -1,8 +1,9 @@
 //! Runs the service thread's tasks. Every wait may end early, so tasks wait in loops.
 
-use std::cell::{Cell, OnceCell, RefCell};
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::io;
+use std::mem::ManuallyDrop;
 use std::os::fd::RawFd;
 use std::pin::Pin;
 use std::sync::PoisonError;
@@ -31,29 +32,32 @@ struct Reactor {
 }
 
 thread_local! {
-    static REACTOR: OnceCell<Reactor> = const { OnceCell::new() };
+    // The C library ends the process if it has no memory to register a destructor, so there is none.
+    static REACTOR: ManuallyDrop<RefCell<Option<Reactor>>> = const { ManuallyDrop::new(RefCell::new(None)) };
 }
 
 fn with<R>(act: impl FnOnce(&Reactor) -> R) -> R {
-    REACTOR.with(|cell| act(cell.get().expect("tasks run on the service thread")))
+    REACTOR.with(|cell| act(cell.borrow().as_ref().expect("tasks run on the service thread")))
 }
 
 pub(super) fn run(epoll: Epoll, inbox: &Inbox) {
-    REACTOR.with(|cell| {
-        let reactor = cell.get_or_init(|| Reactor {
-            epoll,
-            tasks: RefCell::default(),
-            jobs: RefCell::default(),
-            timers: RefCell::default(),
-            runnable: RefCell::default(),
-            current: Cell::new(0),
-            last_id: Cell::new(INBOX),
-        });
+    let reactor = Reactor {
+        epoll,
+        tasks: RefCell::default(),
+        jobs: RefCell::default(),
+        timers: RefCell::default(),
+        runnable: RefCell::default(),
+        current: Cell::new(0),
+        last_id: Cell::new(INBOX),
+    };
+    REACTOR.with(|cell| cell.replace(Some(reactor)));
+    with(|reactor| {
         let mut commands = Vec::new();
         while reactor.turn(inbox, &mut commands) {}
         let left: Vec<TaskId> = reactor.tasks.borrow().keys().copied().collect();
         left.into_iter().for_each(cancel);
     });
+    REACTOR.with(|cell| cell.take());
 }
 
 impl Reactor {
@@ -81,7 +85,7 @@ impl Reactor {
                 Command::Cancel(first, last) => {
                     self.tasks_of(first, last).into_iter().for_each(cancel)
                 }
-                Command::Settle(waiter) => drop(waiter),
+                Command::Settle(barrier) => _ = barrier.wait(),
                 Command::Stop => return false,
             }
         }

@@ -18,7 +18,7 @@ use super::doorbell::Doorbell;
 use super::keys::KeyView;
 use super::link::{Attach, Parts};
 use super::segment::Segment;
-use super::socket::{LocalSocket, NO_MEMORY, Received};
+use super::socket::{LocalSocket, NO_MEMORY, RETRY_EVERY, Received};
 use crate::service::{door, reactor};
 use crate::station::{Carrier, Event, NewLane, Station};
 use crate::sys::shared::Shared;
@@ -195,6 +195,19 @@ async fn await_confirmation(
     } else {
         parts.segment.ended.store(true, Ordering::Release);
     }
+}
+
+/// Offers a lane again for which the worker has no memory yet. The peer may have sent on it.
+pub fn postpone(station: &Arc<Station>, lane: NewLane, parts: Parts) {
+    let (owner, serial, segment) = (station.clone(), lane.serial, parts.segment.clone());
+    station.service.spawn(station.job(serial), async move || {
+        reactor::sleep(RETRY_EVERY).await;
+        owner.post(Event::Linked(lane, Carrier::Shm(parts)));
+        // The watch may have told of the end while there was no lane.
+        if segment.ended.load(Ordering::Acquire) {
+            owner.post(Event::Ended(serial));
+        }
+    });
 }
 
 /// Gives the lane to the worker at once. The future then watches the peer.

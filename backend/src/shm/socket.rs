@@ -15,7 +15,7 @@ use crate::sys::shared::Shared;
 use crate::sys::{self, local, process, socket};
 
 /// How often a step is tried again for which descriptors or memory were short.
-const RETRY_EVERY: Duration = Duration::from_millis(50);
+pub const RETRY_EVERY: Duration = Duration::from_millis(50);
 
 /// The memory that goes with a handshake: a doorbell, a key table, and rings or a region.
 pub type Memory<T> = [T; 3];

@@ -53,6 +53,7 @@ pub fn report(what: &str, error: &io::Error) -> Status {
         Some(libc::ENOMEM | libc::ENOBUFS) => {
             (Status::NO_MEMORY, "; free memory or raise ulimit -v")
         }
+        Some(libc::EAGAIN) => (Status::IO_ERROR, "; raise ulimit -u or ulimit -v"),
         Some(libc::EADDRINUSE) => (Status::BUSY, "; choose another port"),
         Some(libc::EADDRNOTAVAIL) => (Status::INVALID_ADDR, "; use an address of this host"),
         _ => (Status::IO_ERROR, ""),

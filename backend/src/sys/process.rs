@@ -2,10 +2,8 @@
 
 use std::hash::{BuildHasher, RandomState};
 use std::io;
-use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::MetadataExt;
-use std::thread::JoinHandle;
 
 use super::owned;
 
@@ -54,42 +52,4 @@ pub fn descriptor_limit() -> usize {
 pub fn open_pidfd(pid: i32) -> io::Result<OwnedFd> {
     // SAFETY: the call returns a new descriptor.
     unsafe { owned(libc::syscall(libc::SYS_pidfd_open, pid, 0) as i32) }
-}
-
-/// The size of the thread-local data of the program and its libraries.
-fn thread_local_size() -> usize {
-    unsafe extern "C" fn add(
-        object: *mut libc::dl_phdr_info,
-        _: usize,
-        sum: *mut libc::c_void,
-    ) -> i32 {
-        // SAFETY: the loader passes an object with that many headers, and the sum from below.
-        unsafe {
-            let headers =
-                (0..(*object).dlpi_phnum.into()).map(|index| *(*object).dlpi_phdr.add(index));
-            let sizes =
-                headers.filter(|it| it.p_type == libc::PT_TLS).map(|it| it.p_memsz as usize);
-            *sum.cast::<usize>() += sizes.sum::<usize>();
-        }
-        0
-    }
-    let mut sum = 0_usize;
-    // SAFETY: the sum outlives the call.
-    unsafe { libc::dl_iterate_phdr(Some(add), (&raw mut sum).cast()) };
-    sum
-}
-
-/// Starts a thread that takes none of the program's signals.
-pub fn spawn_quiet(name: &str, run: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
-    // The C library takes the thread's copy of that data out of its stack.
-    let stack = (256 << 10) + thread_local_size();
-    let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
-    // SAFETY: each set is written before it is read.
-    unsafe {
-        libc::sigfillset(all.as_mut_ptr());
-        libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
-        let thread = std::thread::Builder::new().name(name.into()).stack_size(stack).spawn(run);
-        libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut());
-        thread
-    }
 }

@@ -1,7 +1,85 @@
-//! Threads: the name of this one, and what the kernel says of a neighbour's.
+//! Threads: starting one, the id of this one, and what the kernel says of a neighbour's.
 
 use std::cell::Cell;
-use std::fs;
+use std::ffi::{CString, c_void};
+use std::mem::{ManuallyDrop, MaybeUninit};
+use std::{fs, io};
+
+use super::memory::page_size;
+
+/// The size of the thread-local data of the program and its libraries.
+fn thread_local_size() -> usize {
+    unsafe extern "C" fn add(object: *mut libc::dl_phdr_info, _: usize, sum: *mut c_void) -> i32 {
+        // SAFETY: the loader passes an object with that many headers, and the sum from below.
+        unsafe {
+            let headers =
+                (0..(*object).dlpi_phnum.into()).map(|index| *(*object).dlpi_phdr.add(index));
+            let sizes =
+                headers.filter(|it| it.p_type == libc::PT_TLS).map(|it| it.p_memsz as usize);
+            *sum.cast::<usize>() += sizes.sum::<usize>();
+        }
+        0
+    }
+    let mut sum = 0_usize;
+    // SAFETY: the sum outlives the call.
+    unsafe { libc::dl_iterate_phdr(Some(add), (&raw mut sum).cast()) };
+    sum
+}
+
+/// A thread that nobody waits for ends by itself.
+pub struct Thread(libc::pthread_t);
+
+impl Thread {
+    pub fn join(self) {
+        // SAFETY: the thread was neither joined nor detached, and is not detached after this.
+        unsafe { libc::pthread_join(ManuallyDrop::new(self).0, std::ptr::null_mut()) };
+    }
+}
+
+impl Drop for Thread {
+    fn drop(&mut self) {
+        // SAFETY: the thread was neither joined nor detached.
+        unsafe { libc::pthread_detach(self.0) };
+    }
+}
+
+/// Starts a thread that takes none of the program's signals. One of `std` would register
+/// destructors, for which the C library ends the process if it has no memory.
+pub fn spawn_quiet<F: FnOnce() + Send + 'static>(name: &str, run: F) -> io::Result<Thread> {
+    extern "C" fn enter<F: FnOnce()>(start: *mut c_void) -> *mut c_void {
+        // SAFETY: it is the box from below, which only this thread has now.
+        let (name, run) = *unsafe { Box::from_raw(start.cast::<(CString, F)>()) };
+        // SAFETY: the name is a C string, of which the kernel takes as much as fits.
+        unsafe { libc::prctl(libc::PR_SET_NAME, name.as_ptr()) };
+        run();
+        std::ptr::null_mut()
+    }
+    // The C library takes the thread's copy of thread-local data out of its stack.
+    let stack = ((256 << 10) + thread_local_size()).next_multiple_of(page_size());
+    let start = Box::into_raw(Box::new((CString::new(name)?, run)));
+    let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+    let (mut thread, mut attributes) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+    // SAFETY: each value is written before it is read, and the box goes to the thread or is freed.
+    unsafe {
+        libc::pthread_attr_init(attributes.as_mut_ptr());
+        libc::pthread_attr_setstacksize(attributes.as_mut_ptr(), stack);
+        libc::sigfillset(all.as_mut_ptr());
+        libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
+        let code = libc::pthread_create(
+            thread.as_mut_ptr(),
+            attributes.as_ptr(),
+            enter::<F>,
+            start.cast(),
+        );
+        libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut());
+        libc::pthread_attr_destroy(attributes.as_mut_ptr());
+        if code != 0 {
+            drop(Box::from_raw(start));
+            return Err(io::Error::from_raw_os_error(code));
+        }
+        Ok(Thread(thread.assume_init()))
+    }
+}
 
 /// The id of this thread of the process `pid`, without a system call after the first.
 #[inline]

@@ -25,7 +25,7 @@ use crate::patience::race;
 use crate::service::{Job, reactor};
 use crate::station::{Event, NewLane, Station};
 use crate::sys::events::READABLE;
-use crate::sys::process;
+use crate::sys::{process, thread};
 use crate::{greeting, log, outage, redial};
 
 const FIRST_REPEAT: Duration = Duration::from_millis(20);
@@ -122,7 +122,7 @@ async fn look_up(
         return find();
     }
     let ((sender, receiver), service) = (mpsc::sync_channel(1), station.service.clone());
-    process::spawn_quiet("ferrolane-route", move || {
+    thread::spawn_quiet("ferrolane-route", move || {
         _ = sender.send(find());
         service.nudge(job);
     })?;

@@ -14,7 +14,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError, mpsc};
 
 use crate::log;
 use crate::sys::memory::{Mapping, page_size};
-use crate::sys::{events, process};
+use crate::sys::{events, thread};
 
 // From linux/userfaultfd.h.
 const API: u64 = 0xaa;
@@ -69,7 +69,7 @@ impl Monitor {
         let monitor: &'static Monitor = Box::leak(monitor.into());
         // Starting a thread allocates, so that must be over before any other memory is watched.
         let (started, has_started) = mpsc::sync_channel(1);
-        process::spawn_quiet("ferrolane-unmap", move || {
+        thread::spawn_quiet("ferrolane-unmap", move || {
             _ = started.send(());
             while monitor.note_event() {}
             std::mem::forget(started);

@@ -146,6 +146,11 @@ impl<T> Pool<T> {
         }
     }
 
+    /// Returns whether the next `take` is sure to succeed.
+    pub fn reserve(&self) -> bool {
+        self.has_free() || self.stride().and_then(|stride| self.chunk_with_room(stride)).is_some()
+    }
+
     pub fn has_free(&self) -> bool {
         self.free.get().is_some()
     }

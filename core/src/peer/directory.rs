@@ -90,6 +90,11 @@ impl<P: Platform> Directory<P> {
         Ok(peer)
     }
 
+    /// Returns whether one more peer and one more lane are sure to find memory.
+    pub fn reserve(&self) -> bool {
+        self.current.reserve().is_ok() && self.peer_pool.reserve() && self.lane_pool.reserve()
+    }
+
     /// From now on the worker of `peer` is reached through a new session.
     pub fn unlist(&self, peer: Ref<Peer<P>>) {
         if self.find(peer.id) == Some(peer) {

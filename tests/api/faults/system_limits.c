@@ -194,6 +194,36 @@ static void heap_is_used_up(int unused)
     finish();
 }
 
+/* The handshake is over and the peer has sent, but the worker has not looked yet. */
+static void heap_is_used_up_after_handshake(int unused)
+{
+    char got[8];
+    struct op op;
+
+    open_plain_node();
+    swap_addresses();
+    if (rank == 1) {
+        ASLEEP_UNTIL(board->value[0]);
+        connect_peer();
+        send_payload(sizeof got, 1);
+        board->value[1] = true;
+    } else {
+        tag_recv(&op, got, sizeof got, 1, EXACT);
+        board->value[0] = true;
+        ASLEEP_UNTIL(board->value[1]);
+        void *hoard = hoard_heap();
+        spin_for(0.2);
+        return_heap(hoard);
+        COMPLETE(&op);
+        verify(got, sizeof got, 1);
+        connect_peer();
+    }
+    exercise();
+    void *hoard = hoard_heap();
+    finish();
+    return_heap(hoard);
+}
+
 /* The C library would otherwise fall back on space that it has set aside for other threads. */
 static void use_one_arena(int unused)
 {
@@ -209,5 +239,7 @@ SCENARIOS = {
     {"limit_log_to_closed_pipe", log_to_closed_pipe, LOOP},
     {"limit_log_to_full_file", log_to_full_file, LOOP},
     {"limit_heap_used_up", heap_is_used_up, SHM, .before = use_one_arena},
+    {"limit_heap_used_up_after_handshake", heap_is_used_up_after_handshake, SHM,
+     .before = use_one_arena},
 };
 REGISTER;
