@@ -55,8 +55,9 @@ impl Host {
     }
 }
 
-fn peer_of(endpoint: &Endpoint) -> String {
-    endpoint.route().map_or("a listener".into(), |remote| route::describe(&remote).to_string())
+/// A client has no address for its server until the listener has answered.
+fn name_of(peer: Option<&Arc<Address>>) -> String {
+    peer.map_or("a listener".into(), |remote| route::describe(remote).to_string())
 }
 
 impl Platform for Host {
@@ -96,14 +97,18 @@ impl Platform for Host {
                 Error,
                 "the endpoint to {} failed, and what it sent last may be lost: {status}; to handle \
                  this, create it with UCP_ERR_HANDLING_MODE_PEER and an error callback",
-                peer_of(&endpoint)
+                name_of(endpoint.route().as_ref())
             ),
-            None => log!(Diag, "the endpoint to {} lost its peer: {status}", peer_of(&endpoint)),
+            None => log!(
+                Diag,
+                "the endpoint to {} lost its peer: {status}",
+                name_of(endpoint.route().as_ref())
+            ),
         }
     }
 
-    fn data_lost(&self, remote: &Arc<Address>, cause: Status, is_fatal: bool) {
-        let peer = route::describe(remote);
+    fn data_lost(&self, remote: Option<&Arc<Address>>, cause: Status, is_fatal: bool) {
+        let peer = name_of(remote);
         if !is_fatal {
             return log!(
                 Error,

@@ -53,7 +53,7 @@ pub struct Window {
     pub address: AtomicUsize,
     /// Zero once the owner of the memory has closed the window.
     pub length: AtomicUsize,
-    permit: AtomicU32,
+    pub permit: AtomicU32,
     /// The platform's name for the thread that writes.
     pub thread: AtomicU32,
 }

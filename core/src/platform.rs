@@ -76,7 +76,7 @@ pub trait Platform: Sized + 'static {
 
     /// A request has lost its data, and the program may not look at its status. If `is_fatal`, the
     /// program must not go on.
-    fn data_lost(&self, _route: &Self::Route, _cause: Status, _is_fatal: bool) {}
+    fn data_lost(&self, _route: Option<&Self::Route>, _cause: Status, _is_fatal: bool) {}
 
     fn regions(&self) -> &Regions;
 

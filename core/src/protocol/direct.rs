@@ -80,7 +80,6 @@ fn chunk(length: usize, index: u8) -> Range<usize> {
 
 /// Returns once no write of the neighbour's for an earlier `Assist` can land. It reports a write
 /// that this cuts short as failed, so a receive that goes on gets its message through the lanes.
-#[expect(dead_code)]
 pub(crate) fn revoke_assist<P: Platform>(peer: &Peer<P>) {
     if P::IS_BOARD {
         return;

@@ -39,19 +39,19 @@ fn is_unwatched<P: Platform>(request: &Request<P>, peer: &Peer<P>) -> bool {
 pub(crate) fn note<P: Platform>(request: &Request<P>, status: Status) {
     let (worker, cause) = (request.worker(), request.outcome.get());
     let Some(peer) = request.peer().filter(|_| !worker.settings.checks_statuses) else { return };
-    // An adapter reports a peer's death before its lane does.
     let by_adapter = matches!(request.operation.get(), Operation::Offloaded(_));
     let is_own_error = cause == Status::CANCELED || cause != status && !by_adapter;
     if is_own_error || !is_incomplete(request) || !is_unwatched(request, &peer) {
         return;
     }
+    // An adapter reports a death before the lane does, and a listener's connection before there is one.
+    let route = peer.route.borrow();
     let is_gone = !peer.is_alive()
-        || by_adapter && matches!(cause, Status::ENDPOINT_TIMEOUT | Status::CONNECTION_RESET);
+        || (by_adapter || route.is_none())
+            && matches!(cause, Status::ENDPOINT_TIMEOUT | Status::CONNECTION_RESET);
     let is_fatal = is_gone && !peer.has_left.get();
-    if (is_fatal || !peer.has_logged_loss.replace(true))
-        && let Some(route) = peer.route.borrow().as_ref()
-    {
-        worker.platform.data_lost(route, cause, is_fatal);
+    if is_fatal || !peer.has_logged_loss.replace(true) {
+        worker.platform.data_lost(route.as_ref(), cause, is_fatal);
     }
     if request.has(Flags::MATCHED) {
         request.outcome.set(Status::MESSAGE_TRUNCATED);

@@ -9,7 +9,7 @@ use ferrolane_sim::Heap;
 use ferrolane_sim::solo::Solo;
 
 #[test]
-fn a_receive_outlasts_the_copy_of_a_neighbour_that_is_being_given_up() {
+fn a_receive_that_is_given_up_first_closes_the_window_of_its_writer() {
     let mut room = [0_u8; 8192];
     let worker = Solo::worker(Heap::numbered(0), 1 << 20);
     let near = Solo::attach(&worker, 0, true, false);
@@ -32,17 +32,20 @@ fn a_receive_outlasts_the_copy_of_a_neighbour_that_is_being_given_up() {
 
     while worker.progress() > 0 {}
     near.grants_copies.set(true);
+    near.theirs.window.length.store(4096, SeqCst);
+    near.theirs.window.permit.store(u32::MAX, SeqCst);
     near.theirs.copying.store(1, SeqCst);
     let offer = Offer { send: 1, length: 8192, address: 1, ..Offer::default() };
     near.feed(Header::TagOffer { tag: 1, offer, held: false }, &[]);
-    status_a_minute_later();
+    assert_eq!(status_a_minute_later(), Some(Status::IN_PROGRESS));
+    assert_eq!(near.theirs.window.length.load(SeqCst), 4096);
     assert!(
         near.sent.borrow().iter().any(|frame| matches!(frame.parse().0, Header::Assist { .. }))
     );
 
     // Without failover, the end of any lane dooms the peer.
     Solo::attach(&worker, 1, false, false).has_ended.set(true);
-    assert_eq!(status_a_minute_later(), Some(Status::IN_PROGRESS));
-    near.theirs.copying.store(2, SeqCst);
     assert_eq!(status_a_minute_later(), Some(Status::CONNECTION_RESET));
+    assert_eq!(near.theirs.window.length.load(SeqCst), 0);
+    assert_eq!(near.ours.revocations.load(SeqCst), 1);
 }

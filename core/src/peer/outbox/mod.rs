@@ -238,6 +238,7 @@ pub(crate) fn withdraw<P: Platform>(request: Ref<Request<P>>) {
             review_limit(&peer);
             Peer::schedule(peer);
         }
+        Operation::Assisted { .. } => protocol::direct::revoke_assist(&peer),
         Operation::Fetching | Operation::Flushing { .. } => protocol::rma::answered(peer, request),
         Operation::Offloaded(errand) if !P::IS_BOARD => {
             protocol::offload::withdraw(peer, &request, errand)
