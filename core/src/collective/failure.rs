@@ -10,7 +10,7 @@ use super::{Group, Key, LARGEST_ID, Step, query};
 use crate::memory::Ref;
 use crate::message::Marks;
 use crate::peer::{Peer, outbox};
-use crate::protocol::{Handled, budget, rendezvous};
+use crate::protocol::{Handled, budget, direct, rendezvous};
 use crate::request::{Flags, Operation};
 use crate::wire::Header;
 use crate::{Platform, Request, Status, Worker};
@@ -90,7 +90,8 @@ pub(super) fn unwind<P: Platform>(collective: &Collective<P>) {
     });
     for slot in 0..collective.begun.get() {
         let transfer = collective.transfers.borrow()[slot];
-        if transfer.is_some_and(|transfer| take_back(&group, transfer, status)) {
+        if let Some(transfer) = transfer {
+            take_back(&group, transfer, status);
             collective.transfers.borrow_mut()[slot] = None;
             collective.open.set(collective.open.get() - 1);
         }
@@ -98,17 +99,15 @@ pub(super) fn unwind<P: Platform>(collective: &Collective<P>) {
     take_aborts(&group.worker, |kept, onward| kept == key && !onward, |_, _, _| {});
 }
 
-/// Returns false for a receive into which a neighbour is writing. That one ends soon by itself.
-fn take_back<P: Platform>(group: &Group<P>, transfer: Transfer<P>, status: Status) -> bool {
+fn take_back<P: Platform>(group: &Group<P>, transfer: Transfer<P>, status: Status) {
     let request = transfer.request;
     let Some(peer) = request.peer().filter(|_| !request.has(Flags::ENDED)) else {
-        Request::release(request, false);
-        return true;
+        return Request::release(request, false);
     };
     let word = match request.operation.get() {
-        Operation::Assisted { .. } => {
-            request.outcome.set(status);
-            return false;
+        Operation::Assisted { offer, .. } => {
+            direct::revoke_assist(&peer);
+            Some(Header::Done { request: offer.send, status })
         }
         Operation::Expecting => {
             group.member(transfer.member).inspect(|member| member.contact.expected.remove(request));
@@ -128,7 +127,6 @@ fn take_back<P: Platform>(group: &Group<P>, transfer: Transfer<P>, status: Statu
     Request::release(request, false);
     group.worker.requests.complete(request, status);
     word.inspect(|&word| outbox::notify(peer, word));
-    true
 }
 
 /// Fails the collectives from `first` on, on every member.

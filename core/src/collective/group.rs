@@ -185,16 +185,13 @@ impl<P: Platform> Group<P> {
         Ok(group)
     }
 
-    /// Cancels all collectives and frees the group with them. `IN_PROGRESS` asks for progress and
-    /// another call, because a neighbour is in the middle of writing to a buffer.
+    /// Cancels all collectives and frees the group with them. It waits for nobody.
     pub fn destroy(group: Ref<Self>) -> Status {
         if let Err(status) = group.check_caller() {
             return status;
         }
         failure::leave(&group);
-        if !group.running.is_empty() {
-            return Status::IN_PROGRESS;
-        }
+        debug_assert!(group.running.is_empty());
         let (worker, groups) = (group.worker, &group.worker.groups);
         failure::announce_leave(&group);
         group.owned.iter().for_each(Collective::free);

@@ -27,7 +27,7 @@ pub(super) enum Stage {
     Ready,
     Held,
     Running,
-    /// It has failed, and waits for a neighbour to finish writing.
+    /// It has failed, and takes back its sends and receives.
     Failing,
     /// It is in the cache, or freed.
     Gone,

@@ -169,9 +169,7 @@ pub unsafe extern "C" fn ucg_group_destroy(group: ucg_group_h) {
     let Ok(group) = (unsafe { Call("ucg_group_destroy").object(group) }) else { return };
     let worker = group.worker();
     let _guard = worker.platform.lock.enter();
-    while Group::destroy(group) == Status::IN_PROGRESS {
-        worker::progress(&worker);
-    }
+    _ = Group::destroy(group);
 }
 
 /// The same as `ucg_worker_progress` on the group's worker.

@@ -118,12 +118,9 @@ impl Cluster {
 
     /// Destroys a member's side of the group. It starts nothing more.
     pub fn leave(&self, member: usize) {
-        let (w, node) = (&self.world, &self.world.nodes[member]);
+        let node = &self.world.nodes[member];
         let Some(group) = self.groups.borrow_mut()[member].take() else { return };
-        while node.call(|| Group::destroy(group)) == Status::IN_PROGRESS {
-            w.now.set(w.now.get() + 1);
-            w.living().for_each(|node| _ = node.turn(w));
-        }
+        assert_eq!(node.call(|| Group::destroy(group)), Status::OK);
         self.collect(member);
     }
 
