@@ -1,6 +1,5 @@
 //! Linux as a platform for the core.
 
-use std::cell::Cell;
 use std::fmt;
 use std::os::fd::RawFd;
 use std::rc::Rc;
@@ -12,15 +11,15 @@ use ferrolane_core::regions::Regions;
 use ferrolane_core::wire::{Address, Call, Grants};
 use ferrolane_core::{Level, Millis, Platform, Ref, Status};
 
+use crate::alarm::Alarm;
 use crate::dial::{self, Dialler};
 use crate::endpoint::EndpointData;
 use crate::internal::{Context, Endpoint, Features, Worker};
 use crate::link::Link;
 use crate::listener::Listeners;
 use crate::lock::WorkerLock;
-use crate::service::reactor;
 use crate::shm::doorbell::Doorbell;
-use crate::station::{Event, Station};
+use crate::station::Station;
 use crate::switchboard::Switchboard;
 use crate::sys::{cache, copy, process};
 use crate::{log, route, verbs};
@@ -38,7 +37,7 @@ pub struct Host {
     pub(crate) hub: Rc<verbs::Hub>,
     pub(crate) dialler: Dialler,
     pub(crate) listeners: Listeners,
-    pub(crate) alarm_job: Cell<Option<u64>>,
+    pub(crate) alarm: Alarm,
     pub(crate) started: Instant,
     pub(crate) client_id: u64,
     /// The program's own epoll descriptor, which holds ours.
@@ -143,15 +142,7 @@ impl Platform for Host {
     }
 
     fn set_alarm(&self, at: Millis) {
-        let (station, number) = (self.station.clone(), self.station.next_serial());
-        self.alarm_job
-            .replace(Some(number))
-            .inspect(|&old| station.service.cancel(station.job(old)));
-        let delay = Duration::from_millis(at.saturating_sub(self.now()));
-        self.station.service.spawn(station.job(number), async move || {
-            reactor::sleep(delay).await;
-            station.post(Event::Alarm);
-        });
+        self.alarm.set(&self.station, self.started + Duration::from_millis(at));
     }
 
     #[inline]

@@ -22,6 +22,7 @@
 // Much of the backend is there for the C API and the tools alone.
 #![cfg_attr(not(feature = "internal"), allow(dead_code, unused_imports))]
 
+mod alarm;
 mod api;
 mod client;
 mod config;

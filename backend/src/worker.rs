@@ -1,7 +1,6 @@
 //! Making and ending a worker.
 #![allow(unsafe_code)]
 
-use std::cell::Cell;
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::rc::Rc;
@@ -166,7 +165,7 @@ fn build(context: &Arc<Context>, params: WorkerParams) -> io::Result<(Host, Door
         hub: hub.into(),
         dialler: Default::default(),
         listeners: Default::default(),
-        alarm_job: Cell::new(None),
+        alarm: Default::default(),
         started: Instant::now(),
         client_id: params.client_id,
         event_fd: params.event_fd,

@@ -7,7 +7,7 @@
 use core::cell::Cell;
 use core::mem::ManuallyDrop;
 
-use crate::collective::Groups;
+use crate::collective::{self, Groups};
 use crate::endpoint::{self, Roster};
 use crate::lane::poll::{Poller, RANKS};
 use crate::lane::{Lane, stall};
@@ -204,6 +204,7 @@ impl<P: Platform> Worker<P> {
             budget::on_alarm(self.as_ref(), now);
             stall::on_alarm(self, now);
             endpoint::on_alarm(self, now);
+            collective::on_alarm(self, now);
         }
     }
 

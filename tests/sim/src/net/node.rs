@@ -305,7 +305,8 @@ impl Platform for Machine {
         trace!(w, "{} logs {level:?}: {text}", self.index);
         if level == Level::Error {
             let text = text.to_string();
-            let is_expected = text.contains("remote access") || text.contains("found no memory");
+            let causes = ["remote access", "found no memory", "the same collectives"];
+            let is_expected = causes.iter().any(|cause| text.contains(cause));
             assert!(is_expected, "worker {} logs: {text}", self.index);
         } else if level == Level::Warn && text.to_string().contains("budget grows") {
             w.count("budgets doubled");
