@@ -18,7 +18,7 @@ use crate::service::{Job, Service, door, reactor};
 use crate::station::{Event, Station};
 use crate::sys::socket::{self, is_hang_up};
 use crate::tcp::dialling::{Answering, await_answer, connect_patiently};
-use crate::tcp::handshake::say;
+use crate::tcp::handshake::{RETRY_EVERY, say};
 use crate::tcp::health::Limits;
 use crate::{greeting, log, sys};
 
@@ -90,8 +90,7 @@ impl Call {
         let deadline = Instant::now() + dial_limit(&self.station.config);
         loop {
             let is_over = || Instant::now() >= deadline;
-            let connect = connect_patiently(&self.station, self.local, self.server, is_over);
-            let stream = race(self.withdrawal(None), connect).await?;
+            let stream = race(self.withdrawal(None), self.connect(is_over)).await?;
             let (connected, is_heard) = (Instant::now(), Cell::new(false));
             let exchange = self.exchange(&stream, answering, &is_heard);
             let limits = race(self.withdrawal(Some(&stream)), self.doubt(&is_heard));
@@ -104,6 +103,18 @@ impl Call {
                         && !is_over() => {}
                 outcome => return outcome,
             }
+        }
+    }
+
+    /// A shortage of descriptors or memory may pass, as it may for a dial.
+    async fn connect(&self, is_over: impl Fn() -> bool) -> io::Result<TcpStream> {
+        let deadline = Instant::now() + CONNECT_PATIENCE;
+        loop {
+            match connect_patiently(&self.station, self.local, self.server, &is_over).await {
+                Err(error) if sys::is_shortage(&error) && Instant::now() < deadline => {}
+                result => return result,
+            }
+            reactor::sleep(RETRY_EVERY).await;
         }
     }
 

@@ -13,7 +13,7 @@ use crate::serial::SerialLink;
 use crate::shm::link::{Attach, ShmLink};
 use crate::station::{Carrier, Event, NewLane};
 use crate::tcp::link::TcpLink;
-use crate::{client, log, route, switchboard, sys, verbs};
+use crate::{client, log, route, switchboard, tcp, verbs};
 
 /// The name of the one-shot that reads the mail.
 pub const TASK: usize = 1;
@@ -27,15 +27,15 @@ pub fn read(worker: &Worker) -> u32 {
             Event::Linked(lane, Carrier::Shm(parts)) if !worker.reserve_lane() => {
                 crate::shm::handshake::postpone(&host.station, lane, parts)
             }
+            Event::Linked(lane, Carrier::Tcp(connection)) if !worker.reserve_lane() => {
+                let error = io::Error::from_raw_os_error(libc::ENOMEM);
+                tcp::handshake::postpone(&host.station, lane, connection, &error)
+            }
             Event::Linked(mut lane, carrier) => {
                 if matches!(carrier, Carrier::Serial(_)) {
                     host.station.lines.take_up(&mut lane);
                 }
-                if let Err(error) = link(worker, &lane, carrier) {
-                    host.dialler.note_result(&lane.call);
-                    let status = sys::report("set up a lane", &error);
-                    peer::unreachable(worker, lane.remote.worker, lane.call, status, false);
-                }
+                link(worker, lane, carrier);
             }
             Event::Ended(serial) => {
                 if let Some(lane) = host.switchboard.lane(serial) {
@@ -79,7 +79,7 @@ pub fn read(worker: &Worker) -> u32 {
     count
 }
 
-fn link(worker: &Worker, new: &NewLane, carrier: Carrier) -> io::Result<()> {
+fn link(worker: &Worker, new: NewLane, carrier: Carrier) {
     let host = &worker.platform;
     let (transport, kind, path) = match carrier {
         Carrier::Shm(parts) => {
@@ -96,16 +96,20 @@ fn link(worker: &Worker, new: &NewLane, carrier: Carrier) -> io::Result<()> {
         }
         Carrier::Tcp(connection) => {
             let path = host.dialler.remember(connection.path);
-            let link = TcpLink::new(connection, host.switchboard.clone(), new.serial)
-                .inspect_err(|_| host.station.service.cancel(host.station.job(new.serial)))?;
+            let link = match TcpLink::new(connection.clone(), host.switchboard.clone(), new.serial)
+            {
+                Ok(link) => link,
+                Err(error) => {
+                    return tcp::handshake::postpone(&host.station, new, connection, &error);
+                }
+            };
             // The queue has a slot for each of the backend's tasks.
             _ = host.tasks.add(Task { name: switchboard::TASK, run: switchboard::poll_sockets });
             let have_ports = !host.station.address.ports.is_empty() && !new.remote.ports.is_empty();
             (Transport::Tcp(link.into()), Kind::Tcp(new.call.failover && have_ports), path)
         }
     };
-    attach(worker, new, transport, kind, path);
-    Ok(())
+    attach(worker, &new, transport, kind, path);
 }
 
 /// Makes a lane, unless no session wants it.

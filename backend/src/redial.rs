@@ -1,11 +1,9 @@
 //! Dialling a lost path again, until it is back or the core hangs up.
 
-use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::future::poll_fn;
 use std::io::ErrorKind;
-use std::rc::Rc;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
@@ -23,23 +21,24 @@ const REDIAL_EVERY: Duration = Duration::from_millis(250);
 /// A path that is back sooner has only lost a few packets, and gets no warning.
 pub const WARN_AFTER: Duration = Duration::from_secs(2);
 
-thread_local! {
-    /// The newest redial of each session and path. Each holds the other reference.
-    static NEWEST: RefCell<BTreeMap<(u64, u64), Rc<()>>> = RefCell::default();
+/// The newest redial of each session and path. Each holds the other reference.
+fn newest() -> MutexGuard<'static, BTreeMap<(u64, u64), Arc<()>>> {
+    static NEWEST: Mutex<BTreeMap<(u64, u64), Arc<()>>> = Mutex::new(BTreeMap::new());
+    NEWEST.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-struct Listed((u64, u64), Rc<()>);
+struct Listed((u64, u64), Arc<()>);
 
 impl Listed {
     fn is_newest(&self) -> bool {
-        Rc::strong_count(&self.1) > 1
+        Arc::strong_count(&self.1) > 1
     }
 }
 
 impl Drop for Listed {
     fn drop(&mut self) {
         if self.is_newest() {
-            NEWEST.with_borrow_mut(|newest| newest.remove(&self.0));
+            newest().remove(&self.0);
         }
     }
 }
@@ -47,8 +46,8 @@ impl Drop for Listed {
 /// Runs `redial` until another starts on its path. If only the peer's calls get through, each
 /// loss would otherwise leave one more.
 pub async fn alone(call: Call, path: u64, redial: impl Future<Output = ()>) {
-    let listed = Listed((call.session, path), Rc::default());
-    NEWEST.with_borrow_mut(|newest| newest.insert(listed.0, listed.1.clone()));
+    let listed = Listed((call.session, path), Arc::default());
+    newest().insert(listed.0, listed.1.clone());
     race(poll_fn(|_| if listed.is_newest() { Poll::Pending } else { Poll::Ready(()) }), redial)
         .await;
 }

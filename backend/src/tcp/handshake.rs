@@ -4,6 +4,7 @@ use std::io::{self, Read};
 use std::net::{SocketAddr, TcpStream};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use ferrolane_core::Status;
@@ -16,14 +17,16 @@ use super::paths::buffered_socket;
 use super::timers::keep_alive;
 use crate::config::Config;
 use crate::greeting::{self, Heard};
-use crate::outage;
 use crate::service::{door, reactor};
 use crate::station::{Carrier, Event, NewLane, Station};
 use crate::sys::events::{READABLE, WRITABLE};
-use crate::sys::{process, socket};
+use crate::sys::{self, process, socket};
+use crate::{outage, route};
 
 /// Under failover an idle lane is probed this often, so that it is known to work when needed.
 const FAILOVER_KEEPALIVE: Duration = Duration::from_secs(1);
+/// How often a step is tried again for which descriptors or memory were short.
+pub const RETRY_EVERY: Duration = Duration::from_millis(20);
 
 pub async fn connect(
     config: &Config,
@@ -53,11 +56,22 @@ pub async fn connect(
     Ok(stream)
 }
 
-/// A new socket always has room for a whole handshake.
+/// A new socket has room for a whole handshake, so this waits only while the kernel lacks memory.
 pub fn say(stream: &TcpStream, handshake: Handshake, speaker: Option<&Address>) -> io::Result<()> {
+    const MOST_TRIES: usize = 100;
     let packed = handshake.pack(speaker);
-    let whole = socket::send(stream.as_raw_fd(), &packed, false)? == packed.len();
-    if whole { Ok(()) } else { Err(io::Error::from_raw_os_error(libc::ENOBUFS)) }
+    let mut rest = &packed[..];
+    for _ in 0..MOST_TRIES {
+        match socket::send(stream.as_raw_fd(), rest, false) {
+            Ok(sent) if sent == rest.len() => return Ok(()),
+            Ok(sent) => rest = &rest[sent..],
+            Err(error) if super::is_transient(&error) => {
+                std::thread::sleep(Duration::from_millis(1))
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    Err(io::Error::from_raw_os_error(libc::ENOBUFS))
 }
 
 /// Reads one handshake, and no byte of the frames behind it.
@@ -75,9 +89,11 @@ async fn fill(
     deadline: Option<Instant>,
 ) -> io::Result<()> {
     while !room.is_empty() {
-        match reactor::retry(stream.as_raw_fd(), READABLE, deadline, || stream.read(room)).await? {
-            0 => return Err(io::ErrorKind::UnexpectedEof.into()),
-            length => room = &mut room[length..],
+        match reactor::retry(stream.as_raw_fd(), READABLE, deadline, || stream.read(room)).await {
+            Ok(0) => return Err(io::ErrorKind::UnexpectedEof.into()),
+            Ok(length) => room = &mut room[length..],
+            Err(error) if sys::is_shortage(&error) => reactor::sleep(RETRY_EVERY).await,
+            Err(error) => return Err(error),
         }
     }
     Ok(())
@@ -132,6 +148,27 @@ async fn try_receive(station: &Arc<Station>, stream: TcpStream) -> io::Result<()
         remote: remote.into(),
     };
     hand_over(station, stream, lane)
+}
+
+/// Offers a lane again for which the worker has no memory yet. The peer may have sent on it.
+pub fn postpone(
+    station: &Arc<Station>,
+    lane: NewLane,
+    connection: Arc<Connection>,
+    error: &io::Error,
+) {
+    static HAS_WARNED: AtomicBool = AtomicBool::new(false);
+    if !HAS_WARNED.swap(true, SeqCst) {
+        let peer = route::describe(&lane.remote);
+        crate::log!(Warn, "the lane to {peer} must wait: {error}; free memory or raise ulimit -v");
+    }
+    let owner = station.clone();
+    station.service.spawn(station.job(lane.serial), async move || {
+        reactor::sleep(RETRY_EVERY).await;
+        // The watch may have told of a silence while there was no lane.
+        connection.is_overdue.store(false, SeqCst);
+        owner.post(Event::Linked(lane, Carrier::Tcp(connection)));
+    });
 }
 
 fn hand_over(station: &Arc<Station>, stream: TcpStream, lane: NewLane) -> io::Result<()> {

@@ -213,7 +213,10 @@ fn poll(worker: &Worker) -> u32 {
 #[cold]
 fn review(worker: &Worker, rail: &Rc<Rail>) -> u32 {
     for connection in rail.each() {
-        if connection.stage.get() == Stage::Ready {
+        if connection.stage.get() == Stage::Ready && !worker.reserve_lane() {
+            // The peer may have sent on it, so it waits for memory.
+            rail.needs_review.set(true);
+        } else if connection.stage.get() == Stage::Ready {
             connection.stage.set(Stage::Linked);
             let (own, new) = (&worker.platform.station.address, &connection.origin);
             let path = Path { local: rail.berth.index, remote: connection.theirs.port };
