@@ -1,7 +1,7 @@
 /* Says what a job was, and what it still waited for. */
 #include "job.h"
 
-enum { SHOWN_OPS = 2, SHOWN_LINES = 20 };
+enum { SHOWN_OPS = 2, SHOWN_LINES = 40 };
 
 static const char *const op_names[OP_KINDS] = {
     "tag", "probed tag", "synchronous tag", "cancelled tag", "AM",    "stream",
