@@ -72,7 +72,11 @@ pub fn read(worker: &Worker) -> u32 {
             }
             Event::Verbs => verbs::on_news(worker),
             Event::Alarm => worker.on_alarm(),
-            Event::Request { listener, request } => host.listeners.offer(listener, request),
+            Event::Request { listener, request } => {
+                // The callback may call progress, and wait for an event that is behind this one.
+                host.station.call_reader();
+                host.listeners.offer(listener, request);
+            }
             Event::Answer { channel, outcome } => client::on_answer(worker, channel, outcome),
         }
     }

@@ -93,9 +93,14 @@ pub struct Mailbox {
 impl Station {
     pub fn post(&self, event: Event) {
         self.mailbox.events.lock().unwrap_or_else(PoisonError::into_inner).push_back(event);
+        self.call_reader();
+        self.doorbell.wake();
+    }
+
+    /// Has the next progress call read the events.
+    pub fn call_reader(&self) {
         // One-shots of one name merge, so the inlet always has room for this one.
         _ = self.inlet.once(Task { name: mail::TASK, run: mail::read });
-        self.doorbell.wake();
     }
 
     /// Posts an event that is repeated anyway, unless the worker is not reading its mail.

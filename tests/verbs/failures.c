@@ -2,7 +2,7 @@
 #include "fabric.h"
 #include "log.h"
 
-/* A probe is due after half the keepalive interval, and is overdue after twice that interval. */
+/* A probe is due after half the keepalive interval, and the adapter retries for 4 s. */
 #define DETECTION_S 20
 
 enum { UNPLUGGED, PORT_DOWN, TO_TCP };

@@ -34,11 +34,17 @@ const LAST_REPEAT: Duration = Duration::from_millis(320);
 const ROUND: Duration = Duration::from_secs(2);
 /// How long a repeated hello is known as such.
 const MEMORY: Duration = Duration::from_secs(CONFIRMED_WITHIN as u64);
-/// Packets are repeated after 4.3 s, or under failover 0.13 s, so a pair fails in 30 s or in 1 s.
-/// A longer outage would take a longer stall for each packet that is lost at the end of a burst.
-const TIMEOUT: u8 = 20;
-const FAILOVER_TIMEOUT: u8 = 15;
 const MOST_READS: i32 = 16;
+
+/// Packets are repeated after 0.13 s, 0.54 s or 4.3 s, so a pair fails in 1 s, 4 s or 30 s. To ride
+/// out more would take a longer stall for each packet that is lost at the end of a burst.
+fn retry_timeout(call: Call) -> u8 {
+    match call {
+        Call { failover: true, .. } => 15,
+        Call { is_impatient: true, .. } => 17,
+        _ => 20,
+    }
+}
 
 /// This side of a connection that is being made.
 struct Half {
@@ -84,7 +90,7 @@ impl Half {
             first_packet: theirs.first_packet,
             mtu: port.mtu.min(found.attributes.active_mtu as u8),
             reads: theirs.reads.min(found.device.limits.max_qp_init_rd_atom.min(MOST_READS) as u8),
-            timeout: if lane.call.failover { FAILOVER_TIMEOUT } else { TIMEOUT },
+            timeout: retry_timeout(lane.call),
         };
         self.pair.connect(&far, self.terms.reads, self.terms.first_packet)?;
         let (pair, path) = (Arc::new(self.pair), berth.port.path_to(&lane.remote, theirs.port));

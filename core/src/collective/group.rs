@@ -302,7 +302,8 @@ impl<P: Platform> Group<P> {
         // The resolver may have called progress, and a callback may have needed the same member.
         if self.member(index).is_none() {
             let remote = Remote { id: location.id, route: &location.route };
-            let peer = endpoint::reach(worker, &remote, location.failover)?;
+            let mode = endpoint::ErrorMode { handles_errors: false, failover: location.failover };
+            let peer = endpoint::reach(worker, &remote, mode)?;
             let contact = worker.groups.contacts.find_or_add(peer.id)?;
             peer.hold();
             contact.users.set(contact.users.get() + 1);

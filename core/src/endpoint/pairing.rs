@@ -24,10 +24,11 @@ pub struct Remote<'a, P: Platform> {
 pub(crate) fn reach<P: Platform>(
     worker: Ref<Worker<P>>,
     remote: &Remote<'_, P>,
-    failover: bool,
+    mode: ErrorMode,
 ) -> Result<Ref<Peer<P>>> {
     let peer = Directory::find_or_add(worker, remote.id, remote.route)?;
-    peer.reach(failover);
+    peer.wants_patience.set(peer.wants_patience.get() || !mode.handles_errors);
+    peer.reach(mode.failover);
     Ok(peer)
 }
 
@@ -55,7 +56,7 @@ pub fn connect<P: Platform>(
     mode: ErrorMode,
 ) -> Result<Ref<Endpoint<P>>> {
     let departed = worker.peers.find_departed(remote.id);
-    let peer = departed.map_or_else(|| reach(worker, remote, mode.failover), Ok)?;
+    let peer = departed.map_or_else(|| reach(worker, remote, mode), Ok)?;
     let channel = peer.created.get() + 1;
     // A handler may have closed the early one, which then ends without its channel.
     let early = peer.channels.get(channel).filter(|e| !matches!(e.life.get(), Life::Closing(_)));
@@ -82,7 +83,7 @@ pub fn connect_twin<P: Platform>(
     handles_errors: bool,
 ) -> Result<Ref<Endpoint<P>>> {
     let mode = ErrorMode { handles_errors, failover: false };
-    let peer = reach(worker, &Remote { id: worker.settings.id, route }, false)?;
+    let peer = reach(worker, &Remote { id: worker.settings.id, route }, mode)?;
     if let Some(second) = peer.channels.get(worker.endpoints.waiting_twin.take()) {
         return Ok(open(second, mode));
     }
@@ -112,7 +113,7 @@ pub fn accept<P: Platform>(
     mode: ErrorMode,
 ) -> Result<Ref<Endpoint<P>>> {
     let channel = (channel | BY_LISTENER) & !1;
-    let peer = reach(worker, client, mode.failover)?;
+    let peer = reach(worker, client, mode)?;
     if peer.channels.get(channel).is_some() {
         return Err(Status::ALREADY_EXISTS);
     }
@@ -126,7 +127,8 @@ pub fn accepted<P: Platform>(
     channel: u64,
     failover: bool,
 ) -> Result<Option<Ref<Endpoint<P>>>> {
-    let peer = reach(worker, server, failover)?;
+    let handles_errors = worker.endpoints.unbound.get(channel).is_none_or(|it| it.reports_errors());
+    let peer = reach(worker, server, ErrorMode { handles_errors, failover })?;
     let endpoint = for_channel(peer, channel, false)?;
     if endpoint.is_none() {
         outbox::notify(peer, Header::Close { channel: channel & !1, reset: true });

@@ -69,6 +69,8 @@ pub(crate) struct Peer<P: Platform> {
     pub dialling: Cell<bool>,
     /// Whether either side has asked for failover.
     pub wants_failover: Cell<bool>,
+    /// Whether this side has reached it for anything but an endpoint that handles errors.
+    pub wants_patience: Cell<bool>,
     /// Whether its worker has said that it ends.
     pub has_left: Cell<bool>,
     /// Whether it has said that all its endpoints to this worker handle errors.
@@ -138,6 +140,7 @@ impl<P: Platform> Peer<P> {
             route: RefCell::new(None),
             dialling: Cell::new(false),
             wants_failover: Cell::new(false),
+            wants_patience: Cell::new(false),
             has_left: Cell::new(false),
             is_impatient: Cell::new(false),
             deadline: Cell::new(None),
@@ -187,8 +190,12 @@ impl<P: Platform> Peer<P> {
     }
 
     pub fn dial(&self, path: Option<u64>) {
-        let failover = self.wants_failover.get();
-        let call = Call { failover, session: self.name, known: self.their_name.get() };
+        let call = Call {
+            failover: self.wants_failover.get(),
+            is_impatient: !self.wants_patience.get(),
+            session: self.name,
+            known: self.their_name.get(),
+        };
         if let Some(route) = self.route.borrow().as_ref() {
             self.worker.platform.dial(route, call, path);
         }

@@ -60,7 +60,20 @@ pub(crate) fn note<P: Platform>(request: &Request<P>, status: Status) {
 
 /// Tells a peer that this worker ends in good order, if there is room for that.
 pub(crate) fn leave<P: Platform>(peer: &Peer<P>) {
-    peer.session.send(Header::Leave {}, &[]);
+    let session = &peer.session;
+    if session.replays()
+        && session.carrier().is_none()
+        && session.confirmed.get() < session.sent.get()
+    {
+        log!(
+            peer.worker,
+            Warn,
+            "the worker ends with no path to worker {:#x}, so what it sent last may be lost; flush \
+             or close endpoints first",
+            peer.id
+        );
+    }
+    session.send(Header::Leave {}, &[]);
     let unsent = peer.open.iter().filter(|send| send.has(Flags::OUTLASTS_ENDPOINT)).count();
     if unsent > 0 {
         log!(

@@ -273,8 +273,8 @@ fn copy_directly<P: Platform>(
                 return Err(Status::INVALID_ADDR);
             }
             let is_written = right == Rights::READ;
-            // SAFETY: a get's buffer is filled again, or else the get fails.
             if copied == Err(Status::INVALID_ADDR)
+                // SAFETY: a get's buffer is filled again, or else the get fails.
                 && unsafe { link.is_faulty(local, left, is_written) }
             {
                 direct::log_faulty(peer, if is_written { "write" } else { "read" }, local, left);

@@ -82,7 +82,7 @@ fn a_key_passes_only_whole_and_unchanged() {
 
 #[test]
 fn a_handshake_passes_only_whole_and_unchanged() {
-    let call = Call { failover: true, session: 7, known: 8 };
+    let call = Call { failover: true, is_impatient: true, session: 7, known: 8 };
     for (handshake, speaker) in [
         (Handshake::Hello { worker: 1, secret: 2, call, token: 3 }, Some(address(1, 3))),
         (Handshake::Fetch { worker: 1, secret: 2, slot: 3, stamp: 4 }, None),

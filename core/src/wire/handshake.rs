@@ -11,6 +11,8 @@ record! {
     /// The session that a new lane is meant for, as its caller sees it.
     Call {
         failover: bool,
+        /// Whether all of the caller's endpoints so far handle errors, so a lane need not ride out an outage.
+        is_impatient: bool,
         /// The caller's name for the session.
         session: u64,
         /// The other side's name for it, or zero if it has not been heard yet.

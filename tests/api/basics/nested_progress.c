@@ -1,5 +1,5 @@
 /* Callbacks that call progress until much more has arrived from the same peer. */
-#include "peer.h"
+#include "listen.h"
 
 enum { HEADER = 200, LATER = 300, DEPTH = 3 };
 
@@ -97,6 +97,36 @@ static void nest_in_completion(int unused)
     finish();
 }
 
+/* The first callback returns only after the second has run. */
+static void wait_for_next_request(ucp_conn_request_h request, void *listener)
+{
+    OK(ucp_listener_reject(*(ucp_listener_h *)listener, request));
+    if (++handled == 1)
+        CHECK(WITHIN(PATIENCE_S, handled == 2), "a request that had come is not passed on");
+}
+
+static void nest_in_listener(int unused)
+{
+    struct sockaddr_storage address = socket_address("127.0.0.1", 0);
+    ucp_listener_h listener;
+
+    me.err_mode = UCP_ERR_HANDLING_MODE_PEER;
+    open_plain_node();
+    if (rank == 0) {
+        void *server = hear(NULL);
+
+        connect_listener(server);
+        connect_listener(server);
+        UNTIL(me.errors == 2);
+    } else {
+        OK(try_listen(&address, on_connection(wait_for_next_request, &listener), &listener));
+        tell(&address, sizeof address);
+        usleep(300000);
+        UNTIL(handled == 2);
+    }
+    close_node();
+}
+
 static bool init_calls_progress;
 
 static void progress_in_init(void *request)
@@ -136,6 +166,7 @@ SCENARIOS = {
     {"wait_in_handlers_32k_ring", nest_in_handlers, SHM, 1},
     {"wait_in_handlers_64k_ring", nest_in_handlers, SHM, 2},
     {"wait_in_completion", nest_in_completion, SHM | TCP},
+    {"wait_in_listener", nest_in_listener, TCP, .overlaps = true},
     {"death_in_request_init", death_in_request_init, SHM | TCP, .overlaps = true},
 };
 REGISTER;

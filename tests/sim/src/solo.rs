@@ -271,7 +271,7 @@ impl Solo {
             room: RefCell::default(),
             lent: RefCell::default(),
         };
-        let origin = Origin::Accepted(Call { failover, session, known: 0 }, &());
+        let origin = Origin::Accepted(Call { failover, session, ..Call::default() }, &());
         let id = LaneId { token: path, path };
         let lane = peer::attach(worker.as_ref(), peer, origin, id, link);
         tap.lane.set(Some(lane.expect("the session is new")));
