@@ -61,7 +61,9 @@ impl Thread {
 impl Drop for Thread {
     fn drop(&mut self) {
         self.service.send(Command::Stop);
-        self.handle.take().map(thread::Thread::join);
+        if let Some(thread) = self.handle.take() {
+            thread.join();
+        }
     }
 }
 

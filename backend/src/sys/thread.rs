@@ -105,9 +105,9 @@ pub fn is_at_rest(pid: i32, thread: u32) -> bool {
     // The state follows the name, which is in parentheses and may hold any byte.
     match read("stat").rsplit(|&byte| byte == b')').next().and_then(|rest| rest.get(1)) {
         Some(b'T' | b't' | b'Z' | b'X') => true,
-        // The freezer of cgroup v2 shows as sleep, and that of v1 as a wait for a disk.
+        // The freezer of cgroup v2 shows as sleep. That of v1 has no state of its own.
         Some(b'S') => !waits_in("userfault"),
-        Some(b'D') => waits_in("refrigerator"),
-        _ => false,
+        Some(_) => waits_in("refrigerator"),
+        None => false,
     }
 }
