@@ -77,6 +77,7 @@ impl Context {
             return Err(Status::NO_DEVICE);
         }
         sys::yama::allow_attach(&config);
+        let host = process::host_id().map_err(|error| sys::report("identify this host", &error))?;
         let keys = KeyTable::create(transports.shm)
             .map_err(|error| sys::report("create the key table", &error))?;
         let thread = service::Thread::start()
@@ -88,7 +89,7 @@ impl Context {
             features,
             request_extension,
             id: process::random(),
-            host: process::host_id(),
+            host,
             pid: std::process::id(),
             interfaces: interfaces.into(),
             ports,

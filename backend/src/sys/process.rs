@@ -5,7 +5,7 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::MetadataExt;
 
-use super::owned;
+use super::{is_shortage, owned};
 
 pub fn random() -> u64 {
     let mut bytes = [0; 8];
@@ -24,10 +24,14 @@ pub fn fingerprint(bytes: impl IntoIterator<Item = u8>) -> u64 {
 }
 
 /// Equal for threads that share a kernel and a network namespace, and so their abstract sockets.
-pub fn host_id() -> u64 {
-    let boot = std::fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_default();
-    let namespace = std::fs::metadata("/proc/thread-self/ns/net").map_or(0, |file| file.ino());
-    fingerprint(boot.into_iter().chain(namespace.to_le_bytes()))
+pub fn host_id() -> io::Result<u64> {
+    // A sandbox may hide these files for good. A shortage must not make this another host.
+    fn unless_hidden<T: Default>(read: io::Result<T>) -> io::Result<T> {
+        read.or_else(|error| if is_shortage(&error) { Err(error) } else { Ok(T::default()) })
+    }
+    let boot = unless_hidden(std::fs::read("/proc/sys/kernel/random/boot_id"))?;
+    let namespace = std::fs::metadata("/proc/thread-self/ns/net").map(|file| file.ino());
+    Ok(fingerprint(boot.into_iter().chain(unless_hidden(namespace)?.to_le_bytes())))
 }
 
 /// Ends the process with status 1. Its exit handlers do not run, as they may call the library.

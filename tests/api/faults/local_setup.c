@@ -129,6 +129,25 @@ static void short_in_handshake(int of_memory)
     }
 }
 
+/* A context that was made with the last descriptors still knows its neighbours. */
+static void context_made_in_shortage(int unused)
+{
+    ucp_params_t params = {UCP_PARAM_FIELD_FEATURES, FEATURES};
+    ucs_status_t status = UCS_ERR_IO_ERROR;
+
+    for (int spare = rank == 0 ? 0 : 64; status != UCS_OK; spare++) {
+        EXPECT(spare <= 64);
+        leave_descriptors(spare);
+        status = ucp_init(&params, NULL, &me.context);
+        return_descriptors();
+    }
+    OK(ucp_worker_create(me.context, &(ucp_worker_params_t){0}, &me.worker));
+    swap_addresses();
+    connect_peer();
+    exercise();
+    finish();
+}
+
 /* The callee's child holds the socket at which the call waits. */
 static void callee_dies_before_answer(int unused)
 {
@@ -199,6 +218,7 @@ SCENARIOS = {
     {"local_socket_names_a_stranger", socket_names_a_stranger, SHM},
     {"local_handshake_short_of_descriptors", short_in_handshake, SHM, false},
     {"local_handshake_short_of_memory", short_in_handshake, SHM, true},
+    {"local_context_made_in_shortage", context_made_in_shortage, SHM},
     {"local_callee_dies_before_answer", callee_dies_before_answer, SHM},
     {"local_keys_of_stopped_owner", keys_of_stopped_owner, SHM, false},
     {"local_keys_of_stopped_hidden_owner", keys_of_stopped_owner, SHM, true},
