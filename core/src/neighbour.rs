@@ -110,7 +110,7 @@ impl Neighbour<'_> {
     ///
     /// # Safety
     /// `local` holds `length` bytes, and the permit covers the place at `remote` while `holds`.
-    pub(crate) unsafe fn write(
+    pub unsafe fn write(
         &self,
         link: &impl Link,
         (local, length): (*const u8, usize),

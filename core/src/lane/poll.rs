@@ -14,7 +14,7 @@ use crate::protocol::{Handled, transfer};
 use crate::{Millis, Platform, Status, Worker};
 
 /// No event tells a sleeping worker that memory is back, so it looks this often.
-const RETRY_AFTER: Millis = 20;
+pub(crate) const RETRY_AFTER: Millis = 20;
 /// About when a distant core answers. Polls in quick succession would take the line of its frame back
 /// before that is written. A near core has answered by then.
 const GENTLE_POLLS: Range<u32> = 24..72;

@@ -63,7 +63,7 @@ fn ask_peer<P: Platform>(request: Ref<Request<P>>) {
     request.raise(Flags::CANCELLED);
     if !peer.is_given_up.get() {
         peer.has_cancelled.set(true);
-    } else if request.serial.get() != 0 {
+    } else if request.serial.get() != 0 || request.place.get() == Place::Replies {
         end_open(peer, request);
     } else {
         end_cancelled(peer);
@@ -94,6 +94,10 @@ fn end_cancelled<P: Platform>(peer: Ref<Peer<P>>) {
         } else if let Some(message) = budget::fetched_by(&request) {
             end_waiter(&message);
         }
+    }
+    // A receive whose message came with its offer has no name, and only its answer is left to send.
+    for receive in peer.outbox.replies().filter(|reply| reply.has(Flags::CANCELLED)) {
+        end_open(peer, receive);
     }
 }
 

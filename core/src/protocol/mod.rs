@@ -25,6 +25,7 @@ mod unreadable;
 mod welcome;
 
 use crate::lane::Lane;
+use crate::lane::poll::RETRY_AFTER;
 use crate::memory::Ref;
 use crate::peer::{Peer, lanes, outbox};
 use crate::request::{Flags, Ledger, Operation};
@@ -117,6 +118,18 @@ fn next_frame<P: Platform>(peer: Ref<Peer<P>>, request: Ref<Request<P>>) -> Step
         Operation::Sharing => collective::step(peer, &request),
         _ => Step::Sent,
     }
+}
+
+/// Has a request that found no memory for its name try again. It must not fail: programs in mode
+/// `NONE` would take that for success.
+#[cold]
+fn await_memory<P: Platform>(peer: &Peer<P>, status: Status) -> Step {
+    // A board has a name for every request.
+    if P::IS_BOARD {
+        return Step::Ended(status);
+    }
+    peer.worker.alarm_by(peer.worker.platform.now() + RETRY_AFTER);
+    Step::Blocked
 }
 
 fn send_last<P: Platform>(peer: Ref<Peer<P>>, header: Header) -> Step {

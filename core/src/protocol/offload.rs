@@ -148,7 +148,7 @@ pub(super) fn choose<P: Platform>(
         return super::step(peer, request);
     }
     if let Err(status) = peer.worker.requests.open(request) {
-        return Step::Ended(status);
+        return super::await_memory(&peer, status);
     }
     order.offloaded.set(order.offloaded.get() + 1);
     request.operation.set(Operation::Offloaded(errand));

@@ -22,7 +22,7 @@ pub(super) fn offer<P: Platform>(
     let Some(carrier) = peer.session.carrier() else { return Step::Blocked };
     let send = match peer.worker.requests.open(request) {
         Ok(serial) => serial,
-        Err(status) => return Step::Ended(status),
+        Err(status) => return super::await_memory(&peer, status),
     };
     let buffer = request.buffer.get();
     let mut offer = describe(&carrier, send, &buffer);

@@ -353,7 +353,7 @@ pub(super) fn ask<P: Platform>(
         return Step::Held;
     }
     match peer.worker.requests.open(request) {
-        Err(status) => Step::Ended(status),
+        Err(status) => super::await_memory(&peer, status),
         Ok(serial) if !peer.session.send(frame(serial), &[]) => Step::Blocked,
         Ok(_) => {
             note_question(&peer, &request, waiting);

@@ -238,7 +238,7 @@ SCENARIOS = {
     {"limit_file_size_and_fixed_place", file_size_and_fixed_place, SHM, .alone = true},
     {"limit_log_to_closed_pipe", log_to_closed_pipe, LOOP},
     {"limit_log_to_full_file", log_to_full_file, LOOP},
-    {"limit_heap_used_up", heap_is_used_up, SHM, .before = use_one_arena},
+    {"limit_heap_used_up", heap_is_used_up, SHM | TCP, .before = use_one_arena},
     {"limit_heap_used_up_after_handshake", heap_is_used_up_after_handshake, SHM,
      .before = use_one_arena},
 };

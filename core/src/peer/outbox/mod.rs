@@ -100,6 +100,10 @@ impl<P: Platform> Outbox<P> {
         self.reply_count.get() < MOST_REPLIES
     }
 
+    pub fn replies(&self) -> impl Iterator<Item = Ref<Request<P>>> {
+        self.replies.iter()
+    }
+
     pub fn has_replies(&self) -> bool {
         !self.replies.is_empty() || !self.declined.is_empty()
     }

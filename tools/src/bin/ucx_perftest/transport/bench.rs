@@ -3,6 +3,7 @@
 
 use anyhow::{Context, Result, ensure};
 use ferrolane_core::link::Link as _;
+use ferrolane_core::neighbour::Permit;
 use ferrolane_core::wire::{Header, Target};
 use ferrolane_tools::native::Explain;
 
@@ -139,9 +140,19 @@ impl Wire {
             let (body, tail) =
                 bytes.split_at(bytes.len() - usize::from(self.check && self.test.ping_pong));
             for (part, at) in [(body, to as u64), (tail, to as u64 + body.len() as u64)] {
-                // SAFETY: the part is live, and the peer has granted that place.
-                unsafe { self.near.link().write(part.as_ptr(), at, part.len()) }
-                    .or_cannot("attach to the peer")?;
+                let link = self.near.link();
+                let neighbour = link.neighbour().context("the peer is no neighbour")?;
+                // SAFETY: the part is live, and the peer has granted that place for the whole test.
+                unsafe {
+                    neighbour.write(
+                        link,
+                        (part.as_ptr(), part.len()),
+                        at,
+                        Permit::Key(TARGET.slot),
+                        || true,
+                    )
+                }
+                .or_cannot("attach to the peer")?;
             }
         }
         Ok(())
