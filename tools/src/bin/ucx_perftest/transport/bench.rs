@@ -2,8 +2,7 @@
 #![allow(unsafe_code)]
 
 use anyhow::{Context, Result, ensure};
-use ferrolane_core::link::Link as _;
-use ferrolane_core::neighbour::Permit;
+use ferrolane_core::link::{Link as _, Permit};
 use ferrolane_core::wire::{Header, Target};
 use ferrolane_tools::native::Explain;
 
