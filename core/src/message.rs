@@ -11,6 +11,7 @@ use core::ptr::NonNull;
 
 use crate::memory::{Hook, Hooked, List, Ref, Source};
 use crate::peer::Peer;
+use crate::request::{Flags, Operation};
 use crate::wire::Offer;
 use crate::{Buffer, Platform, Request, Result, Settings, Status};
 
@@ -100,6 +101,19 @@ impl<P: Platform> Message<P> {
 
     pub(crate) fn sender(&self) -> Option<Ref<Peer<P>>> {
         self.sender.get()
+    }
+
+    /// Has a receive wait for the rest of the message.
+    pub(crate) fn await_rest(message: Ref<Self>, receive: Ref<Request<P>>) {
+        message.waiter.set(Some(receive));
+        receive.operation.set(Operation::Arriving(message.as_raw().cast()));
+    }
+
+    /// The message whose rest a receive that has not ended waits for.
+    pub(crate) fn awaited_by(receive: &Request<P>) -> Option<Ref<Self>> {
+        let Operation::Arriving(message) = receive.operation.get() else { return None };
+        // SAFETY: `await_rest` stored it, and a message is freed only as its waiter ends.
+        (!receive.has(Flags::ENDED)).then(|| unsafe { Ref::from_raw(message.cast()) })
     }
 
     /// Takes an offer off its sender's lists of those that wait for a receive.

@@ -74,6 +74,8 @@ pub struct Board {
     pub revocations: AtomicU32,
     /// This side has let go of the link, so the other may start no copy.
     pub is_shut: AtomicU32,
+    /// This side's worker ends in good order. Its ring may have no room to say so.
+    pub has_left: AtomicU32,
     /// A bit for each class of length in which this side wants large messages without an offer.
     pub welcome: AtomicU32,
 }
@@ -104,6 +106,10 @@ impl Neighbour<'_> {
     #[inline]
     pub(crate) fn is_shut(&self) -> bool {
         self.theirs.is_shut.load(SeqCst) != 0
+    }
+
+    pub(crate) fn has_left(&self) -> bool {
+        self.theirs.has_left.load(SeqCst) != 0
     }
 
     /// Writes to the neighbour for as long as `permit` holds, and else gives `CANCELED`.

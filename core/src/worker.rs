@@ -258,6 +258,11 @@ impl<P: Platform> Worker<P> {
         self.ticks.get()
     }
 
+    /// Whether progress is running, and no datatype is reading one of its frames.
+    pub(crate) fn is_in_callback(&self) -> bool {
+        (1..IN_DATATYPE).contains(&self.depth.get())
+    }
+
     /// Whether a callback has called the progress that is running.
     pub(crate) fn is_nested(&self) -> bool {
         self.depth.get() & !IN_DATATYPE > 1

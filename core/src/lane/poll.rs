@@ -194,7 +194,11 @@ impl<P: Platform> Poller<P> {
                 Arrival::Frame(frame) => {
                     events += self.drain(worker, lane, link, frame.bytes, frame.missing)
                 }
-                Arrival::Nothing => self.found_nothing(lane, link),
+                Arrival::Nothing => {
+                    // An outer call may have taken frames that leave no room for the next.
+                    lane.release(link);
+                    self.found_nothing(lane, link);
+                }
                 Arrival::End(status) => events += lanes::drained(lane, status),
             }
         }
@@ -297,6 +301,9 @@ impl<P: Platform> Poller<P> {
                 worker.alarm_by(worker.platform.now() + RETRY_AFTER);
                 lane.link().inspect(|link| link.mute());
                 return true;
+            }
+            if let Some(link) = lane.link().filter(|_| worker.is_in_callback()) {
+                lane.release(link);
             }
             lane.patience.get() > 0 && lane.link().is_none_or(Link::rest)
         })

@@ -24,7 +24,7 @@ pub(crate) fn on_alarm<P: Platform>(worker: &Worker<P>, now: Millis) {
         Some(at) if now < at => worker.alarm_by(at),
         Some(_) => {
             worker.poller.stall_check_at.set(None);
-            worker.poller.lanes().filter(|lane| lane.waits_for_room()).for_each(check);
+            worker.poller.lanes().filter(|lane| lane.is_stalled()).for_each(check);
         }
     }
 }

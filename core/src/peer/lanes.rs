@@ -176,6 +176,9 @@ pub(crate) fn on_retire<P: Platform>(lane: Ref<Lane<P>>) {
 #[cold]
 pub(crate) fn drained<P: Platform>(lane: Ref<Lane<P>>, status: Status) -> u32 {
     let peer = lane.peer;
+    if !P::IS_BOARD && lane.link().and_then(Link::neighbour).is_some_and(|it| it.has_left()) {
+        peer.has_left.set(true);
+    }
     discard(lane, Event::Drained);
     if !peer.is_alive() {
         return 1;
@@ -211,11 +214,16 @@ pub(crate) fn misbehaved<P: Platform>(lane: Ref<Lane<P>>) {
 }
 
 pub(super) fn rearrange<P: Platform>(peer: Ref<Peer<P>>) {
+    let had_carrier = peer.session.carrier().is_some();
     let has_memory = peer.session.choose_carrier(peer.worker.settings.source).is_ok();
     outbox::review_limit(&peer);
     if !P::IS_BOARD && !has_memory {
         deadline::await_memory(peer);
     } else if peer.session.carrier().is_none() {
+        // A deadline for a gap that has closed must not cut the grace short.
+        if had_carrier {
+            deadline::clear(peer);
+        }
         deadline::await_lane(peer);
     }
     Peer::schedule(peer);

@@ -302,7 +302,8 @@ impl<P: Platform> Session<P> {
             lane.sent_retire.set(true);
         }
         if lane.sent_retire.get() && lane.heard_retire.get() {
-            if !link.push() {
+            // Nothing would repeat what a link without replay still has to deliver.
+            if !link.push() || !lane.is_replayed() && !link.is_delivered() {
                 return false;
             }
             super::lanes::discard(lane, Event::Close);

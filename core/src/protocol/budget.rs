@@ -299,7 +299,9 @@ fn review<P: Platform>(worker: &Worker<P>, elapsed: Millis) -> bool {
         let account = &peer.account;
         let waits = account.was_refused.take() || !account.held.is_empty();
         let trickle = account.charged() / (SLOWEST_DRAIN / elapsed.max(1)) as usize;
-        if account.moved.take() <= if awaits_other { trickle } else { 0 } && waits {
+        let stands_still = account.moved.take() <= if awaits_other { trickle } else { 0 };
+        // Offers that have room wait only for their turn to be fetched.
+        if waits && stands_still && exceeds(&peer, 0, THROTTLE) {
             account.stalled.set(account.stalled.get() + elapsed);
             longest = longest.max((account.stalled.get(), peer.id));
         } else {

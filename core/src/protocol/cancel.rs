@@ -63,6 +63,8 @@ fn ask_peer<P: Platform>(request: Ref<Request<P>>) {
     request.raise(Flags::CANCELLED);
     if !peer.is_given_up.get() {
         peer.has_cancelled.set(true);
+    } else if let Some(message) = Message::awaited_by(&request) {
+        end_waiter(&message);
     } else if request.serial.get() != 0 || request.place.get() == Place::Replies {
         end_open(peer, request);
     } else {

@@ -7,7 +7,7 @@ use super::{Handled, Step, am, budget, direct, rendezvous, send_next_piece, tag,
 use crate::lane::stall;
 use crate::memory::Ref;
 use crate::message::{Blocks, Marks};
-use crate::peer::{Peer, lanes};
+use crate::peer::{Peer, lanes, outbox};
 use crate::request::{Envelope, Flags, Operation};
 use crate::wire::Header;
 use crate::{Message, Platform, Request, Status, log};
@@ -54,7 +54,7 @@ pub(super) fn start<P: Platform>(
     let can_be_copied = !P::IS_BOARD && is_tag && request.buffer.get().start().is_some();
     let threshold = if can_be_copied { profile.tag_rendezvous() } else { profile.rendezvous };
     let short = eager.unwrap_or(length < threshold || length == 0);
-    let held = short && is_tag && peer.outbox.holding_back.get();
+    let held = short && is_tag && outbox::must_hold(&peer, length);
     let is_welcome = || {
         let is_plain = is_tag && eager.is_none() && !generic;
         // Only the call that starts a send is sure to write all of it.
@@ -110,7 +110,7 @@ pub(super) fn on_tag_start<P: Platform>(
     }
     if let Some(receive) = receive {
         tag::note_match(&receive, tag, length);
-        tag::await_rest(&receive, Some(peer));
+        tag::depend_on(&receive, Some(peer));
         peer.assembly.set(Assembly::Receive(receive));
     } else {
         let Some(message) = budget::admit(peer, length) else { return Handled::Later };

@@ -4,7 +4,10 @@
 //! and never sees that of a get. So if the peer has died, the program is ended. If the peer lives, or
 //! has left in good order, a receive counts as truncated, and the loss is logged.
 
+use core::sync::atomic::Ordering;
+
 use super::offload;
+use crate::link::Link;
 use crate::peer::Peer;
 use crate::request::{Flags, Operation};
 use crate::wire::Header;
@@ -58,7 +61,7 @@ pub(crate) fn note<P: Platform>(request: &Request<P>, status: Status) {
     }
 }
 
-/// Tells a peer that this worker ends in good order, if there is room for that.
+/// Tells a peer that this worker ends in good order, as far as its lanes have room.
 pub(crate) fn leave<P: Platform>(peer: &Peer<P>) {
     let session = &peer.session;
     if session.replays()
@@ -74,6 +77,11 @@ pub(crate) fn leave<P: Platform>(peer: &Peer<P>) {
         );
     }
     session.send(Header::Leave {}, &[]);
+    for lane in session.lanes.iter() {
+        if let Some(neighbour) = lane.link().and_then(Link::neighbour) {
+            neighbour.ours.has_left.store(1, Ordering::SeqCst);
+        }
+    }
     let unsent = peer.open.iter().filter(|send| send.has(Flags::OUTLASTS_ENDPOINT)).count();
     if unsent > 0 {
         log!(

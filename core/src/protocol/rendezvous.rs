@@ -49,6 +49,9 @@ pub(super) fn offer<P: Platform>(
         loan::end(&peer, send);
         return Step::Blocked;
     }
+    if held && !P::IS_BOARD {
+        peer.outbox.last_held.set(Some(send));
+    }
     request.operation.replace(Operation::Offered).drop_header(&peer.worker);
     Step::Sent
 }

@@ -153,9 +153,9 @@ fn take<P: Platform>(
         // Callers learn the tag of a large message from its request, so there always is one.
         return worker.requests.settle(request, Immediacy::Never, inline);
     }
-    await_rest(&request, message.sender());
+    depend_on(&request, message.sender());
     if message.has(Marks::ARRIVING) {
-        message.waiter.set(Some(request));
+        Message::await_rest(message, request);
     } else {
         consume(&worker, request, message);
     }
@@ -174,7 +174,7 @@ pub(super) fn note_match<P: Platform>(receive: &Request<P>, tag: u64, length: us
 
 /// Lets a cancel or a loss find the sender on whom a matched receive depends.
 #[inline]
-pub(super) fn await_rest<P: Platform>(receive: &Request<P>, sender: Option<Ref<Peer<P>>>) {
+pub(super) fn depend_on<P: Platform>(receive: &Request<P>, sender: Option<Ref<Peer<P>>>) {
     if !P::IS_BOARD
         && let Some(peer) = sender
     {

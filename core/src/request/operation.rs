@@ -1,5 +1,7 @@
 //! What a request is doing, with the state that only that step needs.
 
+use core::ptr::NonNull;
+
 use crate::protocol::am::UserHeader;
 use crate::protocol::atomic::Atomic;
 use crate::protocol::offload::{Errand, Purpose};
@@ -66,6 +68,8 @@ pub(crate) enum Operation {
         mask: u64,
         order: u64,
     },
+    /// A receive has matched this unexpected message, whose rest is on its way.
+    Arriving(NonNull<()>),
     /// The sender copies its share of a message.
     Assisted {
         offer: Offer,
@@ -128,7 +132,7 @@ impl Operation {
             Self::Offloadable(..) | Self::Offloaded(_) => "remote access by the adapter",
             Self::Flush | Self::Flushing { .. } => "flush",
             Self::Fetching => "remote read",
-            Self::Posted { .. } => "tag receive",
+            Self::Posted { .. } | Self::Arriving(_) => "tag receive",
             Self::Assisted { .. }
             | Self::Pulling { .. }
             | Self::Receiving { .. }

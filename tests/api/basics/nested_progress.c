@@ -97,6 +97,50 @@ static void nest_in_completion(int unused)
     finish();
 }
 
+enum { BURST = 24 };
+
+static void wait_for_rest(void *request, ucs_status_t status, const ucp_tag_recv_info_t *info,
+                          void *waiter)
+{
+    OK(status);
+    ucp_request_free(request);
+    if (++handled == *(int *)waiter)
+        CHECK(WITHIN(PATIENCE_S, handled == BURST), "message %d has the last room", *(int *)waiter);
+}
+
+/* The burst fills the link before any is taken, and each message in turn is the one that waits. */
+static void nest_in_full_link(int unused)
+{
+    size_t size = transport == SHM ? 8000 : 60000;
+    char *buffer = filled(size, 1);
+    struct op ops[BURST];
+
+    setenv("FERROLANE_SHM_RING_SIZE", "64K", 1);
+    start(UCP_ERR_HANDLING_MODE_NONE);
+    exercise();
+    for (int waiter = 1; waiter < BURST / 2; waiter++) {
+        ucp_request_param_t param = {.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
+                                     .cb.recv = wait_for_rest,
+                                     .user_data = &waiter};
+
+        handled = 0;
+        for (int i = 0; rank == 1 && i < BURST; i++)
+            ucp_tag_recv_nbx(me.worker, buffer, size, 1, EXACT, &param);
+        if (rank == 1) {
+            board->value[0] = waiter;
+            usleep(20000);
+            UNTIL(handled == BURST);
+            continue;
+        }
+        UNTIL(board->value[0] == waiter);
+        for (int i = 0; i < BURST; i++)
+            tag_send(&ops[i], buffer, size, 1);
+        for (int i = 0; i < BURST; i++)
+            COMPLETE(&ops[i]);
+    }
+    finish();
+}
+
 /* The first callback returns only after the second has run. */
 static void wait_for_next_request(ucp_conn_request_h request, void *listener)
 {
@@ -166,6 +210,7 @@ SCENARIOS = {
     {"wait_in_handlers_32k_ring", nest_in_handlers, SHM, 1},
     {"wait_in_handlers_64k_ring", nest_in_handlers, SHM, 2},
     {"wait_in_completion", nest_in_completion, SHM | TCP},
+    {"wait_in_full_link", nest_in_full_link, SHM | TCP},
     {"wait_in_listener", nest_in_listener, TCP, .overlaps = true},
     {"death_in_request_init", death_in_request_init, SHM | TCP, .overlaps = true},
 };

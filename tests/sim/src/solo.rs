@@ -174,6 +174,10 @@ unsafe impl Link for TappedLink {
         self.lent.borrow_mut().clear();
     }
 
+    fn has_ended(&self) -> bool {
+        self.tap.has_ended.get()
+    }
+
     fn rest(&self) -> bool {
         false
     }
@@ -251,6 +255,21 @@ impl Solo {
         local: bool,
         failover: bool,
     ) -> Rc<Tap> {
+        Solo::attach_lane(worker, peer, LaneId { token: path, path }, local, failover)
+    }
+
+    /// `attach`, for one of several remote lanes on the same path. The lowest token is kept.
+    pub fn attach_twin(worker: &Worker<Solo>, token: u64) -> Rc<Tap> {
+        Solo::attach_lane(worker, PEER, LaneId { token, path: 0 }, false, false)
+    }
+
+    fn attach_lane(
+        worker: &Worker<Solo>,
+        peer: u64,
+        id: LaneId,
+        local: bool,
+        failover: bool,
+    ) -> Rc<Tap> {
         let session = SESSION + peer - PEER;
         let tap = Rc::new(Tap { room: Cell::new(usize::MAX), ..Tap::default() });
         let profile = Profile {
@@ -272,7 +291,6 @@ impl Solo {
             lent: RefCell::default(),
         };
         let origin = Origin::Accepted(Call { failover, session, ..Call::default() }, &());
-        let id = LaneId { token: path, path };
         let lane = peer::attach(worker.as_ref(), peer, origin, id, link);
         tap.lane.set(Some(lane.expect("the session is new")));
         tap.feed(Header::Greet { session, is_impatient: false }, &[]);

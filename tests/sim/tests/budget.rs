@@ -1,8 +1,8 @@
 //! The budget for unexpected data, on a virtual clock. The senders here ignore throttles.
 #![allow(unsafe_code)]
 
-use ferrolane_core::wire::Header;
-use ferrolane_core::{Buffer, Options, Worker, tag};
+use ferrolane_core::wire::{Header, Offer};
+use ferrolane_core::{Buffer, Options, Status, Worker, tag};
 use ferrolane_sim::Heap;
 use ferrolane_sim::solo::{PEER, PIECE, Solo, Tap};
 
@@ -100,4 +100,49 @@ fn a_message_is_charged_little_more_than_its_length() {
         while worker.progress() > 0 {}
         assert!((length..=(length + 256) * 5 / 4).contains(&worker.unexpected_bytes()), "{length}");
     }
+}
+
+#[test]
+fn offers_that_wait_for_their_sender_do_not_raise_the_budget() {
+    let worker = Solo::worker(Heap::numbered(0), 64 * BUDGET);
+    let tap = Solo::attach(&worker, 0, false, false);
+    flood(&tap, 12_400);
+    for send in 1..=3000 {
+        let offer = Offer { send, length: 1000, ..Offer::default() };
+        tap.feed(Header::TagOffer { tag: FLOOD, offer, held: true }, &[]);
+    }
+    for _ in 0..3000 {
+        worker.platform.now.set(worker.platform.now.get() + 1);
+        worker.on_alarm();
+        worker.progress();
+    }
+    assert_eq!(tap.unread(), 0);
+    // A further flood is still held back.
+    let before = worker.unexpected_bytes();
+    flood(&tap, 100_000);
+    while worker.progress() > 0 {}
+    assert!(tap.unread() > 0 && worker.unexpected_bytes() < 3 * before);
+}
+
+/// Its receiver may have lifted the throttle, and then stopped calling progress.
+#[test]
+fn a_throttled_sender_sends_a_little_at_once_while_no_offer_is_open() {
+    let worker = Solo::worker(Heap::numbered(0), BUDGET);
+    let tap = Solo::attach(&worker, 0, false, false);
+    let endpoint = Solo::connect(&worker, false).unwrap();
+    tap.feed(Header::Throttle { on: true }, &[]);
+    while worker.progress() > 0 {}
+    let send = || {
+        tag::send(endpoint, FLOOD, Buffer::EMPTY, false, &Options::DETACHED);
+        tap.sent.take().last().map(|frame| frame.parse().0).unwrap()
+    };
+    let eager = Header::Tag { tag: FLOOD };
+    let sent: Vec<_> = (0..10).map(|_| send()).collect();
+    assert_eq!(sent.iter().position(|&header| header != eager), Some(4));
+    for &header in &sent[4..] {
+        let Header::TagOffer { offer, held: true, .. } = header else { panic!("{header:?}") };
+        tap.feed(Header::Done { request: offer.send, status: Status::OK }, &[]);
+    }
+    while worker.progress() > 0 {}
+    assert_eq!(send(), eager);
 }

@@ -2,7 +2,7 @@
 
 use ferrolane_core::endpoint::{self, ErrorMode, Remote};
 use ferrolane_core::wire::Header;
-use ferrolane_core::{Endpoint, Millis, Ref, Status, Worker, peer};
+use ferrolane_core::{Endpoint, Millis, Ref, Status, Worker, peer, tag};
 use ferrolane_sim::Heap;
 use ferrolane_sim::solo::{PEER, SESSION, Solo};
 
@@ -62,4 +62,26 @@ fn under_failover_mode_none_waits_past_the_grace_until_the_limit() {
     assert_eq!(unwatched.refusal(), None);
     pass(&worker, 1000);
     assert_eq!(unwatched.refusal(), TIMEOUT);
+}
+
+/// The first lane is retiring, so its own end would prove nothing. Its twin waits for its turn.
+#[test]
+fn a_death_is_seen_on_a_twin_behind_a_message_without_memory() {
+    let heap = Heap::numbered(0);
+    let worker = Solo::worker(heap, 1 << 20);
+    let [twin, first] = [1, 2].map(|token| Solo::attach_twin(&worker, token));
+    let endpoint = connect(&worker, true, false);
+    pass(&worker, 100);
+    heap.is_dry.set(true);
+    first.feed(Header::Tag { tag: 1 }, &[]);
+    twin.feed(Header::Resume { number: 1 }, &[]);
+    twin.feed(Header::Tag { tag: 2 }, &[]);
+    pass(&worker, 2000);
+    assert_eq!(endpoint.refusal(), None);
+    twin.has_ended.set(true);
+    pass(&worker, 3000);
+    assert_eq!(endpoint.refusal(), Some(Status::CONNECTION_RESET));
+    heap.is_dry.set(false);
+    pass(&worker, 100);
+    assert!([1, 2].iter().all(|&sent| tag::probe(&worker, sent, u64::MAX, false).is_some()));
 }

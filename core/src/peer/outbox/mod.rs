@@ -14,6 +14,7 @@ use crate::endpoint::TURN_HOOK;
 use crate::link::{Link, Profile};
 use crate::memory::{List, Ref};
 use crate::message::WAITING;
+use crate::platform::UnusedOnBoards;
 use crate::protocol::{self, Step, budget};
 use crate::request::{Flags, Immediacy, Ledger, Operation, Owner, Place, QUEUED};
 use crate::wire::Header;
@@ -25,6 +26,8 @@ const TURN: u32 = 64;
 const ALLOWANCE: usize = 4 << 20;
 /// Roughly what an unexpected message takes at the receiver besides its payload.
 const MESSAGE_COST: usize = 256;
+/// The most that a throttled sender may still send at once, between two offers.
+const QUOTA: usize = 256 << 10;
 /// A peer that keeps to its limit of questions never has this many replies waiting.
 const MOST_REPLIES: u32 = 64 * Profile::MOST_QUESTIONS;
 
@@ -49,6 +52,9 @@ pub(crate) struct Outbox<P: Platform> {
     pub questions: Cell<u32>,
     /// Whether the peer asked for offers in place of eager messages.
     pub holding_back: Cell<bool>,
+    /// What it may send at once even so, and the offer whose end renews that.
+    quota: UnusedOnBoards<Cell<usize>>,
+    pub last_held: UnusedOnBoards<Cell<Option<u64>>>,
     /// Whether a message was cut short, and the peer has yet to hear of it.
     abandoning: Cell<bool>,
     /// Whether the last pump ended for lack of room, and nothing has changed since.
@@ -71,6 +77,8 @@ impl<P: Platform> Outbox<P> {
             is_burst: Cell::new(false),
             questions: Cell::new(0),
             holding_back: Cell::new(false),
+            quota: UnusedOnBoards::new(Cell::default),
+            last_held: UnusedOnBoards::new(|| Cell::new(Some(0))),
             abandoning: Cell::new(false),
             stuck: Cell::new(false),
         }
@@ -117,6 +125,26 @@ pub(crate) fn may_ask<P: Platform>(peer: &Peer<P>) -> bool {
     let open = peer.outbox.questions.get();
     open < Profile::FEW_QUESTIONS
         || peer.session.carrier().is_none_or(|lane| open < lane.profile.questions)
+}
+
+/// Whether a short message must be offered. The throttle may be out of date, and its receiver no
+/// longer calling progress, so a few messages leave at once whenever no such offer is open.
+#[inline]
+pub(crate) fn must_hold<P: Platform>(peer: &Peer<P>, length: usize) -> bool {
+    let (outbox, worker) = (&peer.outbox, peer.worker);
+    if P::IS_BOARD || !outbox.holding_back.get() {
+        return outbox.holding_back.get();
+    }
+    if let Some(send) = outbox.last_held.get() {
+        if worker.requests.named(send).is_some() {
+            return true;
+        }
+        outbox.last_held.set(None);
+        outbox.quota.set(QUOTA.min(worker.settings.unexpected_budget / 64));
+    }
+    let left = outbox.quota.get().checked_sub(length + MESSAGE_COST);
+    outbox.quota.set(left.unwrap_or(0));
+    left.is_none()
 }
 
 pub(crate) fn review_limit<P: Platform>(peer: &Peer<P>) {
