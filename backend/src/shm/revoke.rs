@@ -1,7 +1,7 @@
 //! Taking memory back from neighbours that are writing to it, without waiting for a stopped one.
 //!
-//! A closed window stops every step that the kernel has not begun. A thread stops or freezes only
-//! on its way into or out of a system call, so one that is at rest has no step under way.
+//! A closed window stops every step that the kernel has not begun. So once the writer has been seen
+//! outside the system call, nothing more can land. A thread stops or freezes only there.
 
 use std::sync::atomic::Ordering::{Acquire, SeqCst};
 use std::time::{Duration, Instant};
@@ -10,12 +10,14 @@ use ferrolane_core::link::Permit;
 
 use super::segment::Segment;
 use crate::log;
-use crate::sys::thread;
+use crate::sys::thread::{self, Whereabouts};
 
 /// Most steps are over by then, and asking the kernel about the thread would only cost time.
 const BRIEFLY: Duration = Duration::from_micros(500);
-/// For a thread of which the kernel says nothing, or which is held up elsewhere without resting.
+/// For a thread of which the kernel says nothing.
 const PATIENCE: Duration = Duration::from_secs(2);
+/// Time in user space is an estimate, so it takes this many ticks to show that a thread was there.
+const USER_TICKS: u64 = 20;
 
 /// Returns when no write under `permit`, or under any, can land. The permit has been withdrawn.
 pub fn writes<S: std::ops::Deref<Target = Segment>>(
@@ -25,14 +27,14 @@ pub fn writes<S: std::ops::Deref<Target = Segment>>(
     let close =
         |segment: S| segment.theirs().board.close_window(permit).map(|step| (segment, step));
     let writing: Vec<_> = segments.into_iter().filter_map(close).collect();
-    let mut start = None;
     for (segment, step) in writing {
-        wait_out(&segment, step, *start.get_or_insert_with(Instant::now));
+        wait_out(&segment, step);
     }
 }
 
-fn wait_out(segment: &Segment, step: u32, start: Instant) {
-    let board = &segment.theirs().board;
+fn wait_out(segment: &Segment, step: u32) {
+    let (board, start) = (&segment.theirs().board, Instant::now());
+    let (mut known_at, mut first_ticks, mut has_warned) = (start, None, false);
     while board.copying.load(Acquire) == step
         && !segment.ended.load(Acquire)
         && segment.revoked_step.load(Acquire) != step
@@ -43,17 +45,33 @@ fn wait_out(segment: &Segment, step: u32, start: Instant) {
             continue;
         }
         let (pid, writer) = (segment.pid, board.window.thread.load(SeqCst));
-        if !thread::is_at_rest(pid, writer) {
-            if waited < PATIENCE {
-                std::thread::sleep(BRIEFLY);
-                continue;
+        match thread::whereabouts(pid, writer) {
+            Whereabouts::OutsideWrite => return segment.revoked_step.store(step, SeqCst),
+            Whereabouts::Running(ticks)
+                if ticks >= *first_ticks.get_or_insert(ticks) + USER_TICKS =>
+            {
+                return segment.revoked_step.store(step, SeqCst);
             }
-            log!(
-                Warn,
-                "process {pid} has been held up in a write to this one for {PATIENCE:?}, and is not \
-                 waited for any longer; check that its memory can be paged in, and that /proc shows it"
-            );
+            Whereabouts::Running(_) | Whereabouts::InWrite => {
+                known_at = Instant::now();
+                if waited >= PATIENCE && !std::mem::replace(&mut has_warned, true) {
+                    log!(
+                        Warn,
+                        "process {pid} has been held up in a write to this one for {PATIENCE:?}, \
+                         and is still waited for; check that its memory can be paged in"
+                    );
+                }
+            }
+            Whereabouts::Unknown if known_at.elapsed() < PATIENCE => {}
+            Whereabouts::Unknown => {
+                log!(
+                    Warn,
+                    "process {pid} has been held up in a write to this one for {PATIENCE:?}, and is \
+                     not waited for any longer; check that /proc shows it"
+                );
+                return segment.revoked_step.store(step, SeqCst);
+            }
         }
-        segment.revoked_step.store(step, SeqCst);
+        std::thread::sleep(BRIEFLY);
     }
 }

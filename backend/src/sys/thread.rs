@@ -93,21 +93,49 @@ pub fn id(pid: u32) -> u32 {
     KNOWN.get().1
 }
 
-/// Whether a thread is known to be stopped, traced, frozen, or asleep other than in a page fault.
-pub fn is_at_rest(pid: i32, thread: u32) -> bool {
+/// What /proc says of a thread and `process_vm_writev`.
+pub enum Whereabouts {
+    OutsideWrite,
+    /// It is blocked in the kernel, in the call or where that cannot be ruled out.
+    InWrite,
+    /// On either side of the call. It has spent this many clock ticks in user space.
+    Running(u64),
+    Unknown,
+}
+
+pub fn whereabouts(pid: i32, thread: u32) -> Whereabouts {
     // The numbers would name other threads in the /proc of another PID namespace.
     let own = std::process::id().to_string();
     if !fs::read_link("/proc/self").is_ok_and(|link| link.as_os_str() == own.as_str()) {
-        return false;
+        return Whereabouts::Unknown;
     }
-    let read = |file| fs::read(format!("/proc/{pid}/task/{thread}/{file}")).unwrap_or_default();
-    let waits_in = |name| String::from_utf8_lossy(&read("wchan")).contains(name);
+    let read = |file| {
+        let bytes = fs::read(format!("/proc/{pid}/task/{thread}/{file}")).unwrap_or_default();
+        String::from_utf8_lossy(&bytes).into_owned()
+    };
+    let stat = read("stat");
     // The state follows the name, which is in parentheses and may hold any byte.
-    match read("stat").rsplit(|&byte| byte == b')').next().and_then(|rest| rest.get(1)) {
-        Some(b'T' | b't' | b'Z' | b'X') => true,
-        // The freezer of cgroup v2 shows as sleep. That of v1 has no state of its own.
-        Some(b'S') => !waits_in("userfault"),
-        Some(_) => waits_in("refrigerator"),
-        None => false,
+    let mut fields = stat.rsplit(") ").next().unwrap_or_default().split(' ');
+    let state = fields.next().unwrap_or_default();
+    match state {
+        "" => return Whereabouts::Unknown,
+        "T" | "t" | "Z" | "X" => return Whereabouts::OutsideWrite,
+        "R" => {
+            let ticks = fields.nth(10).and_then(|utime| utime.parse().ok());
+            return ticks.map_or(Whereabouts::Unknown, Whereabouts::Running);
+        }
+        _ => {}
+    }
+    // It is -1 outside any call. Reading it takes the right to attach.
+    let call = read("syscall").split(' ').next().and_then(|it| it.parse::<libc::c_long>().ok());
+    // A frozen thread has no state of its own, and still shows the call that it has left.
+    let place = read("wchan");
+    let is_frozen = ["freezer", "refrigerator", "get_signal"].iter().any(|it| place.contains(it));
+    if is_frozen || call.is_some_and(|call| call != libc::SYS_process_vm_writev) {
+        Whereabouts::OutsideWrite
+    } else if matches!(place.as_str(), "" | "0") || call.is_none() && state != "D" {
+        Whereabouts::Unknown
+    } else {
+        Whereabouts::InWrite
     }
 }

@@ -2,6 +2,10 @@
  * neither writes to memory that was given back nor takes late bytes for good ones. */
 #include "log.h"
 
+#include <fcntl.h>
+#include <linux/userfaultfd.h>
+#include <pthread.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -18,6 +22,8 @@
 enum { PUT, GET };
 #define is_reading (board->value[0])
 #define has_resumed (board->value[1])
+#define is_held_up (board->value[2])
+#define is_unmapped (board->value[3])
 
 /* These run once, between the library's last check and its next large copy. */
 static void (*before_read)(void), (*before_write)(void);
@@ -136,6 +142,81 @@ static void unmaps_the_region(int kind)
         PROMPTLY(OK(ucp_mem_unmap(me.context, region.memh)));
         fill(region.base, SIZE, 3);
         resume_peer();
+        UNTIL(has_resumed);
+        verify(region.base, SIZE, 3);
+    }
+    barrier();
+    exercise();
+    finish();
+}
+
+enum { ASLEEP, SPINNING, IN_KERNEL };
+static char *source;
+
+static void sleep_until_unmapped(void)
+{
+    is_held_up = true;
+    ASLEEP_UNTIL(is_unmapped);
+}
+
+static void spin_until_unmapped(void)
+{
+    is_held_up = true;
+    while (!is_unmapped) {
+    }
+}
+
+/* It takes longer than a writer is waited for of which nothing is known. */
+static void *serve_fault_late(void *descriptor)
+{
+    struct uffd_msg fault;
+
+    SETUP(read((intptr_t)descriptor, &fault, sizeof fault) == sizeof fault);
+    is_held_up = true;
+    sleep(3);
+    close((intptr_t)descriptor);
+    return NULL;
+}
+
+static void page_out_source(void)
+{
+    intptr_t descriptor = syscall(SYS_userfaultfd, O_CLOEXEC);
+    struct uffdio_register range = {{(uintptr_t)source, SIZE}, UFFDIO_REGISTER_MODE_MISSING};
+    pthread_t server;
+
+    SETUP(descriptor >= 0 && ioctl(descriptor, UFFDIO_API, &(struct uffdio_api){UFFD_API}) == 0);
+    SETUP(madvise(source, SIZE, MADV_DONTNEED) == 0);
+    SETUP(ioctl(descriptor, UFFDIO_REGISTER, &range) == 0);
+    SETUP(pthread_create(&server, NULL, serve_fault_late, (void *)descriptor) == 0);
+}
+
+/* A writer that is held up before its call is not waited for, and one inside it is. */
+static void unmaps_under_held_up_put(int how)
+{
+    void (*hooks[])(void) = {sleep_until_unmapped, spin_until_unmapped, page_out_source};
+    struct op op;
+
+    begin();
+    if (rank == 1) {
+        struct remote remote = attach();
+
+        source = mmap(NULL, SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        ASLEEP_UNTIL(is_reading);
+        before_write = hooks[how];
+        put(&op, source, SIZE, &remote, 0);
+        has_resumed = true;
+        STATUS_IS(UCS_ERR_INVALID_ADDR, AWAIT(&op));
+    } else {
+        struct region region = expose(filled(SIZE, 1), SIZE);
+
+        is_reading = true;
+        ASLEEP_UNTIL(is_held_up);
+        if (how == ASLEEP)
+            PROMPTLY(OK(ucp_mem_unmap(me.context, region.memh)));
+        else
+            OK(ucp_mem_unmap(me.context, region.memh));
+        fill(region.base, SIZE, 3);
+        is_unmapped = true;
         UNTIL(has_resumed);
         verify(region.base, SIZE, 3);
     }
@@ -293,6 +374,9 @@ SCENARIOS = {
     {"copy_stopped_get_and_unmap_of_another", unmaps_another_region, SHM, GET},
     {"copy_stopped_put_and_unmap", unmaps_the_region, SHM, PUT},
     {"copy_stopped_get_and_unmap", unmaps_the_region, SHM, GET},
+    {"copy_sleeping_put_and_unmap", unmaps_under_held_up_put, SHM, ASLEEP},
+    {"copy_spinning_put_and_unmap", unmaps_under_held_up_put, SHM, SPINNING},
+    {"copy_paging_put_and_unmap", unmaps_under_held_up_put, SHM, IN_KERNEL, .overlaps = true},
     {"copy_stopped_put_and_teardown", ends_everything, SHM, PUT},
     {"copy_stopped_get_and_teardown", ends_everything, SHM, GET},
     {"copy_stopped_assist_and_teardown", ends_worker_under_assist, SHM},
