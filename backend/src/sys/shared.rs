@@ -52,10 +52,6 @@ fn attach(id: i32, length: usize, writable: bool, placement: Placement) -> io::R
     let start = unsafe { libc::shmat(id, placement.fixed_at.unwrap_or_default().cast(), flags) };
     let start = NonNull::new(start.cast::<u8>()).filter(|_| start != libc::MAP_FAILED);
     let start = start.ok_or_else(mapping_error)?;
-    if placement.populate {
-        // SAFETY: the advice only faults in pages that were just mapped.
-        unsafe { libc::madvise(start.as_ptr().cast(), length, libc::MADV_POPULATE_WRITE) };
-    }
     // SAFETY: the range is new, and `munmap` detaches a segment as `shmdt` does.
     Ok(unsafe { Mapping::adopt(start, length) })
 }
@@ -67,7 +63,15 @@ fn create_segment(length: usize, placement: Placement) -> io::Result<(Shared, Ma
     // Linux lets others attach to a segment that is marked for removal.
     // SAFETY: this command takes no pointer.
     unsafe { libc::shmctl(id, libc::IPC_RMID, std::ptr::null_mut()) };
-    Ok((Shared::SystemV(id), mapping?))
+    let mapping = mapping?;
+    // Not before the mark, or a kill would leave the segment behind with its pages.
+    if placement.populate {
+        // SAFETY: the advice only faults in pages that were just mapped.
+        unsafe {
+            libc::madvise(mapping.start().as_ptr().cast(), length, libc::MADV_POPULATE_WRITE)
+        };
+    }
+    Ok((Shared::SystemV(id), mapping))
 }
 
 impl Shared {
