@@ -44,8 +44,10 @@ pub fn drain_sockets(mut leftovers: Vec<Leftover>, linger: &mut Linger) {
     let started = Instant::now();
     let lost: Vec<_> = leftovers.extract_if(.., Leftover::is_lost).collect();
     loop {
-        leftovers.retain_mut(|leftover| leftover.step(linger));
-        if leftovers.is_empty() || linger.is_over() && started.elapsed() > LAST_FRAMES {
+        let is_late = started.elapsed() > LAST_FRAMES;
+        leftovers
+            .retain_mut(|leftover| leftover.step(linger) && !(leftover.is_farewell && is_late));
+        if leftovers.is_empty() || linger.is_over() && is_late {
             leftovers.extend(lost);
             return Leftover::warn(&leftovers);
         }

@@ -74,6 +74,10 @@ impl Connection {
         socket::queued_bytes(self.fd(), self.same_host)
     }
 
+    pub fn unsent(&self) -> usize {
+        socket::queued_bytes(self.fd(), true)
+    }
+
     /// Drops what has arrived. Returns false if the peer has closed, and so reads no more.
     pub fn drop_input(&self) -> bool {
         // A peer that sends without end must not keep the caller here.

@@ -16,6 +16,8 @@ use crate::service::reactor;
 use crate::sys::socket;
 
 const LOOK_EVERY: Duration = Duration::from_millis(5);
+/// More than this is not just a worker's farewell.
+const LONGEST_FAREWELL: usize = 1024;
 
 pub struct Leftover {
     connection: Arc<Connection>,
@@ -23,11 +25,14 @@ pub struct Leftover {
     rest: Vec<u8>,
     /// What the peer lacked at the last look.
     undelivered: usize,
+    /// The peer has all but the worker's last frames, whose acknowledgement is not worth a wait.
+    pub is_farewell: bool,
 }
 
 impl Leftover {
-    pub fn new(connection: Arc<Connection>, rest: &[u8]) -> Leftover {
-        Leftover { connection, rest: rest.to_vec(), undelivered: usize::MAX }
+    pub fn new(connection: Arc<Connection>, rest: &[u8], was_drained: bool) -> Leftover {
+        let is_farewell = was_drained && rest.len() + connection.undelivered() <= LONGEST_FAREWELL;
+        Leftover { connection, rest: rest.to_vec(), undelivered: usize::MAX, is_farewell }
     }
 
     /// Gives up if the path was lost, which the worker had yet to hear of. Returns whether bytes
@@ -38,7 +43,7 @@ impl Leftover {
         }
         self.connection.discard_output();
         self.undelivered = self.connection.undelivered();
-        self.undelivered > 0
+        self.undelivered > 0 && !self.is_farewell
     }
 
     /// Returns whether there is more to wait for.
@@ -52,7 +57,8 @@ impl Leftover {
                 Err(_) => self.rest.clear(),
             }
         }
-        let undelivered = if is_open { self.rest.len() + connection.undelivered() } else { 0 };
+        let queued = if self.is_farewell { connection.unsent() } else { connection.undelivered() };
+        let undelivered = if is_open { self.rest.len() + queued } else { 0 };
         let before = std::mem::replace(&mut self.undelivered, undelivered);
         if undelivered < before && before != usize::MAX {
             linger.note_progress();

@@ -43,6 +43,8 @@ pub struct TcpLink {
     /// The events for which the socket is in the epoll set.
     interest: Cell<u32>,
     end: Cell<Option<Status>>,
+    /// Whether the peer had everything when the worker began to end.
+    was_drained: Cell<bool>,
 }
 
 impl TcpLink {
@@ -65,6 +67,7 @@ impl TcpLink {
             refused_in,
             interest: Cell::new(READABLE),
             end,
+            was_drained: Cell::new(false),
         })
     }
 
@@ -200,7 +203,11 @@ impl TcpLink {
     /// The bytes that the peer may still take, for a worker that ends. It drops all that arrives,
     /// since the peer may be ending too.
     pub fn linger(&self) -> usize {
-        if self.is_given_up() || self.is_delivered() || !self.connection.drop_input() {
+        if self.is_given_up() {
+            return 0;
+        }
+        self.was_drained.set(self.is_delivered());
+        if self.was_drained.get() || !self.connection.drop_input() {
             return 0;
         }
         self.outbound.rest().len() + self.connection.undelivered()
@@ -297,13 +304,14 @@ impl Drop for TcpLink {
         switchboard.epoll.remove(connection.fd());
         connection.uncork();
         if switchboard.is_closing() && self.end.get().is_none() {
-            return switchboard.keep(Leftover::new(connection.clone(), self.outbound.rest()));
+            let (rest, was_drained) = (self.outbound.rest(), self.was_drained.get());
+            return switchboard.keep(Leftover::new(connection.clone(), rest, was_drained));
         }
         if connection.timed_out.load(SeqCst) || connection.is_silent.load(SeqCst) {
             // Old frames need not be retransmitted when the path is back.
             connection.discard_output();
         } else if self.end.get().is_none() && connection.undelivered() > 0 {
-            switchboard.keep(Leftover::new(connection.clone(), &[]));
+            switchboard.keep(Leftover::new(connection.clone(), &[], false));
         }
         socket::shut_down(connection.fd(), libc::SHUT_WR);
     }

@@ -90,6 +90,31 @@ static void slow_link(int unused)
     }
 }
 
+/* The peer has everything, and only the worker's farewell meets the cut. */
+static void silent_link(int unused)
+{
+    live_on_own_host();
+    setenv("UCX_NET_DEVICES", "rail0", 1);
+    start(UCP_ERR_HANDLING_MODE_PEER);
+    exercise();
+    spin_for(0.5);
+    barrier();
+    if (rank == 1) {
+        usleep(300000);
+        cut_rail(0, SILENT_DROP);
+        stage = 1;
+        ASLEEP_UNTIL(stage == 2);
+        return;
+    }
+    ASLEEP_UNTIL(stage == 1);
+    watch_log();
+    double began = now();
+    ucp_worker_destroy(me.worker);
+    CHECK(now() - began < 2, "ucp_worker_destroy took %.1f s", now() - began);
+    expect_silence();
+    stage = 2;
+}
+
 enum { BEFORE_ACCEPT, AT_ACCEPT, EXITS };
 
 static void client_leaves(int when)
@@ -149,6 +174,7 @@ static void silent_service(int closes)
 SCENARIOS = {
     {"ending_with_stalled_peers", stalled_peers, TCP, .overlaps = true},
     {"ending_on_a_slow_link", slow_link, TCP, 0, 60, true, build_network},
+    {"ending_on_a_silent_link", silent_link, TCP, 0, 60, true, build_network},
     {"ending_client_before_accept", client_leaves, TCP, BEFORE_ACCEPT, .overlaps = true},
     {"ending_client_at_accept", client_leaves, TCP, AT_ACCEPT, .overlaps = true},
     {"ending_client_by_exit", client_leaves, TCP, EXITS, .overlaps = true},
