@@ -31,6 +31,8 @@ pub struct Inbound {
     /// Whether the socket may have something.
     pub readable: Cell<bool>,
     expects_bulk: Cell<bool>,
+    /// Whether a frame in this buffer is on loan, so that a release will follow.
+    has_lent: Cell<bool>,
     /// How many bytes of the frame that was lent in part come before its trailer, if it has one.
     until_trailer: Cell<Option<usize>>,
 }
@@ -43,7 +45,7 @@ struct Found {
 
 impl Inbound {
     pub fn new() -> io::Result<Inbound> {
-        let (start, end, expects_bulk, until_trailer) = Default::default();
+        let (start, end, expects_bulk, has_lent, until_trailer) = Default::default();
         let buffers = Mapping::private(2 * BUFFER)?;
         Ok(Inbound {
             buffer: Cell::new(buffers.start()),
@@ -52,6 +54,7 @@ impl Inbound {
             end,
             readable: Cell::new(true),
             expects_bulk,
+            has_lent,
             until_trailer,
         })
     }
@@ -100,10 +103,14 @@ impl Inbound {
         loop {
             if let Some(found) = self.peek()? {
                 self.step_over(&found);
-                if found.is_void {
-                    continue;
+                if !found.is_void {
+                    self.has_lent.set(true);
+                    return Ok(Some(found.frame));
                 }
-                return Ok(Some(found.frame));
+                if !self.has_lent.get() {
+                    self.release();
+                }
+                continue;
             }
             let limit = if self.end.get() < CAPACITY { CAPACITY } else { CAPACITY + 8 };
             let room = limit.saturating_sub(self.end.get());
@@ -181,6 +188,7 @@ impl Inbound {
     /// Makes room for the longest frame. No frame is on loan any more.
     #[inline]
     pub fn release(&self) {
+        self.has_lent.set(false);
         let (start, end) = (self.start.get(), self.end.get());
         if start >= end {
             self.start.set(GAP);

@@ -104,3 +104,15 @@ fn a_void_frame_is_passed_over_however_it_is_cut() {
         }
     }
 }
+
+#[test]
+fn void_frames_give_their_room_back() {
+    let header = Header::Tag { tag: 7 };
+    let (good, payload) = sent(header, 500);
+    let mut void = good.clone();
+    void[1000..].fill(VOID);
+    // They fill the buffer, with no frame among them that is lent and released.
+    let arrived = received(&[void.repeat(130), good].concat(), 4096).unwrap();
+    let parsed: Vec<_> = arrived.iter().map(|frame| Header::parse(frame)).collect();
+    assert_eq!(parsed, [Some((header, &payload[..]))]);
+}
