@@ -53,6 +53,37 @@ unsafe impl GlobalAlloc for WithReserve {
         with_arena(|arena| arena.take(layout)).map_or(block, NonNull::as_ptr)
     }
 
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: promised by the caller.
+        let block = unsafe { System.alloc_zeroed(layout) };
+        if !block.is_null() {
+            return block;
+        }
+        let Some(spare) = with_arena(|arena| arena.take(layout)) else { return block };
+        // SAFETY: the arena has just given that many bytes.
+        unsafe { spare.write_bytes(0, layout.size()) };
+        spare.as_ptr()
+    }
+
+    unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        if !contains(block) {
+            // SAFETY: the block is the system's, and the rest is promised by the caller.
+            let resized = unsafe { System.realloc(block, layout, size) };
+            if !resized.is_null() {
+                return resized;
+            }
+        }
+        // SAFETY: the caller promises a valid size. The old block is still live, and apart from the new.
+        unsafe {
+            let moved = self.alloc(Layout::from_size_align_unchecked(size, layout.align()));
+            if !moved.is_null() {
+                moved.copy_from_nonoverlapping(block, layout.size().min(size));
+                self.dealloc(block, layout);
+            }
+            moved
+        }
+    }
+
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         // SAFETY: the block is live, so not null, and its address says where it came from.
         unsafe {

@@ -36,7 +36,7 @@ const PF_FORKNOEXEC: u64 = 0x40;
 /// Ends the walk even if reused pids form a cycle.
 const MOST_ANCESTORS: usize = 64;
 
-/// Lets the job's other processes copy to and from this one. Without Yama the call fails.
+/// Lets the job's other processes copy to and from this one.
 pub fn allow_attach(config: &Config) {
     // They hold a pid, since a forked child does not inherit its parent's ptracer.
     static OPEN_TO_JOB: AtomicU32 = AtomicU32::new(0);
@@ -56,11 +56,20 @@ pub fn allow_attach(config: &Config) {
             if OPEN_TO_JOB.swap(pid, Relaxed) == pid {
                 return;
             }
+            // Without Yama the ancestors need not be read.
+            if !set_ptracer(pid.into()) {
+                return;
+            }
             job_root(&ancestry(pid)).unwrap_or(pid).into()
         }
     };
+    set_ptracer(ptracer);
+}
+
+/// Without Yama it fails.
+fn set_ptracer(ptracer: libc::c_ulong) -> bool {
     // SAFETY: the call takes no pointer.
-    unsafe { libc::prctl(libc::PR_SET_PTRACER, ptracer, 0, 0, 0) };
+    unsafe { libc::prctl(libc::PR_SET_PTRACER, ptracer, 0, 0, 0) == 0 }
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -122,12 +131,12 @@ fn is_torchrun(command_line: &str) -> bool {
     program.rsplit('/').next().is_some_and(|name| TORCHRUN.contains(&name))
 }
 
-/// This process and then its ancestors, without init.
+/// This process and then its ancestors, up to a launcher and without init.
 fn ancestry(pid: u32) -> Vec<Process> {
     // The numbers in the /proc of another PID namespace would name other processes.
     let this = Process::read("self").filter(|this| this.pid == pid);
     let parent_of = |child: &Process| {
-        if child.parent <= 1 {
+        if child.parent <= 1 || child.pid != pid && child.is_launcher() {
             return None;
         }
         let parent = Process::read(&child.parent.to_string());
