@@ -10,7 +10,7 @@ use super::{Group, Key, LARGEST_ID, Step, query};
 use crate::memory::Ref;
 use crate::message::Marks;
 use crate::peer::{Peer, outbox};
-use crate::protocol::{Handled, budget, direct, rendezvous};
+use crate::protocol::{Handled, budget, rendezvous};
 use crate::request::{Flags, Operation};
 use crate::wire::Header;
 use crate::{Platform, Request, Status, Worker};
@@ -105,10 +105,7 @@ fn take_back<P: Platform>(group: &Group<P>, transfer: Transfer<P>, status: Statu
         return Request::release(request, false);
     };
     let word = match request.operation.get() {
-        Operation::Assisted { offer, .. } => {
-            direct::revoke_assist(&peer);
-            Some(Header::Done { request: offer.send, status })
-        }
+        Operation::Assisted { offer, .. } => Some(Header::Done { request: offer.send, status }),
         Operation::Expecting => {
             group.member(transfer.member).inspect(|member| member.contact.expected.remove(request));
             None
