@@ -3,16 +3,17 @@
 
 use std::io::{self, ErrorKind};
 use std::ops::Deref;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use ferrolane_core::wire::{Address, PackedKey};
 use ferrolane_core::{RemoteKey, Result, Status};
 
 use crate::internal::Endpoint;
-use crate::log;
 use crate::shm::keys::KeyView;
 use crate::shm::regions::{Owners, map_region};
 use crate::sys::memory::Mapping;
+use crate::{log, route, sys};
 
 /// It may outlive its endpoint and its worker.
 pub struct Key {
@@ -65,7 +66,7 @@ impl Key {
             Key::map(&context.owners, &owner, packed)
         };
         mapped.unwrap_or_else(|error| {
-            log!(Diag, "cannot map a neighbour's region, so it is reached more slowly: {error}");
+            tell_of_slow_access(&owner, &error);
             let postponed =
                 Postponed { owners: context.owners.clone(), owner, mapped: OnceLock::new() };
             Key { postponed: packed.is_mappable().then(|| postponed.into()), ..unmapped }
@@ -75,6 +76,13 @@ impl Key {
     fn map(owners: &Owners, owner: &Address, packed: PackedKey) -> io::Result<Key> {
         let (view, mapping) = owners.map(owner, &packed)?;
         Key::through(view, Some(mapping), packed)
+    }
+
+    /// The key with its mapping, if that has come since. The shortest ways need not ask, since they
+    /// decline a key without one.
+    #[inline]
+    pub fn latest(&self) -> &RemoteKey {
+        &self.postponed.as_ref().and_then(|it| it.mapped.get()).unwrap_or(self).key
     }
 
     /// Where a remote address can be read and written from here.
@@ -96,6 +104,22 @@ impl Key {
         // SAFETY: the key keeps the table and the mapping, which is long enough.
         let key = unsafe { RemoteKey::mapped(packed, base, slot.ok_or(ErrorKind::NotFound)?) };
         Ok(Key { key, _memory: Some((view, mapping)), postponed: None })
+    }
+}
+
+fn tell_of_slow_access(owner: &Address, error: &io::Error) {
+    static HAS_WARNED: AtomicBool = AtomicBool::new(false);
+    // Other errors mean that the region is gone, which an access to it reports.
+    let may_pass = error.kind() == ErrorKind::TimedOut || sys::is_shortage(error);
+    if may_pass && !HAS_WARNED.swap(true, Relaxed) {
+        log!(
+            Warn,
+            "cannot map a region of {}, so it is reached more slowly: {error}; check that it runs, \
+             and the limits on descriptors and memory",
+            route::describe(owner)
+        );
+    } else {
+        log!(Diag, "cannot map a neighbour's region, so it is reached more slowly: {error}");
     }
 }
 

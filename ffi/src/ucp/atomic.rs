@@ -63,7 +63,7 @@ unsafe fn start(
     };
     let atomic = Atomic { opcode, wide: width == 8, operand, replacement };
     let _guard = worker.platform.lock.enter();
-    Ok(atomic::start(endpoint, atomic, remote.address, &key, reply, &terms.options))
+    Ok(atomic::start(endpoint, atomic, remote.address, key.latest(), reply, &terms.options))
 }
 
 unsafe fn post(call: Call, ep: ucp_ep_h, operation: Operation, remote: Remote) -> Status {

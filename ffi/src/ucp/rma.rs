@@ -58,7 +58,9 @@ unsafe fn transfer(
             call,
             direction,
             #[inline(always)]
-            move |buffer| start(direction, endpoint, buffer, remote.address, &key, &terms.options),
+            move |buffer| {
+                start(direction, endpoint, buffer, remote.address, key.latest(), &terms.options)
+            },
         )
     }
 }

@@ -92,6 +92,10 @@ pub unsafe fn allocate(
 pub struct Key(RemoteKey);
 
 impl Key {
+    pub fn latest(&self) -> &RemoteKey {
+        self
+    }
+
     pub fn open(_: &Endpoint, packed: PackedKey) -> Key {
         Key(RemoteKey::new(packed))
     }
