@@ -8,6 +8,7 @@ pub use ferrolane_core::Features;
 use ferrolane_core::{Extension, Result, Status};
 
 use crate::config::Config;
+use crate::outage::Outages;
 use crate::region::Allocations;
 use crate::service::{self, Service};
 use crate::shm::keys::KeyTable;
@@ -34,6 +35,7 @@ pub struct Context {
     pub(crate) keys: Arc<KeyTable>,
     pub(crate) allocations: Arc<Allocations>,
     pub(crate) owners: Arc<Owners>,
+    pub(crate) outages: Arc<Outages>,
     /// Whether a worker has the serial devices, if there are any.
     pub(crate) lines_claimed: Option<Arc<AtomicBool>>,
     thread: Option<service::Thread>,
@@ -82,7 +84,8 @@ impl Context {
             .map_err(|error| sys::report("create the key table", &error))?;
         let thread = service::Thread::start()
             .map_err(|error| sys::report("start the service thread", &error))?;
-        ports.watch(&thread.service);
+        let outages = Arc::default();
+        ports.watch(&thread.service, &outages);
         Ok(Arc::new(Context {
             lines_claimed: config.usable_serial_devices().first().map(|_| Arc::default()),
             config: config.into(),
@@ -96,6 +99,7 @@ impl Context {
             keys: keys.into(),
             allocations: Arc::default(),
             owners: Arc::default(),
+            outages,
             service: thread.service.clone(),
             thread: Some(thread),
         }))

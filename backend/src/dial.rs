@@ -6,6 +6,7 @@ use std::collections::{HashMap, HashSet};
 use std::io::{self, ErrorKind};
 use std::pin::{Pin, pin};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use ferrolane_core::callbacks::Task;
@@ -14,6 +15,7 @@ use ferrolane_core::wire::{Address, Call};
 use crate::internal::{Host, Worker};
 use crate::patience::{CONNECT_PATIENCE, REMIND_EVERY, dial_limit, race};
 use crate::service::reactor;
+use crate::shm::handshake::PEER_IS_SHORT;
 use crate::station::{Event, Station};
 use crate::tcp::dialling::{Answering, connect_patiently};
 use crate::tcp::paths::{self, Attempt, Path};
@@ -29,6 +31,7 @@ const VERBS_ROUND: Duration = Duration::from_secs(3);
 
 const REMEDY: &str =
     "check that it runs, and that UCX_NET_DEVICES, routes and firewalls let the two meet";
+const RAISE_LIMITS: &str = "raise the limits on descriptors and memory";
 
 #[derive(Default)]
 pub struct Dialler {
@@ -66,7 +69,11 @@ pub fn is_reachable(station: &Station, remote: &Address) -> bool {
     remote.worker == station.address.worker
         || station.lines.device_to(remote).is_some()
         || station.shares_memory_with(remote)
-        || verbs::first_device_to(station, remote).is_some()
+        || has_network_to(station, remote)
+}
+
+fn has_network_to(station: &Station, remote: &Address) -> bool {
+    verbs::first_device_to(station, remote).is_some()
         || !paths::attempts(station, remote).is_empty()
 }
 
@@ -80,13 +87,17 @@ pub fn start(host: &Host, remote: &Arc<Address>, call: Call, path: Option<u64>) 
         if let Some(&path) = host.dialler.paths.borrow().get(&key)
             && let Some(attempt) = path.attempt(&remote)
         {
-            let again = move || redial::on_tcp(station, remote, call, path, attempt);
-            host.station.service.spawn(job, move || redial::alone(call, key, again()));
+            host.station.service.spawn(job, async move || {
+                let again = redial::on_tcp(station.clone(), remote, call, path, attempt);
+                station.redials.run_alone(call, key, again).await
+            });
         } else if host.hub.has_departed(remote.worker) {
             give_up(&station, &remote, call, true, "it has ended".into());
         } else {
-            let again = move || verbs::redial(station, remote, call, key);
-            host.station.service.spawn(job, move || redial::alone(call, key, again()));
+            host.station.service.spawn(job, async move || {
+                let again = verbs::redial(station.clone(), remote, call, key);
+                station.redials.run_alone(call, key, again).await
+            });
         }
     } else if remote.worker == station.address.worker {
         if let Err(error) = shm::handshake::dial_self(&station, &remote, call) {
@@ -105,6 +116,10 @@ pub fn give_up(station: &Station, remote: &Arc<Address>, call: Call, gone: bool,
     station.post(Event::Unreachable { remote: remote.clone(), call, gone, reason });
 }
 
+fn is_either_short(error: &io::Error) -> bool {
+    sys::is_shortage(error) || error.kind() == PEER_IS_SHORT
+}
+
 /// Tries again while either side is merely short of descriptors, memory or room for callers.
 async fn insist(dial: impl AsyncFn() -> io::Result<()>) -> io::Result<()> {
     let mut deadline = None;
@@ -112,7 +127,7 @@ async fn insist(dial: impl AsyncFn() -> io::Result<()>) -> io::Result<()> {
         match dial().await {
             Err(error) if sys::must_wait(&error) => {}
             Err(error)
-                if (sys::is_shortage(&error) || sys::socket::is_hang_up(&error))
+                if (is_either_short(&error) || sys::socket::is_hang_up(&error))
                     && Instant::now()
                         < *deadline.get_or_insert(Instant::now() + CONNECT_PATIENCE) => {}
             result => return result,
@@ -167,10 +182,45 @@ impl Progress {
     }
 }
 
+/// A callee that is short of something is waited for without end, unless a network leads to it.
+async fn dial_neighbour(
+    station: &Arc<Station>,
+    remote: &Arc<Address>,
+    call: Call,
+) -> io::Result<()> {
+    let mut has_warned = false;
+    loop {
+        match insist(async || shm::handshake::dial(station, remote, call).await).await {
+            Err(error) if error.kind() == PEER_IS_SHORT && !has_network_to(station, remote) => {
+                if !std::mem::replace(&mut has_warned, true) {
+                    let peer = route::describe(remote);
+                    log!(Warn, "cannot reach {peer} so far: {error}; {RAISE_LIMITS}");
+                }
+            }
+            result => return result,
+        }
+    }
+}
+
+fn warn_of_detour(remote: &Address, error: &io::Error) {
+    static HAS_WARNED: AtomicBool = AtomicBool::new(false);
+    // The handshake has warned of memory that cannot be shared.
+    if error.kind() != ErrorKind::Unsupported && !HAS_WARNED.swap(true, Relaxed) {
+        let peer = route::describe(remote);
+        let remedy =
+            if is_either_short(error) { RAISE_LIMITS } else { "check that both run as one user" };
+        log!(
+            Warn,
+            "cannot share memory with {peer}, so the slower network is used: {error}; {remedy}"
+        );
+    }
+}
+
 async fn dial(station: Arc<Station>, remote: Arc<Address>, call: Call) {
     let failures = Failures::default();
-    if station.shares_memory_with(&remote) {
-        match insist(async || shm::handshake::dial(&station, &remote, call).await).await {
+    let is_neighbour = station.shares_memory_with(&remote);
+    if is_neighbour {
+        match dial_neighbour(&station, &remote, call).await {
             Ok(()) => return,
             Err(error) => failures.borrow_mut().push(("shared memory".to_owned(), error)),
         }
@@ -197,14 +247,16 @@ async fn dial(station: Arc<Station>, remote: Arc<Address>, call: Call) {
     if !progress.is_linked() {
         let failures = failures.take();
         let gone = failures.iter().any(|(_, error)| error.kind() == ErrorKind::ConnectionRefused);
-        let remedy = if failures.iter().any(|(_, error)| sys::is_shortage(error)) {
-            "raise the limits on descriptors and memory"
+        let remedy = if failures.iter().any(|(_, error)| is_either_short(error)) {
+            RAISE_LIMITS
         } else {
             REMEDY
         };
         let causes: String =
             failures.iter().map(|(way, error)| format!("{way}: {error}; ")).collect();
         give_up(&station, &remote, call, gone, causes + remedy);
+    } else if is_neighbour {
+        warn_of_detour(&remote, &failures.borrow()[0].1);
     }
 }
 

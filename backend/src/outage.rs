@@ -1,6 +1,6 @@
 //! Warnings of paths that are lost and restored.
 //!
-//! The lanes of all workers between two addresses count as one path. When an interface with many
+//! The lanes of a context's workers between two addresses count as one path. When an interface with many
 //! paths fails, only the first few get a warning.
 
 use std::collections::BTreeMap;
@@ -16,6 +16,7 @@ use crate::route;
 /// An interface gets this many warnings of a loss in this time.
 const MOST_WARNINGS: u32 = 4;
 const PERIOD: Duration = Duration::from_secs(30);
+const MOST_PATHS: usize = 1 << 14;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct NamedPath {
@@ -47,19 +48,22 @@ enum State {
     Lost(Level),
 }
 
-struct Outages {
+#[derive(Default)]
+struct History {
     paths: BTreeMap<NamedPath, State>,
     /// When each interface's period began, and its losses since.
     losses: BTreeMap<String, (Instant, u32)>,
 }
 
-fn outages() -> MutexGuard<'static, Outages> {
-    static OUTAGES: Mutex<Outages> =
-        Mutex::new(Outages { paths: BTreeMap::new(), losses: BTreeMap::new() });
-    OUTAGES.lock().unwrap_or_else(PoisonError::into_inner)
-}
+impl History {
+    /// Returns the path's state before. To forget a path costs at most one more line of the log.
+    fn record(&mut self, path: &NamedPath, state: State) -> Option<State> {
+        if self.paths.len() >= MOST_PATHS && !self.paths.contains_key(path) {
+            self.paths.pop_first();
+        }
+        self.paths.insert(path.clone(), state)
+    }
 
-impl Outages {
     /// Returns the loss's number in its interface's period, unless it is no news.
     fn note_loss(&mut self, path: &NamedPath, since: Instant, now: Instant) -> Option<u32> {
         match self.paths.get(path) {
@@ -73,8 +77,9 @@ impl Outages {
             (*began, *count) = (now, 0);
         }
         *count += 1;
-        self.paths.insert(path.clone(), State::Lost(level_of(*count)));
-        Some(*count)
+        let number = *count;
+        self.record(path, State::Lost(level_of(number)));
+        Some(number)
     }
 }
 
@@ -82,21 +87,30 @@ fn level_of(number: u32) -> Level {
     if number <= MOST_WARNINGS { Level::Warn } else { Level::Diag }
 }
 
-/// Nothing has come through since that time.
-pub fn lost(path: &NamedPath, since: Instant) {
-    let Some(number) = outages().note_loss(path, since, Instant::now()) else { return };
-    let more = if number == MOST_WARNINGS {
-        "; check the link and that host, and see UCX_LOG_LEVEL=diag for further paths"
-    } else {
-        "; check the link and that host"
-    };
-    path.write(level_of(number), "lost", more);
-}
+#[derive(Default)]
+pub struct Outages(Mutex<History>);
 
-pub fn works(path: &NamedPath) {
-    let before = outages().paths.insert(path.clone(), State::WorkedAt(Instant::now()));
-    if let Some(State::Lost(level)) = before {
-        path.write(level, "restored", "");
+impl Outages {
+    fn history(&self) -> MutexGuard<'_, History> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Nothing has come through since that time.
+    pub fn lost(&self, path: &NamedPath, since: Instant) {
+        let Some(number) = self.history().note_loss(path, since, Instant::now()) else { return };
+        let more = if number == MOST_WARNINGS {
+            "; check the link and that host, and see UCX_LOG_LEVEL=diag for further paths"
+        } else {
+            "; check the link and that host"
+        };
+        path.write(level_of(number), "lost", more);
+    }
+
+    pub fn works(&self, path: &NamedPath) {
+        let before = self.history().record(path, State::WorkedAt(Instant::now()));
+        if let Some(State::Lost(level)) = before {
+            path.write(level, "restored", "");
+        }
     }
 }
 
@@ -110,13 +124,21 @@ mod tests {
 
     #[test]
     fn an_interface_with_many_paths_gets_few_warnings() {
-        let (mut outages, now) =
-            (Outages { paths: BTreeMap::new(), losses: BTreeMap::new() }, Instant::now());
+        let (mut outages, now) = (History::default(), Instant::now());
         let losses = (0..200).filter_map(|host| outages.note_loss(&path("eth0", host), now, now));
         let warnings = losses.filter(|&number| level_of(number) == Level::Warn).count();
         assert_eq!(warnings, MOST_WARNINGS as usize);
         assert_eq!(outages.note_loss(&path("eth0", 0), now, now), None);
         assert_eq!(outages.note_loss(&path("eth1", 0), now, now), Some(1));
         assert_eq!(outages.note_loss(&path("eth0", 200), now, now + 2 * PERIOD), Some(1));
+    }
+
+    #[test]
+    fn peers_that_come_and_go_take_bounded_memory() {
+        let outages = Outages::default();
+        for host in 0..2 * MOST_PATHS as u32 {
+            outages.works(&NamedPath { remote: host.to_be_bytes().into(), ..path("eth0", 0) });
+        }
+        assert_eq!(outages.history().paths.len(), MOST_PATHS);
     }
 }

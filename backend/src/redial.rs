@@ -12,44 +12,53 @@ use ferrolane_core::wire::{Address, Call};
 use crate::patience::race;
 use crate::service::reactor;
 use crate::station::{Event, Station};
+use crate::sys;
 use crate::tcp::dialling::Answering;
 use crate::tcp::handshake::{call_on, connect};
 use crate::tcp::paths::{Attempt, Path};
-use crate::{outage, sys};
 
 const REDIAL_EVERY: Duration = Duration::from_millis(250);
 /// A path that is back sooner has only lost a few packets, and gets no warning.
 pub const WARN_AFTER: Duration = Duration::from_secs(2);
 
-/// The newest redial of each session and path. Each holds the other reference.
-fn newest() -> MutexGuard<'static, BTreeMap<(u64, u64), Arc<()>>> {
-    static NEWEST: Mutex<BTreeMap<(u64, u64), Arc<()>>> = Mutex::new(BTreeMap::new());
-    NEWEST.lock().unwrap_or_else(PoisonError::into_inner)
+/// A worker's newest redial of each session and path. Each holds the other reference.
+#[derive(Default)]
+pub struct Redials(Mutex<BTreeMap<(u64, u64), Arc<()>>>);
+
+struct Listed<'a> {
+    list: &'a Redials,
+    key: (u64, u64),
+    mark: Arc<()>,
 }
 
-struct Listed((u64, u64), Arc<()>);
-
-impl Listed {
+impl Listed<'_> {
     fn is_newest(&self) -> bool {
-        Arc::strong_count(&self.1) > 1
+        Arc::strong_count(&self.mark) > 1
     }
 }
 
-impl Drop for Listed {
+impl Drop for Listed<'_> {
     fn drop(&mut self) {
         if self.is_newest() {
-            newest().remove(&self.0);
+            self.list.newest().remove(&self.key);
         }
     }
 }
 
-/// Runs `redial` until another starts on its path. If only the peer's calls get through, each
-/// loss would otherwise leave one more.
-pub async fn alone(call: Call, path: u64, redial: impl Future<Output = ()>) {
-    let listed = Listed((call.session, path), Arc::default());
-    newest().insert(listed.0, listed.1.clone());
-    race(poll_fn(|_| if listed.is_newest() { Poll::Pending } else { Poll::Ready(()) }), redial)
-        .await;
+impl Redials {
+    fn newest(&self) -> MutexGuard<'_, BTreeMap<(u64, u64), Arc<()>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Runs `redial` until another starts on its path. If only the peer's calls get through, each
+    /// loss would otherwise leave one more.
+    pub async fn run_alone(&self, call: Call, path: u64, redial: impl Future<Output = ()>) {
+        let listed = Listed { list: self, key: (call.session, path), mark: Arc::default() };
+        self.newest().insert(listed.key, listed.mark.clone());
+        let replaced =
+            poll_fn(|_| if listed.is_newest() { Poll::Pending } else { Poll::Ready(()) });
+        race(replaced, redial).await;
+    }
 }
 
 pub async fn on_tcp(
@@ -77,7 +86,7 @@ pub async fn on_tcp(
         } else if sys::is_shortage(&error) || sys::socket::is_hang_up(&error) {
             silent_since = Instant::now();
         } else if silent_since.elapsed() >= WARN_AFTER {
-            outage::lost(&name, silent_since);
+            station.outages.lost(&name, silent_since);
         }
         reactor::sleep(next.saturating_duration_since(Instant::now())).await;
     }

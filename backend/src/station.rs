@@ -12,6 +12,8 @@ use crate::client::Answered;
 use crate::config::Config;
 use crate::internal::Worker;
 use crate::listener::ConnectionRequest;
+use crate::outage::Outages;
+use crate::redial::Redials;
 use crate::region::Allocations;
 use crate::service::{Job, Service};
 use crate::shm::doorbell::Doorbell;
@@ -80,6 +82,8 @@ pub struct Station {
     pub config: Arc<Config>,
     pub keys: Arc<KeyTable>,
     pub allocations: Arc<Allocations>,
+    pub outages: Arc<Outages>,
+    pub redials: Redials,
     pub service: Service,
     pub mailbox: Mailbox,
 }

@@ -139,6 +139,8 @@ fn build(context: &Arc<Context>, params: WorkerParams) -> io::Result<(Host, Door
         config: context.config.clone(),
         keys: context.keys.clone(),
         allocations: context.allocations.clone(),
+        outages: context.outages.clone(),
+        redials: Default::default(),
         service: context.service.clone(),
         mailbox: Default::default(),
     });

@@ -25,6 +25,9 @@ use crate::sys::shared::Shared;
 use crate::sys::{self, process};
 use crate::{greeting, log, route};
 
+/// The kind of error for a callee that lacks descriptors or memory, perhaps only for a moment.
+pub const PEER_IS_SHORT: ErrorKind = ErrorKind::QuotaExceeded;
+
 fn introduce(
     socket: &LocalSocket,
     station: &Station,
@@ -107,8 +110,11 @@ async fn try_dial(station: &Arc<Station>, remote: &Arc<Address>, call: Call) -> 
     introduce(&socket, station, greeting::hello(remote, call, token), &rings)?;
     drop(rings);
     let answer = socket.receive(None).await?;
-    if let (Handshake::Answer { status: Status::UNSUPPORTED }, _) = answer.heard {
+    if answer.heard.0 == greeting::answer(Status::UNSUPPORTED) {
         return Err(io::Error::new(ErrorKind::Unsupported, "it cannot map this process's memory"));
+    }
+    if answer.heard.0 == greeting::answer(Status::NO_RESOURCE) {
+        return Err(io::Error::new(PEER_IS_SHORT, "it is short of descriptors or memory"));
     }
     greeting::welcome(answer.heard.clone(), remote)?;
     let parts = prepare(&socket, station, segment, remote, answer)?;
@@ -146,8 +152,14 @@ pub async fn receive(station: Arc<Station>, socket: OwnedFd) {
 
 async fn try_receive(station: Arc<Station>, socket: OwnedFd) -> io::Result<()> {
     let socket = LocalSocket::new(socket)?;
-    let hello = socket.receive(Some(Instant::now() + door::PATIENCE)).await?;
     let refuse = |status| socket.send(greeting::answer(status), None, NO_MEMORY, None);
+    let tell_of_shortage = |error: &io::Error| {
+        if sys::is_shortage(error) {
+            _ = refuse(Status::NO_RESOURCE);
+        }
+    };
+    let hello = socket.receive(Some(Instant::now() + door::PATIENCE)).await;
+    let hello = hello.inspect_err(tell_of_shortage)?;
     if !station.admits(&hello.heard.0) {
         return refuse(Status::REJECTED);
     }
@@ -161,14 +173,14 @@ async fn try_receive(station: Arc<Station>, socket: OwnedFd) -> io::Result<()> {
                 ))
             });
             let (serial, parts) = match prepared {
-                // After a shortage the caller finds the socket closed, and tries again.
                 Err(error) if !sys::is_shortage(&error) => {
                     log!(Diag, "cannot share memory with {}: {error}", route::describe(&remote));
                     return refuse(Status::UNSUPPORTED);
                 }
-                prepared => prepared?,
+                prepared => prepared.inspect_err(tell_of_shortage)?,
             };
-            introduce(&socket, &station, greeting::answer(Status::OK), &Shared::Private)?;
+            introduce(&socket, &station, greeting::answer(Status::OK), &Shared::Private)
+                .inspect_err(tell_of_shortage)?;
             let lane = NewLane { serial, token, call, dialled: false, remote: remote.into() };
             // The caller is no stranger now, so it is not dropped to make room for others.
             reactor::spawn(station.job(serial), await_confirmation(station, socket, lane, parts));

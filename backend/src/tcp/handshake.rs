@@ -17,11 +17,11 @@ use super::paths::buffered_socket;
 use super::timers::keep_alive;
 use crate::config::Config;
 use crate::greeting::{self, Heard};
+use crate::route;
 use crate::service::{door, reactor};
 use crate::station::{Carrier, Event, NewLane, Station};
 use crate::sys::events::{READABLE, WRITABLE};
 use crate::sys::{self, process, socket};
-use crate::{outage, route};
 
 /// Under failover an idle lane is probed this often, so that it is known to work when needed.
 const FAILOVER_KEEPALIVE: Duration = Duration::from_secs(1);
@@ -176,7 +176,7 @@ fn hand_over(station: &Arc<Station>, stream: TcpStream, lane: NewLane) -> io::Re
         keep_alive(stream.as_raw_fd(), Some(FAILOVER_KEEPALIVE))?;
     }
     let connection = Arc::new(Connection::new(stream, station, lane.remote.clone())?);
-    outage::works(&connection.name);
+    station.outages.works(&connection.name);
     let watch = health::watch(station.clone(), connection.clone(), lane.serial, lane.call.failover);
     reactor::spawn(station.job(lane.serial), watch);
     station.post(Event::Linked(lane, Carrier::Tcp(connection)));

@@ -13,7 +13,6 @@ use ferrolane_core::LaneEvent;
 use super::connection::Connection;
 use super::timers::{Timers, Vitals};
 use crate::config::Config;
-use crate::outage;
 use crate::patience::REMIND_EVERY;
 use crate::service::reactor;
 use crate::station::{Event, Station};
@@ -151,9 +150,9 @@ impl Watch {
         if let Some(since) = self.judge.unanswered_since
             && (now - since >= WARN_AFTER || !self.failover && verdict >= Verdict::Overdue)
         {
-            outage::lost(&connection.name, since);
+            self.station.outages.lost(&connection.name, since);
         } else if !is_silent && before != verdict {
-            outage::works(&connection.name);
+            self.station.outages.works(&connection.name);
         }
         if connection.timed_out.load(SeqCst) {
             return is_silent;

@@ -15,6 +15,7 @@ use ferrolane_core::wire::{Address, Call, Grants};
 use crate::config::Config;
 use crate::internal::Worker;
 use crate::log;
+use crate::outage::Outages;
 use crate::patience::Linger;
 use crate::service::{Job, Service};
 use crate::station::Station;
@@ -38,7 +39,7 @@ impl Ports {
         Vec::new()
     }
 
-    pub fn watch(&self, _: &Service) {}
+    pub fn watch(&self, _: &Service, _: &Arc<Outages>) {}
 
     pub unsafe fn expose(&self, _: &Config, _: *mut [u8], _: Rights) -> Exposure {
         Exposure { atomic_ports: 0 }

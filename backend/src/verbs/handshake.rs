@@ -26,7 +26,7 @@ use crate::service::{Job, reactor};
 use crate::station::{Event, NewLane, Station};
 use crate::sys::events::READABLE;
 use crate::sys::{process, thread};
-use crate::{greeting, log, outage, redial};
+use crate::{greeting, log, redial};
 
 const FIRST_REPEAT: Duration = Duration::from_millis(20);
 const LAST_REPEAT: Duration = Duration::from_millis(320);
@@ -94,7 +94,7 @@ impl Half {
         };
         self.pair.connect(&far, self.terms.reads, self.terms.first_packet)?;
         let (pair, path) = (Arc::new(self.pair), berth.port.path_to(&lane.remote, theirs.port));
-        outage::works(&path);
+        station.outages.works(&path);
         berth.port.paths().insert(path);
         berth.arrivals().push(Arrival { pair: pair.clone(), share: self.share, theirs, lane });
         station.post(Event::Verbs);
@@ -238,7 +238,7 @@ pub async fn redial(station: Arc<Station>, remote: Arc<Address>, call: Call, key
     let warn = async {
         let (since, port) = (Instant::now(), &station.berths.all[usize::from(path.local)].port);
         reactor::sleep(redial::WARN_AFTER).await;
-        outage::lost(&port.path_to(&remote, path.remote), since);
+        station.outages.lost(&port.path_to(&remote, path.remote), since);
         std::future::pending().await
     };
     race(again, warn).await;

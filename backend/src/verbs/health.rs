@@ -13,7 +13,8 @@ use super::connection::{Connection, Stage};
 use super::rail::Rail;
 use crate::config::Config;
 use crate::patience::LONGEST_DIAL;
-use crate::{log, outage, route};
+use crate::station::Station;
+use crate::{log, route};
 
 pub const TICK: Duration = Duration::from_secs(1);
 /// After this many ticks without a completion that is due, a lane gets no more large messages.
@@ -108,7 +109,8 @@ fn stuck_limit(connection: &Connection, rail: &Rail, config: &Config) -> Option<
     }
 }
 
-pub fn on_tick(connection: &Connection, rail: &Rail, config: &Config) -> Verdict {
+pub fn on_tick(connection: &Connection, rail: &Rail, station: &Station) -> Verdict {
+    let config = &station.config;
     let (health, stage) = (&connection.health, connection.stage.get());
     if let Some(shut_at) = health.shut_at.get() {
         if shut_at.elapsed() < DRAIN_TIME {
@@ -127,9 +129,9 @@ pub fn on_tick(connection: &Connection, rail: &Rail, config: &Config) -> Verdict
     let is_lost = stuck_limit(connection, rail, config).is_some_and(|limit| stuck >= limit);
     let is_in_use = stage == Stage::Linked && connection.end.get().is_none();
     if is_in_use && stuck == LOST_AFTER {
-        outage::lost(&rail.path_to(connection), Instant::now() - TICK);
+        station.outages.lost(&rail.path_to(connection), Instant::now() - TICK);
     } else if is_in_use && stuck == 0 && was_stuck >= LOST_AFTER {
-        outage::works(&rail.path_to(connection));
+        station.outages.works(&rail.path_to(connection));
     }
     if is_lost || has_left && !is_waiting && idle >= SHUT_AFTER {
         connection.fail(rail, Status::ENDPOINT_TIMEOUT);

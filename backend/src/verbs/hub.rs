@@ -273,7 +273,7 @@ fn tick(worker: &Worker, rail: &Rail) {
     // Completions that wait behind many others must not count as missing, nor go with their pair.
     _ = (0..DEEPEST_POLL).all(|_| rail.poll(Some(worker)));
     for connection in rail.each() {
-        match health::on_tick(&connection, rail, &worker.platform.station.config) {
+        match health::on_tick(&connection, rail, &worker.platform.station) {
             Verdict::Keep => {}
             Verdict::Tell(event) => {
                 _ = connection.lane.get().map(|lane| peer::lane_event(lane, event))

@@ -16,7 +16,7 @@ use super::ibv::{Access, Device, Registration, Route};
 use super::selection::{self, Candidate};
 use crate::config::{AtomicMode, Config};
 use crate::log;
-use crate::outage::{self, NamedPath};
+use crate::outage::{NamedPath, Outages};
 use crate::service::{Job, Service, reactor};
 use crate::station::{Event, Station};
 use crate::sys::events::READABLE;
@@ -95,14 +95,15 @@ impl Ports {
     }
 
     /// Has the service thread take each device's events, for as long as it runs.
-    pub fn watch(&self, service: &Service) {
+    pub fn watch(&self, service: &Service, outages: &Arc<Outages>) {
         let mut devices: Vec<_> = self.all.iter().map(|port| &port.found.device).collect();
         devices.sort_by_key(|device| &device.name);
         devices.dedup_by_key(|device| Arc::as_ptr(device));
         for ports in devices.into_iter().map(|device| self.ports_of(device)) {
             // No worker has an odd id.
             let (job, workers) = (Job { worker: 1, number: 0 }, self.workers.clone());
-            service.spawn(job, move || take_events(ports, workers));
+            let outages = outages.clone();
+            service.spawn(job, move || take_events(ports, workers, outages));
         }
     }
 
@@ -179,7 +180,7 @@ pub fn explain_refusal(length: usize, error: &io::Error) {
 }
 
 /// A queue pair that an event reports as broken fails its next probe, so those are passed over.
-async fn take_events(ports: Vec<Arc<Port>>, workers: Arc<Workers>) {
+async fn take_events(ports: Vec<Arc<Port>>, workers: Arc<Workers>, outages: Arc<Outages>) {
     let device = ports[0].found.device.clone();
     loop {
         while let Some((kind, number)) = device.next_event() {
@@ -204,13 +205,13 @@ async fn take_events(ports: Vec<Arc<Port>>, workers: Arc<Workers>) {
             };
             for port in ports.iter().filter(is_down) {
                 log!(Diag, "{} has gone down", port.found.name());
-                port.paths().iter().for_each(|path| outage::lost(path, Instant::now()));
+                port.paths().iter().for_each(|path| outages.lost(path, Instant::now()));
                 port.outages.fetch_add(1, Ordering::SeqCst);
                 let workers = workers.lock().unwrap_or_else(PoisonError::into_inner);
                 workers.iter().filter_map(Weak::upgrade).for_each(|to| to.post(Event::Verbs));
             }
             for port in ports.iter().filter(|port| is_about(port, Kind::IBV_EVENT_PORT_ACTIVE)) {
-                port.paths().iter().for_each(outage::works);
+                port.paths().iter().for_each(|path| outages.works(path));
             }
             if is_fatal {
                 return;

@@ -129,6 +129,35 @@ static void short_in_handshake(int of_memory)
     }
 }
 
+/* The callee can accept a call, but cannot take the descriptors that come with it. */
+static void callee_stays_short(int has_network)
+{
+    struct op op;
+
+    open_plain_node();
+    swap_addresses();
+    if (rank == 1)
+        leave_descriptors(3);
+    barrier();
+    if (rank == 1) {
+        CHECK(WITHIN(30, is_ready), "the caller has stopped");
+        return_descriptors();
+        recv_payload(8, 1);
+    } else {
+        watch_log();
+        connect_peer();
+        tag_send(&op, filled(8, 1), 8, 1);
+        spin_for(12);
+        if (has_network)
+            COMPLETE(&op);
+        expect_one_line(has_network ? "WARN network descriptors" : "WARN so far descriptors");
+        is_ready = true;
+        COMPLETE(&op);
+        EXPECT((strcmp(transport_of(me.ep), "tcp") == 0) == has_network);
+    }
+    barrier();
+}
+
 /* A context that was made with the last descriptors still knows its neighbours. */
 static void context_made_in_shortage(int unused)
 {
@@ -203,6 +232,12 @@ static void keys_of_stopped_owner(int is_hidden)
     SETUP(kill(PEER->pid, SIGCONT) == 0);
     UNTIL(ucp_rkey_ptr(keys[0], remote.address, (void **)&word) == UCS_OK);
     __atomic_fetch_add(word, 1, __ATOMIC_SEQ_CST);
+    /* With its mapping, the key needs its owner no more. */
+    SETUP(kill(PEER->pid, SIGSTOP) == 0);
+    usleep(100000);
+    remote.rkey = keys[0];
+    COMPLETE(atomic(&op, UCP_ATOMIC_OP_OR, &one, &old, sizeof one, &remote, 0));
+    SETUP(kill(PEER->pid, SIGCONT) == 0);
     remote.rkey = keys[1];
     COMPLETE(atomic(&op, UCP_ATOMIC_OP_ADD, &one, &old, sizeof one, &remote, 0));
     EXPECT(old == 1);
@@ -218,6 +253,8 @@ SCENARIOS = {
     {"local_socket_names_a_stranger", socket_names_a_stranger, SHM},
     {"local_handshake_short_of_descriptors", short_in_handshake, SHM, false},
     {"local_handshake_short_of_memory", short_in_handshake, SHM, true},
+    {"local_callee_stays_short", callee_stays_short, SHM, false, 60, true},
+    {"local_callee_stays_short", callee_stays_short, SHM_TCP, true, 60, true},
     {"local_context_made_in_shortage", context_made_in_shortage, SHM},
     {"local_callee_dies_before_answer", callee_dies_before_answer, SHM},
     {"local_keys_of_stopped_owner", keys_of_stopped_owner, SHM, false},
