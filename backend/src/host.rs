@@ -94,8 +94,8 @@ impl Platform for Host {
             // A peer that has ended is nothing unusual. Any other failure may cost completed sends.
             None if lost_requests || status != Status::CONNECTION_RESET => log!(
                 Error,
-                "the endpoint to {} failed, and what it sent last may be lost: {status}; to handle \
-                 this, create it with UCP_ERR_HANDLING_MODE_PEER and an error callback",
+                "the endpoint to {} failed with operations in flight: {status}; to handle this, \
+                 create it with UCP_ERR_HANDLING_MODE_PEER and an error callback",
                 name_of(endpoint.route().as_ref())
             ),
             None => log!(
@@ -111,8 +111,8 @@ impl Platform for Host {
         if !is_fatal {
             return log!(
                 Error,
-                "data from {peer} did not arrive: {cause}; such a receive ends as truncated, since \
-                 its endpoint has no error callback"
+                "data from {peer} did not arrive: {cause}; its request fails, and a tag or \
+                 active-message receive ends as truncated"
             );
         }
         log!(

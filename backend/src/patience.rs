@@ -45,7 +45,7 @@ pub fn warn_of_loss(peer: impl Display, others: usize) {
     log!(
         Warn,
         "the worker ends with data not taken by {peer}{others}, so completed sends may be lost; \
-         flush or close its endpoints first"
+         close its endpoints first"
     );
 }
 

@@ -12,7 +12,7 @@ use crate::peer::{Peer, lanes, outbox};
 use crate::protocol::{Handled, cancel, flush, stream};
 use crate::request::{Flags, Ledger, Operation, Owner};
 use crate::wire::Header;
-use crate::{Buffer, Millis, Options, Platform, Request, Started, Status, Worker};
+use crate::{Buffer, Millis, Options, Platform, Request, Started, Status, Worker, log};
 
 /// The most closes that one progress call looks at.
 const BATCH: usize = 64;
@@ -127,7 +127,11 @@ fn is_offered<P: Platform>(request: Ref<Request<P>>) -> bool {
 fn await_matches<P: Platform>(endpoint: &Endpoint<P>) {
     endpoint.life.set(Life::Closing(Stage::Awaiting { idle_reviews: 0 }));
     let worker = endpoint.worker();
-    for send in endpoint.open.iter().filter(|&it| is_offered(it) && !it.has(Flags::SYNCHRONOUS)) {
+    for send in endpoint
+        .open
+        .iter()
+        .filter(|&it| is_offered(it) && !it.has(Flags::SYNCHRONOUS | Flags::HELD))
+    {
         if Ledger::reserve_own(worker).is_ok() {
             outbox::notify(endpoint.peer(), Header::Deposit { send: send.serial.get() });
         }
@@ -157,12 +161,23 @@ pub(crate) fn on_alarm<P: Platform>(worker: &Worker<P>, now: Millis) {
 fn review<P: Platform>(endpoint: Ref<Endpoint<P>>) {
     let Life::Closing(Stage::Awaiting { idle_reviews }) = endpoint.life.get() else { return };
     let peer = endpoint.peer();
-    // The peer cannot match what has not reached it.
-    let is_idle = endpoint.open.iter().all(is_offered) && peer.session.is_delivered();
+    // The peer cannot match what has not reached it, and fetches what it has held back by itself.
+    let awaits_match = |send: Ref<Request<P>>| is_offered(send) && !send.has(Flags::HELD);
+    let is_idle = endpoint.open.iter().all(awaits_match) && peer.session.is_delivered();
     let idle_reviews = if is_idle { idle_reviews + 1 } else { 0 };
     if idle_reviews < MOST_IDLE_REVIEWS {
         endpoint.life.set(Life::Closing(Stage::Awaiting { idle_reviews }));
         return review_later(&peer.worker);
+    }
+    if !endpoint.open.is_empty() {
+        log!(
+            peer.worker,
+            Warn,
+            "an endpoint closes with {} sends that worker {:#x} has not matched, which go on only \
+             while this worker calls progress; wait for a send before closing",
+            endpoint.open.iter().count(),
+            peer.id
+        );
     }
     while let Some(send) = endpoint.open.pop() {
         send.owner.set(Owner::Peer(peer));
@@ -246,6 +261,11 @@ pub(crate) fn on_close<P: Platform>(peer: Ref<Peer<P>>, channel: u64, reset: boo
         for_channel(peer, channel, false)
     };
     let Ok(found) = found else { return Handled::Later };
+    if !P::IS_BOARD
+        && let Some(endpoint) = found
+    {
+        endpoint.has_heard_close.set(true);
+    }
     match found.map(|endpoint| (endpoint, endpoint.life.get())) {
         Some((endpoint, Life::Hidden)) if endpoint.stream.waiting_bytes.get() == 0 => {
             free(endpoint)

@@ -62,9 +62,13 @@ pub struct Endpoint<P: Platform> {
     /// Whether a frame has named it, so that the peer may hold an endpoint for it.
     named: Cell<bool>,
     lost_requests: Cell<bool>,
+    /// Whether its other half has closed, which ends its stream.
+    pub(crate) has_heard_close: Cell<bool>,
     failure: Cell<Status>,
     channel: u64,
     pub(crate) rma: rma::Order,
+    /// How many of its open sends were held back by a throttle.
+    pub(crate) held_sends: UnusedOnBoards<Cell<u32>>,
     /// Operations that have left and wait for the peer.
     pub(crate) open: List<Request<P>, OPEN>,
     pub(crate) stream: stream::Inbox<P>,
@@ -91,9 +95,11 @@ impl<P: Platform> Endpoint<P> {
             handles_errors: Cell::new(false),
             named: Cell::new(false),
             lost_requests: Cell::new(false),
+            has_heard_close: Cell::new(false),
             failure: Cell::new(Status::OK),
             channel,
             rma: rma::Order::default(),
+            held_sends: UnusedOnBoards::new(Cell::default),
             open: List::new(),
             stream: stream::Inbox::new(),
             closer: Cell::new(None),

@@ -191,7 +191,10 @@ impl<P: Platform> Lane<P> {
 
     /// Whether the numbered frames that it carries can be sent again.
     pub(crate) fn is_replayed(&self) -> bool {
-        self.peer.session.replays() && self.failover
+        let (peer, session) = (self.peer, &self.peer.session);
+        // Nothing is sent while the replay buffer waits for memory.
+        let will_replay = || !self.profile.local && peer.is_alive() && session.carrier().is_none();
+        !P::IS_BOARD && self.failover && (session.replays() || will_replay())
     }
 
     pub(crate) fn is_stalled(&self) -> bool {

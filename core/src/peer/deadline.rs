@@ -87,7 +87,9 @@ fn on_grace_over<P: Platform>(peer: Ref<Peer<P>>, waited: Millis) {
         }
     } else if !P::IS_BOARD && peer.session.lanes.iter().any(|lane| lane.is_usable()) {
         lanes::rearrange(peer);
-    } else if !peer.session.replays() || waited >= settings.silence_limit {
+    } else if !peer.session.lanes.iter().any(|lane| lane.is_replayed())
+        || waited >= settings.silence_limit
+    {
         lanes::doom(peer, Status::ENDPOINT_TIMEOUT);
     } else if patience::run_out(peer, Status::ENDPOINT_TIMEOUT) {
         let left = settings.silence_limit - waited;

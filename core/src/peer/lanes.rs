@@ -220,8 +220,8 @@ pub(super) fn rearrange<P: Platform>(peer: Ref<Peer<P>>) {
     if !P::IS_BOARD && !has_memory {
         deadline::await_memory(peer);
     } else if peer.session.carrier().is_none() {
-        // A deadline for a gap that has closed must not cut the grace short.
-        if had_carrier {
+        // A deadline for a gap that has closed, or for memory, must not cut the grace short.
+        if had_carrier || !peer.session.replays() {
             deadline::clear(peer);
         }
         deadline::await_lane(peer);

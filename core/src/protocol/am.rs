@@ -193,7 +193,7 @@ pub(super) fn reply_endpoint<P: Platform>(
     if channel == 0 {
         return Ok(None);
     }
-    Ok(endpoint::for_channel(peer, channel, true)?.inspect(|endpoint| endpoint.lend()))
+    endpoint::for_channel(peer, channel, true)
 }
 
 #[inline]
@@ -267,6 +267,9 @@ fn lend<P: Platform>(
     [header, data]: [&[u8]; 2],
     reply: Option<Ref<Endpoint<P>>>,
 ) {
+    if let Some(endpoint) = reply {
+        endpoint.lend();
+    }
     let (data, length) = (NonNull::from(data).cast(), data.len());
     let delivery = Delivery { header, data, length, custody: Custody::Lent, reply };
     // SAFETY: promised to `set_handler`.
@@ -328,6 +331,9 @@ pub(super) fn deliver_block<P: Platform>(
             Status::UNSUPPORTED
         }
         Some(handler) => {
+            if let Some(endpoint) = reply {
+                endpoint.lend();
+            }
             message.mark(Marks::IN_HANDLER, true);
             let (data, length) = (Message::expose(message), message.length());
             // SAFETY: promised to `set_handler`.

@@ -1,5 +1,7 @@
 //! Flush: it ends when the earlier operations of an endpoint have left and its earlier RMA has taken
 //! effect. Under failover, all that was sent must have taken effect. The peer is asked only if needed.
+//!
+//! A short message that a throttle has turned into an offer has not left until it is fetched.
 
 use core::sync::atomic::{Ordering, fence};
 
@@ -23,10 +25,30 @@ fn has_unconfirmed<P: Platform>(endpoint: &Endpoint<P>) -> bool {
         || confirms_all() && peer.session.confirmed.get() < peer.session.sent.get()
 }
 
+#[inline]
+fn has_held_sends<P: Platform>(endpoint: &Endpoint<P>) -> bool {
+    !P::IS_BOARD && endpoint.held_sends.get() > 0
+}
+
+pub(super) fn note_held<P: Platform>(send: &Request<P>) {
+    if let Some(endpoint) = send.endpoint() {
+        send.raise(Flags::HELD);
+        endpoint.held_sends.set(endpoint.held_sends.get() + 1);
+    }
+}
+
+/// A send that was held back has ended.
+pub(crate) fn withdraw_held<P: Platform>(endpoint: &Endpoint<P>) {
+    endpoint.held_sends.set(endpoint.held_sends.get() - 1);
+    if !has_held_sends(endpoint) {
+        outbox::release_held(endpoint.peer());
+    }
+}
+
 /// Whether a flush might have to wait for the peer.
 #[inline]
 pub(crate) fn needs_answer<P: Platform>(endpoint: &Endpoint<P>) -> bool {
-    !endpoint.queue.is_empty() || has_unconfirmed(endpoint)
+    !endpoint.queue.is_empty() || has_unconfirmed(endpoint) || has_held_sends(endpoint)
 }
 
 /// Whether a close must flush. For messages it is enough that they reach the peer's machine: MPICH
@@ -101,7 +123,7 @@ pub(super) fn step<P: Platform>(peer: Ref<Peer<P>>, request: Ref<Request<P>>) ->
     let Some(endpoint) = request.endpoint().filter(|_| peer.session.carrier().is_some()) else {
         return Step::Blocked;
     };
-    if endpoint.rma.offloaded.get() > 0 {
+    if endpoint.rma.offloaded.get() > 0 || has_held_sends(&endpoint) {
         return Step::Held;
     }
     if !has_unconfirmed(&endpoint) {

@@ -23,7 +23,10 @@ fn is_incomplete<P: Platform>(request: &Request<P>) -> bool {
         Operation::Offloadable(.., purpose) => offload::fetches(request, purpose),
         Operation::Offloaded(errand) => offload::fetches(request, errand.purpose),
         // An empty one is how a program waits for a peer that may have nothing more to say.
-        Operation::StreamReceive { .. } => request.length.get() > 0,
+        Operation::StreamReceive { .. } => {
+            request.length.get() > 0
+                && request.endpoint().is_some_and(|it| !it.has_heard_close.get())
+        }
         _ => false,
     }
 }
@@ -71,8 +74,8 @@ pub(crate) fn leave<P: Platform>(peer: &Peer<P>) {
         log!(
             peer.worker,
             Warn,
-            "the worker ends with no path to worker {:#x}, so what it sent last may be lost; flush \
-             or close endpoints first",
+            "the worker ends with no path to worker {:#x}, so what it sent last may be lost; close \
+             endpoints first",
             peer.id
         );
     }
@@ -81,15 +84,5 @@ pub(crate) fn leave<P: Platform>(peer: &Peer<P>) {
         if let Some(neighbour) = lane.link().and_then(Link::neighbour) {
             neighbour.ours.has_left.store(1, Ordering::SeqCst);
         }
-    }
-    let unsent = peer.open.iter().filter(|send| send.has(Flags::OUTLASTS_ENDPOINT)).count();
-    if unsent > 0 {
-        log!(
-            peer.worker,
-            Warn,
-            "the worker ends with {unsent} sends that worker {:#x} has not received; wait for a \
-             send's own request, since a close does not wait for its match",
-            peer.id
-        );
     }
 }

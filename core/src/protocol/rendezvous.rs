@@ -5,7 +5,7 @@
 
 use core::sync::atomic::Ordering;
 
-use super::{Handled, Step, direct, loan, offload, tag};
+use super::{Handled, Step, direct, flush, loan, offload, tag};
 use crate::link::Link;
 use crate::memory::Ref;
 use crate::peer::{Peer, outbox};
@@ -51,6 +51,7 @@ pub(super) fn offer<P: Platform>(
     }
     if held && !P::IS_BOARD {
         peer.outbox.last_held.set(Some(send));
+        flush::note_held(&request);
     }
     request.operation.replace(Operation::Offered).drop_header(&peer.worker);
     Step::Sent

@@ -145,6 +145,8 @@ bitflags::bitflags! {
         const CANCELLED = 1 << 11;
         /// It fetches an offer that no receive has matched.
         const PREFETCH = 1 << 12;
+        /// It is a send that would have left whole, but for a throttle.
+        const HELD = 1 << 13;
     }
 }
 

@@ -50,6 +50,36 @@ static void last_message_first(int wait)
     finish();
 }
 
+enum confirmation { BY_FLUSH, BY_WORKER_FLUSH, BY_CLOSE };
+
+/* The sender watches none of its sends, and leaves once they are confirmed. */
+static void leave_after_flood(int how)
+{
+    enum { MESSAGES = 2 * BUDGET / SIZE };
+    const ucp_request_param_t plain = {0};
+    char *buffer = filled(SIZE, DATA);
+    struct op op;
+
+    start_with_budget(UCP_ERR_HANDLING_MODE_NONE, false);
+    if (rank == 1) {
+        UNTIL(PEER->gone);
+        for (int i = 0; i < MESSAGES; i++)
+            recv_payload(SIZE, DATA);
+        return close_node();
+    }
+    for (int i = 0; i < MESSAGES; i++, spin()) {
+        ucs_status_ptr_t send = ucp_tag_send_nbx(me.ep, buffer, SIZE, DATA, &plain);
+
+        if (UCS_PTR_IS_PTR(send))
+            ucp_request_free(send);
+    }
+    if (how == BY_CLOSE)
+        OK(close_endpoint(&me.ep, 0));
+    else
+        COMPLETE(how == BY_FLUSH ? flush(&op) : flush_worker(&op));
+    close_node();
+}
+
 /* Sends until the receiver takes no more. */
 static void fill_budget(bool by_stream)
 {
@@ -137,6 +167,9 @@ SCENARIOS = {
     {"past_budget_probed", last_message_first, SHM, BY_PROBE, .overlaps = true},
     {"past_budget_with_trickle", last_message_first, SHM, WITH_TRICKLE, .overlaps = true},
     {"past_budget_on_stream", last_message_first, SHM | TCP, ON_STREAM, .overlaps = true},
+    {"flood_then_flush", leave_after_flood, SHM | TCP, BY_FLUSH, .overlaps = true},
+    {"flood_then_worker_flush", leave_after_flood, TCP, BY_WORKER_FLUSH, .overlaps = true},
+    {"flood_then_close", leave_after_flood, TCP, BY_CLOSE, .overlaps = true},
     {"flood_of_tags_spares_others", flood_spares_others, SHM | TCP, false, .overlaps = true},
     {"flood_of_stream_spares_others", flood_spares_others, SHM | TCP, true, .overlaps = true},
     {"death_behind_limit", death_behind_limit, SHM | TCP, .overlaps = true},

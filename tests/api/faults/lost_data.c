@@ -15,7 +15,8 @@ enum {
     CALLBACK = 32,    /* mode NONE, but with an error callback */
     NO_ENDPOINT = 64, /* rank 0 only receives */
     IN_ORDER = 128,   /* the peer destroys its worker */
-    WITHDRAWN = 256,  /* the peer lives, and closes its endpoint by force */
+    CLOSED = 256,     /* the peer closes its endpoint gracefully, and then dies */
+    WITHDRAWN = 512,  /* the peer lives, and closes its endpoint by force */
 };
 
 static void *offer;
@@ -56,6 +57,8 @@ static void vanishing_peer(int how)
         close_endpoint(&me.ep, UCP_EP_CLOSE_FLAG_FORCE);
         UNTIL(stage == GONE);
     } else if (!(how & IN_ORDER)) {
+        if (how & CLOSED)
+            OK(close_endpoint(&me.ep, 0));
         kill_rank(1);
     }
     close_node();
@@ -146,6 +149,7 @@ SCENARIOS = {
     LOSS("in_atomic_exits", ATOMIC),
     LOSS("in_stream_exits", STREAM),
     LOSS("of_nothing_is_a_status", NOTHING),
+    LOSS("of_a_closed_stream_is_a_status", STREAM | CLOSED),
     LOSS("is_a_status_by_setting", POSTED | CHECKS),
     LOSS("is_a_status_with_callback", POSTED | CALLBACK),
     LOSS("in_get_is_a_status_with_callback", GET | CALLBACK),

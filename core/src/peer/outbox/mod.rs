@@ -264,6 +264,12 @@ pub(crate) fn unqueue<P: Platform>(request: Ref<Request<P>>) {
 pub(crate) fn withdraw<P: Platform>(request: Ref<Request<P>>) {
     let Some(peer) = request.peer() else { return };
     unqueue(request);
+    if !P::IS_BOARD
+        && request.has(Flags::HELD)
+        && let Some(endpoint) = request.endpoint()
+    {
+        protocol::flush::withdraw_held(&endpoint);
+    }
     match request.operation.get() {
         Operation::Continuing if request.offset.get() < request.length.get() => {
             peer.outbox.abandoning.set(true);
