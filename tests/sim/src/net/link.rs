@@ -173,7 +173,10 @@ unsafe impl Link for SimLink {
     unsafe fn receive_rest(&self, into: Option<NonNull<u8>>, length: usize) -> Result<usize> {
         let (w, mut rest) = (world(), self.socket.rest.borrow_mut());
         assert!(length <= rest.len(), "more was asked for than the frame has");
-        if self.socket.incoming.is_cut() && w.rng.one_in(2) {
+        // A frame that counted as delivered is whole at its receiver, whatever befalls its sender.
+        let is_path_cut =
+            self.socket.incoming.is_cut() && !w.nodes[self.socket.remote].was_killed.get();
+        if is_path_cut && w.rng.one_in(2) {
             return Err(Status::CONNECTION_RESET);
         }
         let length = if w.rng.one_in(2) { length } else { w.rng.below(length + 1) };
