@@ -57,7 +57,8 @@ impl Kind {
         match self {
             Kind::Own => local(0, 16 << 10, 0),
             Kind::Shm(true) => local(1, 32 << 10, SHM_PIECE),
-            Kind::Shm(false) => local(1, 256 << 10, usize::MAX),
+            // UCX is eager to over 512 KiB here, and programs that send before they receive need that.
+            Kind::Shm(false) => local(1, 640 << 10, usize::MAX),
             Kind::Verbs => Profile {
                 rank: 2,
                 local: false,

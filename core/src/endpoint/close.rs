@@ -1,7 +1,7 @@
 //! The end of an endpoint.
 //!
 //! A graceful close ends when all that was sent would arrive even if the program exited, or when
-//! the peer has gone. Only for a match it does not wait long: it asks the peer to buffer such
+//! the peer has gone. Only for a match it does not wait for ever: it asks the peer to buffer such
 //! messages, and sends that are still unmatched then go on without their endpoint, as in UCX.
 //!
 //! A forced close ends its operations with `CANCELED`, and waits for nobody.
@@ -17,8 +17,10 @@ use crate::{Buffer, Millis, Options, Platform, Request, Started, Status, Worker,
 /// The most closes that one progress call looks at.
 const BATCH: usize = 64;
 const REVIEW_EVERY: Millis = 500;
-/// After this many reviews in a row that find only offers, the close waits no longer.
-const MOST_IDLE_REVIEWS: u8 = 5;
+/// For how many reviews a close waits for offers that the peer has left unmatched, and for a peer
+/// that does not call progress.
+const REVIEWS_FOR_MATCH: u8 = 5;
+const REVIEWS_FOR_ANSWER: u8 = 20;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Stage {
@@ -127,13 +129,13 @@ fn is_offered<P: Platform>(request: Ref<Request<P>>) -> bool {
 fn await_matches<P: Platform>(endpoint: &Endpoint<P>) {
     endpoint.life.set(Life::Closing(Stage::Awaiting { idle_reviews: 0 }));
     let worker = endpoint.worker();
-    for send in endpoint
-        .open
-        .iter()
-        .filter(|&it| is_offered(it) && !it.has(Flags::SYNCHRONOUS | Flags::HELD))
-    {
+    for send in endpoint.open.iter().filter(|&send| is_offered(send) && !send.has(Flags::HELD)) {
         if Ledger::reserve_own(worker).is_ok() {
-            outbox::notify(endpoint.peer(), Header::Deposit { send: send.serial.get() });
+            let may_buffer = !send.has(Flags::SYNCHRONOUS);
+            outbox::notify(
+                endpoint.peer(),
+                Header::Deposit { send: send.serial.get(), may_buffer },
+            );
         }
     }
     review_later(&worker);
@@ -158,14 +160,22 @@ pub(crate) fn on_alarm<P: Platform>(worker: &Worker<P>, now: Millis) {
     }
 }
 
+/// Whether a send may outlast its endpoint. The peer fetches a held one by itself. For one that was
+/// freed, the close is all that the program can wait for, so a busy peer gets its chance.
+fn can_be_left<P: Platform>(send: Ref<Request<P>>) -> bool {
+    is_offered(send)
+        && !send.has(Flags::HELD)
+        && (send.has(Flags::UNMATCHED) || !send.has(Flags::RELEASED))
+}
+
 fn review<P: Platform>(endpoint: Ref<Endpoint<P>>) {
     let Life::Closing(Stage::Awaiting { idle_reviews }) = endpoint.life.get() else { return };
     let peer = endpoint.peer();
-    // The peer cannot match what has not reached it, and fetches what it has held back by itself.
-    let awaits_match = |send: Ref<Request<P>>| is_offered(send) && !send.has(Flags::HELD);
-    let is_idle = endpoint.open.iter().all(awaits_match) && peer.session.is_delivered();
+    // The peer cannot match what has not reached it.
+    let is_idle = endpoint.open.iter().all(can_be_left) && peer.session.is_delivered();
     let idle_reviews = if is_idle { idle_reviews + 1 } else { 0 };
-    if idle_reviews < MOST_IDLE_REVIEWS {
+    let is_answered = endpoint.open.iter().all(|send| send.has(Flags::UNMATCHED));
+    if idle_reviews < if is_answered { REVIEWS_FOR_MATCH } else { REVIEWS_FOR_ANSWER } {
         endpoint.life.set(Life::Closing(Stage::Awaiting { idle_reviews }));
         return review_later(&peer.worker);
     }

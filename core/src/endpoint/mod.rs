@@ -335,6 +335,15 @@ pub(crate) fn fail<P: Platform>(endpoint: Ref<Endpoint<P>>, status: Status) {
         return;
     }
     let worker = endpoint.worker();
+    // A close must not confirm messages that have not left, nor a connection that never was.
+    if !P::IS_BOARD
+        && let Some(closer) = endpoint.closer.get()
+    {
+        let mut sends = endpoint.queue.iter().chain(endpoint.open.iter());
+        if endpoint.route().is_none() || sends.any(|send| send.operation.get().is_message()) {
+            closer.outcome.set(status);
+        }
+    }
     endpoint.failure.set(status);
     endpoint.refusal.set(status);
     endpoint.lost_requests.set(abort_operations(endpoint, status));

@@ -14,7 +14,7 @@
 use core::cell::Cell;
 use core::ptr::NonNull;
 
-use super::{Handled, cancel, rendezvous, tag};
+use super::{cancel, rendezvous, tag};
 use crate::lane::State;
 use crate::memory::{List, Ref};
 use crate::message::{HELD, Marks};
@@ -206,14 +206,11 @@ pub(super) fn note_held<P: Platform>(peer: Ref<Peer<P>>, message: Ref<Message<P>
     }
 }
 
-/// The sender is closing its endpoint, and would have its offer fetched if there is room.
-pub(super) fn on_deposit<P: Platform>(peer: Ref<Peer<P>>, send: u64) -> Handled {
-    let fits = |message: &Ref<Message<P>>| !exceeds(&peer, message.length(), THROTTLE);
-    if let Some(message) = cancel::find_unmatched(peer, send).filter(fits) {
-        // Without memory it stays an offer.
-        _ = fetch(peer.worker, message);
-    }
-    Handled::Done
+/// Fetches the offer of a sender that is closing, if there is room. Returns whether it does.
+pub(super) fn deposit<P: Platform>(peer: Ref<Peer<P>>, send: u64) -> bool {
+    cancel::find_unmatched(peer, send).is_some_and(|message| {
+        !exceeds(&peer, message.length(), THROTTLE) && fetch(peer.worker, message).is_ok()
+    })
 }
 
 /// Frees a message that may have been admitted.

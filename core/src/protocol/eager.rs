@@ -12,6 +12,10 @@ use crate::request::{Envelope, Flags, Operation};
 use crate::wire::Header;
 use crate::{Message, Platform, Request, Status, log};
 
+/// Below this length UCX ends a blocking send without a match, and programs have come to count on
+/// it. Here it is still offered, and its receiver buffers it if no receive is there.
+const BLOCKING_EAGER: usize = 256 << 10;
+
 /// Where the fragments of the peer's unfinished message go.
 pub(crate) enum Assembly<P: Platform> {
     Idle,
@@ -62,7 +66,11 @@ pub(super) fn start<P: Platform>(
         is_plain && is_free && welcome::admits(&peer, length)
     };
     if held || !short && !is_welcome() {
-        return rendezvous::offer(peer, request, envelope, held);
+        // A board would not fetch it, and over TCP it is eager anyway.
+        let is_fetched = request.has(Flags::BLOCKING)
+            && length < BLOCKING_EAGER
+            && (profile.local || direct::is_possible(&profile));
+        return rendezvous::offer(peer, request, envelope, held || !P::IS_BOARD && is_fetched);
     }
     let step = match envelope {
         Envelope::Tag(tag) if length <= profile.piece && !generic => {

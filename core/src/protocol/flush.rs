@@ -1,7 +1,7 @@
 //! Flush: it ends when the earlier operations of an endpoint have left and its earlier RMA has taken
 //! effect. Under failover, all that was sent must have taken effect. The peer is asked only if needed.
 //!
-//! A short message that a throttle has turned into an offer has not left until it is fetched.
+//! A message that was offered in place of being sent eagerly has not left until it is fetched.
 
 use core::sync::atomic::{Ordering, fence};
 
@@ -54,13 +54,9 @@ pub(crate) fn needs_answer<P: Platform>(endpoint: &Endpoint<P>) -> bool {
 /// Whether a close must flush. For messages it is enough that they reach the peer's machine: MPICH
 /// waits for its closes while ranks that have finished theirs no longer call progress.
 pub(crate) fn has_open_rma<P: Platform>(endpoint: &Endpoint<P>) -> bool {
-    let is_message = |request: Ref<Request<P>>| {
-        use Operation::{Continuing, Leaving, Message, Streaming};
-        matches!(request.operation.get(), Message { .. } | Continuing | Streaming | Leaving)
-    };
     endpoint.rma.unflushed.get()
         || endpoint.rma.awaits_any()
-        || !endpoint.queue.iter().all(is_message)
+        || !endpoint.queue.iter().all(|request| request.operation.get().is_message())
 }
 
 /// The shortest way, if nothing is outstanding and nothing has failed. `endpoint` takes everything.

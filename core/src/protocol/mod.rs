@@ -224,8 +224,18 @@ pub(crate) fn on_frame<P: Platform>(
         Header::Assisted { receive, status } => direct::on_assisted(peer, receive, status),
         Header::Done { request, status } => on_done(peer, request, status),
         Header::Revoke { send } => cancel::on_revoke(peer, send),
-        Header::Deposit { send } if !P::IS_BOARD => budget::on_deposit(peer, send),
-        Header::Deposit { .. } => Handled::Done,
+        Header::Deposit { send, may_buffer } => {
+            if P::IS_BOARD || !may_buffer || !budget::deposit(peer, send) {
+                outbox::notify(peer, Header::Unmatched { send });
+            }
+            Handled::Done
+        }
+        Header::Unmatched { send } if !P::IS_BOARD => {
+            if let Some(send) = peer.worker.requests.find(peer, send) {
+                send.raise(Flags::UNMATCHED);
+            }
+            Handled::Done
+        }
         Header::Leave {} => {
             peer.has_left.set(true);
             Handled::Done

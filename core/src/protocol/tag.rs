@@ -39,7 +39,9 @@ pub fn send<P: Platform>(
     }
     let eager = synchronous.then_some(false);
     let operation = Operation::Message { envelope: Envelope::Tag(tag), eager };
-    let flags = if synchronous { Flags::SYNCHRONOUS } else { Flags::empty() };
+    let mut flags = Flags::empty();
+    flags.set(Flags::SYNCHRONOUS, synchronous);
+    flags.set(Flags::BLOCKING, !P::IS_BOARD && options.is_blocking && !synchronous);
     outbox::submit(endpoint, operation, buffer, flags, options)
 }
 

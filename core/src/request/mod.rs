@@ -93,14 +93,20 @@ enum Storage {
 #[derive(Clone, Copy, Default)]
 pub struct Options {
     pub immediacy: Immediacy,
+    /// Whether the caller will do nothing else until this send has ended.
+    pub is_blocking: bool,
     storage: Storage,
     callback: Option<Callback>,
 }
 
 impl Options {
     /// For an operation whose handle nobody uses. It frees itself.
-    pub const DETACHED: Options =
-        Options { immediacy: Immediacy::Allowed, storage: Storage::Detached, callback: None };
+    pub const DETACHED: Options = Options {
+        immediacy: Immediacy::Allowed,
+        is_blocking: false,
+        storage: Storage::Detached,
+        callback: None,
+    };
 
     /// # Safety
     /// The callback can be run until the operation has ended.
@@ -145,8 +151,12 @@ bitflags::bitflags! {
         const CANCELLED = 1 << 11;
         /// It fetches an offer that no receive has matched.
         const PREFETCH = 1 << 12;
-        /// It is a send that would have left whole, but for a throttle.
+        /// It is an offer that its receiver fetches as soon as there is room, matched or not.
         const HELD = 1 << 13;
+        /// It is a send whose caller does nothing else meanwhile.
+        const BLOCKING = 1 << 14;
+        /// It is an offer that its receiver has seen, and neither matched nor buffered.
+        const UNMATCHED = 1 << 15;
     }
 }
 

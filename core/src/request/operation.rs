@@ -110,6 +110,15 @@ impl Operation {
         }
     }
 
+    /// Whether it sends a tagged or active message, or bytes of a stream.
+    pub fn is_message(&self) -> bool {
+        use Operation::{Continuing, Leaving, Message, Offered, Streaming, Transferring};
+        matches!(
+            self,
+            Message { .. } | Continuing | Offered | Transferring { .. } | Streaming | Leaving
+        )
+    }
+
     pub fn is_access(&self) -> bool {
         matches!(self, Self::Put(_) | Self::Get(_) | Self::Atomic(..))
     }

@@ -36,7 +36,7 @@ choice! {
         /// `More` frames bring the rest.
         TagStart = 2 { tag: u64, length: u64 }
         /// A short message may come along, and then only its match is awaited. One that was `held`
-        /// back by a throttle is fetched as soon as there is room, matched or not.
+        /// back, in place of an eager one, is fetched as soon as there is room, matched or not.
         TagOffer = 3 { tag: u64, offer: Offer, held: bool }
         /// The data, then the user's header. The channel is zero unless a reply is wanted.
         Am = 4 { id: u32, header_length: u32, channel: u64 }
@@ -72,8 +72,10 @@ choice! {
         Close = 22 { channel: u64, reset: bool }
         /// Whether the sender of this frame is short of room for unexpected messages.
         Throttle = 23 { on: bool }
-        /// Asks for an offered message to be fetched even without a receive, if there is room.
-        Deposit = 24 { send: u64 }
+        /// The sender is closing. Its offer is to be fetched even without a receive if it `may_buffer`
+        /// and there is room, and else answered with `Unmatched`.
+        Deposit = 24 { send: u64, may_buffer: bool }
+        Unmatched = 26 { send: u64 }
         /// The sender's worker ends in good order.
         Leave = 25 {}
         /// A `Pull` that counts only if the sender claims the ticket before the receiver does.

@@ -147,7 +147,9 @@ pub unsafe extern "C" fn ucp_tag_send_nbr(
         if sent_at_once(ep, buffer, contiguous_length(datatype, count), tag) {
             return UCS_OK;
         }
-        let terms = Terms::of(datatype, 0).stored_before(call, req);
+        let mut terms = Terms::of(datatype, 0);
+        terms.options.is_blocking = true;
+        let terms = terms.stored_before(call, req);
         completion::status(
             terms.and_then(|terms| send(call, ep, terms.data(buffer, count), tag, false, &terms)),
         )

@@ -4,9 +4,9 @@ use ferrolane_core::Status;
 use ferrolane_core::wire::{Header, Offer, Target};
 
 /// The code of every type of frame.
-pub const FRAME_CODES: [u8; 40] = [
+pub const FRAME_CODES: [u8; 41] = [
     1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 64, 65, 66,
-    67, 68, 69, 40, 32, 33, 34, 35, 70, 36, 37, 38, 24, 25,
+    67, 68, 69, 40, 32, 33, 34, 35, 70, 36, 37, 38, 24, 25, 26,
 ];
 
 pub struct Input<'a>(pub &'a [u8]);
@@ -89,8 +89,9 @@ impl<'a> Input<'a> {
             21 => Header::Flush { request: a },
             22 => Header::Close { channel: a, reset: b & 1 == 1 },
             23 => Header::Throttle { on: a & 1 == 1 },
-            24 => Header::Deposit { send: a },
+            24 => Header::Deposit { send: a, may_buffer: b & 1 == 1 },
             25 => Header::Leave {},
+            26 => Header::Unmatched { send: a },
             32 => Header::GroupPiece { key: a, digest: b as u32 },
             33 => Header::GroupLast { key: a, digest: b as u32 },
             34 => Header::GroupOffer { key: a, digest: b as u32, offer: self.offer() },

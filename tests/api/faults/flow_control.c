@@ -50,6 +50,22 @@ static void last_message_first(int wait)
     finish();
 }
 
+/* Both ranks wait for their send before they receive, at a length that UCX buffers. */
+static void send_before_receive(int without_attach)
+{
+    size_t size = without_attach ? 500000 : 200000;
+    struct op op;
+
+    if (without_attach)
+        setenv("UCX_TLS", "posix,self", 1);
+    start(UCP_ERR_HANDLING_MODE_NONE);
+    ucp_request_param_t param = send_param(&op);
+    param.op_attr_mask |= without_attach ? 0 : UCP_OP_ATTR_FLAG_FAST_CMPL;
+    COMPLETE(track(&op, ucp_tag_send_nbx(me.ep, filled(size, DATA), size, DATA, &param)));
+    recv_payload(size, DATA);
+    finish();
+}
+
 enum confirmation { BY_FLUSH, BY_WORKER_FLUSH, BY_CLOSE };
 
 /* The sender watches none of its sends, and leaves once they are confirmed. */
@@ -167,6 +183,8 @@ SCENARIOS = {
     {"past_budget_probed", last_message_first, SHM, BY_PROBE, .overlaps = true},
     {"past_budget_with_trickle", last_message_first, SHM, WITH_TRICKLE, .overlaps = true},
     {"past_budget_on_stream", last_message_first, SHM | TCP, ON_STREAM, .overlaps = true},
+    {"blocking_send_before_receive", send_before_receive, EVERY, false},
+    {"send_before_receive_without_attach", send_before_receive, SHM, true},
     {"flood_then_flush", leave_after_flood, SHM | TCP, BY_FLUSH, .overlaps = true},
     {"flood_then_worker_flush", leave_after_flood, TCP, BY_WORKER_FLUSH, .overlaps = true},
     {"flood_then_close", leave_after_flood, TCP, BY_CLOSE, .overlaps = true},

@@ -97,6 +97,41 @@ static void send_outlasts_close(int unused)
     finish();
 }
 
+/* Nothing but the close tells the sender when it may leave, and its receiver is busy. */
+static void close_awaits_freed_send(int unused)
+{
+    start(UCP_ERR_HANDLING_MODE_NONE);
+    exercise();
+    barrier();
+    if (rank == 0) {
+        ucp_request_free(
+            ucp_tag_send_nbx(me.ep, filled(LARGE, 1), LARGE, 1, &(ucp_request_param_t){0}));
+        OK(close_endpoint(&me.ep, 0));
+    } else {
+        sleep(11);
+        recv_payload(LARGE, 1);
+    }
+    close_node();
+}
+
+static void close_reports_rejection(int unused)
+{
+    ucp_conn_request_h request = NULL;
+
+    open_plain_node();
+    if (rank == 0) {
+        connect_listener(hear(NULL));
+        STATUS_IS(UCS_ERR_REJECTED, close_endpoint(&me.ep, 0));
+    } else {
+        ucp_listener_h listener = listen_and_tell(AF_INET, keep_request, &request);
+
+        UNTIL(request != NULL);
+        OK(ucp_listener_reject(listener, request));
+    }
+    barrier();
+    close_node();
+}
+
 /* The close waits for a get, which its target does not serve. */
 static void cancel_graceful_close(int unused)
 {
@@ -211,6 +246,8 @@ SCENARIOS = {
     GIVE_UP("unexpected_fragments", IN_FRAGMENTS | UNEXPECTED | CLOSE_FIRST),
     {"close_before_match", close_before_match, SHM | TCP},
     {"send_outlasts_close", send_outlasts_close, SHM | TCP, .overlaps = true},
+    {"close_awaits_freed_send", close_awaits_freed_send, TCP, .timeout_s = 40, .overlaps = true},
+    {"close_reports_rejection", close_reports_rejection, TCP},
     {"cancel_graceful_close", cancel_graceful_close, TCP, .overlaps = true},
     {"close_right_after_connect", close_right_after_connect, SHM_TCP | TCP},
     {"stream_before_endpoint", stream_before_endpoint, SHM | TCP, false, .overlaps = true},

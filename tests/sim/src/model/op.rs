@@ -200,6 +200,7 @@ impl Op {
         w.count("operations");
         let mut options = Options::default();
         options.immediacy = self.immediacy;
+        options.is_blocking = self.id % 4 == 1;
         let user_data = std::ptr::without_provenance_mut(self.id);
         // SAFETY: the model keeps the operation and its storage until the seed ends.
         unsafe {
