@@ -236,7 +236,7 @@ static void aborted_offer(int unused)
     }
     barrier();
     if (rank == 1)
-        STATUS_IS(UCS_ERR_CONNECTION_RESET, AWAIT(tag_recv(&op, buffer, size, 9, EXACT)));
+        STATUS_IS(UCS_ERR_MESSAGE_TRUNCATED, AWAIT(tag_recv(&op, buffer, size, 9, EXACT)));
     barrier();
     exercise();
     finish();
