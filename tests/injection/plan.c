@@ -115,6 +115,9 @@ static struct channel *add_channel(int first, int second, int mode)
         /* A reset here also drops what the kernel has acknowledged, so a close needs a flush. */
         if (job->incident == FAULT_RESET)
             end->closing = CLOSE_FLUSHED;
+        /* What an abort leaves unreceived would use up its sender's share of a fixed budget. */
+        if (job->limits_budget && end->closing == CLOSE_ABORT)
+            end->closing = CLOSE_FORCED;
         /* A peer that is cut off in mid-frame cannot be told why. */
         if (end->closing == CLOSE_ABORT && job->exits_on_loss)
             job->leaves_early = false;
