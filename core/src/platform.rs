@@ -17,11 +17,13 @@ pub(crate) const fn unused_on_boards(length: usize) -> usize {
 }
 
 /// State that takes no room on a board. Every use is behind a test of `Platform::IS_BOARD`.
-pub(crate) struct UnusedOnBoards<T>([T; cfg!(not(target_os = "none")) as usize]);
+pub(crate) struct UnusedOnBoards<T> {
+    pub slot: [T; cfg!(not(target_os = "none")) as usize],
+}
 
 impl<T> UnusedOnBoards<T> {
     pub fn new(make: impl Fn() -> T) -> Self {
-        UnusedOnBoards(core::array::from_fn(|_| make()))
+        UnusedOnBoards { slot: core::array::from_fn(|_| make()) }
     }
 }
 
@@ -30,7 +32,7 @@ impl<T> core::ops::Deref for UnusedOnBoards<T> {
 
     #[inline(always)]
     fn deref(&self) -> &T {
-        self.0.first().expect("a board has no such state")
+        self.slot.first().expect("a board has no such state")
     }
 }
 

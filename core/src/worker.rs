@@ -16,6 +16,7 @@ use crate::memory::{Map, Owned, Ref};
 use crate::message::Blocks;
 use crate::peer::directory::Directory;
 use crate::peer::{deadline, outbox};
+use crate::platform::UnusedOnBoards;
 use crate::protocol::am::Handler;
 use crate::protocol::budget::{self, Budget};
 use crate::protocol::{loss, rendezvous};
@@ -53,7 +54,7 @@ pub struct Worker<P: Platform> {
     pub(crate) unexpected: Unexpected<P>,
     pub(crate) handlers: Map<Handler<P>>,
     pub(crate) blocks: Blocks<P>,
-    pub(crate) budget: Budget<P>,
+    pub(crate) budget: UnusedOnBoards<Budget<P>>,
     pub(crate) endpoints: Roster<P>,
     pub(crate) peers: Directory<P>,
     pub(crate) groups: ManuallyDrop<Groups<P>>,
@@ -79,7 +80,7 @@ impl<P: Platform> Worker<P> {
             unexpected: Unexpected::new(source),
             handlers: Map::new(source),
             blocks: Blocks::new(platform.message_source().unwrap_or(source), settings.block_cache),
-            budget: Budget::new(&settings),
+            budget: UnusedOnBoards::new(|| Budget::new(&settings)),
             endpoints: Roster::new(source),
             peers: Directory::new(source),
             groups: ManuallyDrop::new(Groups::new(source)),
@@ -164,7 +165,7 @@ impl<P: Platform> Worker<P> {
         self.requests.has_deferred()
             || self.endpoints.has_failures()
             || self.peers.has_rubbish()
-            || self.budget.is_relief_due()
+            || !P::IS_BOARD && self.budget.is_relief_due()
     }
 
     #[cold]

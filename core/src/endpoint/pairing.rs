@@ -27,7 +27,9 @@ pub(crate) fn reach<P: Platform>(
     mode: ErrorMode,
 ) -> Result<Ref<Peer<P>>> {
     let peer = Directory::find_or_add(worker, remote.id, remote.route)?;
-    peer.wants_patience.set(peer.wants_patience.get() || !mode.handles_errors);
+    if !P::IS_BOARD && !mode.handles_errors {
+        peer.wants_patience.set(true);
+    }
     peer.reach(mode.failover);
     Ok(peer)
 }
@@ -43,7 +45,9 @@ fn add<P: Platform>(peer: Ref<Peer<P>>, channel: u64) -> Result<Ref<Endpoint<P>>
 fn open<P: Platform>(endpoint: Ref<Endpoint<P>>, mode: ErrorMode) -> Ref<Endpoint<P>> {
     endpoint.life.set(Life::Open);
     endpoint.handles_errors.set(mode.handles_errors);
-    endpoint.peer().is_given_up.set(false);
+    if !P::IS_BOARD {
+        endpoint.peer().is_given_up.set(false);
+    }
     stream::announce(endpoint);
     endpoint
 }

@@ -16,6 +16,7 @@ use self::foreign::field;
 use crate::lane::poll::RANKS;
 use crate::memory::{Chunk, List, Pool};
 use crate::peer::Peer;
+use crate::protocol::budget::Budget;
 use crate::request::Place;
 use crate::wire::Header;
 use crate::{Endpoint, Lane, LaneState, Message, Platform, Request, Status, Worker};
@@ -86,11 +87,12 @@ impl<M: Peek> Inspector<'_, M> {
 
     pub fn worker<P: Platform>(&self, worker: At<Worker<P>>) -> WorkerView {
         let frames = field!(worker, Worker<P>, poller.frames);
+        let budget = field!(worker, Worker<P>, budget.slot).index(0);
         WorkerView {
             progress_calls: self.progress_calls(worker),
             frames: core::array::from_fn(|rank| frames.index(rank).get(self.0)),
             unexpected_bytes: field!(worker, Worker<P>, blocks.charged).get(self.0),
-            unexpected_budget: field!(worker, Worker<P>, budget.bytes).get(self.0),
+            unexpected_budget: field!(budget, Budget<P>, bytes).get(self.0),
             pools: [
                 ("requests", self.pool(field!(worker, Worker<P>, requests.pooled))),
                 ("internal_requests", self.pool(field!(worker, Worker<P>, requests.internal))),

@@ -114,7 +114,7 @@ impl<P: Platform> Budget<P> {
     }
 
     pub fn is_relief_due(&self) -> bool {
-        !P::IS_BOARD && self.relief_due.get()
+        self.relief_due.get()
     }
 
     #[inline]

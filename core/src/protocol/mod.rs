@@ -301,7 +301,9 @@ pub(crate) fn on_lane_frame<P: Platform>(
             return errand::on_errand(&lane, target, length, put);
         }
         Header::Greet { session, is_impatient } if lanes::on_greet(peer, session) => {
-            peer.is_impatient.set(is_impatient);
+            if !P::IS_BOARD {
+                peer.is_impatient.set(is_impatient);
+            }
         }
         // What follows belongs to another session.
         Header::Greet { .. } => lanes::discard(lane, LaneEvent::Close),

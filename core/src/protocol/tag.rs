@@ -106,7 +106,9 @@ pub fn probe<P: Platform>(
     remove: bool,
 ) -> Option<Ref<Message<P>>> {
     let Some(message) = worker.unexpected.find(tag, mask) else {
-        worker.budget.note_missed_probe();
+        if !P::IS_BOARD {
+            worker.budget.note_missed_probe();
+        }
         return None;
     };
     if remove {

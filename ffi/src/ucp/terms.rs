@@ -46,7 +46,8 @@ impl Terms {
             if has(UCP_OP_ATTR_FIELD_DATATYPE) { param.datatype } else { BYTES },
             if has(UCP_OP_ATTR_FIELD_FLAGS) { param.flags } else { 0 },
         );
-        terms.options.is_blocking = has(UCP_OP_ATTR_FLAG_FAST_CMPL);
+        terms.options.is_blocking =
+            cfg!(not(target_os = "none")) && has(UCP_OP_ATTR_FLAG_FAST_CMPL);
         // SAFETY: the caller's promise.
         terms = unsafe { terms.with_callback_of(param, adapter) };
         if !has(UNUSUAL) {
