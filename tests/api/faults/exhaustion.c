@@ -4,25 +4,6 @@
 #include <malloc.h>
 #include <sys/resource.h>
 
-enum { DESCRIPTOR_LIMIT = 128 };
-
-static int hoard[DESCRIPTOR_LIMIT], hoarded;
-
-static void leave_descriptors(int spare)
-{
-    SETUP(setrlimit(RLIMIT_NOFILE, &(struct rlimit){DESCRIPTOR_LIMIT, DESCRIPTOR_LIMIT}) == 0);
-    while ((hoard[hoarded] = dup(STDOUT_FILENO)) >= 0)
-        hoarded++;
-    while (spare-- > 0)
-        close(hoard[--hoarded]);
-}
-
-static void return_descriptors(void)
-{
-    while (hoarded > 0)
-        close(hoard[--hoarded]);
-}
-
 /* Each descriptor that start-up needs is, in its turn, the one that is missing. */
 static void descriptors_at_init(int unused)
 {

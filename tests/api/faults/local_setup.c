@@ -73,24 +73,6 @@ static void socket_names_a_stranger(int unused)
     finish();
 }
 
-enum { DESCRIPTOR_LIMIT = 128 };
-static int hoard[DESCRIPTOR_LIMIT], hoarded;
-
-static void leave_descriptors(int spare)
-{
-    SETUP(setrlimit(RLIMIT_NOFILE, &(struct rlimit){DESCRIPTOR_LIMIT, DESCRIPTOR_LIMIT}) == 0);
-    while ((hoard[hoarded] = dup(STDOUT_FILENO)) >= 0)
-        hoarded++;
-    while (spare-- > 0)
-        close(hoard[--hoarded]);
-}
-
-static void return_descriptors(void)
-{
-    while (hoarded > 0)
-        close(hoard[--hoarded]);
-}
-
 static void leave_address_space(long spare)
 {
     struct rlimit limit;

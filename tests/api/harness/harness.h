@@ -123,6 +123,9 @@ long status_kib(const char *field);
 long data_kib(void);
 int count_entries(const char *directory);
 int open_descriptors(void);
+/* Takes all but `spare` of the descriptors, under a low limit, until they are returned. */
+void leave_descriptors(int spare);
+void return_descriptors(void);
 void write_file(const char *path, const char *text);
 
 /* Payloads: every 8 bytes depend on both the seed and their offset. */

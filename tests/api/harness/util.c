@@ -3,6 +3,7 @@
 
 #include <dirent.h>
 #include <stdarg.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <time.h>
 
@@ -195,4 +196,23 @@ bool all_zero(const void *buffer, size_t size)
     const char *bytes = buffer;
 
     return size == 0 || (bytes[0] == 0 && memcmp(bytes, bytes + 1, size - 1) == 0);
+}
+
+enum { DESCRIPTOR_LIMIT = 128 };
+
+static int hoard[DESCRIPTOR_LIMIT], hoarded;
+
+void leave_descriptors(int spare)
+{
+    SETUP(setrlimit(RLIMIT_NOFILE, &(struct rlimit){DESCRIPTOR_LIMIT, DESCRIPTOR_LIMIT}) == 0);
+    while ((hoard[hoarded] = dup(STDOUT_FILENO)) >= 0)
+        hoarded++;
+    while (spare-- > 0)
+        close(hoard[--hoarded]);
+}
+
+void return_descriptors(void)
+{
+    while (hoarded > 0)
+        close(hoard[--hoarded]);
 }
