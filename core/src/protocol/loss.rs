@@ -53,8 +53,11 @@ pub(crate) fn note<P: Platform>(request: &Request<P>, status: Status) {
     // An adapter reports a death before the lane does, and a listener's connection before there is one.
     let route = peer.route.borrow();
     let is_gone = !peer.is_alive()
-        || (by_adapter || route.is_none())
-            && matches!(cause, Status::ENDPOINT_TIMEOUT | Status::CONNECTION_RESET);
+        || match cause {
+            Status::ENDPOINT_TIMEOUT | Status::CONNECTION_RESET => by_adapter || route.is_none(),
+            Status::NOT_CONNECTED | Status::UNREACHABLE => route.is_none(),
+            _ => false,
+        };
     let is_fatal = is_gone && !peer.has_left.get();
     if is_fatal || !peer.has_logged_loss.replace(true) {
         worker.platform.data_lost(route.as_ref(), cause, is_fatal);
