@@ -1,10 +1,17 @@
 /* How an end closes: as planned when its traffic is done, or by force if its channel is broken. */
 #include "rank.h"
 
+/* Sends that have outlasted their endpoint wait for a match, which a broken channel never brings.
+ * No endpoint is left to close by force, so they end with the worker. */
+static bool leaves_sends(const struct end *end)
+{
+    return end->abandoned && end->had_closed;
+}
+
 static bool has_pending(const struct end *end, bool counts_tag_receives)
 {
     EACH_OP(op, end) {
-        if (op->send.state == PENDING)
+        if (op->send.state == PENDING && !leaves_sends(end))
             return true;
     }
     EACH_OP(op, end->other) {
@@ -74,6 +81,7 @@ static bool abandon(struct end *end)
         job->processes[end->other->rank].has_address)
         return false;
     end->channel->broken = end->abandoned = true;
+    end->had_closed = end->close.state == SUCCEEDED;
     EACH_OP(op, end->other) {
         drop_am(op);
         if (op->kind != OP_STREAM)

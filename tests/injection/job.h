@@ -93,7 +93,8 @@ struct end {
     int next_send, next_receive;
     struct op *last_am;
     double send_at, flush_at;
-    bool created, predates_incident, flushed, saw_error, stream_failed, abandoned;
+    bool created, predates_incident, flushed, saw_error, stream_failed;
+    bool abandoned, had_closed; /* whether its close had succeeded by then */
 };
 
 struct channel {
