@@ -287,6 +287,15 @@ impl<P: Platform> Blocks<P> {
         self.charged.set(self.charged.get() + message.size);
     }
 
+    /// Undoes `charge` for the body of a message, whose own charge keeps the sender in use.
+    pub fn discharge(&self, body: &Message<P>) {
+        if let Some(sender) = body.sender.take() {
+            sender.account.refund(body.size);
+            body.mark(Marks::CHARGED, false);
+            self.charged.set(self.charged.get() - body.size);
+        }
+    }
+
     /// The bytes that unexpected data takes.
     pub fn charged(&self) -> usize {
         self.charged.get()

@@ -223,6 +223,16 @@ pub(crate) fn give<P: Platform>(worker: &Worker<P>, message: Ref<Message<P>>) {
     }
 }
 
+/// A receive has matched a message that is being fetched. Its data may lie behind frames that wait
+/// for room, so it must not count against them.
+pub(super) fn note_matched<P: Platform>(worker: &Worker<P>, message: &Message<P>) {
+    if let Some(body) = message.body.get() {
+        let before = worker.blocks.charged();
+        worker.blocks.discharge(&body);
+        note_freed(worker, before - worker.blocks.charged());
+    }
+}
+
 #[cold]
 fn note_freed<P: Platform>(worker: &Worker<P>, size: usize) {
     let budget = &worker.budget;

@@ -159,6 +159,9 @@ fn take<P: Platform>(
     }
     depend_on(&request, message.sender());
     if message.has(Marks::ARRIVING) {
+        if !P::IS_BOARD {
+            budget::note_matched(&worker, &message);
+        }
         Message::await_rest(message, request);
     } else {
         consume(&worker, request, message);

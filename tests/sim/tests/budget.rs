@@ -124,6 +124,20 @@ fn offers_that_wait_for_their_sender_do_not_raise_the_budget() {
     assert!(tap.unread() > 0 && worker.unexpected_bytes() < 3 * before);
 }
 
+#[test]
+fn a_fetch_that_was_matched_does_not_hold_back_the_frames_before_its_data() {
+    let worker = Solo::worker(Heap::numbered(0), BUDGET);
+    let tap = Solo::attach(&worker, 0, true, false);
+    let offer = Offer { send: 1, length: BUDGET as u64, ..Offer::default() };
+    tap.feed(Header::TagOffer { tag: FLOOD + 1, offer, held: true }, &[]);
+    flood(&tap, 5);
+    while worker.progress() > 0 {}
+    assert!(tap.unread() > 0);
+    post(&worker, FLOOD + 1);
+    while worker.progress() > 0 {}
+    assert_eq!(tap.unread(), 0);
+}
+
 /// Its receiver may have lifted the throttle, and then stopped calling progress.
 #[test]
 fn a_throttled_sender_sends_a_little_at_once_while_no_offer_is_open() {
