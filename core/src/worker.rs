@@ -101,7 +101,9 @@ impl<P: Platform> Worker<P> {
     pub fn progress(&self) -> u32 {
         let ticks = self.ticks.get().wrapping_add(1);
         self.ticks.set(ticks);
-        if self.chores.get() || ticks.is_multiple_of(SWEEP_EVERY) || self.platform.has_news() {
+        // A nested call must release what the outer one has taken, or the sender may lack room.
+        let is_unusual = u32::from(self.chores.get()) | self.depth.get() != 0;
+        if is_unusual || ticks.is_multiple_of(SWEEP_EVERY) || self.platform.has_news() {
             return self.progress_fully();
         }
         match self.poller.first_unquiet() {
@@ -113,16 +115,12 @@ impl<P: Platform> Worker<P> {
     /// The common way for a message to arrive: only this lane has anything to say.
     #[inline(never)]
     fn progress_lane(&self, lane: Ref<Lane<P>>) -> u32 {
-        let depth = self.depth.get();
-        if depth >= IN_DATATYPE {
-            return 0;
-        }
-        self.depth.set(depth + 1);
+        self.depth.set(1);
         let mut events = self.poller.take_frames(self.as_ref(), lane);
         if events > 0 && self.chores.get() {
-            events += self.do_chores(depth == 0);
+            events += self.do_chores(true);
         }
-        self.depth.set(depth);
+        self.depth.set(0);
         if events == 0 { self.progress_fully() } else { events }
     }
 
