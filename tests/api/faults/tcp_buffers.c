@@ -46,7 +46,8 @@ static void unreadable_send(int err_mode)
     finish();
 }
 
-/* The library copies what it has read ahead itself, so the hole covers no start of a frame. */
+/* The library copies what it has read ahead itself, which may be all of a full frame but its last
+ * bytes. So only those lie in the hole. */
 static void unwritable_receive(int err_mode)
 {
     enum { SIZE = 4 * MIB };
@@ -57,7 +58,7 @@ static void unwritable_receive(int err_mode)
     if (rank == 0) {
         send_payload(SIZE, 1);
     } else {
-        char *buffer = with_hole(SIZE, 3 * MIB + 128 * KIB, PROT_READ);
+        char *buffer = with_hole(SIZE + MIB, SIZE, PROT_READ) + 8;
 
         STATUS_IS(UCS_ERR_INVALID_ADDR, AWAIT(tag_recv(&op, buffer, SIZE, 1, EXACT)));
     }
