@@ -22,45 +22,20 @@
 // Much of the backend is there for the C API and the tools alone.
 #![cfg_attr(not(feature = "internal"), allow(dead_code, unused_imports))]
 
-mod alarm;
 mod api;
-mod client;
 mod config;
-mod context;
-mod dial;
-mod endpoint;
-mod greeting;
-mod host;
-mod inspect;
+mod connect;
+mod diag;
 #[cfg(feature = "internal")]
 #[doc(hidden)]
 pub mod internal;
 #[cfg(not(feature = "internal"))]
 mod internal;
-mod key;
-mod link;
-mod listener;
-mod lock;
 mod log;
-mod mail;
-mod outage;
-mod patience;
-mod redial;
-mod region;
-mod route;
-mod serial;
+mod memory;
+mod os;
 mod service;
-mod shm;
-mod sleep;
-mod station;
-mod switchboard;
-mod sys;
-mod tap;
-mod tcp;
-mod teardown;
-#[cfg_attr(not(feature = "verbs"), path = "verbs/absent.rs")]
-mod verbs;
-mod witness;
+mod transport;
 mod worker;
 
 pub use api::*;

@@ -14,9 +14,9 @@ use super::error::explained;
 use super::inbox::{Connection, Event, Inbox};
 use super::request::Kind;
 use super::{Endpoint, Received, Request, Result, Worker};
-use crate::host::Host;
 use crate::internal::MAX_AM_HEADER;
 use crate::log;
+use crate::worker::host::Host;
 
 pub(super) type Handler = Rc<RefCell<dyn FnMut(ActiveMessage)>>;
 

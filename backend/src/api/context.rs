@@ -7,8 +7,8 @@ use ferrolane_core::Extension;
 use super::error::explained;
 use super::{Error, Result};
 use crate::config::{self, Config};
-use crate::context::{self, Features};
 use crate::log;
+use crate::worker::context::{self, Features};
 
 /// The settings, the regions and the service thread that workers share.
 ///

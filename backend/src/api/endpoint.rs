@@ -11,7 +11,8 @@ use super::inbox::{Connection, Event};
 use super::request::Kind;
 use super::{Address, Error, Request, Result, Worker};
 use crate::internal::Endpoint as CoreEndpoint;
-use crate::{endpoint, log};
+use crate::log;
+use crate::worker::endpoint;
 
 /// What an endpoint does about failures. In every mode, its operations fail when it does.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

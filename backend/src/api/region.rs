@@ -9,8 +9,8 @@ use ferrolane_core::regions::Rights;
 
 use super::error::explained;
 use super::{Context, Error, Result};
-use crate::region;
-use crate::sys::memory::Placement;
+use crate::memory::region;
+use crate::os::memory::Placement;
 
 const WORD: usize = size_of::<AtomicU64>();
 

@@ -12,8 +12,8 @@ use ferrolane_core::{Buffer, Callback, Handle, Options, Ref, Report, Started, St
 use super::engine::Engine;
 use super::inbox::Connection;
 use super::{Error, Result};
-use crate::host::Host;
 use crate::log;
+use crate::worker::host::Host;
 
 type CoreRequest = ferrolane_core::Request<Host>;
 

@@ -8,8 +8,8 @@ use super::engine::Engine;
 use super::request::{Kind, Role};
 use super::{Endpoint, Error, Request, Result, Worker};
 use crate::internal::Endpoint as CoreEndpoint;
-use crate::key::Key;
 use crate::log;
+use crate::worker::key::Key;
 
 const FOREIGN_KEY: &str = "the key belongs to another context than the endpoint's peer; \
                            use an endpoint to a worker of the region's context";

@@ -11,7 +11,7 @@ use std::time::Duration;
 use super::engine::Engine;
 use super::error::explained;
 use super::{Address, Context, Result};
-use crate::shm::doorbell::Doorbell;
+use crate::transport::shm::doorbell::Doorbell;
 use crate::worker::{self, WorkerParams};
 
 /// One thread's place to send from and receive at.

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::value::{self, Parsed};
-use crate::sys::terminal::RATES;
+use crate::os::terminal::RATES;
 
 const USUAL_BAUD: u32 = 115_200;
 const MOST_DEVICES: usize = 64;

@@ -11,7 +11,7 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::{mem, ptr};
 
-use crate::sys::process;
+use crate::os::process;
 
 /// As many as the kernel follows.
 const MOST_LINKS: usize = 40;

@@ -11,7 +11,7 @@ use std::{env, mem, process};
 use super::line::{self, host_name};
 use super::{FILE_SETTING, Level};
 use crate::config;
-use crate::sys::signals;
+use crate::os::signals;
 
 pub(super) fn write(line: &str) {
     static DESTINATION: OnceLock<RawFd> = OnceLock::new();
@@ -71,7 +71,7 @@ fn program_name() -> Option<String> {
 }
 
 fn user_id() -> String {
-    crate::sys::process::user().to_string()
+    crate::os::process::user().to_string()
 }
 
 fn first_processor() -> usize {

@@ -5,8 +5,8 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::time::{Duration, Instant};
 
 use super::{Job, reactor};
-use crate::sys::events::READABLE;
-use crate::sys::{self, socket};
+use crate::os::events::READABLE;
+use crate::os::{self, socket};
 
 /// Past this many strangers at one socket, the oldest is dropped.
 const MOST_STRANGERS: usize = 128;
@@ -44,7 +44,7 @@ pub fn serve<F: Future<Output = ()> + 'static>(
                     reactor::pause(&[], 0, Some(Instant::now())).await;
                 }
                 Err(error) => {
-                    if sys::is_shortage(&error) && !std::mem::replace(&mut complained, true) {
+                    if os::is_shortage(&error) && !std::mem::replace(&mut complained, true) {
                         crate::log!(
                             Warn,
                             "callers must wait: {error}; raise the limit with ulimit -n"

@@ -10,8 +10,8 @@ use std::io;
 use std::os::fd::AsRawFd;
 use std::sync::{Arc, Barrier, Mutex, PoisonError};
 
-use crate::sys::events::{Epoll, EventFd, READABLE};
-use crate::sys::thread;
+use crate::os::events::{Epoll, EventFd, READABLE};
+use crate::os::thread;
 
 /// Whose a task is. Tasks are cancelled and nudged by it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

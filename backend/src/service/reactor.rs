@@ -11,8 +11,8 @@ use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
 use super::{Command, Inbox, Job};
-use crate::sys::events::Epoll;
-use crate::sys::must_wait;
+use crate::os::events::Epoll;
+use crate::os::must_wait;
 
 pub type Task = Pin<Box<dyn Future<Output = ()>>>;
 pub type TaskId = u64;

@@ -1,0 +1,45 @@
+//! The side of `ferrolane inspect`: finding a worker's socket, and asking for its report.
+
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::time::Duration;
+
+use super::PIECE;
+use crate::os::{self, events, local};
+
+/// The worker that a socket in `/proc/net/unix` serves, if it is one of these.
+pub fn worker_of_socket(name: &str) -> Option<u64> {
+    let id = u64::from_str_radix(name.strip_prefix("@ferrolane-")?, 16).ok()?;
+    (id & 1 == 1).then_some(id & !1)
+}
+
+/// A connection to a worker of the same user.
+pub struct Call {
+    socket: OwnedFd,
+    /// The worker's process, or zero if this namespace cannot see it.
+    pub pid: i32,
+}
+
+impl Call {
+    pub fn to(worker: u64) -> io::Result<Call> {
+        let socket = local::connect(worker | 1)?;
+        Ok(Call { pid: local::same_user_pid(&socket)?, socket })
+    }
+
+    /// The worker's report, with at most `limit` items of each list.
+    pub fn ask(self, limit: u32, patience: Duration) -> io::Result<Vec<u8>> {
+        local::send(&self.socket, &limit.to_le_bytes(), &[])?;
+        let (mut report, mut piece) = (Vec::new(), vec![0; PIECE]);
+        loop {
+            if !events::wait_readable(self.socket.as_raw_fd(), Some(patience))? {
+                return Err(io::ErrorKind::TimedOut.into());
+            }
+            match local::receive(&self.socket, &mut piece) {
+                Ok((0, _)) => return Ok(report),
+                Ok((length, _)) => report.extend(&piece[..length]),
+                Err(error) if os::must_wait(&error) => {}
+                Err(error) => return Err(error),
+            }
+        }
+    }
+}

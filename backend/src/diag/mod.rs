@@ -1,0 +1,4 @@
+//! What tools learn about a running process.
+
+pub mod inspect;
+pub mod witness;

@@ -1,0 +1,3 @@
+//! Registered memory.
+
+pub mod region;

@@ -1,0 +1,13 @@
+//! The transports, and what they have in common.
+
+pub mod greeting;
+pub mod link;
+pub mod outage;
+pub mod patience;
+pub mod serial;
+pub mod shm;
+pub mod station;
+pub mod tap;
+pub mod tcp;
+#[cfg_attr(not(feature = "verbs"), path = "verbs/absent.rs")]
+pub mod verbs;

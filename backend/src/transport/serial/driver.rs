@@ -1,0 +1,191 @@
+//! The service thread's care for a line. It answers and repeats while the program is busy.
+//!
+//! The next conversation starts only when the worker has dropped the link of the last, so the core
+//! never has two lanes on one line.
+
+use std::num::NonZeroU64;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::{Duration, Instant};
+
+use ferrolane_core::Millis;
+use ferrolane_core::serial::{
+    Bridge, Counts, Ending, Line, Outlet, Phase, ReceiveSlot, SHORTEST_FRAME, SendSlot,
+    WIDEST_WINDOW,
+};
+use ferrolane_core::wire::{Call, Introduction};
+
+use super::device::Device;
+use super::link::{Conversation, LONGEST_FRAME};
+use crate::log;
+use crate::os::events::{READABLE, WRITABLE};
+use crate::os::process;
+use crate::service::{Job, reactor};
+use crate::transport::station::{Carrier, Event, NewLane, Station};
+
+/// A terminal's own buffers are this large.
+const BATCH: usize = 4096;
+/// This many bad packets without a handshake are more than the remains of a reset.
+const SUSPICIOUS: u32 = 100;
+/// The pause after a conversation that could not start, or that broke the protocol.
+const COOL_DOWN: Duration = Duration::from_secs(1);
+
+struct Talk {
+    shared: Arc<Conversation>,
+    bridge: Bridge,
+    /// The lane's bit of the doorbell.
+    serial: u64,
+}
+
+struct Driver<'a> {
+    station: Arc<Station>,
+    job: Job,
+    index: usize,
+    device: Device,
+    line: Line<'a>,
+    outlet: Outlet<BATCH>,
+    talk: Option<Talk>,
+    started: Instant,
+    /// The counts when the line began to call, until it has warned of what it hears.
+    before_calling: Option<Counts>,
+}
+
+fn incarnation() -> NonZeroU64 {
+    NonZeroU64::new(process::random()).unwrap_or(NonZeroU64::MIN)
+}
+
+pub(super) async fn run(station: Arc<Station>, job: Job, index: usize, device: Device) {
+    let mut slots = ([SendSlot::EMPTY; WIDEST_WINDOW], [ReceiveSlot::EMPTY; WIDEST_WINDOW]);
+    let introduction =
+        Introduction { worker: station.address.worker, longest_frame: LONGEST_FRAME as u16 };
+    let silence = station.config.serial_silence.map(|limit| limit.as_millis() as Millis);
+    let mut driver = Driver {
+        station,
+        job,
+        index,
+        device,
+        line: Line::new((&mut slots.0, &mut slots.1), introduction, silence, incarnation()),
+        outlet: Outlet::default(),
+        talk: None,
+        started: Instant::now(),
+        before_calling: Some(Counts::default()),
+    };
+    loop {
+        let retry = driver.device.reopen();
+        let events = if driver.turn() { READABLE } else { READABLE | WRITABLE };
+        if let Phase::Ended(ending) = driver.line.phase()
+            && driver.talk.is_none()
+        {
+            if ending == Ending::Nonsense {
+                reactor::sleep(COOL_DOWN).await;
+            }
+            driver.restart();
+            continue;
+        }
+        let descriptor = driver.device.descriptor();
+        let deadline = driver.line.deadline().map(|at| driver.started + Duration::from_millis(at));
+        let deadline = descriptor.map_or(retry.or(Some(Instant::now())), |_| deadline);
+        reactor::pause(descriptor.as_slice(), events, deadline).await;
+    }
+}
+
+impl Driver<'_> {
+    /// Returns false if the device has no room for what there is to say.
+    fn turn(&mut self) -> bool {
+        if let Some(Talk { shared, .. }) = &self.talk {
+            shared.is_stirred.swap(false, SeqCst);
+            if shared.is_dropped.load(SeqCst) {
+                self.line.end(Ending::Left);
+                self.talk = None;
+            }
+        }
+        let (mut bytes, now) = ([0; BATCH], self.started.elapsed().as_millis() as Millis);
+        let length = self.device.read(&mut bytes);
+        self.line.receive(&bytes[..length], now);
+        match self.line.phase() {
+            Phase::Calling => self.warn_of_nonsense(),
+            Phase::Open(theirs) if self.talk.is_none() => self.begin(theirs),
+            _ => {}
+        }
+        let moved = self.talk.as_mut().map(|talk| talk.bridge.pump(&mut self.line));
+        let is_out = self.outlet.flush(&mut self.line, now, |bytes| self.device.write(bytes));
+        if self.device.descriptor().is_none() {
+            self.line.end(Ending::Unplugged);
+        }
+        self.publish(moved.is_some_and(|moved| moved.frames_in || moved.room_out));
+        is_out
+    }
+
+    fn begin(&mut self, theirs: Introduction) {
+        let (station, path) = (&self.station, &self.device.name.path);
+        let longest = LONGEST_FRAME.min(theirs.longest_frame.into());
+        let made = if longest < SHORTEST_FRAME {
+            Err(std::io::Error::other(format!("frames of {longest} bytes are too short")))
+        } else {
+            Conversation::new(station.service.clone(), self.job, longest)
+        };
+        let (shared, bridge) = match made {
+            Ok(made) => made,
+            Err(error) => {
+                log!(Error, "cannot talk to the worker on {path}: {error}");
+                return self.line.end(Ending::Nonsense);
+            }
+        };
+        log!(Diag, "met worker {:#x} on {path}", theirs.worker);
+        let serial = station.next_serial();
+        let remote = station.lines.address(self.index).unwrap_or_default().into();
+        let lane = NewLane { serial, token: 1, call: Call::default(), dialled: false, remote };
+        station.lines.0[self.index].met.store(theirs.worker | 1, SeqCst);
+        station.post(Event::Linked(lane, Carrier::Serial(shared.clone())));
+        self.talk = Some(Talk { shared, bridge, serial });
+    }
+
+    fn publish(&self, mut has_news: bool) {
+        let Some(Talk { shared, bridge, serial }) = &self.talk else { return };
+        bridge.delivered(&self.line).inspect(|&count| shared.delivered.store(count, SeqCst));
+        let Counts { damaged, repeated, advances, .. } = self.line.counts();
+        shared.advances.store(advances, SeqCst);
+        if let Some(ending) = bridge.ending(&self.line)
+            && shared.end.set(ending.status()).is_ok()
+        {
+            let path = &self.device.name.path;
+            log!(
+                Diag,
+                "{path}: {ending}; so far {damaged} packets came damaged, {repeated} went again"
+            );
+            self.station.lines.0[self.index].ended.store(*serial, SeqCst);
+            has_news = true;
+        }
+        if has_news {
+            self.station.doorbell.ring(*serial);
+        }
+    }
+
+    fn restart(&mut self) {
+        self.station.lines.0[self.index].met.store(0, SeqCst);
+        self.line.restart(incarnation());
+        self.before_calling = Some(self.line.counts());
+    }
+
+    fn warn_of_nonsense(&mut self) {
+        let (Some(before), now) = (self.before_calling, self.line.counts()) else { return };
+        let name = &self.device.name;
+        if now.foreign != before.foreign {
+            log!(Error, "{name} leads to another wire version; run both ends on the same release");
+        } else if now.damaged.wrapping_sub(before.damaged) >= SUSPICIOUS {
+            log!(Warn, "{name} brings only noise; check the baud rate, and what runs at its end");
+        } else {
+            return;
+        }
+        self.before_calling = None;
+    }
+}
+
+impl Drop for Driver<'_> {
+    fn drop(&mut self) {
+        if self.line.phase() == Phase::Calling || !self.line.is_delivered() {
+            self.device.discard_output();
+        }
+        self.line.say_goodbye(|bytes| _ = self.device.write(bytes));
+    }
+}

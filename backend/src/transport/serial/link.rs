@@ -1,0 +1,139 @@
+//! The worker's side of a line: two rings, whose other ends the service thread has.
+#![allow(unsafe_code)]
+
+use std::io;
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
+use std::sync::{Arc, OnceLock};
+
+use ferrolane_core::Status;
+use ferrolane_core::link::Arrival;
+use ferrolane_core::ring::longest_frame;
+use ferrolane_core::serial::{Bridge, LaneEnd, Rings};
+
+use crate::os::memory::Mapping;
+use crate::service::{Job, Service};
+
+const RING: usize = 32 << 10;
+pub const LONGEST_FRAME: usize = longest_frame(RING);
+
+/// What the two threads share.
+pub struct Conversation {
+    memory: Mapping,
+    service: Service,
+    driver: Job,
+    /// The longest frame that suits both ends.
+    pub longest_frame: usize,
+    /// Whether the driver has been asked to look, and has not yet.
+    pub(super) is_stirred: AtomicBool,
+    /// The last count of `Bridge::delivered`, and the line's count of advances.
+    pub(super) delivered: AtomicU32,
+    pub(super) advances: AtomicU32,
+    pub(super) end: OnceLock<Status>,
+    pub(super) is_dropped: AtomicBool,
+}
+
+impl Conversation {
+    pub(super) fn new(
+        service: Service,
+        driver: Job,
+        longest_frame: usize,
+    ) -> io::Result<(Arc<Conversation>, Bridge)> {
+        let memory = Mapping::private(Rings::size(RING))?;
+        let (is_stirred, delivered, advances, end, is_dropped) = Default::default();
+        let conversation = Arc::new(Conversation {
+            memory,
+            service,
+            driver,
+            longest_frame,
+            is_stirred,
+            delivered,
+            advances,
+            end,
+            is_dropped,
+        });
+        let bridge = Bridge::new(conversation.rings());
+        Ok((conversation, bridge))
+    }
+
+    fn rings(&self) -> Rings {
+        // SAFETY: the mapping began zeroed, and both ends keep the conversation.
+        unsafe { Rings::new(self.memory.start(), RING) }
+    }
+
+    fn stir(&self) {
+        if !self.is_stirred.swap(true, SeqCst) {
+            self.service.nudge(self.driver);
+        }
+    }
+}
+
+pub struct SerialLink {
+    rings: LaneEnd,
+    conversation: Arc<Conversation>,
+}
+
+impl SerialLink {
+    pub fn new(conversation: Arc<Conversation>) -> SerialLink {
+        SerialLink { rings: LaneEnd::new(conversation.rings()), conversation }
+    }
+
+    fn end(&self) -> Option<Status> {
+        self.conversation.end.get().copied()
+    }
+
+    pub fn reserve(&self, length: usize) -> Option<NonNull<u8>> {
+        self.rings.reserve(length)
+    }
+
+    pub fn commit(&self, length: usize) {
+        self.rings.commit(length);
+        self.conversation.stir();
+    }
+
+    pub fn is_delivered(&self) -> bool {
+        self.conversation.delivered.load(SeqCst) == self.rings.committed()
+    }
+
+    /// The line's count of advances while the peer lacks something, for a worker that ends. It drops
+    /// all that arrives, since the peer may be ending too.
+    pub fn linger(&self) -> Option<usize> {
+        if self.is_delivered() || self.end().is_some() {
+            return None;
+        }
+        while let Arrival::Frame(_) = self.next() {}
+        self.release();
+        Some(self.conversation.advances.load(SeqCst) as usize)
+    }
+
+    pub fn next(&self) -> Arrival {
+        self.rings.next(self.end())
+    }
+
+    pub fn release(&self) {
+        if self.rings.release() {
+            self.conversation.stir();
+        }
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.end().is_some()
+    }
+
+    /// The driver rings the doorbell for every frame.
+    pub fn rest(&self) -> bool {
+        self.rings.is_empty() && self.end().is_none()
+    }
+
+    /// It does so for new room, too.
+    pub fn await_room(&self) -> bool {
+        true
+    }
+}
+
+impl Drop for SerialLink {
+    fn drop(&mut self) {
+        self.conversation.is_dropped.store(true, SeqCst);
+        self.conversation.stir();
+    }
+}

@@ -1,0 +1,114 @@
+//! How frames lie on cache lines, and in which order those are touched.
+
+use std::ptr::NonNull;
+
+use ferrolane_core::link::Profile;
+use ferrolane_core::ring::{LINE, lines_for};
+use ferrolane_core::wire::LONGEST_HEADER;
+
+use crate::os::cache::prefetch_for_read;
+
+/// What a line holds of a tagged message.
+const IN_FIRST_LINE: usize = 48;
+/// Beyond this, the processor fetches ahead by itself.
+const FETCHED: usize = 1024;
+const MOST_PREPARED: u32 = 16;
+
+/// The line also holds the frame's mark.
+#[inline(always)]
+pub fn is_one_line(frame: usize) -> bool {
+    frame <= LINE - size_of::<u32>()
+}
+
+/// The reader polls the first line, and would take it back while the others are written.
+#[inline(always)]
+pub fn copy_first_last(to: &mut [u8], from: &[u8]) {
+    to[IN_FIRST_LINE..].copy_from_slice(&from[IN_FIRST_LINE..]);
+    to[..IN_FIRST_LINE].copy_from_slice(&from[..IN_FIRST_LINE]);
+}
+
+/// The next lines are then on their way while the header is looked at.
+#[inline(always)]
+pub fn fetch_behind_first(frame: NonNull<[u8]>) {
+    let mut offset = LINE - size_of::<u32>();
+    while offset < frame.len().min(FETCHED) {
+        prefetch_for_read(frame.cast::<u8>().as_ptr().wrapping_add(offset));
+        offset += LINE;
+    }
+}
+
+/// Which lines the writer takes ahead of time, counted from the polled one, if more frames of this
+/// many lines follow. Those of the next frame serve an answer. Those of the fifth serve a stream to a
+/// distant core, where they take that long to come.
+#[inline(always)]
+pub fn each_to_prepare(lines: u32, mut prepare: impl FnMut(u32)) {
+    if 2 * lines > MOST_PREPARED {
+        return (1..MOST_PREPARED + 1).for_each(prepare);
+    }
+    for line in 1..lines + 1 {
+        prepare(line);
+        prepare(4 * lines + line);
+    }
+}
+
+/// The most lines that a message takes, whether it is cut as a lone one or as part of a burst.
+pub fn for_message(length: usize, profile: &Profile) -> usize {
+    // One more frame's worth may be skipped at the end of the ring.
+    let cut_into = |piece: usize| {
+        let frame = lines_for(piece.min(length) + LONGEST_HEADER + LINE) as usize;
+        (length.div_ceil(piece) + 1) * frame
+    };
+    cut_into(profile.fragment(length)).max(cut_into(profile.fragment(usize::MAX)))
+}
+
+#[cfg(test)]
+mod tests {
+    #![allow(unsafe_code)]
+
+    use ferrolane_core::ring::{Reader, Writer};
+
+    use super::*;
+    use crate::transport::shm::segment::Segment;
+
+    #[test]
+    fn a_frame_is_one_line_where_the_ring_says_so() {
+        for frame in 0..200 {
+            assert_eq!(is_one_line(frame), lines_for(frame) == 1, "{frame} bytes");
+        }
+    }
+
+    #[test]
+    fn the_polled_line_is_never_prepared() {
+        let prepared = |lines| {
+            let mut all = Vec::new();
+            each_to_prepare(lines, |line| all.push(line));
+            all
+        };
+        assert_eq!(prepared(2), [1, 9, 2, 10]);
+        assert_eq!(prepared(11), Vec::from_iter(1..=MOST_PREPARED));
+    }
+
+    #[test]
+    fn a_message_that_was_promised_room_finds_it_however_it_is_cut() {
+        let profile =
+            Profile { local: true, piece: 8256, bulk_piece: 49_536, ..Profile::default() };
+        let (segment, _file) = Segment::create(256 << 10).unwrap();
+        // SAFETY: the segment outlives both ends.
+        let [ring, _] = unsafe { segment.rings() };
+        let (writer, reader) = (Writer::new(ring), Reader::new(ring));
+        for round in 0..20_000 {
+            let length = (48 << 10) + round * 7919 % (80 << 10);
+            // The reader lags as far as it can.
+            while !writer.promise(for_message(length, &profile) as u32) {
+                assert!(reader.read().unwrap().is_some(), "{length} bytes never fit");
+                reader.release();
+            }
+            let piece = profile.fragment(if round % 3 == 0 { length } else { usize::MAX });
+            for start in (0..length).step_by(piece) {
+                let frame = piece.min(length - start) + LONGEST_HEADER;
+                assert!(writer.reserve(frame).is_some(), "no room at {start} of {length}");
+                writer.commit(frame);
+            }
+        }
+    }
+}

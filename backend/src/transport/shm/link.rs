@@ -1,0 +1,411 @@
+//! The data path of shared memory. A worker's link to itself is the same, with one ring.
+#![allow(unsafe_code)]
+
+use std::cell::Cell;
+use std::io;
+use std::ptr::NonNull;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
+use std::sync::atomic::{compiler_fence, fence};
+
+use ferrolane_core::link::{Arrival, Lent, Neighbour, Profile, compose, compose_with};
+use ferrolane_core::parcels::{Parcels, Slip};
+use ferrolane_core::ring::{LINE, Pinnable, Reader, Writer, lines_for};
+use ferrolane_core::tray::Tray;
+use ferrolane_core::wire::{Header, LONGEST_HEADER};
+use ferrolane_core::{Result, Status};
+
+use super::doorbell::Doorbell;
+use super::keys::KeyView;
+use super::segment::{SMALLEST_RING, Segment, Signals};
+use super::stores::Stores;
+use super::{lines, revoke};
+use crate::config::Config;
+use crate::log;
+use crate::os::cache::{prefetch_for_read, prefetch_for_write};
+use crate::os::processor::habits;
+use crate::os::{attach, thread};
+
+/// How many lines ahead of the next short frame the writer takes ownership.
+const PREFETCH_DISTANCE: u32 = 6;
+/// From this length on, a frame is aligned like its payload.
+const ALIGN_FROM: usize = 1024;
+/// Known when compiling, so that the shortest ways to send leave parcels out.
+const NEVER_IN_PARCEL: usize = 2 * LINE;
+/// For shorter payloads, the fence behind stores that pass the caches costs more than they save.
+const CHOSEN_STORES_FROM: usize = 2048;
+/// Just over 8 KiB, so that lengths which are powers of two leave no short last fragment.
+const WIDE_PIECE: usize = 43 * 192;
+/// Below this, a system call costs more than the copy that it saves.
+const LARGE: usize = 48 << 10;
+const SLIP: usize = size_of::<Slip>();
+/// The core writes no more frames in the call that starts a send.
+const MOST_FRAGMENTS: usize = 64;
+
+/// How the peer's memory can be reached.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Attach {
+    Own,
+    Process(i32),
+    Refused,
+}
+
+/// What the handshake leaves for the worker's thread.
+pub struct Parts {
+    pub segment: Arc<Segment>,
+    pub doorbell: Arc<Doorbell>,
+    pub keys: Option<KeyView>,
+    pub attach: Attach,
+}
+
+// What every message touches comes first, and so shares a few cache lines.
+#[repr(C)]
+pub struct ShmLink {
+    has_ended: Cell<bool>,
+    /// A peer that may sleep needs a fence between a frame and the look at its `resting`. One that
+    /// does not goes on polling for long enough.
+    peer_may_sleep: bool,
+    sends_unasked: Cell<bool>,
+    /// How far behind the polled place a second one is fetched.
+    poll_reach: u8,
+    parcel_from: u16,
+    attach: Cell<Attach>,
+    their_signals: NonNull<Signals>,
+    reader: Reader<Pinnable>,
+    parcels: Parcels,
+    writer: Writer<Pinnable>,
+    stores: Stores,
+    trays: Option<[Tray; 2]>,
+    parts: Parts,
+    own_pid: u32,
+}
+
+impl ShmLink {
+    pub fn new(parts: Parts, may_sleep: bool) -> ShmLink {
+        let segment = &parts.segment;
+        // SAFETY: the link keeps the segment.
+        let ([inbound, outbound], parcels, trays) =
+            unsafe { (segment.rings(), segment.parcels(), segment.trays()) };
+        // An errand would wake a sleeper for nothing, and nothing announces the end of a late one.
+        let are_polling = !may_sleep && !parts.doorbell.may_sleep();
+        let habits = habits();
+        ShmLink {
+            poll_reach: if habits.polls_two_lines { LINE as u8 } else { 0 },
+            parcel_from: (habits.parcel_lines * LINE) as u16,
+            parcels,
+            stores: Stores::new(),
+            trays: (are_polling && parts.attach != Attach::Own).then_some(trays),
+            sends_unasked: Cell::new(false),
+            reader: Reader::new(inbound),
+            writer: Writer::new(outbound).with_growing_laps(habits.favours_cold_lines),
+            their_signals: (&parts.segment.theirs().signals.0).into(),
+            peer_may_sleep: parts.doorbell.may_sleep(),
+            has_ended: Cell::new(false),
+            attach: Cell::new(parts.attach),
+            parts,
+            own_pid: std::process::id(),
+        }
+    }
+
+    pub fn segment(&self) -> &Segment {
+        &self.parts.segment
+    }
+
+    /// Fits a profile for the smallest ring to this one.
+    pub fn widen(&self, profile: &mut Profile, config: &Config) {
+        let scale = (self.segment().ring_size() / (64 << 10)).clamp(1, 6);
+        if self.segment().ring_size() > SMALLEST_RING {
+            (profile.piece, profile.bulk_piece) = (WIDE_PIECE, scale * WIDE_PIECE);
+        }
+        profile.pins = self.reader.storage().suits_pins(LONGEST_HEADER + profile.bulk_piece);
+        if config.rndv_thresh_local.is_none() {
+            // An eager message should fit the ring, or it waits for its sender's progress.
+            profile.rendezvous = profile.rendezvous.max(scale.min(4) * (32 << 10) + 1);
+            profile.large = if self.can_attach() { LARGE } else { usize::MAX };
+            self.sends_unasked.set(true);
+        }
+    }
+
+    pub fn note_end(&self) {
+        self.has_ended.set(true);
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.has_ended.get()
+    }
+
+    pub fn can_attach(&self) -> bool {
+        self.attach.get() != Attach::Refused
+    }
+
+    #[inline(always)]
+    fn their_signals(&self) -> &Signals {
+        // SAFETY: they lie in the segment, which the link keeps.
+        unsafe { self.their_signals.as_ref() }
+    }
+
+    #[inline(always)]
+    pub fn reserve(&self, length: usize) -> Option<NonNull<u8>> {
+        self.writer.reserve(length).inspect(|_| self.prepare_behind(length))
+    }
+
+    /// A commit looks at the line behind a long frame, which can be fetched during the copy.
+    #[inline(always)]
+    fn prepare_behind(&self, length: usize) {
+        if length >= ALIGN_FROM {
+            self.prepare(lines_for(length));
+        }
+    }
+
+    /// Starts to take ownership of a line ahead of the next frame.
+    #[inline(always)]
+    fn prepare(&self, distance: u32) {
+        if let Some(line) = self.writer.free_line_ahead(distance) {
+            prefetch_for_write(line);
+        }
+    }
+
+    /// Without `may_look`, a frame of one line takes only room that is known of, and makes no call.
+    #[inline(always)]
+    pub fn send(&self, header: Header, parts: [&[u8]; 2], may_look: bool) -> bool {
+        let length = header.size() + parts[0].len() + parts[1].len();
+        // Long copies run fastest between equally aligned addresses, so such a payload gets the
+        // place in its line that it has in the caller's buffer.
+        let misfit = parts[0].as_ptr().addr().wrapping_sub(size_of::<u32>() + header.size());
+        let shift = if length >= ALIGN_FROM { misfit & (LINE - 8) } else { 0 };
+        let in_parcel = length > NEVER_IN_PARCEL
+            && length >= self.parcel_from.into()
+            && self.parcels.can_take(length);
+        let in_ring = if in_parcel { SLIP } else { length };
+        let room = if may_look || !lines::is_one_line(length) {
+            self.writer.reserve(shift + in_ring)
+        } else {
+            self.writer.reserve_known(shift + in_ring)
+        };
+        let Some(room) = room else { return false };
+        self.prepare_behind(shift + in_ring);
+        // SAFETY: that much was reserved. In a parcel, the frame has the same place in its line as
+        // the slip, which comes last so that the reader's polling does not take its line away again.
+        unsafe {
+            let room = room.add(shift);
+            let parcel = if in_parcel { Some(self.parcels.take(length)) } else { None };
+            let start = if let Some((line, _)) = parcel {
+                line.add(room.addr().get() % LINE)
+            } else {
+                room
+            };
+            let frame = std::slice::from_raw_parts_mut(start.as_ptr(), length);
+            if parts[0].len() >= CHOSEN_STORES_FROM && !in_parcel {
+                compose_with(frame, header, parts, |to, from| self.stores.copy(to, from));
+            } else if parts[0].len() > LINE {
+                compose_with(frame, header, parts, lines::copy_first_last);
+            } else {
+                compose(frame, header, parts);
+            }
+            if let Some((_, slip)) = parcel {
+                room.cast().write(slip);
+            }
+        }
+        self.writer.commit_shifted(shift, in_ring);
+        self.announce(in_ring);
+        true
+    }
+
+    #[inline(never)]
+    fn open_parcel(&self, slip: NonNull<u8>) -> Arrival {
+        // SAFETY: the ring has lent that much.
+        let frame = self.parcels.open(unsafe { slip.cast().read_volatile() }, slip.addr().get());
+        // A bad slip is passed on as a frame, which is too short for any header and so is refused.
+        let bytes = frame.unwrap_or(NonNull::slice_from_raw_parts(slip, SLIP));
+        // The next slip and the first lines are on their way while the header is looked at.
+        prefetch_for_read(slip.as_ptr().wrapping_add(LINE));
+        for offset in (0..ALIGN_FROM.min(bytes.len() + size_of::<u32>())).step_by(LINE) {
+            prefetch_for_read(bytes.cast::<u8>().as_ptr().wrapping_add(offset));
+        }
+        Arrival::Frame(Lent { bytes, missing: 0 })
+    }
+
+    pub fn has_room_unasked(&self, length: usize, profile: &Profile) -> bool {
+        self.sends_unasked.get()
+            && length.div_ceil(profile.fragment(length)) <= MOST_FRAGMENTS
+            && self.writer.promise(lines::for_message(length, profile) as u32)
+    }
+
+    #[inline]
+    pub fn trays(&self) -> Option<[Tray; 2]> {
+        self.trays
+    }
+
+    #[inline(always)]
+    pub fn is_quiet(&self) -> bool {
+        prefetch_for_read(self.reader.next_line().as_ptr().wrapping_add(self.poll_reach.into()));
+        self.reader.is_empty() && !self.has_ended.get()
+    }
+
+    #[inline(always)]
+    pub fn expect_look(&self) {
+        prefetch_for_read(self.reader.next_line().as_ptr());
+    }
+
+    /// The reader polls the line of the next frame, and taking it back is half of a message's way.
+    /// Starting now hides the time that the program needs to answer.
+    #[inline(always)]
+    pub fn expect_send(&self, received: usize) {
+        // A longer answer takes too long to write: the peer's polling would undo the preparation.
+        if lines::is_one_line(received) {
+            self.prepare(0);
+        }
+    }
+
+    #[inline(always)]
+    pub fn commit(&self, length: usize) {
+        self.writer.commit(length);
+        self.announce(length);
+    }
+
+    #[inline(always)]
+    fn announce(&self, length: usize) {
+        if length < ALIGN_FROM {
+            match lines_for(length) {
+                1 => self.prepare(PREFETCH_DISTANCE),
+                taken => lines::each_to_prepare(taken, |line| self.prepare(line)),
+            }
+        }
+        if self.peer_may_sleep {
+            fence(SeqCst)
+        } else {
+            compiler_fence(SeqCst)
+        }
+        if self.their_signals().resting.load(Relaxed) != 0 {
+            self.ring();
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn ring(&self) {
+        let signals = self.their_signals();
+        signals.resting.swap(0, SeqCst);
+        self.parts.doorbell.ring(signals.bell.load(Relaxed));
+    }
+
+    #[inline(always)]
+    pub fn next(&self) -> Arrival {
+        match self.reader.read() {
+            Ok(Some(slip)) if slip.len() == SLIP => self.open_parcel(slip.cast()),
+            Ok(Some(bytes)) => {
+                lines::fetch_behind_first(bytes);
+                Arrival::Frame(Lent { bytes, missing: 0 })
+            }
+            Ok(None) if !self.has_ended.get() => Arrival::Nothing,
+            Ok(None) => Arrival::End(Status::CONNECTION_RESET),
+            Err(_) => damaged(),
+        }
+    }
+
+    #[inline(always)]
+    pub fn release(&self) {
+        self.parcels.release();
+        if self.reader.release() && self.peer_may_sleep {
+            self.offer_room();
+        }
+    }
+
+    pub fn release_except(&self, pinned: NonNull<[u8]>) {
+        self.parcels.release_except(pinned.cast());
+        let pin = self.reader.storage().locate(pinned);
+        if self.reader.release_except(pin) && self.peer_may_sleep {
+            self.offer_room();
+        }
+    }
+
+    #[inline(never)]
+    fn offer_room(&self) {
+        fence(SeqCst);
+        let wants_room = &self.their_signals().wants_room;
+        if wants_room.load(Relaxed) != 0 && wants_room.swap(0, SeqCst) != 0 {
+            self.parts.doorbell.wake();
+        }
+    }
+
+    pub fn rest(&self) -> bool {
+        self.segment().ours().signals.0.resting.store(1, Relaxed);
+        fence(SeqCst);
+        self.is_quiet()
+    }
+
+    pub fn await_room(&self) -> bool {
+        self.segment().ours().signals.0.wants_room.store(1, Relaxed);
+        fence(SeqCst);
+        !self.writer.has_new_room()
+    }
+
+    #[inline]
+    pub fn neighbour(&self) -> Option<Neighbour<'_>> {
+        let keys = self.parts.keys.as_ref().map_or(&[][..], KeyView::slots);
+        let (ours, theirs) = (&self.segment().ours().board, &self.segment().theirs().board);
+        Some(Neighbour { ours, theirs, keys })
+    }
+
+    fn pid(&self) -> Result<i32> {
+        match self.attach.get() {
+            // The pid of a peer that has ended may be another process's by now.
+            Attach::Process(pid) if !self.segment().ended.load(Acquire) => Ok(pid),
+            _ => Err(Status::UNSUPPORTED),
+        }
+    }
+
+    /// # Safety
+    /// As for `Link::read`.
+    pub unsafe fn read(&self, local: *mut u8, remote: u64, length: usize) -> Result {
+        if self.attach.get() == Attach::Own {
+            // SAFETY: this worker made the offer itself, and has not withdrawn it.
+            unsafe { local.copy_from(std::ptr::with_exposed_provenance(remote as usize), length) };
+            return Ok(());
+        }
+        let pid = self.pid()?;
+        // SAFETY: promised by the caller.
+        unsafe { attach::read(pid, local, remote, length) }.map_err(|error| self.fail(pid, &error))
+    }
+
+    pub fn write(&self, local: *const u8, length: usize) -> Result<usize> {
+        let (pid, window) = (self.pid()?, &self.segment().ours().board.window);
+        let thread = thread::id(self.own_pid);
+        if window.thread.load(Relaxed) != thread {
+            // An owner that closes the window after the kernel has read it must see this.
+            window.thread.store(thread, Relaxed);
+            fence(SeqCst);
+        }
+        attach::write(pid, local, length, window).map_err(|error| self.fail(pid, &error))
+    }
+
+    #[cold]
+    fn fail(&self, pid: i32, error: &io::Error) -> Status {
+        match error.raw_os_error() {
+            Some(libc::EFAULT) => Status::INVALID_ADDR,
+            Some(libc::ENOMEM | libc::EINTR | libc::EAGAIN) => Status::NO_MEMORY,
+            _ => {
+                log!(
+                    Diag,
+                    "cannot attach to process {pid} ({error}), so its data goes through the ring"
+                );
+                self.attach.set(Attach::Refused);
+                Status::UNSUPPORTED
+            }
+        }
+    }
+}
+
+impl Drop for ShmLink {
+    /// The buffer of a receive may go back to its caller next.
+    fn drop(&mut self) {
+        self.segment().shut();
+        revoke::writes([self.segment()], None);
+    }
+}
+
+#[cold]
+fn damaged() -> Arrival {
+    log!(Error, "a neighbour damaged its ring, so its endpoints fail; look for stray writes in it");
+    Arrival::End(Status::IO_ERROR)
+}

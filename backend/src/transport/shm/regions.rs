@@ -1,0 +1,114 @@
+//! Mapping a neighbour's region, with the key table that says for how long it is valid.
+//!
+//! That takes no help from its owner where `/proc` shows the owner's files. Elsewhere the owner's
+//! service thread is asked for them, and is waited for only briefly.
+
+use std::collections::HashMap;
+use std::io::{self, ErrorKind};
+use std::sync::{Mutex, MutexGuard, PoisonError, Weak};
+use std::time::{Duration, Instant};
+
+use ferrolane_core::regions::Rights;
+use ferrolane_core::wire::{Address, Handshake, PackedKey};
+
+use super::keys::KeyView;
+use super::socket::{LocalSocket, NO_MEMORY};
+use crate::os;
+use crate::os::memory::Mapping;
+use crate::os::shared::Shared;
+
+/// How long the first owner that does not answer is waited for. All of them get less than twice that.
+const PATIENCE: Duration = Duration::from_millis(500);
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[derive(Default)]
+pub struct Owners {
+    /// The key tables that keys refer to, each mapped once, by context.
+    views: Mutex<HashMap<u64, Weak<Mapping>>>,
+    /// The workers that did not answer in time, each with a socket that ends when it runs again.
+    stalled: Mutex<HashMap<u64, LocalSocket>>,
+}
+
+pub fn map_region(region: &Shared, key: &PackedKey) -> io::Result<Mapping> {
+    region.map(usize::try_from(key.length).map_err(io::Error::other)?, is_writable(key))
+}
+
+fn is_writable(key: &PackedKey) -> bool {
+    key.rights & Rights::WRITE.bits() != 0
+}
+
+fn ask(owner: &Address, slot: u32, stamp: u64) -> io::Result<LocalSocket> {
+    let socket = LocalSocket::connect(owner)?;
+    let request = Handshake::Fetch { worker: owner.worker, secret: owner.secret, slot, stamp };
+    socket.send(request, None, NO_MEMORY, None)?;
+    Ok(socket)
+}
+
+impl Owners {
+    /// The caller must then check that the key's slot still describes it.
+    pub fn map(&self, owner: &Address, key: &PackedKey) -> io::Result<(KeyView, Mapping)> {
+        self.map_unaided(owner, key).or_else(|_| {
+            let [table, region] = self.fetch(owner, key)?;
+            Ok((self.view(key.context, || Ok(table))?, map_region(&region, key)?))
+        })
+    }
+
+    fn map_unaided(&self, owner: &Address, key: &PackedKey) -> io::Result<(KeyView, Mapping)> {
+        let view =
+            self.view(key.context, || Shared::of_process(owner.process, key.table, false))?;
+        let region = Shared::of_process(owner.process, key.memory, is_writable(key))?;
+        Ok((view, map_region(&region, key)?))
+    }
+
+    fn view(
+        &self,
+        context: u64,
+        table: impl FnOnce() -> io::Result<Shared>,
+    ) -> io::Result<KeyView> {
+        let mut views = locked(&self.views);
+        if let Some(view) = views.get(&context).and_then(KeyView::upgrade) {
+            return Ok(view);
+        }
+        let view = KeyView::open(&table()?)?;
+        if views.len() == views.capacity() {
+            views.retain(|_, view| view.strong_count() > 0);
+            let left = views.len();
+            // As many additions as are left must pass before the next sweep.
+            views.reserve(left);
+        }
+        views.insert(context, view.downgrade());
+        Ok(view)
+    }
+
+    fn fetch(&self, owner: &Address, key: &PackedKey) -> io::Result<[Shared; 2]> {
+        let others = {
+            let mut stalled = locked(&self.stalled);
+            if stalled.get(&owner.worker).is_some_and(|it| !it.is_readable_within(Duration::ZERO)) {
+                return Err(ErrorKind::TimedOut.into());
+            }
+            stalled.retain(|_, socket| !socket.is_readable_within(Duration::ZERO));
+            stalled.len() as u32
+        };
+        let deadline = Instant::now() + PATIENCE / (others + 1).saturating_pow(2);
+        let socket = ask(owner, key.slot, key.stamp)?;
+        loop {
+            socket.is_readable_within(deadline.saturating_duration_since(Instant::now()));
+            match socket.try_receive() {
+                Err(error) if !os::must_wait(&error) => return Err(error),
+                Err(_) if Instant::now() >= deadline => break,
+                Err(_) => {}
+                Ok(answer) => {
+                    let [_, table, region] = answer.memory;
+                    return Ok([table, region]);
+                }
+            }
+        }
+        // No region has this stamp, so no late answer keeps one's memory.
+        let probe = ask(owner, 0, 0).unwrap_or(socket);
+        locked(&self.stalled).insert(owner.worker, probe);
+        Err(ErrorKind::TimedOut.into())
+    }
+}

@@ -1,0 +1,213 @@
+//! The memory that two neighbours share: a few words for each, a ring each way, then a tray for
+//! each and the parcels. Pages that are never used take no memory.
+#![allow(unsafe_code)]
+
+use std::io;
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Ordering};
+
+use ferrolane_core::link::{Alone, Board};
+use ferrolane_core::parcels::{self, Parcels, Share};
+use ferrolane_core::ring;
+use ferrolane_core::tray::{self, Tray};
+
+use super::revoke;
+use crate::os::memory::{Mapping, Placement};
+use crate::os::shared::Shared;
+use crate::os::{attach, process};
+
+const HEADER: usize = 4096;
+pub const SMALLEST_RING: usize = 32 << 10;
+const LARGEST_RING: usize = 16 << 20;
+/// A process has this many segments with rings of the configured size. Later ones use no more than
+/// `MODEST_RING` of theirs, so that memory stays small among many neighbours.
+const MOST_ROOMY: usize = 6;
+const MODEST_RING: usize = 64 << 10;
+const LARGEST_TRAY: usize = 128 << 10;
+const TRAY_STRIDE: usize = LARGEST_TRAY + tray::OVERHEAD;
+/// All but the rings.
+const FIXED: usize = HEADER + 2 * TRAY_STRIDE + parcels::BYTES;
+
+static ROOMY: AtomicUsize = AtomicUsize::new(0);
+
+struct Roomy;
+
+impl Roomy {
+    fn take() -> Option<Roomy> {
+        let more = |count| (count < MOST_ROOMY).then_some(count + 1);
+        ROOMY.fetch_update(Ordering::Relaxed, Ordering::Relaxed, more).ok().map(|_| Roomy)
+    }
+}
+
+impl Drop for Roomy {
+    fn drop(&mut self) {
+        ROOMY.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
+#[repr(C)]
+pub struct Signals {
+    /// This side wants its doorbell rung for the next frame.
+    pub resting: AtomicU32,
+    /// This side wants to be woken when its ring has room again.
+    pub wants_room: AtomicU32,
+    /// This lane's bit on this side's doorbell.
+    pub bell: AtomicU64,
+    /// Whether this side can afford all of the rings.
+    is_roomy: AtomicU32,
+    /// Where this side's process keeps its mark, and what that is.
+    mark_address: AtomicU64,
+    mark: AtomicU64,
+}
+
+#[repr(C)]
+pub struct Side {
+    pub signals: Alone<Signals>,
+    /// How far this side has read.
+    counters: Alone<ring::Counters>,
+    pub board: Board,
+}
+
+pub struct Segment {
+    mapping: Mapping,
+    ring_size: usize,
+    roomy: Option<Roomy>,
+    /// The sides of this worker and of its peer, which are one for a worker's link to itself.
+    ours: usize,
+    theirs: usize,
+    /// Set by the service thread when the peer is gone.
+    pub ended: AtomicBool,
+    /// The peer's process, or zero if it is not known.
+    pub pid: i32,
+    /// A random word that lies in this process alone, by which the peer recognises it.
+    mark: Box<AtomicU64>,
+    /// The last step of the peer's writes that is known to be harmless, though it is not over.
+    pub revoked_step: AtomicU32,
+}
+
+impl Drop for Segment {
+    /// No unmap can find the segment from here on, though the peer may have its link still.
+    fn drop(&mut self) {
+        self.shut();
+        revoke::writes([&*self], None);
+    }
+}
+
+impl Segment {
+    fn new(mapping: Mapping, ours: usize, theirs: usize) -> io::Result<Segment> {
+        let ring_size = (mapping.length() - FIXED) / 2;
+        if !ring_size.is_power_of_two() || !(SMALLEST_RING..=LARGEST_RING).contains(&ring_size) {
+            return Err(io::Error::other("the peer's rings have an impossible size"));
+        }
+        let (roomy, (ended, pid, revoked_step)) = (Roomy::take(), Default::default());
+        let mark = Box::new(AtomicU64::new(process::random()));
+        let segment =
+            Segment { mapping, ring_size, roomy, ours, theirs, ended, pid, mark, revoked_step };
+        let signals = &segment.ours().signals;
+        signals
+            .mark_address
+            .store(segment.mark.as_ptr().expose_provenance() as u64, Ordering::Relaxed);
+        signals.mark.store(segment.mark.load(Ordering::Relaxed), Ordering::Relaxed);
+        signals.is_roomy.store(segment.roomy.is_some().into(), Ordering::Relaxed);
+        Ok(segment)
+    }
+
+    /// Whether `pid` names the peer. A word in the segment would prove nothing, since this process
+    /// maps that too, and perhaps at the same address.
+    pub fn is_shared_with(&self, pid: i32) -> io::Result<bool> {
+        let (signals, mut found) = (&self.theirs().signals, [0; size_of::<u64>()]);
+        let address = signals.mark_address.load(Ordering::Relaxed);
+        // SAFETY: the array has that length.
+        unsafe { attach::read(pid, found.as_mut_ptr(), address, found.len()) }?;
+        Ok(u64::from_ne_bytes(found) == signals.mark.load(Ordering::Relaxed))
+    }
+
+    /// Settles the size of the rings, once both sides have opened the segment.
+    pub fn agreed(mut self, pid: i32) -> Segment {
+        self.pid = pid;
+        if self.roomy.is_none() || self.theirs().signals.0.is_roomy.load(Ordering::Relaxed) == 0 {
+            (self.ring_size, self.roomy) = (self.ring_size.min(MODEST_RING), None);
+        }
+        self
+    }
+
+    pub fn ring_size(&self) -> usize {
+        self.ring_size
+    }
+
+    /// The caller's end, and the memory for the other.
+    pub fn create(ring_size: usize) -> io::Result<(Segment, Shared)> {
+        let (memory, mapping) =
+            Shared::create(c"ferrolane-rings", FIXED + 2 * ring_size, Placement::default())?;
+        Ok((Segment::new(mapping, 0, 1)?, memory))
+    }
+
+    pub fn open(memory: &Shared) -> io::Result<Segment> {
+        Segment::new(memory.map(FIXED, true)?, 1, 0)
+    }
+
+    pub fn to_self(ring_size: usize) -> io::Result<Segment> {
+        let mapping = Mapping::private(FIXED + 2 * ring_size.min(MODEST_RING))?;
+        let mut segment = Segment::new(mapping, 0, 0)?;
+        segment.roomy = None;
+        Ok(segment)
+    }
+
+    fn side(&self, side: usize) -> &Side {
+        // SAFETY: the header is mapped and has room for both sides, which hold only atomics.
+        unsafe { self.mapping.start().cast::<Side>().add(side).as_ref() }
+    }
+
+    pub fn ours(&self) -> &Side {
+        self.side(self.ours)
+    }
+
+    pub fn theirs(&self) -> &Side {
+        self.side(self.theirs)
+    }
+
+    /// The ring that we read, and the one that we write.
+    ///
+    /// # Safety
+    /// They are used only while the segment lives.
+    pub unsafe fn rings(&self) -> [ring::Pinnable; 2] {
+        // SAFETY: each ring is a power of two that lies in the mapping, on a page boundary.
+        [self.ours, self.theirs].map(|reader| unsafe {
+            let start = self.mapping.start().add(HEADER + reader * self.ring_size);
+            ring::Pinnable::new(start, self.ring_size, (&self.side(reader).counters.0).into())
+        })
+    }
+
+    /// Where the part behind the rings has this offset.
+    fn annex(&self, offset: usize) -> NonNull<u8> {
+        // SAFETY: `new` found the mapping to be two rings longer than the fixed parts.
+        unsafe {
+            self.mapping.start().add(HEADER + (self.mapping.length() - FIXED) / 2 * 2 + offset)
+        }
+    }
+
+    /// Our tray and the peer's.
+    ///
+    /// # Safety
+    /// As for `rings`.
+    pub unsafe fn trays(&self) -> [Tray; 2] {
+        let room = (self.ring_size / 4).min(LARGEST_TRAY);
+        // SAFETY: each lies in the mapping, on a line.
+        [self.ours, self.theirs]
+            .map(|side| unsafe { Tray::new(self.annex(side * TRAY_STRIDE), room) })
+    }
+
+    /// # Safety
+    /// As for `rings`.
+    pub unsafe fn parcels(&self) -> Parcels {
+        let is_worth_it = self.ring_size > MODEST_RING;
+        let share = if is_worth_it { [Share::Even, Share::Odd][self.ours] } else { Share::Nothing };
+        // SAFETY: they lie in the mapping, on a line.
+        unsafe { Parcels::new(self.annex(2 * TRAY_STRIDE), share) }
+    }
+
+    /// Forbids the peer any new put, get or assist by a direct copy.
+    pub fn shut(&self) {
+        self.ours().board.is_shut.store(1, Ordering::SeqCst);
+    }
+}

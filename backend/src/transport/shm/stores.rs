@@ -1,0 +1,120 @@
+//! How the payload of a long frame is written to the ring.
+//!
+//! Plain stores are fastest while the reader's core shares a cache with ours. If it does not, they
+//! must take each line back from it, and where strings are slow, stores that pass the caches are
+//! twice as fast. Threads move between cores, so now and then one frame is timed, each way by turns.
+
+use std::cell::Cell;
+
+use crate::os::copy;
+use crate::os::processor::habits;
+
+/// At least this many bytes, and this many frames like the last, lie between two timed ones.
+const INTERVAL: usize = 256 << 10;
+const LEAST_FRAMES: usize = 24;
+/// An interruption only adds time, so a way's cost is the least of its last few.
+const KEPT: usize = 3;
+
+#[derive(Default)]
+struct Verdict {
+    /// Cycles for a KiB, of plain stores and of passing ones.
+    costs: [[u32; KEPT]; 2],
+    samples: usize,
+}
+
+impl Verdict {
+    fn is_turn_to_pass(&self) -> bool {
+        self.samples % 2 == 1
+    }
+
+    /// Returns whether stores should pass the caches. That must win clearly, as it slows the reader.
+    fn note(&mut self, cost: u32) -> bool {
+        self.costs[self.samples % 2][self.samples / 2] = cost;
+        self.samples = (self.samples + 1) % (2 * KEPT);
+        let [plain, passing] = self.costs.map(|costs| costs.into_iter().min().unwrap_or(0));
+        passing != 0 && passing < plain - plain / 8
+    }
+}
+
+pub struct Stores {
+    pass_caches: Cell<bool>,
+    until_sample: Cell<usize>,
+    verdict: Cell<Verdict>,
+}
+
+impl Stores {
+    pub fn new() -> Stores {
+        let until_sample = Cell::new(if habits().has_slow_strings { INTERVAL } else { usize::MAX });
+        Stores { pass_caches: Cell::new(false), until_sample, verdict: Cell::default() }
+    }
+
+    #[inline(always)]
+    pub fn copy(&self, to: &mut [u8], from: &[u8]) {
+        let Some(left) = self.until_sample.get().checked_sub(from.len()) else {
+            return self.sample(to, from);
+        };
+        self.until_sample.set(left);
+        write(to, from, self.pass_caches.get());
+    }
+
+    #[inline(never)]
+    fn sample(&self, to: &mut [u8], from: &[u8]) {
+        let mut verdict = self.verdict.take();
+        let cycles = copy::cycles_for(|| write(to, from, verdict.is_turn_to_pass()));
+        let cost = cycles.saturating_mul(1 << 10) / from.len() as u64;
+        self.pass_caches.set(verdict.note(cost.try_into().unwrap_or(u32::MAX)));
+        self.verdict.set(verdict);
+        self.until_sample.set(INTERVAL.max(LEAST_FRAMES * from.len()));
+    }
+}
+
+#[inline(always)]
+fn write(to: &mut [u8], from: &[u8], past_caches: bool) {
+    if !(past_caches && copy::past_caches(to, from)) {
+        copy::foreign(to, from);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The verdicts after each of six rounds, in which the two ways have these costs.
+    fn rounds(verdict: &mut Verdict, plain: u32, passing: u32) -> [bool; 6] {
+        [(); 6].map(|()| {
+            verdict.note(plain);
+            verdict.note(passing)
+        })
+    }
+
+    #[test]
+    fn it_follows_the_distance_between_the_cores() {
+        let mut verdict = Verdict::default();
+        assert_eq!(rounds(&mut verdict, 90, 180), [false; 6]);
+        assert_eq!(rounds(&mut verdict, 420, 180), [false, false, true, true, true, true]);
+        assert_eq!(rounds(&mut verdict, 90, 180), [false; 6]);
+    }
+
+    #[test]
+    fn neither_an_interruption_nor_a_narrow_lead_counts() {
+        let mut verdict = Verdict::default();
+        assert_eq!(rounds(&mut verdict, 190, 180), [false; 6]);
+        assert!(!verdict.note(u32::MAX));
+    }
+
+    #[test]
+    fn every_payload_is_written_whichever_way_is_taken_or_tried() {
+        let (stores, mut room) = (Stores::new(), vec![0; 50_003]);
+        for round in 1..=100 {
+            let payload = vec![round; 50_000];
+            stores.pass_caches.set(round % 2 == 0);
+            stores.copy(&mut room[3..], &payload);
+            assert!(room[..3] == [0; 3] && room[3..] == payload, "round {round}");
+        }
+    }
+
+    #[test]
+    fn without_a_clock_stores_stay_plain() {
+        assert_eq!(rounds(&mut Verdict::default(), 0, 0), [false; 6]);
+    }
+}

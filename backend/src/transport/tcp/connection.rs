@@ -1,0 +1,105 @@
+//! A connected socket, as its worker and the service thread share it.
+
+use std::io::{self, Read};
+use std::net::TcpStream;
+use std::os::fd::{AsRawFd, RawFd};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use ferrolane_core::wire::Address;
+
+use super::is_transient;
+use super::paths::Path;
+use crate::os::socket;
+use crate::transport::outage::NamedPath;
+use crate::transport::station::Station;
+
+pub struct Connection {
+    pub stream: TcpStream,
+    /// The kernel holds bytes back, waiting for more.
+    pub corked: AtomicBool,
+    /// The service thread looks at `corked` every few milliseconds.
+    pub timer_runs: AtomicBool,
+    /// The peer's host does not answer.
+    pub is_silent: AtomicBool,
+    /// It has not for so long that the kernel must be given no new data.
+    pub holds_back: AtomicBool,
+    /// An `Overdue` event waits for the worker.
+    pub is_overdue: AtomicBool,
+    /// The service thread has given up on the peer's host, and shut the socket.
+    pub timed_out: AtomicBool,
+    same_host: bool,
+    pub path: Path,
+    pub name: NamedPath,
+    pub peer: Arc<Address>,
+}
+
+impl Connection {
+    pub fn new(stream: TcpStream, station: &Station, peer: Arc<Address>) -> io::Result<Connection> {
+        stream.set_nodelay(true)?;
+        let path = Path { local: stream.local_addr()?.ip(), remote: stream.peer_addr()?.ip() };
+        let [corked, timer_runs, is_silent, holds_back, is_overdue, timed_out] = Default::default();
+        Ok(Connection {
+            stream,
+            corked,
+            timer_runs,
+            is_silent,
+            holds_back,
+            is_overdue,
+            timed_out,
+            same_host: station.shares_host_with(&peer),
+            path,
+            name: path.named(station, &peer),
+            peer,
+        })
+    }
+
+    #[inline]
+    pub fn fd(&self) -> RawFd {
+        self.stream.as_raw_fd()
+    }
+
+    /// Sends what the kernel holds back. Returns whether there was any.
+    pub fn uncork(&self) -> bool {
+        let corked = self.corked.swap(false, Ordering::SeqCst);
+        if corked {
+            // Setting the option again pushes. A broken socket shows itself when it is read.
+            _ = self.stream.set_nodelay(true);
+        }
+        corked
+    }
+
+    /// The bytes in the kernel. Nothing is lost within a host, so there only unsent ones count.
+    pub fn undelivered(&self) -> usize {
+        socket::queued_bytes(self.fd(), self.same_host)
+    }
+
+    pub fn unsent(&self) -> usize {
+        socket::queued_bytes(self.fd(), true)
+    }
+
+    /// Drops what has arrived. Returns false if the peer has closed, and so reads no more.
+    pub fn drop_input(&self) -> bool {
+        // A peer that sends without end must not keep the caller here.
+        const MOST_CALLS: usize = 1024;
+        let mut room = [0; 16 << 10];
+        for _ in 0..MOST_CALLS {
+            match (&self.stream).read(&mut room) {
+                Ok(0) => return false,
+                Ok(_) => {}
+                Err(error) => return is_transient(&error),
+            }
+        }
+        true
+    }
+
+    pub fn discard_output(&self) {
+        discard_output(&self.stream);
+    }
+}
+
+/// Makes the close a reset, so that nothing is retransmitted after it.
+pub(super) fn discard_output(stream: &TcpStream) {
+    let at_once = libc::linger { l_onoff: 1, l_linger: 0 };
+    _ = socket::set_option(stream.as_raw_fd(), libc::SOL_SOCKET, libc::SO_LINGER, at_once);
+}

@@ -1,0 +1,319 @@
+//! The data path of TCP.
+//!
+//! The first frame after a progress call leaves at once. Short frames behind it are corked in the
+//! kernel, so that a burst shares packets, until the next progress call or the service thread's timer.
+#![allow(unsafe_code)]
+
+use std::cell::Cell;
+use std::io;
+use std::ptr::NonNull;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+use ferrolane_core::link::Arrival;
+use ferrolane_core::wire::Header;
+use ferrolane_core::{Result, Status};
+
+use super::connection::Connection;
+use super::inbound::Inbound;
+use super::linger::Leftover;
+use super::outbound::Outbound;
+use crate::log;
+use crate::os::events::{READABLE, WRITABLE};
+use crate::os::socket;
+use crate::worker::route;
+use crate::worker::switchboard::Switchboard;
+
+/// Shorter payloads are copied behind their header, which is cheaper than a list of parts.
+const GATHER_FROM: usize = 2048;
+/// Longer frames fill packets by themselves.
+const CORK_BELOW: usize = 16 << 10;
+
+pub struct TcpLink {
+    inbound: Inbound,
+    outbound: Outbound,
+    pub connection: Arc<Connection>,
+    switchboard: Rc<Switchboard>,
+    serial: u64,
+    last_send_round: Cell<u64>,
+    /// Whether the switchboard comes back to push.
+    is_unsettled: Cell<bool>,
+    /// The round in which the socket last had no room.
+    refused_in: Cell<u64>,
+    /// The events for which the socket is in the epoll set.
+    interest: Cell<u32>,
+    end: Cell<Option<Status>>,
+    /// Whether the peer had everything when the worker began to end.
+    was_drained: Cell<bool>,
+}
+
+impl TcpLink {
+    pub fn new(
+        connection: Arc<Connection>,
+        switchboard: Rc<Switchboard>,
+        serial: u64,
+    ) -> io::Result<TcpLink> {
+        let (inbound, outbound) = (Inbound::new()?, Outbound::new()?);
+        switchboard.epoll.add(connection.fd(), READABLE, serial)?;
+        let (last_send_round, is_unsettled, refused_in, end) = Default::default();
+        Ok(TcpLink {
+            inbound,
+            outbound,
+            connection,
+            switchboard,
+            serial,
+            last_send_round,
+            is_unsettled,
+            refused_in,
+            interest: Cell::new(READABLE),
+            end,
+            was_drained: Cell::new(false),
+        })
+    }
+
+    pub fn note_readable(&self) {
+        self.inbound.readable.set(true);
+    }
+
+    /// Whether a frame of this length is corked.
+    #[inline]
+    fn joins_burst(&self, length: usize) -> bool {
+        let round = self.switchboard.round();
+        self.last_send_round.replace(round) == round && length < CORK_BELOW
+    }
+
+    #[inline]
+    fn after_send(&self, corked: bool) {
+        if corked {
+            self.connection.corked.store(true, SeqCst);
+            if !self.connection.timer_runs.load(SeqCst) {
+                self.connection.timer_runs.store(true, SeqCst);
+                self.switchboard.nudge(self.serial);
+            }
+        } else {
+            self.connection.corked.store(false, Relaxed);
+        }
+        if corked || self.outbound.holds_bytes() {
+            self.unsettle();
+        }
+    }
+
+    fn unsettle(&self) {
+        if !self.is_unsettled.replace(true) {
+            self.switchboard.unsettle(self.serial);
+        }
+    }
+
+    /// Pushes all that waits. Returns whether the switchboard is finished with the link.
+    pub fn settle(&self) -> bool {
+        self.connection.uncork();
+        let settled = self.push() && self.interest.get() == READABLE;
+        self.is_unsettled.set(!settled);
+        settled
+    }
+
+    /// Undoes what was arranged for a sleep. Returns whether there was anything.
+    pub fn wake_up(&self) -> bool {
+        self.interest.get() != READABLE && self.watch(READABLE)
+    }
+
+    fn watch(&self, events: u32) -> bool {
+        self.interest.replace(events) == events
+            || self.switchboard.epoll.modify(self.connection.fd(), events, self.serial).is_ok()
+    }
+
+    /// Bytes that cannot be handled yet must not end a sleep. The next progress call undoes this.
+    pub fn mute(&self) {
+        self.unsettle();
+        self.watch(self.interest.get() & !READABLE);
+    }
+
+    fn note_room(&self, has_room: bool) -> bool {
+        if !has_room {
+            self.refused_in.set(self.switchboard.round());
+        }
+        has_room
+    }
+
+    #[inline]
+    fn holds_back(&self) -> bool {
+        self.connection.holds_back.load(Relaxed)
+    }
+
+    /// The path is back. The peer may have missed that our window has opened, and probes seldom.
+    pub fn announce_window(&self) {
+        if !self.holds_back() && self.end.get().is_none() {
+            self.outbound.send_void(self.connection.fd());
+            self.unsettle();
+        }
+    }
+
+    pub fn reserve(&self, length: usize) -> Option<NonNull<u8>> {
+        if self.holds_back() {
+            return None;
+        }
+        let room = self.outbound.reserve(self.connection.fd(), length);
+        self.note_room(room.is_some());
+        room
+    }
+
+    pub fn commit(&self, length: usize) {
+        let corked = self.joins_burst(length);
+        self.outbound.commit(self.connection.fd(), length, corked);
+        self.after_send(corked);
+    }
+
+    pub fn send(&self, header: Header, payload: &[u8]) -> bool {
+        let length = header.size() + payload.len();
+        if payload.len() >= GATHER_FROM && !self.holds_back() {
+            let corked = self.joins_burst(length);
+            let sent = self.outbound.send(self.connection.fd(), header, payload, corked);
+            if sent {
+                self.after_send(corked);
+            } else if self.outbound.holds_bytes() {
+                self.unsettle();
+            }
+            return self.note_room(sent);
+        }
+        let Some(room) = self.reserve(length) else { return false };
+        // SAFETY: that much was reserved.
+        let frame = unsafe { std::slice::from_raw_parts_mut(room.as_ptr(), length) };
+        header.write(frame);
+        frame[header.size()..].copy_from_slice(payload);
+        self.commit(length);
+        true
+    }
+
+    pub fn take_read_fault(&self) -> bool {
+        self.outbound.read_fault.take()
+    }
+
+    pub fn push(&self) -> bool {
+        if self.holds_back() {
+            return !self.outbound.holds_bytes();
+        }
+        self.note_room(self.outbound.push(self.connection.fd(), false) || self.outbound.is_broken())
+    }
+
+    pub fn is_delivered(&self) -> bool {
+        self.connection.uncork();
+        self.push() && !self.outbound.holds_bytes() && self.connection.undelivered() == 0
+    }
+
+    /// The bytes that the peer may still take, for a worker that ends. It drops all that arrives,
+    /// since the peer may be ending too.
+    pub fn linger(&self) -> usize {
+        if self.is_given_up() {
+            return 0;
+        }
+        self.was_drained.set(self.is_delivered());
+        if self.was_drained.get() || !self.connection.drop_input() {
+            return 0;
+        }
+        self.outbound.rest().len() + self.connection.undelivered()
+    }
+
+    fn is_given_up(&self) -> bool {
+        self.connection.timed_out.load(SeqCst) || self.end.get().is_some()
+    }
+
+    pub fn next(&self) -> Arrival {
+        if let Some(status) = self.end.get() {
+            return Arrival::End(status);
+        }
+        match self.inbound.next(self.connection.fd()) {
+            Ok(Some(frame)) => Arrival::Frame(frame),
+            Ok(None) => Arrival::Nothing,
+            Err(error) => Arrival::End(self.note_end(&error)),
+        }
+    }
+
+    /// # Safety
+    /// As for `Link::receive_rest`.
+    pub unsafe fn receive_rest(&self, into: Option<NonNull<u8>>, length: usize) -> Result<usize> {
+        if !self.inbound.readable.get() {
+            return Ok(0);
+        }
+        // SAFETY: promised by the caller.
+        match unsafe { self.inbound.receive_rest(self.connection.fd(), into, length) } {
+            Ok(count) => count.ok_or(Status::CANCELED),
+            Err(error) if into.is_some() && error.raw_os_error() == Some(libc::EFAULT) => {
+                Err(Status::INVALID_ADDR)
+            }
+            Err(error) => Err(self.note_end(&error)),
+        }
+    }
+
+    #[cold]
+    fn note_end(&self, error: &io::Error) -> Status {
+        let peer = route::describe(&self.connection.peer);
+        // The kernel tells its error once, and a send may have been the one to hear it.
+        let earlier =
+            self.outbound.error().filter(|_| error.kind() == io::ErrorKind::UnexpectedEof);
+        let error = earlier.as_ref().unwrap_or(error);
+        let status = match error.kind() {
+            _ if self.connection.timed_out.load(SeqCst) => Status::ENDPOINT_TIMEOUT,
+            _ if socket::is_hang_up(error) => Status::CONNECTION_RESET,
+            io::ErrorKind::InvalidData => {
+                log!(
+                    Error,
+                    "closed the connection to {peer}: {error}; run both sides on the same release"
+                );
+                Status::IO_ERROR
+            }
+            _ => Status::ENDPOINT_TIMEOUT,
+        };
+        log!(Debug, "the connection to {peer} has ended: {error}");
+        self.end.set(Some(status));
+        status
+    }
+
+    pub fn release(&self) {
+        self.inbound.release();
+    }
+
+    pub fn release_except(&self, pinned: NonNull<[u8]>) {
+        self.inbound.release_except(pinned);
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.end.get().is_some() || socket::is_hung_up(self.connection.fd())
+    }
+
+    /// The socket is always in the worker's epoll set, which wakes the lane.
+    pub fn rest(&self) -> bool {
+        !self.inbound.has_frame() && self.end.get().is_none()
+    }
+
+    /// With room in the socket, the wait is for something else, which comes as a frame.
+    pub fn await_room(&self) -> bool {
+        self.unsettle();
+        // The service thread wakes the worker when the path is back.
+        if self.holds_back() {
+            return self.watch(self.interest.get() & !WRITABLE);
+        }
+        let is_full =
+            self.outbound.holds_bytes() || self.refused_in.get() == self.switchboard.round();
+        self.outbound.is_broken() || !is_full || self.watch(self.interest.get() | WRITABLE)
+    }
+}
+
+impl Drop for TcpLink {
+    fn drop(&mut self) {
+        let (connection, switchboard) = (&self.connection, &self.switchboard);
+        switchboard.epoll.remove(connection.fd());
+        connection.uncork();
+        if switchboard.is_closing() && self.end.get().is_none() {
+            let (rest, was_drained) = (self.outbound.rest(), self.was_drained.get());
+            return switchboard.keep(Leftover::new(connection.clone(), rest, was_drained));
+        }
+        if connection.timed_out.load(SeqCst) || connection.is_silent.load(SeqCst) {
+            // Old frames need not be retransmitted when the path is back.
+            connection.discard_output();
+        } else if self.end.get().is_none() && connection.undelivered() > 0 {
+            switchboard.keep(Leftover::new(connection.clone(), &[], false));
+        }
+        socket::shut_down(connection.fd(), libc::SHUT_WR);
+    }
+}

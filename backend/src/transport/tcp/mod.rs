@@ -1,0 +1,42 @@
+//! TCP: one connection for each path between two workers.
+
+pub mod connection;
+pub mod dialling;
+pub mod handshake;
+pub mod health;
+mod inbound;
+pub mod linger;
+pub mod link;
+mod outbound;
+pub mod paths;
+#[cfg(test)]
+mod tests;
+mod timers;
+
+/// The most payload in a numbered frame: 64 KiB and a little, in whole elements of any basic type.
+pub const PIECE: usize = 342 * 192;
+pub const BULK_PIECE: usize = 256 << 10;
+
+/// A frame is its 32-bit length, its bytes, and padding up to a multiple of eight.
+const PREFIX: usize = size_of::<u32>();
+
+/// With this bit in its prefix, a frame starts behind a gap.
+const HAS_GAP: u32 = 1 << 31;
+/// Some AMD processors copy several times slower to a place that lies just a little further into its
+/// page than the source does. The kernel's buffers often start a page, and so do programs'.
+const GAP: usize = 64;
+
+/// With this bit, a byte behind the frame says whether the frame counts. The kernel may meet an
+/// unreadable page of a caller's buffer when the start of the frame has left already.
+const HAS_TRAILER: u32 = 1 << 30;
+const WHOLE: u8 = 0;
+const VOID: u8 = 1;
+
+/// Whether the same call may work later. Memory for sockets comes back as their queues drain.
+fn is_transient(error: &std::io::Error) -> bool {
+    crate::os::must_wait(error) || crate::os::is_shortage(error)
+}
+
+const fn footprint(length: usize) -> usize {
+    (PREFIX + length).next_multiple_of(8)
+}

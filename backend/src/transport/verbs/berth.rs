@@ -1,0 +1,150 @@
+//! What a worker and the service thread share on one port.
+#![allow(unsafe_code)]
+
+use std::collections::HashMap;
+use std::io;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use ferrolane_core::wire::{self, Address, Terms};
+
+use super::door::Door;
+use super::ibv::{Access, CompletionQueue, QueuePair, Registration};
+use super::ports::{self, Port, Ports};
+use super::receives::{MOST_BUFFERS, Receives, Share};
+use super::slots::Slots;
+use super::{Hub, handshake};
+use crate::log;
+use crate::os::memory::Mapping;
+use crate::service::Job;
+use crate::transport::station::{NewLane, Station};
+
+/// A connected queue pair, on its way to the worker.
+pub struct Arrival {
+    pub pair: Arc<QueuePair>,
+    pub share: Share,
+    pub theirs: Terms,
+    pub lane: NewLane,
+}
+
+pub struct Berth {
+    pub port: Arc<Port>,
+    /// Its place among the context's ports, which is also its place in the address.
+    pub index: u8,
+    pub door: Door,
+    pub completions: Arc<CompletionQueue>,
+    arrivals: Mutex<Vec<Arrival>>,
+    pub receives: Arc<Receives>,
+    /// The calls that wait for an answer, by token, with the job to nudge.
+    calls: Mutex<HashMap<u64, (Job, Option<Terms>)>>,
+    pub epoch: Registration,
+}
+
+impl Berth {
+    fn open(port: &Arc<Port>, index: u8, epoch: &Epoch) -> io::Result<(Berth, Slots)> {
+        let device = &port.found.device;
+        // Half of the entries are for receives, and half for sends.
+        let completions = Arc::new(CompletionQueue::new(device, 2 * MOST_BUFFERS)?);
+        let words = std::ptr::slice_from_raw_parts_mut(epoch.0.start().as_ptr(), Epoch::SIZE);
+        // Without write access, the kernel might pin the shared zero page instead of ours.
+        let access = Access::REMOTE_READ | Access::LOCAL_WRITE;
+        let berth = Berth {
+            port: port.clone(),
+            index,
+            door: Door::open(device, port.found.home())?,
+            receives: Receives::new(device, completions.capacity / 2)?,
+            completions,
+            arrivals: Mutex::default(),
+            calls: Mutex::default(),
+            // SAFETY: the words are there for peers to read, or hold what peers have shown.
+            epoch: unsafe { Registration::new(device, words, access) }?,
+        };
+        Ok((berth, Slots::new(device)?))
+    }
+
+    pub fn arrivals(&self) -> MutexGuard<'_, Vec<Arrival>> {
+        self.arrivals.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn calls(&self) -> MutexGuard<'_, HashMap<u64, (Job, Option<Terms>)>> {
+        self.calls.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Counts the times that a worker has recalled its loans. The rest of its page takes the peers'
+/// counts, when the service thread reads them as a probe.
+pub struct Epoch(Mapping);
+
+impl Epoch {
+    const SIZE: usize = 4096;
+
+    pub fn replies(&self) -> &[AtomicU32] {
+        let count = Epoch::SIZE / size_of::<u32>();
+        // SAFETY: the mapping is aligned and that long, and any bytes are valid atomics.
+        let words = unsafe { std::slice::from_raw_parts(self.0.start().cast().as_ptr(), count) };
+        &words[1..]
+    }
+
+    fn word(&self) -> &AtomicU32 {
+        // SAFETY: a mapping is aligned, and any bytes are a valid atomic.
+        unsafe { self.0.start().cast().as_ref() }
+    }
+
+    pub fn address(&self) -> u64 {
+        self.0.start().as_ptr().expose_provenance() as u64
+    }
+
+    pub fn get(&self) -> u32 {
+        u32::from_le(self.word().load(Ordering::Relaxed))
+    }
+
+    pub fn raise(&self) {
+        self.word().store(self.get().wrapping_add(1).to_le(), Ordering::SeqCst);
+    }
+}
+
+/// A worker's berths: one on each port of its context, or none.
+#[derive(Default)]
+pub struct Berths {
+    pub(super) all: Vec<Arc<Berth>>,
+    pub(super) epoch: Option<Arc<Epoch>>,
+}
+
+impl Berths {
+    /// Lists the berths in the address. A worker that cannot have them does without verbs.
+    pub fn open(ports: &Ports, address: &mut Address) -> (Berths, Hub) {
+        if ports.all.is_empty() {
+            return Default::default();
+        }
+        let open_all = || {
+            let epoch = Arc::new(Epoch(Mapping::private(Epoch::SIZE)?));
+            let each = ports.all.iter().zip(0..).map(|(port, at)| Berth::open(port, at, &epoch));
+            let (all, slots): (Vec<_>, Vec<_>) = each.collect::<io::Result<_>>()?;
+            Ok((Berths { all: all.into_iter().map(Arc::new).collect(), epoch: Some(epoch) }, slots))
+        };
+        let (berths, slots) = open_all().unwrap_or_else(|error: io::Error| {
+            log!(Warn, "this worker cannot use verbs: {error}{}", ports::remedy(&error));
+            Default::default()
+        });
+        address.ports.extend(berths.all.iter().map(|berth| {
+            let found = &berth.port.found;
+            let lid = if found.is_ethernet() { 0 } else { found.attributes.lid };
+            let mtu = found.attributes.active_mtu as u8;
+            let (needs_gid, door) = (found.needs_gid(), berth.door.number());
+            wire::Port { gid: found.gid, lid, needs_gid, door, mtu }
+        }));
+        let hub = Hub::new(&berths, slots);
+        (berths, hub)
+    }
+
+    /// Has the service thread answer at every door.
+    pub fn serve(station: &Arc<Station>, ports: &Ports, job: Job) {
+        for berth in &station.berths.all {
+            let (own, berth) = (station.clone(), berth.clone());
+            station.service.spawn(job, move || handshake::serve(own, berth));
+        }
+        if !station.berths.all.is_empty() {
+            ports.tell_of_outages(station);
+        }
+    }
+}

@@ -1,0 +1,190 @@
+//! What a failed request, a port's outage and the timer mean for a connection.
+//!
+//! The timer counts ticks that the worker has handled, and not time, so a program that does not call
+//! progress for an hour finds its lanes as they were.
+
+use std::cell::Cell;
+use std::time::{Duration, Instant};
+
+use ferrolane_core::{LaneEvent, Status, peer};
+use rdma_sys::ibv_wc_status::*;
+
+use super::connection::{Connection, Stage};
+use super::rail::Rail;
+use crate::config::Config;
+use crate::log;
+use crate::transport::patience::LONGEST_DIAL;
+use crate::transport::station::Station;
+use crate::worker::route;
+
+pub const TICK: Duration = Duration::from_secs(1);
+/// After this many ticks without a completion that is due, a lane gets no more large messages.
+const SUSPECT_AFTER: u32 = 2;
+/// By then the adapter has repeated a lost packet, so the path is lost.
+const LOST_AFTER: u32 = 6;
+/// Under failover the adapter gives up sooner, unless it has lost track of the request with its port.
+const BROKEN_AFTER: u32 = 10;
+/// The same without failover. An adapter may take four times as long as it is told.
+const RETRIES_END: u32 = 130;
+/// For so long the caller may repeat its hello, and then its adapter the first message.
+pub const CONFIRMED_WITHIN: u32 = LONGEST_DIAL.as_secs() as u32 + RETRIES_END;
+/// By then the peer has heard the farewell, and sends no more.
+const SHUT_AFTER: u32 = 2;
+/// By then the adapter has completed every receive that a shut pair had taken.
+const DRAIN_TIME: Duration = Duration::from_millis(900);
+
+#[derive(Default)]
+pub struct Health {
+    has_heard: Cell<bool>,
+    idle_ticks: Cell<u32>,
+    completed: Cell<u64>,
+    stuck_ticks: Cell<u32>,
+    has_seen_outage: Cell<bool>,
+    shut_at: Cell<Option<Instant>>,
+}
+
+impl Health {
+    #[inline]
+    pub fn note_life(&self) {
+        self.has_heard.set(true);
+    }
+
+    /// The worker has slept through these ticks, and nothing was heard.
+    pub fn note_idle(&self, ticks: u32) {
+        self.idle_ticks.set(self.idle_ticks.get().saturating_add(ticks));
+    }
+
+    pub fn is_lost(&self) -> bool {
+        self.stuck_ticks.get() >= LOST_AFTER
+    }
+
+    pub fn note_shut(&self) {
+        self.shut_at.set(Some(Instant::now()));
+    }
+}
+
+pub enum Verdict {
+    Keep,
+    Tell(LaneEvent),
+    Overdue,
+    Destroy,
+}
+
+fn count(ticks: &Cell<u32>, goes_on: bool) -> u32 {
+    ticks.set(if goes_on { ticks.get().saturating_add(1) } else { 0 });
+    ticks.get()
+}
+
+fn ticks(time: Duration) -> u32 {
+    time.as_secs().clamp(1, u16::MAX.into()) as u32
+}
+
+pub fn is_watched(connection: &Connection) -> bool {
+    connection.lane.get().is_some_and(peer::is_watched)
+}
+
+/// How many ticks lie between the probes of an idle connection, if it is probed.
+///
+/// A probe that meets a long outage breaks the pair, which would else have outlasted it. So where
+/// nobody handles errors, the peer gets one only when it has been silent for the whole limit.
+pub fn probe_interval(connection: &Connection, config: &Config) -> Option<u32> {
+    if connection.origin.call.failover {
+        return Some(1);
+    }
+    let interval = config.keepalive_interval?;
+    Some(ticks(if is_watched(connection) { interval / 2 } else { config.silence_limit }))
+}
+
+/// After how many ticks without a completion the connection is given up, if ever.
+fn stuck_limit(connection: &Connection, rail: &Rail, config: &Config) -> Option<u32> {
+    let limit = ticks(config.silence_limit);
+    match connection.stage.get() {
+        _ if connection.origin.call.failover => Some(BROKEN_AFTER),
+        Stage::Unconfirmed => Some(CONFIRMED_WITHIN),
+        Stage::Linked if rail.is_down.get() => Some(limit),
+        // The adapter may have forgotten what was posted before its port went down.
+        Stage::Linked if connection.health.has_seen_outage.get() => Some(limit.max(RETRIES_END)),
+        // On a sound port the adapter waits that long only for a live peer that has no buffer.
+        Stage::Linked => None,
+        _ => Some(RETRIES_END),
+    }
+}
+
+pub fn on_tick(connection: &Connection, rail: &Rail, station: &Station) -> Verdict {
+    let config = &station.config;
+    let (health, stage) = (&connection.health, connection.stage.get());
+    if let Some(shut_at) = health.shut_at.get() {
+        if shut_at.elapsed() < DRAIN_TIME {
+            return Verdict::Keep;
+        }
+        connection.abandon(rail);
+        return if stage == Stage::Linked { Verdict::Keep } else { Verdict::Destroy };
+    }
+    let advanced =
+        health.completed.replace(connection.completed.get()) != connection.completed.get();
+    let is_waiting = !connection.posted.borrow().is_empty() || stage == Stage::Unconfirmed;
+    let was_stuck = health.stuck_ticks.get();
+    let stuck = count(&health.stuck_ticks, is_waiting && !advanced || rail.is_down.get());
+    let idle = count(&health.idle_ticks, !health.has_heard.take() && !advanced);
+    let has_left = matches!(stage, Stage::Leaving(_) | Stage::Left);
+    let is_lost = stuck_limit(connection, rail, config).is_some_and(|limit| stuck >= limit);
+    let is_in_use = stage == Stage::Linked && connection.end.get().is_none();
+    if is_in_use && stuck == LOST_AFTER {
+        station.outages.lost(&rail.path_to(connection), Instant::now() - TICK);
+    } else if is_in_use && stuck == 0 && was_stuck >= LOST_AFTER {
+        station.outages.works(&rail.path_to(connection));
+    }
+    if is_lost || has_left && !is_waiting && idle >= SHUT_AFTER {
+        connection.fail(rail, Status::ENDPOINT_TIMEOUT);
+    } else if stage == Stage::Linked {
+        let is_due = probe_interval(connection, config).is_some_and(|ticks| idle >= ticks);
+        if is_due && !is_waiting || connection.unsignalled.get() > 0 {
+            connection.probe(rail);
+        }
+    }
+    let overdue_after = config.keepalive_interval.map(|time| (2 * ticks(time)).max(LOST_AFTER));
+    match (was_stuck >= SUSPECT_AFTER, stuck >= SUSPECT_AFTER) {
+        (false, true) => Verdict::Tell(LaneEvent::Silent),
+        (true, false) => Verdict::Tell(LaneEvent::Heard),
+        _ if connection.origin.call.failover => Verdict::Keep,
+        _ if overdue_after.is_some_and(|ticks| stuck >= ticks) => Verdict::Overdue,
+        _ => Verdict::Keep,
+    }
+}
+
+/// A lane with failover gives way at once. Any other waits for the port.
+pub fn on_outage(connection: &Connection, rail: &Rail) {
+    connection.health.has_seen_outage.set(true);
+    if connection.origin.call.failover {
+        connection.fail(rail, Status::ENDPOINT_TIMEOUT);
+    }
+}
+
+/// Ends a connection on which a request has failed, and returns the status of that request.
+#[cold]
+pub fn on_error(connection: &Connection, rail: &Rail, error: Type) -> Status {
+    let (port, peer) = (rail.name(), route::describe(&connection.origin.remote));
+    let status = match error {
+        IBV_WC_WR_FLUSH_ERR => connection.end.get().unwrap_or(Status::CONNECTION_RESET),
+        IBV_WC_RETRY_EXC_ERR => Status::ENDPOINT_TIMEOUT,
+        IBV_WC_REM_ACCESS_ERR => Status::INVALID_ADDR,
+        // Soft-RoCE reports a packet without a route as a fault of the queue pair.
+        _ if !rail.berth.port.is_active() => Status::ENDPOINT_TIMEOUT,
+        _ => Status::IO_ERROR,
+    };
+    match status {
+        _ if connection.end.get().is_some() => {}
+        Status::INVALID_ADDR => log!(
+            Error,
+            "{peer} refused a remote access, which breaks the lane to it: the \
+                 region is no longer mapped; flush before the target calls ucp_mem_unmap"
+        ),
+        Status::IO_ERROR => {
+            log!(Error, "{port} failed a request to {peer} with ibv_wc_status {error}")
+        }
+        _ => log!(Diag, "the connection from {port} to {peer} has ended: {status}"),
+    }
+    connection
+        .fail(rail, if status == Status::INVALID_ADDR { Status::CONNECTION_RESET } else { status });
+    status
+}

@@ -1,0 +1,222 @@
+//! A context's ports: their events, and the regions that are open to peers through them.
+#![allow(unsafe_code)]
+
+use std::collections::BTreeSet;
+use std::io;
+use std::net::Ipv6Addr;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::time::Instant;
+
+use ferrolane_core::regions::Rights;
+use ferrolane_core::wire::{self, Grants, MOST_PORTS};
+use rdma_sys::{ibv_atomic_cap, ibv_event_type as Kind, ibv_port_state};
+
+use super::ibv::{Access, Device, Registration, Route};
+use super::selection::{self, Candidate};
+use crate::config::{AtomicMode, Config};
+use crate::log;
+use crate::os::events::READABLE;
+use crate::service::{Job, Service, reactor};
+use crate::transport::outage::{NamedPath, Outages};
+use crate::transport::station::{Event, Station};
+
+pub struct Port {
+    pub found: Candidate,
+    /// How often it has gone down, or may have lost completions.
+    pub outages: AtomicU32,
+    /// The paths on which it has had a lane.
+    paths: Mutex<BTreeSet<NamedPath>>,
+}
+
+impl Port {
+    /// The path to the port at this place in a peer's address.
+    pub fn path_to(&self, peer: &wire::Address, port: u8) -> NamedPath {
+        let gid = peer.ports.get(usize::from(port)).map_or(0, |port| port.gid);
+        NamedPath::new(self.found.name(), Ipv6Addr::from_bits(gid).to_canonical(), peer)
+    }
+
+    pub fn paths(&self) -> MutexGuard<'_, BTreeSet<NamedPath>> {
+        self.paths.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn route_to(&self, config: &Config, far: &wire::Port, flow: u32) -> io::Result<Route> {
+        let found = &self.found;
+        Ok(Route {
+            port: found.number,
+            gid_index: found.current_gid_index().ok_or(io::ErrorKind::NetworkDown)?,
+            service_level: config.ib_service_level,
+            traffic_class: config.ib_traffic_class,
+            global: found.needs_gid() || far.needs_gid || (found.gid ^ far.gid) >> 64 != 0,
+            gid: far.gid,
+            lid: far.lid,
+            flow,
+        })
+    }
+
+    pub fn is_active(&self) -> bool {
+        let port = self.found.device.port(self.found.number);
+        port.is_ok_and(|port| port.state == ibv_port_state::IBV_PORT_ACTIVE)
+    }
+
+    fn has_moved(&self) -> bool {
+        let port = self.found.device.port(self.found.number);
+        port.is_ok_and(|port| port.lid != self.found.attributes.lid)
+    }
+
+    pub fn has_atomics(&self) -> bool {
+        self.found.device.limits.atomic_cap != ibv_atomic_cap::IBV_ATOMIC_NONE
+    }
+}
+
+type Workers = Mutex<Vec<Weak<Station>>>;
+
+#[derive(Default)]
+pub struct Ports {
+    pub(super) all: Vec<Arc<Port>>,
+    workers: Arc<Workers>,
+}
+
+impl Ports {
+    pub fn find(config: &Config) -> Ports {
+        let mut found = selection::usable_ports(config);
+        if found.len() > MOST_PORTS {
+            log!(Diag, "verbs uses {MOST_PORTS} ports; choose others with UCX_NET_DEVICES");
+            found.truncate(MOST_PORTS);
+        }
+        let all = found.into_iter().map(|found| {
+            Port { found, outages: AtomicU32::new(0), paths: Mutex::default() }.into()
+        });
+        Ports { all: all.collect(), workers: Arc::default() }
+    }
+
+    pub fn names(&self) -> Vec<String> {
+        self.all.iter().map(|port| port.found.name()).collect()
+    }
+
+    /// Has the service thread take each device's events, for as long as it runs.
+    pub fn watch(&self, service: &Service, outages: &Arc<Outages>) {
+        let mut devices: Vec<_> = self.all.iter().map(|port| &port.found.device).collect();
+        devices.sort_by_key(|device| &device.name);
+        devices.dedup_by_key(|device| Arc::as_ptr(device));
+        for ports in devices.into_iter().map(|device| self.ports_of(device)) {
+            // No worker has an odd id.
+            let (job, workers) = (Job { worker: 1, number: 0 }, self.workers.clone());
+            let outages = outages.clone();
+            service.spawn(job, move || take_events(ports, workers, outages));
+        }
+    }
+
+    fn ports_of(&self, device: &Arc<Device>) -> Vec<Arc<Port>> {
+        self.all.iter().filter(|port| Arc::ptr_eq(&port.found.device, device)).cloned().collect()
+    }
+
+    pub(super) fn tell_of_outages(&self, station: &Arc<Station>) {
+        let mut workers = self.workers.lock().unwrap_or_else(PoisonError::into_inner);
+        if workers.len() == workers.capacity() {
+            workers.retain(|known| known.strong_count() > 0);
+        }
+        workers.push(Arc::downgrade(station));
+    }
+
+    /// Opens a region to peers. They use messages on the ports where that fails.
+    ///
+    /// # Safety
+    /// Peers may access the memory as `rights` allow until the result is dropped.
+    pub unsafe fn expose(&self, config: &Config, memory: *mut [u8], rights: Rights) -> Exposure {
+        let mut exposure = Exposure::default();
+        for (index, port) in self.all.iter().enumerate().filter(|_| !memory.is_empty()) {
+            // An adapter's atomics exclude the processor's, and another adapter's, only if global.
+            let global = port.found.device.limits.atomic_cap == ibv_atomic_cap::IBV_ATOMIC_GLOB;
+            let atomics = rights.is_all()
+                && match config.atomic_mode {
+                    AtomicMode::Cpu => false,
+                    AtomicMode::Guess => global,
+                    AtomicMode::Device => global || index == 0 && port.has_atomics(),
+                };
+            let mut access = Access::empty();
+            access.set(Access::REMOTE_READ, rights.contains(Rights::READ));
+            access.set(Access::REMOTE_WRITE | Access::LOCAL_WRITE, rights.contains(Rights::WRITE));
+            access.set(Access::REMOTE_ATOMIC, atomics);
+            // SAFETY: promised by the caller.
+            let result = unsafe { Registration::new(&port.found.device, memory, access) };
+            exposure.atomic_ports |= u8::from(atomics && result.is_ok()) << index;
+            exposure.registrations[index] =
+                result.inspect_err(|error| explain_refusal(memory.len(), error)).ok();
+        }
+        exposure
+    }
+}
+
+/// A region's registrations, by port.
+#[derive(Default)]
+pub struct Exposure {
+    registrations: [Option<Registration>; MOST_PORTS],
+    pub atomic_ports: u8,
+}
+
+impl Exposure {
+    pub fn grants(&self) -> Grants {
+        Grants::from_fn(|port| self.registrations[port].as_ref().map_or(0, |made| made.remote_key))
+    }
+}
+
+/// The remedy for a failure that the limit on locked memory may have caused.
+pub fn remedy(error: &io::Error) -> &'static str {
+    let is_limit = matches!(error.raw_os_error(), Some(libc::ENOMEM | libc::EPERM));
+    if is_limit { "; raise the limit on locked memory with ulimit -l" } else { "" }
+}
+
+/// Warns once, since the program goes on.
+pub fn explain_refusal(length: usize, error: &io::Error) {
+    static WARNED: AtomicBool = AtomicBool::new(false);
+    let remedy = remedy(error);
+    let text = format_args!("cannot register {length} bytes, so they are copied: {error}{remedy}");
+    if !remedy.is_empty() && !WARNED.swap(true, Ordering::Relaxed) {
+        log!(Warn, "{text}");
+    } else {
+        log!(Debug, "{text}");
+    }
+}
+
+/// A queue pair that an event reports as broken fails its next probe, so those are passed over.
+async fn take_events(ports: Vec<Arc<Port>>, workers: Arc<Workers>, outages: Arc<Outages>) {
+    let device = ports[0].found.device.clone();
+    loop {
+        while let Some((kind, number)) = device.next_event() {
+            let is_fatal = kind == Kind::IBV_EVENT_DEVICE_FATAL as u32;
+            let has_lost_queue =
+                kind == Kind::IBV_EVENT_CQ_ERR as u32 || kind == Kind::IBV_EVENT_SRQ_ERR as u32;
+            if is_fatal || has_lost_queue {
+                let name = &device.name;
+                log!(Error, "{name} has failed with ibv_event_type {kind}; see the kernel's log");
+            }
+            let is_about =
+                |port: &Port, wanted: Kind| kind == wanted as u32 && port.found.number == number;
+            if ports
+                .iter()
+                .any(|port| is_about(port, Kind::IBV_EVENT_LID_CHANGE) && port.has_moved())
+            {
+                let name = &device.name;
+                log!(Warn, "{name}:{number} has a new LID, so only new contexts are reached there");
+            }
+            let is_down = |port: &&Arc<Port>| {
+                is_fatal || has_lost_queue || is_about(port, Kind::IBV_EVENT_PORT_ERR)
+            };
+            for port in ports.iter().filter(is_down) {
+                log!(Diag, "{} has gone down", port.found.name());
+                port.paths().iter().for_each(|path| outages.lost(path, Instant::now()));
+                port.outages.fetch_add(1, Ordering::SeqCst);
+                let workers = workers.lock().unwrap_or_else(PoisonError::into_inner);
+                workers.iter().filter_map(Weak::upgrade).for_each(|to| to.post(Event::Verbs));
+            }
+            for port in ports.iter().filter(|port| is_about(port, Kind::IBV_EVENT_PORT_ACTIVE)) {
+                port.paths().iter().for_each(|path| outages.works(path));
+            }
+            if is_fatal {
+                return;
+            }
+        }
+        reactor::pause(&[device.event_fd()], READABLE, None).await;
+    }
+}

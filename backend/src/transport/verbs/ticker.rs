@@ -1,0 +1,209 @@
+//! The task of the service thread that sends a worker its ticks.
+//!
+//! While an idle worker sleeps, the task keeps a vigil instead: it probes the connections itself,
+//! unsignalled. Such a request completes only if it fails, so only a failure wakes the worker.
+//! Without failover it takes 30 s to fail, so there the probe is a read, whose reply the task sees.
+#![allow(unsafe_code)]
+
+use std::cell::Cell;
+use std::rc::Rc;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use ferrolane_core::wire::Terms;
+
+use super::connection::{Stage, UNCOUNTED};
+use super::health::{self, TICK};
+use super::ibv::{QueuePair, Send};
+use super::rail::Rail;
+use crate::service::reactor;
+use crate::transport::station::{Event, Station};
+
+/// A vigil's probes stay in their send queue until the worker posts a signalled request.
+pub const MOST_PROBES: usize = 32;
+
+/// Stands in the place of a reply until that comes. An epoch of this value only wakes the worker.
+const NO_REPLY: u32 = u32::MAX;
+
+/// A probe that reads the peer's epoch into one of `Epoch::replies`.
+struct Read {
+    address: u64,
+    remote_key: u32,
+    local_key: u32,
+    place: usize,
+}
+
+struct Probed {
+    pair: Arc<QueuePair>,
+    /// The ticks between its probes.
+    every: u32,
+    read: Option<Read>,
+}
+
+impl Probed {
+    fn probe(&self, replies: &[AtomicU32]) -> bool {
+        let send = self.read.as_ref().map_or_else(Send::probe, |read| {
+            let reply = &replies[read.place];
+            reply.store(NO_REPLY, Ordering::SeqCst);
+            let send = Send::transfer(false, read.address, read.remote_key);
+            send.bytes(reply.as_ptr().cast(), size_of::<u32>(), Some(read.local_key))
+        });
+        // SAFETY: the write has no bytes, and the place of a reply never serves for anything else.
+        unsafe { self.pair.post(&mut [send.named(UNCOUNTED, false)]) }.is_ok()
+    }
+}
+
+#[derive(Default)]
+struct Vigil {
+    pairs: Vec<Probed>,
+    ticks: u32,
+    ticks_left: u32,
+}
+
+impl Vigil {
+    /// Returns false if the tick is the worker's.
+    fn takes_tick(&mut self, replies: &[AtomicU32]) -> bool {
+        let Some(left) = self.ticks_left.checked_sub(1) else { return false };
+        let mut reads = self.pairs.iter().filter_map(|probed| probed.read.as_ref());
+        if reads.any(|read| replies[read.place].load(Ordering::SeqCst) == NO_REPLY) {
+            self.ticks_left = 0;
+            return false;
+        }
+        self.ticks += 1;
+        let mut due = self.pairs.iter().filter(|probed| self.ticks.is_multiple_of(probed.every));
+        let is_sound = due.all(|probed| probed.probe(replies));
+        self.ticks_left = if is_sound { left } else { 0 };
+        is_sound
+    }
+}
+
+fn replies(station: &Station) -> &[AtomicU32] {
+    station.berths.epoch.as_ref().map_or(&[], |epoch| epoch.replies())
+}
+
+#[derive(Default)]
+struct Shared {
+    is_due: AtomicBool,
+    vigil: Mutex<Vigil>,
+}
+
+impl Shared {
+    fn vigil(&self) -> MutexGuard<'_, Vigil> {
+        self.vigil.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[derive(Default)]
+pub struct Ticker {
+    job: Cell<Option<u64>>,
+    /// A vigil starts at most once for each tick, so a busy sleeper does not pay for it.
+    has_ticked: Cell<bool>,
+    keeps_vigil: Cell<bool>,
+    shared: Arc<Shared>,
+}
+
+impl Ticker {
+    pub fn is_running(&self) -> bool {
+        self.job.get().is_some()
+    }
+
+    pub fn start(&self, station: &Arc<Station>) {
+        let (own, shared, job) = (station.clone(), self.shared.clone(), station.next_serial());
+        self.job.set(Some(job));
+        station.service.spawn(station.job(job), async move || {
+            loop {
+                reactor::sleep(TICK).await;
+                if !shared.vigil().takes_tick(replies(&own))
+                    && !shared.is_due.swap(true, Ordering::SeqCst)
+                {
+                    own.post(Event::Verbs);
+                }
+            }
+        });
+    }
+
+    pub fn stop(&self, station: &Station) {
+        self.job.take().inspect(|&job| station.service.cancel(station.job(job)));
+    }
+
+    pub fn take_tick(&self) -> bool {
+        let is_due = self.shared.is_due.swap(false, Ordering::SeqCst);
+        self.has_ticked.set(self.has_ticked.get() || is_due);
+        is_due
+    }
+
+    /// The worker goes to sleep. Starts a vigil if no connection waits for anything.
+    pub fn begin_vigil(&self, rails: &[Rc<Rail>], station: &Station) {
+        if rails.iter().any(|rail| rail.outstanding.get() > 0 || rail.is_down.get())
+            || !self.has_ticked.take()
+        {
+            return;
+        }
+        let is_idle = |rail: &Rc<Rail>| {
+            rail.each().all(|one| {
+                one.stage.get() == Stage::Linked
+                    && one.end.get().is_none()
+                    && one.unsignalled.get() == 0
+            })
+        };
+        if !rails.iter().all(is_idle) {
+            return;
+        }
+        let mut vigil = self.shared.vigil();
+        (vigil.ticks, vigil.ticks_left) = (0, u32::MAX);
+        let mut places = replies(station).iter().enumerate();
+        for rail in rails {
+            // If all fail, each takes an entry of the completion queue.
+            let probes = MOST_PROBES.min(rail.reserve / rail.connections.borrow().len().max(1));
+            for connection in rail.each() {
+                let Some(every) = health::probe_interval(&connection, &station.config) else {
+                    continue;
+                };
+                vigil.ticks_left = vigil.ticks_left.min(every * probes as u32);
+                let mut read = None;
+                if !connection.origin.call.failover && health::is_watched(&connection) {
+                    // With more such connections than places, the worker keeps its ticks.
+                    let Some((place, reply)) = places.next() else {
+                        vigil.ticks_left = 0;
+                        return vigil.pairs.clear();
+                    };
+                    reply.store(0, Ordering::SeqCst);
+                    let Terms { epoch_address: address, epoch_key: remote_key, .. } =
+                        connection.theirs;
+                    read = Some(Read {
+                        address,
+                        remote_key,
+                        local_key: rail.berth.epoch.local_key,
+                        place,
+                    });
+                }
+                vigil.pairs.push(Probed { pair: connection.pair.clone(), every, read });
+            }
+        }
+        self.keeps_vigil.set(true);
+    }
+
+    /// The worker is awake.
+    #[inline]
+    pub fn end_vigil(&self, rails: &[Rc<Rail>]) {
+        if !self.keeps_vigil.take() {
+            return;
+        }
+        let mut vigil = self.shared.vigil();
+        for Probed { pair, every, .. } in &vigil.pairs {
+            let find = |rail: &Rc<Rail>| {
+                let found = rail.connections.borrow().get(&pair.number).cloned();
+                found.filter(|connection| Arc::ptr_eq(&connection.pair, pair))
+            };
+            let Some(connection) = rails.iter().find_map(find) else { continue };
+            if vigil.ticks >= *every {
+                // The next tick then posts a signalled probe.
+                connection.unsignalled.set(connection.unsignalled.get() + 1);
+            } else {
+                connection.health.note_idle(vigil.ticks);
+            }
+        }
+        vigil.pairs.clear();
+        vigil.ticks_left = 0;
+    }
+}

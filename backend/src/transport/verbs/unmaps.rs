@@ -1,0 +1,220 @@
+//! Learning from the kernel, through userfaultfd, which memory the program has given up.
+//!
+//! A thread that unmaps watched memory waits until the event is read. It may hold any lock, the
+//! allocator's too, so the reader is a thread of its own that never allocates or frees. Watching is
+//! in write-protect mode with nothing protected, so no page fault ever comes here.
+#![allow(unsafe_code)]
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+use std::mem::ManuallyDrop;
+use std::ops::Range;
+use std::os::fd::{AsRawFd, FromRawFd};
+use std::sync::{Mutex, MutexGuard, PoisonError, mpsc};
+
+use crate::log;
+use crate::os::memory::{Mapping, page_size};
+use crate::os::{events, thread};
+
+// From linux/userfaultfd.h.
+const API: u64 = 0xaa;
+const USER_MODE_ONLY: i32 = 1;
+const FEATURES_REMAP_REMOVE_UNMAP: u64 = 1 << 2 | 1 << 3 | 1 << 6;
+const MODE_WRITE_PROTECT: u64 = 1 << 1;
+const IOCTL_API: u32 = 0xc018_aa3f;
+const IOCTL_REGISTER: u32 = 0xc020_aa00;
+const IOCTL_CONTINUE: u32 = 0xc020_aa07;
+const EVENT_REMAP: u8 = 0x14;
+const MESSAGE: usize = 32;
+
+const REMEMBERED: usize = 64;
+const EVERYTHING: Range<usize> = 0..usize::MAX;
+
+#[derive(Clone)]
+struct History {
+    count: usize,
+    ranges: [Range<usize>; REMEMBERED],
+}
+
+impl History {
+    fn note(&mut self, gone: Range<usize>) {
+        self.ranges[self.count % REMEMBERED] = gone;
+        self.count += 1;
+    }
+}
+
+/// One for the process, since the kernel lets only one descriptor watch a mapping.
+struct Monitor {
+    file: File,
+    /// Held from before an event is read until it is noted, and never while memory is freed.
+    history: Mutex<History>,
+}
+
+impl Monitor {
+    fn start() -> io::Result<&'static Monitor> {
+        // SAFETY: the call takes no pointer.
+        let open = |flags: i32| unsafe {
+            libc::syscall(libc::SYS_userfaultfd, libc::O_CLOEXEC | libc::O_NONBLOCK | flags) as i32
+        };
+        let fd = open(USER_MODE_ONLY);
+        if fd < 0 {
+            return Err(io::Error::last_os_error());
+        }
+        // SAFETY: the descriptor is new.
+        let file = unsafe { File::from_raw_fd(fd) };
+        let history = Mutex::new(History { count: 0, ranges: [const { 0..0 }; REMEMBERED] });
+        let monitor = Monitor { file, history };
+        monitor.control(IOCTL_API, [API, FEATURES_REMAP_REMOVE_UNMAP, 0, 0])?;
+        monitor.try_out()?;
+        let monitor: &'static Monitor = Box::leak(monitor.into());
+        // Starting a thread allocates, so that must be over before any other memory is watched.
+        let (started, has_started) = mpsc::sync_channel(1);
+        thread::spawn_quiet("ferrolane-unmap", move || {
+            _ = started.send(());
+            while monitor.note_event() {}
+            std::mem::forget(started);
+        })?;
+        has_started.recv().map_err(io::Error::other)?;
+        Ok(monitor)
+    }
+
+    /// Checks that this kernel tells watched memory from other.
+    fn try_out(&self) -> io::Result<()> {
+        // Unmapping it would wait for a reader.
+        let start = ManuallyDrop::new(Mapping::private(page_size())?).start().addr().get();
+        let page = start..start + page_size();
+        let seemed_watched = self.is_watched(&page);
+        self.watch(page.clone())?;
+        let is_sound = !seemed_watched && self.is_watched(&page);
+        is_sound.then_some(()).ok_or_else(|| io::Error::other("it takes Linux 5.13"))
+    }
+
+    fn control(&self, request: u32, mut words: [u64; 4]) -> io::Result<()> {
+        // SAFETY: each request takes a struct of at most four such words.
+        let result =
+            unsafe { libc::ioctl(self.file.as_raw_fd(), request as _, words.as_mut_ptr()) };
+        if result == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+    }
+
+    fn watch(&self, range: Range<usize>) -> io::Result<()> {
+        self.control(
+            IOCTL_REGISTER,
+            [range.start as u64, range.len() as u64, MODE_WRITE_PROTECT, 0],
+        )
+    }
+
+    fn history(&self) -> MutexGuard<'_, History> {
+        self.history.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Returns false if the program has closed the descriptor.
+    fn note_event(&self) -> bool {
+        _ = events::wait_readable(self.file.as_raw_fd(), None);
+        let (mut history, mut message) = (self.history(), [0; MESSAGE]);
+        match (&self.file).read(&mut message) {
+            Ok(length) if length == MESSAGE => {}
+            result => return result.is_err_and(|error| crate::os::must_wait(&error)),
+        }
+        let word = |index: usize| {
+            u64::from_ne_bytes(message[8 * index..][..8].try_into().unwrap_or_default()) as usize
+        };
+        let end = if message[0] == EVENT_REMAP { word(1) + word(3) } else { word(2) };
+        history.note(word(1)..end);
+        true
+    }
+
+    /// Whether the pages lie in one watched mapping, and all events so far have been read.
+    ///
+    /// Only the kernel knows. It sends its event after the pages are gone, and another thread may
+    /// map and send new ones there before the reader has even woken. And `shmat` replaces pages
+    /// without any event. This request fails with `EAGAIN` in the first case and with `ENOENT` in
+    /// the second. Otherwise it is refused as not meant for private memory, and changes nothing.
+    fn is_watched(&self, pages: &Range<usize>) -> bool {
+        let result = self.control(IOCTL_CONTINUE, [pages.start as u64, pages.len() as u64, 0, 0]);
+        result.is_err_and(|error| error.raw_os_error() == Some(libc::EINVAL))
+    }
+}
+
+/// One reader's place in the history.
+pub struct Watch {
+    monitor: &'static Monitor,
+    seen: usize,
+}
+
+impl Watch {
+    pub fn new() -> Option<Watch> {
+        // A forked child has neither the thread nor the watches, and starts its own.
+        static MONITOR: Mutex<(u32, Option<&'static Monitor>)> = Mutex::new((0, None));
+        let mut current = MONITOR.lock().unwrap_or_else(PoisonError::into_inner);
+        if current.0 != std::process::id() {
+            let started = Monitor::start().inspect_err(|error| {
+                log!(Diag, "registrations are not cached, for lack of userfaultfd: {error}")
+            });
+            *current = (std::process::id(), started.ok());
+        }
+        current.1.map(|monitor| Watch { monitor, seen: monitor.history().count })
+    }
+
+    /// Starts to watch `range`, if that is possible, and returns its pages in each of its mappings.
+    pub fn cover(&self, range: Range<usize>) -> Option<Vec<Range<usize>>> {
+        let start = range.start - range.start % page_size();
+        let end = range.end.next_multiple_of(page_size());
+        let part_in = |mapping: Range<usize>| {
+            let part = mapping.start.max(start)..mapping.end.min(end);
+            if !self.monitor.is_watched(&part) {
+                // Whatever was watched here before has gone, perhaps without an event.
+                self.monitor.history().note(mapping.clone());
+            }
+            // All of it is watched, since a part would be split off, and mappings are limited.
+            self.monitor.watch(mapping).is_ok().then_some(part)
+        };
+        private_mappings(&range)?.into_iter().map(part_in).collect()
+    }
+
+    /// Whether the next `catch_up` will name all that has happened to the parts of a cover.
+    pub fn vouches_for(&self, parts: &[Range<usize>]) -> bool {
+        parts.iter().all(|part| self.monitor.is_watched(part))
+    }
+
+    /// Passes on every range whose end was heard of since the last call, or more.
+    pub fn catch_up(&mut self, mut on_gone: impl FnMut(Range<usize>)) {
+        let history = {
+            let history = self.monitor.history();
+            if history.count == self.seen {
+                return;
+            }
+            history.clone()
+        };
+        let news = std::mem::replace(&mut self.seen, history.count)..history.count;
+        if news.len() > REMEMBERED {
+            return on_gone(EVERYTHING);
+        }
+        news.for_each(|index| on_gone(history.ranges[index % REMEMBERED].clone()));
+    }
+}
+
+/// The mappings that `range` lies in, if all are private and anonymous. The pages of any other
+/// can be taken away through its file, of which there is no event.
+fn private_mappings(range: &Range<usize>) -> Option<Vec<Range<usize>>> {
+    let mut mappings: Vec<Range<usize>> = Vec::new();
+    for line in BufReader::new(File::open("/proc/self/maps").ok()?).split(b'\n') {
+        let line = line.ok()?;
+        let line = String::from_utf8_lossy(&line);
+        let mut fields = line.split_ascii_whitespace();
+        let (start, end) = fields.next()?.split_once('-')?;
+        let (start, end) =
+            (usize::from_str_radix(start, 16).ok()?, usize::from_str_radix(end, 16).ok()?);
+        if end <= range.start {
+            continue;
+        }
+        let is_private = fields.next()?.ends_with('p') && fields.nth(2)? == "0";
+        if !is_private || start > mappings.last().map_or(range.start, |last| last.end) {
+            return None;
+        }
+        mappings.push(start..end);
+        if end >= range.end {
+            return Some(mappings);
+        }
+    }
+    None
+}

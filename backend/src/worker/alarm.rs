@@ -1,0 +1,63 @@
+//! A worker's alarm, which a task of the service thread rings.
+//!
+//! The task stays for a moment after it has rung. So an alarm that is set again and again, as it is
+//! while collectives run, costs the worker no memory and no system call.
+
+use std::cell::Cell;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use crate::service::reactor;
+use crate::transport::station::{Event, Station};
+
+/// Just below the period with which collectives repeat their alarm.
+const LINGER: Duration = Duration::from_millis(90);
+
+#[derive(Default)]
+struct Times {
+    wanted: Option<Instant>,
+    /// When the task next reads `wanted`, unless it has ended.
+    next_look: Option<Instant>,
+}
+
+#[derive(Default)]
+pub struct Alarm {
+    times: Arc<Mutex<Times>>,
+    job: Cell<Option<u64>>,
+}
+
+impl Alarm {
+    /// Replaces the time that was set before.
+    pub fn set(&self, station: &Arc<Station>, at: Instant) {
+        let mut times = self.times.lock().unwrap_or_else(PoisonError::into_inner);
+        times.wanted = Some(at);
+        if times.next_look.is_some_and(|look| look <= at) {
+            return;
+        }
+        times.next_look = Some(at);
+        drop(times);
+        let number = station.next_serial();
+        if let Some(old) = self.job.replace(Some(number)) {
+            station.service.cancel(station.job(old));
+        }
+        let (times, owner) = (self.times.clone(), station.clone());
+        station.service.spawn(station.job(number), async move || {
+            while let Some(next) = look(&times, &owner) {
+                reactor::pause(&[], 0, Some(next)).await;
+            }
+        });
+    }
+}
+
+/// Rings if that is due. Returns when to look again.
+fn look(times: &Mutex<Times>, station: &Station) -> Option<Instant> {
+    let (mut times, now) = (times.lock().unwrap_or_else(PoisonError::into_inner), Instant::now());
+    let is_due = times.wanted.take_if(|at| *at <= now).is_some();
+    let next = if is_due { Some(now + LINGER) } else { times.wanted };
+    times.next_look = next;
+    drop(times);
+    if is_due {
+        station.post(Event::Alarm);
+    }
+    next
+}

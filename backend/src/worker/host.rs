@@ -1,0 +1,195 @@
+//! Linux as a platform for the core.
+
+use std::fmt;
+use std::os::fd::RawFd;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use ferrolane_core::callbacks::CallbackQueue;
+use ferrolane_core::regions::Regions;
+use ferrolane_core::wire::{Address, Call, Grants};
+use ferrolane_core::{Level, Millis, Platform, Ref, Status};
+
+use crate::connect::dial::{self, Dialler};
+use crate::connect::listener::Listeners;
+use crate::internal::{Context, Endpoint, Features, Worker};
+use crate::log;
+use crate::os::{cache, copy, process};
+use crate::transport::link::Link;
+use crate::transport::shm::doorbell::Doorbell;
+use crate::transport::station::Station;
+use crate::transport::verbs;
+use crate::worker::alarm::Alarm;
+use crate::worker::endpoint::EndpointData;
+use crate::worker::lock::WorkerLock;
+use crate::worker::route;
+use crate::worker::switchboard::Switchboard;
+
+/// A message this long would push itself, and all else, out of the caches.
+const PAST_CACHE_FROM: usize = 8 << 20;
+
+pub struct Host {
+    pub lock: WorkerLock,
+    pub features: Features,
+    pub(crate) tasks: CallbackQueue<Worker>,
+    pub(crate) doorbell: Arc<Doorbell>,
+    pub(crate) station: Arc<Station>,
+    pub(crate) switchboard: Rc<Switchboard>,
+    pub(crate) hub: Rc<verbs::Hub>,
+    pub(crate) dialler: Dialler,
+    pub(crate) listeners: Listeners,
+    pub(crate) alarm: Alarm,
+    pub(crate) started: Instant,
+    pub(crate) client_id: u64,
+    /// The program's own epoll descriptor, which holds ours.
+    pub(crate) event_fd: Option<RawFd>,
+    pub name: String,
+    pub context: Arc<Context>,
+}
+
+impl Host {
+    /// With `net_only`, the address offers no shared memory.
+    pub fn address(&self, net_only: bool) -> Address {
+        let own = &self.station.address;
+        Address { shared_memory: own.shared_memory && !net_only, ..own.clone() }
+    }
+}
+
+/// A client has no address for its server until the listener has answered.
+fn name_of(peer: Option<&Arc<Address>>) -> String {
+    peer.map_or("a listener".into(), |remote| route::describe(remote).to_string())
+}
+
+impl Platform for Host {
+    type Link = Link;
+    type Route = Arc<Address>;
+    type EndpointData = EndpointData;
+
+    #[inline(always)]
+    fn has_news(&self) -> bool {
+        self.doorbell.has_rung() || self.tasks.has_work(&self.station.inlet)
+    }
+
+    #[inline(always)]
+    fn poll(worker: &Worker) -> u32 {
+        let host = &worker.platform;
+        if host.doorbell.has_rung() {
+            host.switchboard.answer_doorbell(worker);
+        }
+        host.tasks.dispatch(&host.station.inlet, worker)
+    }
+
+    fn dial(&self, route: &Arc<Address>, call: Call, path: Option<u64>) {
+        dial::start(self, route, call, path);
+    }
+
+    fn hang_up(&self, session: u64) {
+        self.station.service.cancel(self.station.job(session));
+        self.hub.end_session(session);
+    }
+
+    fn endpoint_failed(&self, endpoint: Ref<Endpoint>, status: Status, lost_requests: bool) {
+        let handler = endpoint.data.on_failure.borrow().clone();
+        match handler {
+            Some(handler) => handler(endpoint, status),
+            // A peer that has ended is nothing unusual. Any other failure may cost completed sends.
+            None if lost_requests || status != Status::CONNECTION_RESET => log!(
+                Error,
+                "the endpoint to {} failed with operations in flight: {status}; to handle this, \
+                 create it with UCP_ERR_HANDLING_MODE_PEER and an error callback",
+                name_of(endpoint.route().as_ref())
+            ),
+            None => log!(
+                Diag,
+                "the endpoint to {} lost its peer: {status}",
+                name_of(endpoint.route().as_ref())
+            ),
+        }
+    }
+
+    fn data_lost(&self, remote: Option<&Arc<Address>>, cause: Status, is_fatal: bool) {
+        let peer = name_of(remote);
+        if !is_fatal {
+            return log!(
+                Error,
+                "data from {peer} did not arrive: {cause}; its request fails, and a tag or \
+                 active-message receive ends as truncated"
+            );
+        }
+        log!(
+            Fatal,
+            "{peer} is gone in the middle of a transfer: {cause}; this process exits, since its \
+             endpoint has no error callback; set FERROLANE_EXIT_ON_LOSS=n if the program checks \
+             every status"
+        );
+        process::exit_at_once();
+    }
+
+    fn has_error_callback(endpoint: &Endpoint) -> bool {
+        endpoint.data.on_failure.borrow().is_some()
+    }
+
+    #[inline]
+    fn regions(&self) -> &Regions {
+        &self.station.keys.regions
+    }
+
+    fn now(&self) -> Millis {
+        self.started.elapsed().as_millis() as Millis
+    }
+
+    fn nanoseconds(&self) -> Option<u64> {
+        Some(self.started.elapsed().as_nanos() as u64)
+    }
+
+    fn set_alarm(&self, at: Millis) {
+        self.alarm.set(&self.station, self.started + Duration::from_millis(at));
+    }
+
+    #[inline]
+    fn stir(&self) {
+        self.doorbell.wake();
+    }
+
+    fn lend(&self, session: u64, send: u64, ports: u8, bytes: &[u8]) -> (Grants, u32) {
+        self.hub.lend(session, send, ports, bytes)
+    }
+
+    fn take_back(&self, session: u64, send: u64) {
+        self.hub.take_back(session, send);
+    }
+
+    fn recall_loans(&self) {
+        self.hub.recall_loans();
+    }
+
+    fn wait_out(worker: &Worker, ticket: u64, patience: bool) {
+        verbs::wait_out(worker, ticket, patience);
+    }
+
+    fn random(&self) -> u64 {
+        process::random()
+    }
+
+    #[inline(always)]
+    fn prefetch(address: usize) {
+        cache::prefetch_for_read(std::ptr::without_provenance(address));
+    }
+
+    #[inline(always)]
+    fn copy_arrived(to: &mut [u8], from: &[u8]) {
+        copy::foreign(to, from);
+    }
+
+    #[inline]
+    fn copy_large(to: &mut [u8], from: &[u8], total: usize) -> bool {
+        total >= PAST_CACHE_FROM && copy::past_caches(to, from)
+    }
+
+    fn log(&self, level: Level, text: fmt::Arguments<'_>) {
+        if log::enabled(level) {
+            log::write(level, text);
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! Remote keys, with the mapping that makes a neighbour's region as near as our own.
+#![allow(unsafe_code)]
+
+use std::io::{self, ErrorKind};
+use std::ops::Deref;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+use ferrolane_core::wire::{Address, PackedKey};
+use ferrolane_core::{RemoteKey, Result, Status};
+
+use crate::internal::Endpoint;
+use crate::os::memory::Mapping;
+use crate::transport::shm::keys::KeyView;
+use crate::transport::shm::regions::{Owners, map_region};
+use crate::worker::route;
+use crate::{log, os};
+
+/// It may outlive its endpoint and its worker.
+pub struct Key {
+    key: RemoteKey,
+    _memory: Option<(KeyView, Option<Mapping>)>,
+    postponed: Option<Box<Postponed>>,
+}
+
+/// A mapping that could not be had when the key was opened, perhaps because its owner was stopped.
+struct Postponed {
+    owners: Arc<Owners>,
+    owner: Arc<Address>,
+    mapped: OnceLock<Key>,
+}
+
+impl Key {
+    /// A region that cannot be mapped is reached by copies or messages instead.
+    pub fn open(endpoint: &Endpoint, packed: PackedKey) -> Key {
+        Key::reach(endpoint, packed, true)
+    }
+
+    /// Like `open`, but a region of this context is mapped anew, as a neighbour's is. So another
+    /// thread may drop the region in the middle of an access.
+    pub(crate) fn open_apart(endpoint: &Endpoint, packed: PackedKey) -> Key {
+        Key::reach(endpoint, packed, false)
+    }
+
+    fn reach(endpoint: &Endpoint, packed: PackedKey, in_place: bool) -> Key {
+        crate::diag::witness::key_opened();
+        let unmapped = Key { key: RemoteKey::new(packed), _memory: None, postponed: None };
+        let worker = endpoint.worker();
+        let (station, context) = (&worker.platform.station, &worker.platform.context);
+        let is_near = |remote: &Arc<Address>| {
+            remote.worker == station.address.worker || station.shares_memory_with(remote)
+        };
+        let owner =
+            endpoint.route().filter(is_near).filter(|remote| remote.context == packed.context);
+        let Some(owner) = owner else { return unmapped };
+        let own_view = || context.keys.view.clone();
+        let mapped = if in_place && packed.context == context.id {
+            Key::through(own_view(), None, packed)
+        } else if !packed.is_mappable() {
+            return unmapped;
+        } else if packed.context == context.id {
+            let region = context.allocations.memory_of(packed.slot, packed.stamp);
+            let mapping =
+                region.ok_or(ErrorKind::NotFound.into()).and_then(|it| map_region(&it, &packed));
+            mapping.and_then(|mapping| Key::through(own_view(), Some(mapping), packed))
+        } else {
+            Key::map(&context.owners, &owner, packed)
+        };
+        mapped.unwrap_or_else(|error| {
+            tell_of_slow_access(&owner, &error);
+            let postponed =
+                Postponed { owners: context.owners.clone(), owner, mapped: OnceLock::new() };
+            Key { postponed: packed.is_mappable().then(|| postponed.into()), ..unmapped }
+        })
+    }
+
+    fn map(owners: &Owners, owner: &Address, packed: PackedKey) -> io::Result<Key> {
+        let (view, mapping) = owners.map(owner, &packed)?;
+        Key::through(view, Some(mapping), packed)
+    }
+
+    /// The key with its mapping, if that has come since. The shortest ways need not ask, since they
+    /// decline a key without one.
+    #[inline]
+    pub fn latest(&self) -> &RemoteKey {
+        &self.postponed.as_ref().and_then(|it| it.mapped.get()).unwrap_or(self).key
+    }
+
+    /// Where a remote address can be read and written from here.
+    pub fn pointer(&self, address: u64) -> Result<*mut u8> {
+        let Some(Postponed { owners, owner, mapped }) = self.postponed.as_deref() else {
+            return self.key.pointer(address);
+        };
+        if mapped.get().is_none() {
+            _ = mapped.set(Key::map(owners, owner, self.packed).map_err(|_| Status::UNREACHABLE)?);
+        }
+        mapped.get().ok_or(Status::UNREACHABLE)?.pointer(address)
+    }
+
+    /// Without a mapping, the region is one of this context's.
+    fn through(view: KeyView, mapping: Option<Mapping>, packed: PackedKey) -> io::Result<Key> {
+        let slot = view.slots().get(packed.slot as usize).filter(|slot| slot.describes(&packed));
+        let own = std::ptr::with_exposed_provenance_mut(packed.base as usize);
+        let base = mapping.as_ref().map_or(own, |mapping| mapping.start().as_ptr());
+        // SAFETY: the key keeps the table and the mapping, which is long enough.
+        let key = unsafe { RemoteKey::mapped(packed, base, slot.ok_or(ErrorKind::NotFound)?) };
+        Ok(Key { key, _memory: Some((view, mapping)), postponed: None })
+    }
+}
+
+fn tell_of_slow_access(owner: &Address, error: &io::Error) {
+    static HAS_WARNED: AtomicBool = AtomicBool::new(false);
+    // Other errors mean that the region is gone, which an access to it reports.
+    let may_pass = error.kind() == ErrorKind::TimedOut || os::is_shortage(error);
+    if may_pass && !HAS_WARNED.swap(true, Relaxed) {
+        log!(
+            Warn,
+            "cannot map a region of {}, so it is reached more slowly: {error}; check that it runs, \
+             and the limits on descriptors and memory",
+            route::describe(owner)
+        );
+    } else {
+        log!(Diag, "cannot map a neighbour's region, so it is reached more slowly: {error}");
+    }
+}
+
+impl Deref for Key {
+    type Target = RemoteKey;
+
+    #[inline]
+    fn deref(&self) -> &RemoteKey {
+        &self.key
+    }
+}
