@@ -6,6 +6,7 @@ CARGO ?= cargo
 # The C compiler knows which binutils suit its target.
 OBJCOPY ?= $(shell $(CC) -print-prog-name=objcopy)
 NM ?= $(shell $(CC) -print-prog-name=nm)
+READELF ?= $(shell $(CC) -print-prog-name=readelf)
 CFLAGS ?= -O2 -g
 CXXFLAGS ?= -O2
 WARNINGS := -Wall -Wextra -Werror
@@ -81,6 +82,7 @@ $(LIB)/lib%.a: | $(LIB)/libucp.a
 # Each shared library keeps the part of the archive that its exports reach.
 $(LIB)/lib%.so.0.0.0: $(FULL_ARCHIVE) ffi/exports/%.map Makefile
 	@mkdir -p $(@D)
+	$(CHECK_$*)
 	$(CC) $(LDFLAGS) -shared -o $@ -Wl,-soname,lib$*.so.0 -Wl,--version-script,ffi/exports/$*.map \
 		-static-libgcc -Wl,--gc-sections,-z,defs,-z,relro,-z,now,-z,noexecstack \
 		-Wl,--whole-archive $< -Wl,--no-whole-archive $(LINK_$*) -Wl,--as-needed $(SYSTEM_LIBRARIES)
@@ -93,7 +95,8 @@ LINK_ucs = -Wl,--no-as-needed -lm
 LINK_ucp = -Wl,--no-as-needed $(LIB)/libucs.so.0 -Wl,--enable-new-dtags,-rpath,'$$ORIGIN' \
 	-Wl,-Bsymbolic-functions,-z,nodelete $(if $(inserts_sections),-T ffi/rare.ld)
 inserts_sections = $(shell $(CC) $(LDFLAGS) -Wl,--version 2>/dev/null | grep -E '^(GNU ld|.*LLD) ')
-$(LIB)/libucp.so.0.0.0: ffi/rare.ld | $(LIB)/libucs.so.0
+CHECK_ucp = READELF=$(READELF) ffi/check-rare $< $(if $(FEATURES),,verbs)
+$(LIB)/libucp.so.0.0.0: ffi/rare.ld ffi/check-rare | $(LIB)/libucs.so.0
 
 # The collectives' code lives in libucp, with the state that it needs.
 $(OUT)/c/ucg_table.o: ffi/c/ucg/calls.h

@@ -1,9 +1,11 @@
 /* The kernel maps far more of a file than the page that was asked for, but never past a segment.
- * So code that most processes never run gets a segment of its own, and costs them no memory. */
+ * So code that most processes never run gets a segment of its own, and costs them no memory.
+ * Rust's names are mangled: each part of a path follows its length. The build fails if a pattern
+ * matches nothing (check-rare). */
 
 /* The compiler gives equal functions one body, so these names may stand for common code too. */
 SECTIONS {
-    .text.common : { *(.text.*raw_vec* .text.*rust_begin_short_backtrace* .text.ucg_request_*) }
+    .text.common : { *(.text.*raw_vec* .text.ucg_request_*) }
 } INSERT AFTER .text;
 
 SECTIONS {
