@@ -1,5 +1,4 @@
 # `make` leaves a prefix in target/dist. It needs Rust and a C compiler, and for io_demo C++.
-# It includes verbs if it finds what that needs. VERBS=y insists, and VERBS=n leaves it out.
 # A cross build names a RUST_TARGET, with CC and CXX to match, and lands in target/RUST_TARGET/dist.
 
 CARGO ?= cargo
@@ -24,15 +23,7 @@ C_OBJECTS := $(patsubst ffi/c/%.c,$(OUT)/c/%.o,$(wildcard ffi/c/*.c))
 HEADERS := $(shell find include -name '*.h' 2>/dev/null)
 SYSTEM_LIBRARIES := -pthread -ldl -lrt -lm
 
-verbs_packages := libibverbs-dev librdmacm-dev libclang-dev pkg-config
-has_libclang = [ -n "$$LIBCLANG_PATH" ] || PATH=$$PATH:/sbin ldconfig -p | grep -qE 'libclang[-.0-9]*\.so'
-has_verbs = $(shell { pkg-config --exists libibverbs librdmacm && { $(has_libclang); }; } 2>/dev/null \
-                    && echo y)
-VERBS ?= $(if $(RUST_TARGET),n,$(has_verbs))
-# A libclang may come without clang's own headers, such as stddef.h. The C compiler has those too.
-export BINDGEN_EXTRA_CLANG_ARGS ?= -idirafter $(shell $(CC) -print-file-name=include)
-FEATURES = $(if $(filter y,$(VERBS)),--features ferrolane/verbs)
-cargo_build = $(CARGO) build $(FEATURES) --target-dir $(BUILD) \
+cargo_build = $(CARGO) build --target-dir $(BUILD) \
 	$(if $(RUST_TARGET),--target $(RUST_TARGET) --config 'target.$(RUST_TARGET).linker="$(CC)"')
 
 .PHONY: all library tools headers check-headers test-abi test-ucs clean FORCE
@@ -45,7 +36,6 @@ library: $(foreach suffix,a so so.0 so.0.0.0,$(LIBRARIES:%=$(LIB)/lib%.$(suffix)
 
 # Only Cargo knows whether the archive is stale. It leaves a fresh one untouched.
 $(RUST_ARCHIVE): FORCE
-	$(if $(VERBS),,@echo "Building without RDMA verbs. To have it, install: $(verbs_packages)")
 	$(cargo_build) --release --package ferrolane-ffi
 
 $(OUT)/c/%.o: ffi/c/%.c $(HEADERS)

@@ -41,7 +41,7 @@ $(documents): $(DOC)/%: %
 	@install -D -m 644 $< $@
 
 $(DOC)/THIRD-PARTY: packaging/notices Cargo.lock $(RUST_ARCHIVE)
-	CARGO='$(CARGO)' $< $(@D) $(or $(RUST_TARGET),host) $(FEATURES)
+	CARGO='$(CARGO)' $< $(@D) $(or $(RUST_TARGET),host)
 
 # Under sudo there may be no Cargo, and a build would leave root's files in the user's folder.
 may_build = $(shell command -v $(firstword $(CARGO)) >/dev/null && \

@@ -14,9 +14,10 @@ test_headers := $(if $(test_library),-I,-isystem )$(test_prefix)/include
 test_cflags := -std=gnu11 -O2 -g -Wall -Wextra -Werror -MMD -MP
 test_ldflags := -L$(test_prefix)/lib -Wl,-rpath,$(test_prefix)/lib -lucp -lucs
 
+verbs_abi_packages := libibverbs-dev librdmacm-dev libclang-dev pkg-config
 test_packages := iproute2 nftables valgrind hostname mpich libmpich-dev openmpi-bin libopenmpi-dev \
-                 $(verbs_packages) $(embedded_packages)
-lint_packages := shellcheck libmpich-dev mpich libopenmpi-dev openmpi-bin $(verbs_packages)
+                 $(verbs_abi_packages) $(embedded_packages)
+lint_packages := shellcheck libmpich-dev mpich libopenmpi-dev openmpi-bin $(verbs_abi_packages)
 test_targets := check-docs test-rust test-loom check-headers test-abi test-ucs check-api-coverage \
                 test-api test-examples test-ucg test-mpi test-verbs test-planted-bugs test-embedded
 
@@ -109,7 +110,8 @@ lint:
 	@tests/install-packages $(lint_packages)
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --workspace --all-targets -- -D warnings
-	$(CARGO) clippy --package ferrolane --features verbs --all-targets -- -D warnings
+	$(CARGO) fmt --all --check --manifest-path tests/verbs-abi/Cargo.toml
+	$(call verbs_abi_cargo,clippy) --all-targets -- -D warnings
 	RUSTDOCFLAGS="-D warnings" $(CARGO) doc --package ferrolane --no-deps
 	shellcheck --external-sources $(shell_scripts)
 	@$(MAKE) --no-print-directory lint-c

@@ -29,7 +29,6 @@ pub enum Kind {
     Own,
     /// With or without cross-memory attach.
     Shm(bool),
-    #[cfg_attr(not(feature = "verbs"), expect(dead_code))]
     Verbs,
     /// Whether its frames may have to be replayed on verbs, whose buffers are shorter.
     Tcp(bool),
@@ -93,7 +92,6 @@ pub enum Transport {
     Shm(ShmLink),
     TappedShm(Box<ShmLink>),
     Tcp(Box<TcpLink>),
-    #[cfg_attr(not(feature = "verbs"), expect(dead_code))]
     Verbs(Box<VerbsLink>),
     Serial(Box<SerialLink>),
 }

@@ -9,5 +9,4 @@ pub mod shm;
 pub mod station;
 pub mod tap;
 pub mod tcp;
-#[cfg_attr(not(feature = "verbs"), path = "verbs/absent.rs")]
 pub mod verbs;

@@ -59,7 +59,6 @@ pub enum Event {
     },
     Alarm,
     /// The worker's hub has something to look at.
-    #[cfg_attr(not(feature = "verbs"), expect(dead_code))]
     Verbs,
     Request {
         listener: u64,
@@ -77,7 +76,6 @@ pub struct Station {
     pub doorbell_file: crate::os::shared::Shared,
     pub address: Address,
     pub interfaces: Arc<[Interface]>,
-    #[cfg_attr(not(feature = "verbs"), expect(dead_code))]
     pub berths: verbs::Berths,
     pub lines: serial::Lines,
     pub config: Arc<Config>,

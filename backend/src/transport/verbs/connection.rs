@@ -12,11 +12,11 @@ use std::sync::Arc;
 
 use ferrolane_core::wire::{Cursor, Filler, Prefix, Terms};
 use ferrolane_core::{Lane, Ref, Status};
-use rdma_sys::ibv_wc_status::IBV_WC_SUCCESS;
 
 use super::PREFIX;
 use super::berth::Arrival;
 use super::health::{self, Health};
+use super::ibv::abi::IBV_WC_SUCCESS;
 use super::ibv::{Chain, Completion, QueuePair, Registration, Send};
 use super::rail::Rail;
 use super::receives::{Share, WIDEST_WINDOW};

@@ -9,8 +9,8 @@ use std::os::fd::RawFd;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use ferrolane_core::wire::LONGEST_DATAGRAM;
-use rdma_sys::ibv_wc_status::IBV_WC_SUCCESS;
 
+use super::ibv::abi::IBV_WC_SUCCESS;
 use super::ibv::{
     CompletionQueue, Destination, Device, Home, Pinned, QueuePair, ReceiveQueue, Send,
 };

@@ -7,9 +7,9 @@ use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use ferrolane_core::{LaneEvent, Status, peer};
-use rdma_sys::ibv_wc_status::*;
 
 use super::connection::{Connection, Stage};
+use super::ibv::abi::{IBV_WC_REM_ACCESS_ERR, IBV_WC_RETRY_EXC_ERR, IBV_WC_WR_FLUSH_ERR};
 use super::rail::Rail;
 use crate::config::Config;
 use crate::log;
@@ -162,7 +162,7 @@ pub fn on_outage(connection: &Connection, rail: &Rail) {
 
 /// Ends a connection on which a request has failed, and returns the status of that request.
 #[cold]
-pub fn on_error(connection: &Connection, rail: &Rail, error: Type) -> Status {
+pub fn on_error(connection: &Connection, rail: &Rail, error: u32) -> Status {
     let (port, peer) = (rail.name(), route::describe(&connection.origin.remote));
     let status = match error {
         IBV_WC_WR_FLUSH_ERR => connection.end.get().unwrap_or(Status::CONNECTION_RESET),

@@ -10,8 +10,12 @@ use std::time::Instant;
 
 use ferrolane_core::regions::Rights;
 use ferrolane_core::wire::{self, Grants, MOST_PORTS};
-use rdma_sys::{ibv_atomic_cap, ibv_event_type as Kind, ibv_port_state};
 
+use super::ibv::abi::{
+    IBV_ATOMIC_GLOB, IBV_ATOMIC_NONE, IBV_EVENT_CQ_ERR, IBV_EVENT_DEVICE_FATAL,
+    IBV_EVENT_LID_CHANGE, IBV_EVENT_PORT_ACTIVE, IBV_EVENT_PORT_ERR, IBV_EVENT_SRQ_ERR,
+    IBV_PORT_ACTIVE,
+};
 use super::ibv::{Access, Device, Registration, Route};
 use super::selection::{self, Candidate};
 use crate::config::{AtomicMode, Config};
@@ -56,7 +60,7 @@ impl Port {
 
     pub fn is_active(&self) -> bool {
         let port = self.found.device.port(self.found.number);
-        port.is_ok_and(|port| port.state == ibv_port_state::IBV_PORT_ACTIVE)
+        port.is_ok_and(|port| port.state == IBV_PORT_ACTIVE)
     }
 
     fn has_moved(&self) -> bool {
@@ -65,7 +69,7 @@ impl Port {
     }
 
     pub fn has_atomics(&self) -> bool {
-        self.found.device.limits.atomic_cap != ibv_atomic_cap::IBV_ATOMIC_NONE
+        self.found.device.limits.atomic_cap != IBV_ATOMIC_NONE
     }
 }
 
@@ -127,7 +131,7 @@ impl Ports {
         let mut exposure = Exposure::default();
         for (index, port) in self.all.iter().enumerate().filter(|_| !memory.is_empty()) {
             // An adapter's atomics exclude the processor's, and another adapter's, only if global.
-            let global = port.found.device.limits.atomic_cap == ibv_atomic_cap::IBV_ATOMIC_GLOB;
+            let global = port.found.device.limits.atomic_cap == IBV_ATOMIC_GLOB;
             let atomics = rights.is_all()
                 && match config.atomic_mode {
                     AtomicMode::Cpu => false,
@@ -184,24 +188,19 @@ async fn take_events(ports: Vec<Arc<Port>>, workers: Arc<Workers>, outages: Arc<
     let device = ports[0].found.device.clone();
     loop {
         while let Some((kind, number)) = device.next_event() {
-            let is_fatal = kind == Kind::IBV_EVENT_DEVICE_FATAL as u32;
-            let has_lost_queue =
-                kind == Kind::IBV_EVENT_CQ_ERR as u32 || kind == Kind::IBV_EVENT_SRQ_ERR as u32;
+            let is_fatal = kind == IBV_EVENT_DEVICE_FATAL;
+            let has_lost_queue = kind == IBV_EVENT_CQ_ERR || kind == IBV_EVENT_SRQ_ERR;
             if is_fatal || has_lost_queue {
                 let name = &device.name;
                 log!(Error, "{name} has failed with ibv_event_type {kind}; see the kernel's log");
             }
-            let is_about =
-                |port: &Port, wanted: Kind| kind == wanted as u32 && port.found.number == number;
-            if ports
-                .iter()
-                .any(|port| is_about(port, Kind::IBV_EVENT_LID_CHANGE) && port.has_moved())
-            {
+            let is_about = |port: &Port, wanted: u32| kind == wanted && port.found.number == number;
+            if ports.iter().any(|port| is_about(port, IBV_EVENT_LID_CHANGE) && port.has_moved()) {
                 let name = &device.name;
                 log!(Warn, "{name}:{number} has a new LID, so only new contexts are reached there");
             }
             let is_down = |port: &&Arc<Port>| {
-                is_fatal || has_lost_queue || is_about(port, Kind::IBV_EVENT_PORT_ERR)
+                is_fatal || has_lost_queue || is_about(port, IBV_EVENT_PORT_ERR)
             };
             for port in ports.iter().filter(is_down) {
                 log!(Diag, "{} has gone down", port.found.name());
@@ -210,7 +209,7 @@ async fn take_events(ports: Vec<Arc<Port>>, workers: Arc<Workers>, outages: Arc<
                 let workers = workers.lock().unwrap_or_else(PoisonError::into_inner);
                 workers.iter().filter_map(Weak::upgrade).for_each(|to| to.post(Event::Verbs));
             }
-            for port in ports.iter().filter(|port| is_about(port, Kind::IBV_EVENT_PORT_ACTIVE)) {
+            for port in ports.iter().filter(|port| is_about(port, IBV_EVENT_PORT_ACTIVE)) {
                 port.paths().iter().for_each(|path| outages.works(path));
             }
             if is_fatal {

@@ -3,16 +3,13 @@
 use std::net::Ipv6Addr;
 use std::sync::Arc;
 
-use rdma_sys::{ibv_mtu, ibv_port_attr, ibv_port_state};
-
+use super::ibv::abi::{
+    IBV_LINK_LAYER_ETHERNET, IBV_MTU_1024, IBV_PORT_ACTIVE, IBV_QPF_GRH_REQUIRED, ibv_port_attr,
+};
 use super::ibv::{self, Device, Home};
 use crate::config::Config;
 use crate::log;
 
-/// `IBV_LINK_LAYER_ETHERNET`.
-const ETHERNET: u8 = 2;
-/// `IBV_QPF_GRH_REQUIRED`: virtual functions on InfiniBand are addressed by GID.
-const NEEDS_GID: u8 = 1;
 /// The bit of a partition key without which two members cannot talk to each other.
 const FULL_MEMBER: u16 = 0x8000;
 
@@ -35,11 +32,12 @@ impl Candidate {
     }
 
     pub fn is_ethernet(&self) -> bool {
-        self.attributes.link_layer == ETHERNET
+        self.attributes.link_layer == IBV_LINK_LAYER_ETHERNET
     }
 
+    /// On InfiniBand, virtual functions are addressed by GID too.
     pub fn needs_gid(&self) -> bool {
-        self.is_ethernet() || self.attributes.flags & NEEDS_GID != 0
+        self.is_ethernet() || self.attributes.flags & IBV_QPF_GRH_REQUIRED != 0
     }
 
     /// In Mbit/s, from the width and speed as verbs encodes them.
@@ -106,10 +104,10 @@ fn choose_partition(table: impl Iterator<Item = u16>, wanted: Option<u16>) -> Op
 
 fn examine(config: &Config, device: &Arc<Device>, number: u8) -> Result<Candidate, String> {
     let attributes = device.port(number).map_err(|error| error.to_string())?;
-    if attributes.state != ibv_port_state::IBV_PORT_ACTIVE {
+    if attributes.state != IBV_PORT_ACTIVE {
         return Err("it is not active".into());
     }
-    if attributes.active_mtu < ibv_mtu::IBV_MTU_1024 {
+    if attributes.active_mtu < IBV_MTU_1024 {
         return Err("a handshake does not fit its MTU; raise that to 1024 or more".into());
     }
     if device.limits.max_srq == 0 {

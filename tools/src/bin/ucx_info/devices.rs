@@ -66,8 +66,7 @@ fn diagnose(transport: &str, device: &str) -> String {
                 format!("the port's state is {state}")
             }
             (_, Err(error)) => format!("{error}; install rdma-core"),
-            _ => "it cannot be opened, or this build has no verbs; UCX_LOG_LEVEL=diag says more"
-                .into(),
+            _ => "it cannot be opened; UCX_LOG_LEVEL=diag says more".into(),
         };
     }
     let flags = read_line(&format!("/sys/class/net/{device}/flags"));

@@ -7,8 +7,7 @@ use std::os::fd::RawFd;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-use rdma_sys::*;
-
+use super::abi::*;
 use super::library::{self, Library};
 use super::{made, set_nonblocking, succeeded};
 use crate::os::memory::Mapping;
@@ -16,18 +15,11 @@ use crate::os::memory::Mapping;
 bitflags::bitflags! {
     #[derive(Clone, Copy, PartialEq)]
     pub struct Access: u32 {
-        const LOCAL_WRITE = ibv_access_flags::IBV_ACCESS_LOCAL_WRITE.0;
-        const REMOTE_WRITE = ibv_access_flags::IBV_ACCESS_REMOTE_WRITE.0;
-        const REMOTE_READ = ibv_access_flags::IBV_ACCESS_REMOTE_READ.0;
-        const REMOTE_ATOMIC = ibv_access_flags::IBV_ACCESS_REMOTE_ATOMIC.0;
+        const LOCAL_WRITE = IBV_ACCESS_LOCAL_WRITE;
+        const REMOTE_WRITE = IBV_ACCESS_REMOTE_WRITE;
+        const REMOTE_READ = IBV_ACCESS_REMOTE_READ;
+        const REMOTE_ATOMIC = IBV_ACCESS_REMOTE_ATOMIC;
     }
-}
-
-/// `ibv_async_event`, with a kind that may be newer than our headers.
-#[repr(C)]
-struct AsyncEvent {
-    element: ibv_async_event_element_t,
-    kind: u32,
 }
 
 fn with_devices<R>(visit: impl FnOnce(&[(String, *mut ibv_device)]) -> R) -> io::Result<R> {
@@ -37,7 +29,7 @@ fn with_devices<R>(visit: impl FnOnce(&[(String, *mut ibv_device)]) -> R) -> io:
         let list = made((library.get_device_list)(&mut count))?.as_ptr();
         let devices = std::slice::from_raw_parts(list, count as usize).iter().copied();
         let named: Vec<_> = devices
-            .filter(|&device| (*device).transport_type == ibv_transport_type::IBV_TRANSPORT_IB)
+            .filter(|&device| (*device).transport_type == IBV_TRANSPORT_IB)
             .map(|device| {
                 (CStr::from_ptr((*device).name.as_ptr()).to_string_lossy().into(), device)
             })
@@ -97,13 +89,10 @@ impl Device {
 
     /// `None` for an empty entry.
     pub fn gid(&self, port: u8, index: u8) -> Option<u128> {
-        let mut gid = ibv_gid { raw: [0; 16] };
-        // SAFETY: the call fills in the bytes.
-        unsafe {
-            let result =
-                (self.library.query_gid)(self.context.as_ptr(), port, index.into(), &mut gid);
-            Some(u128::from_be_bytes(gid.raw)).filter(|&gid| result == 0 && gid != 0)
-        }
+        let (query, mut gid) = (self.library.query_gid, ibv_gid::from(0));
+        // SAFETY: the context is open, and the call writes one GID or none.
+        succeeded(unsafe { query(self.context.as_ptr(), port, index.into(), &mut gid) }).ok()?;
+        Some(u128::from_be_bytes(gid.raw)).filter(|&gid| gid != 0)
     }
 
     /// Zero for an empty entry.
@@ -121,13 +110,12 @@ impl Device {
 
     /// Takes and acknowledges the next event. Returns its kind, and its port if it is about one.
     pub fn next_event(&self) -> Option<(u32, u8)> {
-        // SAFETY: the struct has the library's layout, and any bytes make an integer.
+        // SAFETY: the context is open, and the union is zeroed, so its integer is initialised.
         unsafe {
-            let mut event: AsyncEvent = zeroed();
-            let place = (&raw mut event).cast();
-            succeeded((self.library.get_async_event)(self.context.as_ptr(), place)).ok()?;
-            (self.library.ack_async_event)(place);
-            Some((event.kind, event.element.port_num as u8))
+            let mut event: ibv_async_event = zeroed();
+            succeeded((self.library.get_async_event)(self.context.as_ptr(), &mut event)).ok()?;
+            (self.library.ack_async_event)(&mut event);
+            Some((event.event_type, event.element.port_num as u8))
         }
     }
 }
@@ -165,7 +153,7 @@ impl Registration {
         // SAFETY: the kernel checks the range, and the result is a live region.
         unsafe {
             let region = made(register(device.domain, memory.cast(), memory.len(), access.bits()))?;
-            let ibv_mr { lkey: local_key, rkey: remote_key, .. } = *region.as_ptr();
+            let (local_key, remote_key) = ((*region.as_ptr()).lkey, (*region.as_ptr()).rkey);
             Ok(Registration { region, local_key, remote_key, device: device.clone() })
         }
     }

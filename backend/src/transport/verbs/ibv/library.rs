@@ -6,10 +6,7 @@ use std::ffi::{CStr, c_int, c_uint, c_void};
 use std::io;
 use std::sync::OnceLock;
 
-use rdma_sys::*;
-
-/// What `ibv_is_fork_initialized` says if the kernel keeps registered pages safe across a fork.
-const FORK_UNNEEDED: c_int = 2;
+use super::abi::*;
 
 macro_rules! functions {
     ($($name:ident($($argument:ty),*) $(-> $result:ty)?;)*) => {
@@ -43,8 +40,8 @@ functions! {
     query_port(*mut ibv_context, u8, *mut ibv_port_attr) -> c_int;
     query_gid(*mut ibv_context, u8, c_int, *mut ibv_gid) -> c_int;
     query_pkey(*mut ibv_context, u8, c_int, *mut u16) -> c_int;
-    get_async_event(*mut ibv_context, *mut c_void) -> c_int;
-    ack_async_event(*mut c_void);
+    get_async_event(*mut ibv_context, *mut ibv_async_event) -> c_int;
+    ack_async_event(*mut ibv_async_event);
     alloc_pd(*mut ibv_context) -> *mut ibv_pd;
     dealloc_pd(*mut ibv_pd) -> c_int;
     reg_mr(*mut ibv_pd, *mut c_void, usize, c_uint) -> *mut ibv_mr;
@@ -75,9 +72,9 @@ fn open(name: &CStr) -> Option<Library> {
     unsafe {
         let handle = super::made(libc::dlopen(name.as_ptr(), libc::RTLD_NOW)).ok()?.as_ptr();
         let library = resolve(handle)?;
-        let fork_state: Option<unsafe extern "C" fn() -> c_int> =
+        let fork_state: Option<unsafe extern "C" fn() -> u32> =
             std::mem::transmute(libc::dlsym(handle, c"ibv_is_fork_initialized".as_ptr()));
-        if fork_state.is_none_or(|state| state() != FORK_UNNEEDED) {
+        if fork_state.is_none_or(|state| state() != IBV_FORK_UNNEEDED) {
             // It fails if the program has registered memory already, and then it is too late.
             (library.fork_init)();
         }

@@ -4,6 +4,7 @@
 //! demands. The library lets any thread use any of them.
 #![allow(unsafe_code)]
 
+pub mod abi;
 mod device;
 mod library;
 mod queue_pair;

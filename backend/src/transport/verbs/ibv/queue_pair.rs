@@ -5,8 +5,7 @@ use std::mem::zeroed;
 use std::ptr::{NonNull, null_mut};
 use std::sync::Arc;
 
-use rdma_sys::{ibv_qp_attr_mask as Mask, ibv_qp_state::*, *};
-
+use super::abi::*;
 use super::requests::MOST_INLINE;
 use super::{Access, CompletionQueue, Device, ReceiveQueue, Send, made, succeeded};
 
@@ -38,7 +37,7 @@ pub struct Route {
 impl Route {
     fn attributes(&self) -> ibv_ah_attr {
         let grh = ibv_global_route {
-            dgid: ibv_gid { raw: self.gid.to_be_bytes() },
+            dgid: self.gid.into(),
             flow_label: self.flow,
             sgid_index: self.gid_index,
             hop_limit: HOP_LIMIT,
@@ -120,7 +119,7 @@ impl QueuePair {
     fn new(
         device: &Arc<Device>,
         (completions, receives): Queues<'_>,
-        kind: ibv_qp_type::Type,
+        kind: u32,
         depth: usize,
         inline: u32,
     ) -> io::Result<QueuePair> {
@@ -142,19 +141,14 @@ impl QueuePair {
         }
     }
 
-    fn enter(
-        &self,
-        state: ibv_qp_state::Type,
-        mask: Mask,
-        fill: impl FnOnce(&mut ibv_qp_attr),
-    ) -> io::Result<()> {
+    fn enter(&self, state: u32, mask: u32, fill: impl FnOnce(&mut ibv_qp_attr)) -> io::Result<()> {
         // SAFETY: all zero is valid.
         let mut attributes: ibv_qp_attr = unsafe { zeroed() };
         attributes.qp_state = state;
         fill(&mut attributes);
-        let (modify, mask) = (self.device.library.modify_qp, mask | Mask::IBV_QP_STATE);
+        let (modify, mask) = (self.device.library.modify_qp, mask | IBV_QP_STATE);
         // SAFETY: the pair is live.
-        succeeded(unsafe { modify(self.pair.as_ptr(), &mut attributes, mask.0) })
+        succeeded(unsafe { modify(self.pair.as_ptr(), &mut attributes, mask) })
     }
 
     /// A pair for datagrams, which waits for `restart`.
@@ -163,18 +157,18 @@ impl QueuePair {
         queues: Queues<'_>,
         depth: usize,
     ) -> io::Result<QueuePair> {
-        QueuePair::new(device, queues, ibv_qp_type::IBV_QPT_UD, depth, 0)
+        QueuePair::new(device, queues, IBV_QPT_UD, depth, 0)
     }
 
     /// Makes a pair for datagrams ready, from any state. It keeps its number, and forgets its sends.
     pub fn restart(&self, home: Home) -> io::Result<()> {
-        self.enter(IBV_QPS_RESET, Mask(0), |_| {})?;
-        let mask = Mask::IBV_QP_PKEY_INDEX | Mask::IBV_QP_PORT | Mask::IBV_QP_QKEY;
+        self.enter(IBV_QPS_RESET, 0, |_| {})?;
+        let mask = IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY;
         self.enter(IBV_QPS_INIT, mask, |to| {
             (to.port_num, to.pkey_index, to.qkey) = (home.port, home.partition, QUEUE_KEY)
         })?;
-        self.enter(IBV_QPS_RTR, Mask(0), |_| {})?;
-        self.enter(IBV_QPS_RTS, Mask::IBV_QP_SQ_PSN, |_| {})
+        self.enter(IBV_QPS_RTR, 0, |_| {})?;
+        self.enter(IBV_QPS_RTS, IBV_QP_SQ_PSN, |_| {})
     }
 
     /// A pair that waits for `connect`.
@@ -185,15 +179,11 @@ impl QueuePair {
         depth: usize,
     ) -> io::Result<QueuePair> {
         // Nothing tells how much a device takes inline, but for trying.
-        let create =
-            |inline| QueuePair::new(device, queues, ibv_qp_type::IBV_QPT_RC, depth, inline);
+        let create = |inline| QueuePair::new(device, queues, IBV_QPT_RC, depth, inline);
         let pair = create(188).or_else(|_| create(60)).or_else(|_| create(0))?;
         let mut access = Access::REMOTE_READ | Access::REMOTE_WRITE;
-        access.set(
-            Access::REMOTE_ATOMIC,
-            device.limits.atomic_cap != ibv_atomic_cap::IBV_ATOMIC_NONE,
-        );
-        let mask = Mask::IBV_QP_PKEY_INDEX | Mask::IBV_QP_PORT | Mask::IBV_QP_ACCESS_FLAGS;
+        access.set(Access::REMOTE_ATOMIC, device.limits.atomic_cap != IBV_ATOMIC_NONE);
+        let mask = IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS;
         pair.enter(IBV_QPS_INIT, mask, |to| {
             (to.port_num, to.pkey_index) = (home.port, home.partition);
             to.qp_access_flags = access.bits();
@@ -203,22 +193,22 @@ impl QueuePair {
 
     /// `served_reads` and `first_packet` are what the other end was told.
     pub fn connect(&self, far: &Far, served_reads: u8, first_packet: u32) -> io::Result<()> {
-        let mask = Mask::IBV_QP_AV
-            | Mask::IBV_QP_PATH_MTU
-            | Mask::IBV_QP_DEST_QPN
-            | Mask::IBV_QP_RQ_PSN
-            | Mask::IBV_QP_MAX_DEST_RD_ATOMIC
-            | Mask::IBV_QP_MIN_RNR_TIMER;
+        let mask = IBV_QP_AV
+            | IBV_QP_PATH_MTU
+            | IBV_QP_DEST_QPN
+            | IBV_QP_RQ_PSN
+            | IBV_QP_MAX_DEST_RD_ATOMIC
+            | IBV_QP_MIN_RNR_TIMER;
         self.enter(IBV_QPS_RTR, mask, |to| {
             (to.ah_attr, to.path_mtu) = (far.route.attributes(), far.mtu.into());
             (to.dest_qp_num, to.rq_psn) = (far.queue_pair, far.first_packet);
             (to.max_dest_rd_atomic, to.min_rnr_timer) = (served_reads, PAUSE_WHEN_NOT_READY);
         })?;
-        let mask = Mask::IBV_QP_TIMEOUT
-            | Mask::IBV_QP_RETRY_CNT
-            | Mask::IBV_QP_RNR_RETRY
-            | Mask::IBV_QP_SQ_PSN
-            | Mask::IBV_QP_MAX_QP_RD_ATOMIC;
+        let mask = IBV_QP_TIMEOUT
+            | IBV_QP_RETRY_CNT
+            | IBV_QP_RNR_RETRY
+            | IBV_QP_SQ_PSN
+            | IBV_QP_MAX_QP_RD_ATOMIC;
         self.enter(IBV_QPS_RTS, mask, |to| {
             (to.timeout, to.retry_cnt, to.rnr_retry) =
                 (far.timeout, RETRIES, RETRIES_WHEN_NOT_READY);
@@ -229,7 +219,7 @@ impl QueuePair {
     /// Stops all traffic. What was posted completes with an error.
     pub fn shut(&self) {
         // It fails only with the whole device, which then moves no data either.
-        _ = self.enter(IBV_QPS_ERR, Mask(0), |_| {});
+        _ = self.enter(IBV_QPS_ERR, 0, |_| {});
     }
 
     /// Posts the requests as one chain.
@@ -243,8 +233,9 @@ impl QueuePair {
             (request.next, request.sg_list) = (chain, bytes);
             chain = request;
         }
-        // SAFETY: the pair is live, and the caller vouches for the bytes.
-        succeeded(unsafe { ibv_post_send(self.pair.as_ptr(), chain, &mut null_mut()) })
+        let pair = self.pair.as_ptr();
+        // SAFETY: the pair and its context are live, and the caller vouches for the bytes.
+        succeeded(unsafe { ((*(*pair).context).ops.post_send)(pair, chain, &mut null_mut()) })
     }
 }
 

@@ -6,8 +6,7 @@ use std::os::fd::RawFd;
 use std::ptr::{NonNull, null_mut};
 use std::sync::Arc;
 
-use rdma_sys::*;
-
+use super::abi::*;
 use super::{Device, made, set_nonblocking, succeeded};
 
 /// How many completions are taken, or receives posted, in one call.
@@ -17,7 +16,7 @@ const BATCH: usize = 16;
 #[derive(Clone, Copy)]
 pub struct Completion {
     pub id: u64,
-    pub status: ibv_wc_status::Type,
+    pub status: u32,
     pub queue_pair: u32,
     /// Zero after an error.
     pub length: usize,
@@ -62,14 +61,15 @@ impl CompletionQueue {
     #[inline]
     pub fn poll(&self, mut on_completion: impl FnMut(Completion)) -> bool {
         let mut batch = [const { MaybeUninit::<ibv_wc>::uninit() }; BATCH];
-        // SAFETY: the queue is live, and the list has room for a batch.
-        let count = unsafe { ibv_poll_cq(self.queue, BATCH as i32, batch.as_mut_ptr().cast()) };
+        let (queue, list) = (self.queue, batch.as_mut_ptr().cast());
+        // SAFETY: the queue and its context are live, and the list has room for a batch.
+        let count = unsafe { ((*(*queue).context).ops.poll_cq)(queue, BATCH as i32, list) };
         for entry in batch[..count.max(0) as usize].iter().map(MaybeUninit::as_ptr) {
             // SAFETY: the provider has written these fields, and the length unless it failed.
             on_completion(unsafe {
                 let status = (*entry).status;
-                let failed = status != ibv_wc_status::IBV_WC_SUCCESS;
-                let is_receive = !failed && (*entry).opcode & ibv_wc_opcode::IBV_WC_RECV != 0;
+                let failed = status != IBV_WC_SUCCESS;
+                let is_receive = !failed && (*entry).opcode & IBV_WC_RECV != 0;
                 let length = if is_receive { (*entry).byte_len as usize } else { 0 };
                 Completion { id: (*entry).wr_id, status, queue_pair: (*entry).qp_num, length }
             });
@@ -90,8 +90,8 @@ impl CompletionQueue {
 
     /// Has the next completion make the channel readable. Earlier ones must be polled after this.
     pub fn arm(&self) -> bool {
-        // SAFETY: the queue is live.
-        unsafe { ibv_req_notify_cq(self.queue, 0) == 0 }
+        // SAFETY: the queue and its context are live.
+        unsafe { ((*(*self.queue).context).ops.req_notify_cq)(self.queue, 0) == 0 }
     }
 }
 
@@ -121,8 +121,9 @@ unsafe impl Sync for ReceiveQueue {}
 impl ReceiveQueue {
     pub fn new(device: &Arc<Device>, wanted: usize) -> io::Result<ReceiveQueue> {
         let capacity = wanted.min(device.limits.max_srq_wr as usize);
-        let attr = ibv_srq_attr { max_wr: capacity as u32, max_sge: 1, srq_limit: 0 };
-        let mut wish = ibv_srq_init_attr { srq_context: null_mut(), attr };
+        // SAFETY: all zero is valid.
+        let mut wish: ibv_srq_init_attr = unsafe { zeroed() };
+        (wish.attr.max_wr, wish.attr.max_sge) = (capacity as u32, 1);
         // SAFETY: the domain is live.
         let queue = made(unsafe { (device.library.create_srq)(device.domain, &mut wish) })?;
         Ok(ReceiveQueue { queue, capacity, device: device.clone() })
@@ -154,7 +155,8 @@ impl ReceiveQueue {
                         (*chain.add(index - 1)).next = chain.add(index);
                     }
                 }
-                succeeded(ibv_post_srq_recv(self.queue.as_ptr(), chain, &mut null_mut()))?;
+                let queue = self.queue.as_ptr();
+                succeeded(((*(*queue).context).ops.post_srq_recv)(queue, chain, &mut null_mut()))?;
             }
         }
         Ok(())

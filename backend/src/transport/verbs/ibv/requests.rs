@@ -3,9 +3,8 @@
 use std::mem::zeroed;
 use std::ptr::with_exposed_provenance;
 
-use rdma_sys::{ibv_wr_opcode::*, *};
-
 use super::Destination;
+use super::abi::*;
 use super::queue_pair::QUEUE_KEY;
 
 pub(super) const MOST_INLINE: usize = 256;
@@ -29,14 +28,14 @@ impl Send {
     pub fn datagram(to: &Destination) -> Send {
         let mut send = Send::message();
         send.0.wr.ud =
-            ud_t { ah: to.handle.as_ptr(), remote_qpn: to.queue_pair, remote_qkey: QUEUE_KEY };
+            wr_ud { ah: to.handle.as_ptr(), remote_qpn: to.queue_pair, remote_qkey: QUEUE_KEY };
         send
     }
 
     pub fn transfer(is_write: bool, remote_addr: u64, rkey: u32) -> Send {
         let mut send = Send::message();
         send.0.opcode = if is_write { IBV_WR_RDMA_WRITE } else { IBV_WR_RDMA_READ };
-        send.0.wr.rdma = rdma_t { remote_addr, rkey };
+        send.0.wr.rdma = wr_rdma { remote_addr, rkey };
         send
     }
 
@@ -51,7 +50,7 @@ impl Send {
         send.0.opcode =
             replacement.map_or(IBV_WR_ATOMIC_FETCH_AND_ADD, |_| IBV_WR_ATOMIC_CMP_AND_SWP);
         send.0.wr.atomic =
-            atomic_t { remote_addr, compare_add: operand, swap: replacement.unwrap_or(0), rkey };
+            wr_atomic { remote_addr, compare_add: operand, swap: replacement.unwrap_or(0), rkey };
         send
     }
 
@@ -62,7 +61,7 @@ impl Send {
         self.1 = ibv_sge { addr, length: length as u32, lkey: key.unwrap_or(0) };
         self.0.num_sge = 1;
         if key.is_none() {
-            self.0.send_flags |= ibv_send_flags::IBV_SEND_INLINE.0;
+            self.0.send_flags |= IBV_SEND_INLINE;
         }
         self
     }
@@ -72,14 +71,14 @@ impl Send {
     pub fn named(mut self, id: u64, signalled: bool) -> Send {
         self.0.wr_id = id;
         if signalled {
-            self.0.send_flags |= ibv_send_flags::IBV_SEND_SIGNALED.0;
+            self.0.send_flags |= IBV_SEND_SIGNALED;
         }
         self
     }
 
     #[inline(always)]
     pub fn is_inline(&self) -> bool {
-        self.0.send_flags & ibv_send_flags::IBV_SEND_INLINE.0 != 0
+        self.0.send_flags & IBV_SEND_INLINE != 0
     }
 }
 
