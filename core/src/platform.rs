@@ -68,6 +68,12 @@ pub trait Platform: Sized + 'static {
     /// Stops dialling for a session.
     fn hang_up(&self, session: u64);
 
+    /// Whether a connection from the worker `id` is accepted and not yet attached. Its caller may
+    /// have sent on it already, so the peer does not fail before that lane has been read.
+    fn has_pending_lane(&self, _id: u64) -> bool {
+        false
+    }
+
     /// Called once for an endpoint that failed, after its requests have ended.
     fn endpoint_failed(&self, endpoint: Ref<Endpoint<Self>>, status: Status, lost_requests: bool);
 

@@ -1,8 +1,8 @@
 //! The side of a worker that the service thread sees: its address, and its mailbox.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use ferrolane_core::callbacks::{Inlet, Task};
 use ferrolane_core::wire::{Address, Call, Handshake};
@@ -32,6 +32,38 @@ pub struct NewLane {
     pub call: Call,
     pub dialled: bool,
     pub remote: Arc<Address>,
+    pub _pending: Option<PendingLane>,
+}
+
+/// Counts the accepted connections that are not lanes yet, by the worker that dialled them.
+#[derive(Clone, Default)]
+pub struct PendingLanes(Arc<Mutex<BTreeMap<u64, usize>>>);
+
+/// One such connection. It counts until it is dropped.
+pub struct PendingLane(PendingLanes, u64);
+
+impl PendingLanes {
+    fn counts(&self) -> MutexGuard<'_, BTreeMap<u64, usize>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn add(&self, worker: u64) -> PendingLane {
+        *self.counts().entry(worker).or_default() += 1;
+        PendingLane(self.clone(), worker)
+    }
+
+    pub fn contains(&self, worker: u64) -> bool {
+        self.counts().contains_key(&worker)
+    }
+}
+
+impl Drop for PendingLane {
+    fn drop(&mut self) {
+        let mut counts = self.0.counts();
+        if let Some(count @ 2..) = counts.remove(&self.1) {
+            counts.insert(self.1, count - 1);
+        }
+    }
 }
 
 pub enum Carrier {
@@ -91,6 +123,7 @@ pub struct Station {
 pub struct Mailbox {
     events: Mutex<VecDeque<Event>>,
     last_serial: AtomicU64,
+    pub pending_lanes: PendingLanes,
 }
 
 impl Station {

@@ -89,6 +89,10 @@ impl Platform for Host {
         self.hub.end_session(session);
     }
 
+    fn has_pending_lane(&self, id: u64) -> bool {
+        self.station.mailbox.pending_lanes.contains(id)
+    }
+
     fn endpoint_failed(&self, endpoint: Ref<Endpoint>, status: Status, lost_requests: bool) {
         let handler = endpoint.data.on_failure.borrow().clone();
         match handler {

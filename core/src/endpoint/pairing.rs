@@ -59,7 +59,10 @@ pub fn connect<P: Platform>(
     remote: &Remote<'_, P>,
     mode: ErrorMode,
 ) -> Result<Ref<Endpoint<P>>> {
-    let departed = worker.peers.find_departed(remote.id);
+    // A doomed session may still deliver stream data for this endpoint.
+    let is_meant =
+        |peer: &Ref<Peer<P>>| peer.has_early_stream() || worker.peers.find(remote.id).is_none();
+    let departed = worker.peers.find_departed(remote.id).filter(is_meant);
     let peer = departed.map_or_else(|| reach(worker, remote, mode), Ok)?;
     let channel = peer.created.get() + 1;
     // A handler may have closed the early one, which then ends without its channel.
@@ -67,7 +70,7 @@ pub fn connect<P: Platform>(
     let endpoint = early.map_or_else(|| add(peer, channel), Ok)?;
     peer.created.set(channel);
     open(endpoint, mode);
-    if departed.is_some() && channel >= peer.last_early_stream.get() {
+    if departed.is_some() && peer.failure().is_some() && !peer.has_early_stream() {
         worker.peers.unlist_departed(peer);
     }
     if !P::IS_BOARD

@@ -10,6 +10,8 @@ use crate::{Millis, Platform, Status, Worker, endpoint, log};
 const GRANULE: Millis = 32;
 /// How long the other lanes of a doomed peer may stay quiet before they are given up.
 const LAST_WORDS: Millis = 500;
+/// How long a doomed peer's connections may take to become lanes.
+const PENDING_LANE_PATIENCE: Millis = 3000;
 /// How long the frames that a doomed peer has left behind wait for memory.
 const MEMORY_PATIENCE: Millis = 60_000;
 /// The least time between two looks at a peer whose lanes are all lost.
@@ -100,7 +102,9 @@ fn on_grace_over<P: Platform>(peer: Ref<Peer<P>>, waited: Millis) {
 fn on_last_words_over<P: Platform>(peer: Ref<Peer<P>>, status: Status, waited: Millis) {
     let is_quiet = peer.session.received.get() == peer.received_by_then.get();
     let was_quiet = P::IS_BOARD || peer.was_quiet.replace(is_quiet);
-    if !is_quiet {
+    let awaits_lane =
+        waited < PENDING_LANE_PATIENCE && peer.worker.platform.has_pending_lane(peer.id);
+    if !is_quiet || awaits_lane {
         return set(peer, LAST_WORDS);
     }
     // The program may not have called progress meanwhile, so the lanes are polled once more.

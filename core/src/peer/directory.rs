@@ -16,7 +16,7 @@ pub(crate) struct Directory<P: Platform> {
     pub all: List<Peer<P>, KNOWN>,
     /// Those with a deadline, as every doomed one has.
     pub timed: List<Peer<P>, PENDING>,
-    /// The peers that have not failed. Under `DEPARTED`, those whose streams still wait to be read.
+    /// The peers that are alive. Under `DEPARTED`, those that `find_departed` finds.
     pub current: Map<Ref<Peer<P>>>,
     /// The other sides' names for the sessions that ended last. A late call for one of these must
     /// not start it again, or its frames would take effect twice.
@@ -51,16 +51,18 @@ impl<P: Platform> Directory<P> {
         self.current.get(id & !DEPARTED)
     }
 
-    /// A session with this worker that has ended, and has stream data for endpoints yet to be made.
+    /// A session with this worker that is doomed, or has failed with stream data for endpoints yet
+    /// to be made.
     pub fn find_departed(&self, id: u64) -> Option<Ref<Peer<P>>> {
         if P::IS_BOARD { None } else { self.current.get(id | DEPARTED) }
     }
 
-    /// Returns whether `find_departed` now finds the peer. An earlier session keeps its place.
+    /// Returns whether `find_departed` now finds the peer. An earlier session with stream data
+    /// keeps its place.
     pub fn list_departed(&self, peer: Ref<Peer<P>>) -> bool {
         match self.find_departed(peer.id) {
-            Some(listed) => listed == peer,
-            None => self.current.insert(peer.id | DEPARTED, peer).is_ok(),
+            Some(listed) if listed.has_early_stream() => listed == peer,
+            _ => self.current.insert(peer.id | DEPARTED, peer).is_ok(),
         }
     }
 
@@ -100,7 +102,7 @@ impl<P: Platform> Directory<P> {
         if self.find(peer.id) == Some(peer) {
             self.current.remove(peer.id & !DEPARTED);
         }
-        if !P::IS_BOARD && peer.last_early_stream.get() > peer.created.get() {
+        if !P::IS_BOARD && peer.route.borrow().is_some() {
             self.list_departed(peer);
         }
         self.note_ended(peer.their_name.get());

@@ -100,6 +100,13 @@ fn their_call<P: Platform>(
     if current.is_some_and(|peer| on_greet(peer, call.session)) {
         return Ok(current);
     }
+    // This side's endpoints belong to the doomed session, which never heard the other side's name.
+    let is_unnamed = |peer: &Ref<Peer<P>>| peer.their_name.get() == 0 && peer.failure().is_none();
+    if current.is_none()
+        && let Some(doomed) = worker.peers.find_departed(id).filter(is_unnamed)
+    {
+        return Ok(on_greet(doomed, call.session).then_some(doomed));
+    }
     let peer = Directory::find_or_add(worker, id, route)?;
     peer.their_name.set(call.session);
     Ok(Some(peer))
@@ -257,7 +264,7 @@ pub(super) fn link_dropped<P: Platform>(lane: Ref<Lane<P>>) {
     }
     close(lane);
     if let Health::Doomed(status) = peer.health.get()
-        && peer.session.lanes.is_empty()
+        && !may_deliver_more(&peer)
     {
         fail(peer, status);
     }
@@ -289,11 +296,11 @@ pub(crate) fn doom<P: Platform>(peer: Ref<Peer<P>>, status: Status) {
             close(lane);
         }
     }
-    if peer.session.lanes.is_empty() {
-        fail(peer, status)
-    } else {
-        deadline::await_last_frames(peer)
-    }
+    if may_deliver_more(&peer) { deadline::await_last_frames(peer) } else { fail(peer, status) }
+}
+
+fn may_deliver_more<P: Platform>(peer: &Peer<P>) -> bool {
+    !peer.session.lanes.is_empty() || peer.worker.platform.has_pending_lane(peer.id)
 }
 
 /// Ends everything that waits for a peer. The callbacks run later, from progress.
@@ -304,6 +311,9 @@ pub(crate) fn fail<P: Platform>(peer: Ref<Peer<P>>, status: Status) {
     }
     peer.health.set(Health::Failed(status));
     deadline::clear(peer);
+    if !P::IS_BOARD && !peer.has_early_stream() {
+        peer.worker.peers.unlist_departed(peer);
+    }
     peer.endpoints.iter().for_each(|endpoint| endpoint::fail(endpoint, status));
     eager::abandon(peer, status);
     if P::IS_BOARD {

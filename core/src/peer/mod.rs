@@ -185,6 +185,11 @@ impl<P: Platform> Peer<P> {
         !matches!(self.assembly.get(), Assembly::Idle)
     }
 
+    /// Whether stream data waits for an endpoint that the program has yet to make.
+    pub fn has_early_stream(&self) -> bool {
+        self.last_early_stream.get() > self.created.get()
+    }
+
     pub fn failure(&self) -> Option<Status> {
         if let Health::Failed(status) = self.health.get() { Some(status) } else { None }
     }

@@ -214,6 +214,9 @@ unsafe impl Link for TappedLink {
 
 pub struct Solo {
     pub now: Cell<Millis>,
+    pub has_pending_lane: Cell<bool>,
+    /// What the worker last dialled.
+    pub dialled: Cell<Call>,
     regions: Regions,
     _slots: Vec<KeySlot>,
     rng: Rng,
@@ -224,7 +227,9 @@ impl Solo {
         let slots: Vec<KeySlot> = (0..2).map(|_| KeySlot::default()).collect();
         // SAFETY: the slots are zeroed, and go with the table.
         let regions = unsafe { Regions::new(NonNull::from(&slots[..])) };
-        let platform = Solo { now: Cell::new(0), regions, _slots: slots, rng: Rng::new(0) };
+        let (now, has_pending_lane, dialled) = Default::default();
+        let platform =
+            Solo { now, has_pending_lane, dialled, regions, _slots: slots, rng: Rng::new(0) };
         let settings = Settings {
             id: 2,
             source: heap,
@@ -313,7 +318,13 @@ impl Platform for Solo {
         0
     }
 
-    fn dial(&self, (): &(), _: Call, _: Option<u64>) {}
+    fn dial(&self, (): &(), call: Call, _: Option<u64>) {
+        self.dialled.set(call);
+    }
+
+    fn has_pending_lane(&self, _: u64) -> bool {
+        self.has_pending_lane.get()
+    }
 
     fn hang_up(&self, _: u64) {}
 

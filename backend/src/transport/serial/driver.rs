@@ -134,7 +134,14 @@ impl Driver<'_> {
         log!(Diag, "met worker {:#x} on {path}", theirs.worker);
         let serial = station.next_serial();
         let remote = station.lines.address(self.index).unwrap_or_default().into();
-        let lane = NewLane { serial, token: 1, call: Call::default(), dialled: false, remote };
+        let lane = NewLane {
+            serial,
+            token: 1,
+            call: Call::default(),
+            dialled: false,
+            remote,
+            _pending: None,
+        };
         station.lines.0[self.index].met.store(theirs.worker | 1, SeqCst);
         station.post(Event::Linked(lane, Carrier::Serial(shared.clone())));
         self.talk = Some(Talk { shared, bridge, serial });

@@ -121,7 +121,8 @@ async fn try_dial(station: &Arc<Station>, remote: &Arc<Address>, call: Call) -> 
     greeting::welcome(answer.heard.clone(), remote)?;
     let parts = prepare(&socket, station, segment, remote, answer)?;
     socket.send(greeting::answer(Status::OK), None, NO_MEMORY, None)?;
-    let lane = NewLane { serial, token, call, dialled: true, remote: remote.clone() };
+    let lane =
+        NewLane { serial, token, call, dialled: true, remote: remote.clone(), _pending: None };
     reactor::spawn(station.job(serial), hand_over(station.clone(), socket, lane, parts));
     Ok(())
 }
@@ -135,6 +136,7 @@ pub fn dial_self(station: &Station, remote: &Arc<Address>, call: Call) -> io::Re
         call,
         dialled: true,
         remote: remote.clone(),
+        _pending: None,
     };
     let parts = Parts {
         segment: Arc::new(segment),
@@ -183,7 +185,9 @@ async fn try_receive(station: Arc<Station>, socket: OwnedFd) -> io::Result<()> {
             };
             introduce(&socket, &station, greeting::answer(Status::OK), &Shared::Private)
                 .inspect_err(tell_of_shortage)?;
-            let lane = NewLane { serial, token, call, dialled: false, remote: remote.into() };
+            let _pending = Some(station.mailbox.pending_lanes.add(remote.worker));
+            let lane =
+                NewLane { serial, token, call, dialled: false, remote: remote.into(), _pending };
             // The caller is no stranger now, so it is not dropped to make room for others.
             reactor::spawn(station.job(serial), await_confirmation(station, socket, lane, parts));
             Ok(())

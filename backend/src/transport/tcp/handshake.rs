@@ -121,6 +121,7 @@ pub async fn call_on(
         call,
         dialled: true,
         remote: remote.clone(),
+        _pending: None,
     };
     hand_over(station, stream, lane)
 }
@@ -140,12 +141,14 @@ async fn try_receive(station: &Arc<Station>, stream: TcpStream) -> io::Result<()
     };
     keep_alive(stream.as_raw_fd(), station.config.keepalive_interval)?;
     say(&stream, greeting::answer(Status::OK), Some(&station.address))?;
+    let _pending = Some(station.mailbox.pending_lanes.add(remote.worker));
     let lane = NewLane {
         serial: station.next_serial(),
         token,
         call,
         dialled: false,
         remote: remote.into(),
+        _pending,
     };
     hand_over(station, stream, lane)
 }

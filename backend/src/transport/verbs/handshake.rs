@@ -181,7 +181,8 @@ async fn call_on(
         }
     };
     let serial = station.next_serial();
-    let lane = NewLane { serial, token, call, dialled: true, remote: remote.clone() };
+    let lane =
+        NewLane { serial, token, call, dialled: true, remote: remote.clone(), _pending: None };
     let pair = half.hand_over(station, berth, theirs, lane)?;
     // SAFETY: the message has no bytes. If it cannot be posted, the lane fails like any other.
     _ = unsafe { pair.post(&mut [Send::message().named(UNCOUNTED, false)]) };
@@ -294,7 +295,9 @@ fn answer(
         None => {
             let half = Half::new(station, berth, token)?;
             let (terms, serial) = (half.terms, station.next_serial());
-            let lane = NewLane { serial, token, call, dialled: false, remote: remote.clone() };
+            let _pending = Some(station.mailbox.pending_lanes.add(remote.worker));
+            let lane =
+                NewLane { serial, token, call, dialled: false, remote: remote.clone(), _pending };
             half.hand_over(station, berth, theirs, lane)?;
             terms
         }
