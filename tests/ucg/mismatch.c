@@ -180,6 +180,33 @@ static void a_member_that_leaves_early_fails_the_others(void)
     make_groups(groups);
 }
 
+static void refuse_group(int member)
+{
+    ucg_group_params_t params = group_params(SIZE, SIZE, addresses);
+    ucg_group_h group;
+
+    CHECK_STATUS(ucg_group_create(workers[member], &params, &group), UCS_ERR_INVALID_PARAM);
+}
+
+/* Member 2's next group would else pass for the one that it never had. */
+static void a_refused_group_fails_later_ones_without_an_id(void)
+{
+    ucg_group_h later[SIZE];
+
+    refuse_group(2);
+    make_groups(later);
+    EACH(m) requests[m] = start_sum(later[m], data[m], 1);
+    EACH(m) CHECK(fails(requests[m]));
+    EACH(m) ucg_group_destroy(later[m]);
+
+    EACH(m) make_named(later, m, 7);
+    EACH(m) requests[m] = start_sum(later[m], data[m], 1);
+    EACH(m) CHECK(!fails(requests[m]));
+    EACH(m) ucg_group_destroy(later[m]);
+    /* With equal counts, the next test's groups work. */
+    EACH(m) if (m != 2) refuse_group(m);
+}
+
 /* Member 3 is late even in making its group, whose id was used before. The operators differ too. */
 static void a_slow_member_is_no_mismatch(void)
 {
@@ -205,4 +232,4 @@ TESTS(a_refusal_fails_the_others, refusals_of_all_or_of_a_mock_spare_the_group,
       one_of_two_roots_fails, a_bcast_without_a_root_fails, counts_that_lead_to_other_plans_fail,
       elements_of_other_sizes_fail, other_kinds_fail,
       a_block_that_only_one_side_knows_fails_that_side, a_member_that_leaves_early_fails_the_others,
-      a_slow_member_is_no_mismatch)
+      a_refused_group_fails_later_ones_without_an_id, a_slow_member_is_no_mismatch)

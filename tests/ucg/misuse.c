@@ -33,7 +33,7 @@ static bool log_has(const char *words)
     do { \
         ucg_group_params_t p = group_params(SIZE, 0, addresses); \
         change; \
-        INVALID(ucg_group_create(workers[0], &p, &group), words); \
+        EACH(m) INVALID(ucg_group_create(workers[m], &p, &group), words); \
     } while (0)
 
 static ucg_group_h group;
@@ -68,7 +68,7 @@ static void bad_groups(void)
     ucg_group_h first;
     named.field_mask |= ID;
     OK(ucg_group_create(workers[0], &named, &first));
-    BAD_GROUP(p = named, "has a group with the id 0");
+    INVALID(ucg_group_create(workers[0], &named, &group), "has a group with the id 0");
     ucg_group_destroy(first);
 }
 

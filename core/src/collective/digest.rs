@@ -45,8 +45,8 @@ pub(super) fn report_mismatch<P: Platform>(collective: &Collective<P>, other: u6
         group.worker,
         Error,
         "member {} disagrees with worker {other:#x} on its {}, or just one of them had a collective \
-         refused; all members must start the same collectives in the same order, with equal roots, \
-         matching counts and equal settings",
+         or a group refused; all members must start the same collectives in the same order, with \
+         equal roots, matching counts and equal settings",
         group.index,
         collective.description.shape.kind.name()
     );

@@ -149,6 +149,7 @@ impl<P: Platform> Group<P> {
             None => None,
         };
         let first_on_host = params.first_on_host.filter(|_| params.tuning.two_levels && size > 2);
+        let refused = if params.id.is_none() { groups.refused.get() } else { 0 };
         let group = groups.pool.take(|| Group {
             worker,
             id,
@@ -173,7 +174,7 @@ impl<P: Platform> Group<P> {
             refusals: Cell::new(0),
             refused_at: Cell::new(None),
             has_warned_of_stray: Cell::new(false),
-            digest: Digest::of_group(size, &params.tuning),
+            digest: Digest::of_group(size, &params.tuning).with([refused]),
             neighbours: RefCell::new(neighbours),
             tuning: params.tuning,
             resolver: params.resolver,
@@ -183,6 +184,14 @@ impl<P: Platform> Group<P> {
         groups.all.push(group);
         groups.unnamed.set(groups.unnamed.get().wrapping_add(params.id.is_none().into()));
         Ok(group)
+    }
+
+    /// To be called whenever the creation of a group without an id is refused.
+    ///
+    /// The program may skip that group, and its next one would then meet the wrong group of the
+    /// other workers. So later groups without an id work only among workers with equal counts.
+    pub fn note_refused_creation(worker: &Worker<P>) {
+        worker.groups.refused.set(worker.groups.refused.get().wrapping_add(1));
     }
 
     /// Cancels all collectives and frees the group with them. It waits for nobody.

@@ -97,6 +97,8 @@ pub(crate) struct Groups<P: Platform> {
     all: List<Group<P>, 0>,
     /// How many groups were made without an id.
     unnamed: Cell<u32>,
+    /// How many more were refused.
+    refused: Cell<usize>,
     contacts: Contacts<P>,
     /// Word of failures in collectives that have not begun here.
     aborts: List<Message<P>, WAITING>,
@@ -118,6 +120,7 @@ impl<P: Platform> Groups<P> {
             by_id: Map::new(source),
             all: List::new(),
             unnamed: Cell::new(0),
+            refused: Cell::new(0),
             contacts: Contacts::new(source),
             aborts: List::new(),
             abandoned: Cell::new([None; ABANDONED]),

@@ -7,7 +7,7 @@ use std::ptr::null_mut;
 use ferrolane::internal::{Host, Worker, endpoint};
 use ferrolane_core::collective::{GroupParams, LARGEST_ID, Location, MOST_MEMBERS, Resolver};
 use ferrolane_core::wire::Address;
-use ferrolane_core::{Result, Status};
+use ferrolane_core::{Ref, Result, Status};
 
 use super::Group;
 use crate::abi::*;
@@ -126,16 +126,16 @@ fn place(call: Call, params: &ucg_group_params_t) -> Result<(usize, usize)> {
     Ok((size as usize, index as usize))
 }
 
-/// Makes this worker's side of a group. It contacts nobody, and keeps none of the arrays.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn ucg_group_create(
-    worker: ucp_worker_h,
-    params: *const ucg_group_params_t,
+/// # Safety
+/// As for `ucg_group_create`.
+unsafe fn create(
+    call: Call,
+    worker: Ref<Worker>,
+    params: &ucg_group_params_t,
     group_p: *mut ucg_group_h,
-) -> ucs_status_t {
-    // SAFETY: each is null or valid, and the callbacks last as long as the group.
-    Call("ucg_group_create").status(|call| unsafe {
-        let (worker, params) = (call.object(worker)?, call.input(params, "params")?);
+) -> Result {
+    // SAFETY: each pointer is null or valid, and the callbacks last as long as the group.
+    unsafe {
         let (result, (size, index)) = (call.output(group_p, "group_p")?, place(call, params)?);
         let id = field!(params.id, FERROLANE_UCG_GROUP_PARAM_FIELD_ID);
         if let Some(id) = id.filter(|&id| id > LARGEST_ID.into()) {
@@ -155,9 +155,27 @@ pub unsafe extern "C" fn ucg_group_create(
             tuning: worker.platform.context.collective_tuning(),
             first_number: 0,
         };
-        let _guard = worker.platform.lock.enter();
         *result = handle_of(Group::create(worker, params)?);
-        Ok(())
+    }
+    Ok(())
+}
+
+/// Makes this worker's side of a group. It contacts nobody, and keeps none of the arrays.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ucg_group_create(
+    worker: ucp_worker_h,
+    params: *const ucg_group_params_t,
+    group_p: *mut ucg_group_h,
+) -> ucs_status_t {
+    // SAFETY: each is null or valid, and the callbacks last as long as the group.
+    Call("ucg_group_create").status(|call| unsafe {
+        let (worker, params) = (call.object(worker)?, call.input(params, "params")?);
+        let _guard = worker.platform.lock.enter();
+        let created = create(call, worker, params, group_p);
+        if created.is_err() && params.field_mask & FERROLANE_UCG_GROUP_PARAM_FIELD_ID == 0 {
+            Group::note_refused_creation(&worker);
+        }
+        created
     })
 }
 
