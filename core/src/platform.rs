@@ -103,10 +103,6 @@ pub trait Platform: Sized + 'static {
 
     fn random(&self) -> u64;
 
-    /// Starts to fetch the line at an address, which need not be valid.
-    #[inline(always)]
-    fn prefetch(_address: usize) {}
-
     /// Copies bytes that have arrived, and so may lie in another core's cache.
     #[inline(always)]
     fn copy_arrived(to: &mut [u8], from: &[u8]) {

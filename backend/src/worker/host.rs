@@ -15,7 +15,7 @@ use crate::connect::dial::{self, Dialler};
 use crate::connect::listener::Listeners;
 use crate::internal::{Context, Endpoint, Features, Worker};
 use crate::log;
-use crate::os::{cache, copy, process};
+use crate::os::{copy, process};
 use crate::transport::link::Link;
 use crate::transport::shm::doorbell::Doorbell;
 use crate::transport::station::Station;
@@ -174,11 +174,6 @@ impl Platform for Host {
 
     fn random(&self) -> u64 {
         process::random()
-    }
-
-    #[inline(always)]
-    fn prefetch(address: usize) {
-        cache::prefetch_for_read(std::ptr::without_provenance(address));
     }
 
     #[inline(always)]

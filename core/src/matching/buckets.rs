@@ -6,17 +6,14 @@
 use core::cell::{Cell, RefCell};
 
 use super::Steps;
-use super::lookout::{DEEP, Lookout};
+use crate::Result;
 use crate::memory::{Array, Hooked, Ref, Source, ring};
-use crate::{Platform, Result};
 
 const SMALLEST: usize = 16;
 /// A search that passes more items than this has met a long line of another tag.
 const LONG_WALK: usize = 16;
 
 pub(crate) trait Tagged: Hooked {
-    type Platform: Platform;
-
     fn matching_tag(&self) -> u64;
 }
 
@@ -49,7 +46,6 @@ pub(super) struct Buckets<T> {
     varying: Cell<u64>,
     /// The items passed in long walks. When they have cost as much as a new table, there is one.
     walked: Cell<usize>,
-    lookout: Lookout,
     hook: usize,
 }
 
@@ -63,24 +59,12 @@ impl<T: Tagged> Buckets<T> {
             last_key: Cell::new(0),
             varying: Cell::new(0),
             walked: Cell::new(0),
-            lookout: Lookout::default(),
             hook,
         }
     }
 
     pub fn is_empty(&self) -> bool {
         self.count.get() == 0
-    }
-
-    pub fn is_deep(&self) -> bool {
-        self.count.get() >= DEEP
-    }
-
-    #[inline(always)]
-    fn look_beyond(&self, item: Ref<T>) {
-        if self.is_deep() {
-            self.lookout.pass::<T::Platform, T>(item);
-        }
     }
 
     #[inline]
@@ -119,7 +103,6 @@ impl<T: Tagged> Buckets<T> {
     }
 
     pub fn add(&self, item: Ref<T>) -> Result {
-        self.look_beyond(item);
         let (key, count) = (self.key(item), self.count.get());
         let differing = key ^ self.last_key.replace(key);
         self.varying.set(if count == 0 { 0 } else { self.varying.get() | differing });
@@ -171,7 +154,6 @@ impl<T: Tagged> Buckets<T> {
         if !item.hook(self.hook).is_linked() {
             return;
         }
-        self.look_beyond(item);
         let mut heads = self.heads.borrow_mut();
         let slot = self.hash.get().slot(self.key(item), heads.len());
         let next = ring::unlink(item, self.hook);

@@ -7,7 +7,6 @@
 
 mod buckets;
 mod chains;
-mod lookout;
 mod masks;
 mod posted;
 mod receives;

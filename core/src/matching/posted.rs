@@ -3,7 +3,6 @@
 use core::cell::Cell;
 
 use super::buckets::Tagged;
-use super::lookout::Lookout;
 use super::receives::Indexes;
 use super::{GLANCE, matches};
 use crate::memory::{Hooked, List, Ref, Source};
@@ -16,15 +15,10 @@ pub(crate) struct Posted<P: Platform> {
     /// The indexes hold the queue up to, and not including, this receive.
     first_unindexed: Cell<Option<Ref<Request<P>>>>,
     posted: Cell<u64>,
-    /// Whether the queue was deep when it was last indexed. It is then likely to be so again.
-    was_deep: Cell<bool>,
-    lookout: [Lookout; unused_on_boards(1)],
     indexes: [Indexes<P>; unused_on_boards(1)],
 }
 
 impl<P: Platform> Tagged for Request<P> {
-    type Platform = P;
-
     #[inline]
     fn matching_tag(&self) -> u64 {
         self.tag.get()
@@ -50,8 +44,6 @@ impl<P: Platform> Posted<P> {
             queue: List::new(),
             first_unindexed: Cell::new(None),
             posted: Cell::new(0),
-            was_deep: Cell::new(false),
-            lookout: Default::default(),
             indexes: core::array::from_fn(|_| Indexes::new(source)),
         }
     }
@@ -66,9 +58,6 @@ impl<P: Platform> Posted<P> {
         self.queue.push(receive);
         self.posted.set(order);
         self.first_unindexed.set(first_unindexed.or(Some(receive)));
-        if let Some(lookout) = self.lookout.first().filter(|_| self.was_deep.get()) {
-            lookout.pass::<P, _>(receive);
-        }
     }
 
     #[inline(always)]
@@ -124,8 +113,9 @@ impl<P: Platform> Posted<P> {
             }
         }
         while let Some(receive) = self.first_unindexed.get() {
-            let Ok(is_deep) = indexes.add(receive) else { break };
-            self.was_deep.set(is_deep);
+            if indexes.add(receive).is_err() {
+                break;
+            }
             self.first_unindexed.set(self.queue.after(receive));
         }
         indexes.oldest(tag).or_else(|| {

@@ -47,11 +47,11 @@ impl<P: Platform> Indexes<P> {
         }
     }
 
-    /// Receives are added oldest first. Returns whether the receive's index is deep.
-    pub fn add(&self, receive: Ref<Request<P>>) -> Result<bool> {
+    /// Receives are added oldest first.
+    pub fn add(&self, receive: Ref<Request<P>>) -> Result {
         let (mask, order) = mask_and_order(&receive);
         let index = self.find(mask).map_or_else(|| self.open(mask, order), Ok)?;
-        let added = index.buckets.add(receive).map(|()| index.buckets.is_deep());
+        let added = index.buckets.add(receive);
         self.steps.add(1);
         self.close_if_empty(index);
         added

@@ -7,7 +7,6 @@
 use core::cell::{Cell, RefCell};
 
 use super::chains::Entry;
-use super::lookout::{DEEP, Lookout};
 use super::masks::Masks;
 use super::{GLANCE, Steps, matches};
 use crate::memory::{Array, List, Ref, Source};
@@ -32,7 +31,6 @@ pub(super) struct Table<P: Platform> {
     /// The bits in which the tags differ. Masks that agree on these are as good as equal.
     varying: Cell<u64>,
     masks: Masks,
-    lookout: Lookout,
     pub steps: Steps,
 }
 
@@ -45,7 +43,6 @@ impl<P: Platform> Table<P> {
             last: Cell::new(None),
             varying: Cell::new(0),
             masks: Masks::new(source),
-            lookout: Lookout::default(),
             steps: Steps::default(),
         }
     }
@@ -53,7 +50,6 @@ impl<P: Platform> Table<P> {
     /// The message has a position, and is still in the queue.
     #[inline(never)]
     pub fn remove(&self, queue: &Queue<P>, message: Ref<Message<P>>) {
-        self.look_beyond(message);
         let mut entries = self.entries.borrow_mut();
         entries[message.position.take() as usize - 1].item = None;
         self.live.set(self.live.get() - 1);
@@ -64,13 +60,6 @@ impl<P: Platform> Table<P> {
             *entries = Array::empty(entries.source());
             self.length.set(0);
             self.masks.release();
-        }
-    }
-
-    #[inline(always)]
-    fn look_beyond(&self, message: Ref<Message<P>>) {
-        if self.live.get() >= DEEP {
-            self.lookout.pass::<P, _>(message);
         }
     }
 
@@ -111,7 +100,6 @@ impl<P: Platform> Table<P> {
             if length == entries.len() {
                 return false;
             }
-            self.look_beyond(message);
             entries[length] = Entry { tag: message.tag(), item: Some(message) };
             self.varying.set(self.varying.get() | (message.tag() ^ entries[0].tag));
             message.position.set(length as u32 + 1);
@@ -126,7 +114,7 @@ impl<P: Platform> Table<P> {
 
     #[cold]
     fn refill(&self, queue: &Queue<P>) -> Result {
-        let count = queue.iter().inspect(|&message| self.look_beyond(message)).count();
+        let count = queue.iter().count();
         self.steps.add(count);
         if count > LARGEST {
             return Err(Status::NO_MEMORY);
