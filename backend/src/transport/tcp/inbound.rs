@@ -9,10 +9,13 @@ use std::ptr::NonNull;
 use ferrolane_core::link::Lent;
 use ferrolane_core::wire::{Header, LONGEST_HEADER};
 
-use super::{BULK_PIECE, GAP, HAS_GAP, HAS_TRAILER, PIECE, PREFIX, WHOLE, footprint, is_transient};
+use super::{BULK_PIECE, HAS_TRAILER, PIECE, PREFIX, WHOLE, footprint, is_transient};
 use crate::os::memory::Mapping;
 use crate::os::socket;
 
+/// Where the next frame goes in an empty buffer: on a cache line, with room in front for any padding
+/// of the last frame that is still to come.
+const RESTART: usize = 64;
 const CAPACITY: usize = 256 << 10;
 /// Room for the trailer of a frame that fills the buffer, and to realign behind one lent in part.
 const SLACK: usize = 24;
@@ -73,15 +76,13 @@ impl Inbound {
             unsafe { NonNull::slice_from_raw_parts(self.at(self.start.get()), buffered).as_ref() };
         let Some((prefix, body)) = bytes.split_first_chunk::<PREFIX>() else { return Ok(None) };
         let prefix = u32::from_le_bytes(*prefix);
-        let length = (prefix & !(HAS_GAP | HAS_TRAILER)) as usize;
+        let length = (prefix & !HAS_TRAILER) as usize;
         let has_trailer = prefix & HAS_TRAILER != 0;
-        let body = if prefix & HAS_GAP == 0 { Some(body) } else { body.get(GAP..) };
-        if let Some((frame, behind)) = body.and_then(|body| body.split_at_checked(length)) {
+        if let Some((frame, behind)) = body.split_at_checked(length) {
             let trailer = if has_trailer { behind.first().copied() } else { Some(WHOLE) };
             let frame = Lent { bytes: frame.into(), missing: 0 };
             return Ok(trailer.map(|byte| Found { frame, has_trailer, is_void: byte != WHOLE }));
         }
-        let body = body.unwrap_or_default();
         let in_parts = Header::may_arrive_in_parts(body);
         let could_be_bulk = in_parts || body.len() < LONGEST_HEADER;
         if length > LONGEST_HEADER + if could_be_bulk { BULK_PIECE } else { PIECE } {
@@ -191,8 +192,8 @@ impl Inbound {
         self.has_lent.set(false);
         let (start, end) = (self.start.get(), self.end.get());
         if start >= end {
-            self.start.set(GAP);
-            self.end.set(GAP - (start - end));
+            self.start.set(RESTART);
+            self.end.set(RESTART - (start - end));
         } else if start > CAPACITY / 2 {
             // SAFETY: both ranges lie in the buffer.
             unsafe { self.at(start).copy_to(self.at(0), end - start) };

@@ -20,13 +20,7 @@ pub const BULK_PIECE: usize = 256 << 10;
 /// A frame is its 32-bit length, its bytes, and padding up to a multiple of eight.
 const PREFIX: usize = size_of::<u32>();
 
-/// With this bit in its prefix, a frame starts behind a gap.
-const HAS_GAP: u32 = 1 << 31;
-/// Some AMD processors copy several times slower to a place that lies just a little further into its
-/// page than the source does. The kernel's buffers often start a page, and so do programs'.
-const GAP: usize = 64;
-
-/// With this bit, a byte behind the frame says whether the frame counts. The kernel may meet an
+/// With this bit in its prefix, a byte behind the frame says whether the frame counts. The kernel may meet an
 /// unreadable page of a caller's buffer when the start of the frame has left already.
 const HAS_TRAILER: u32 = 1 << 30;
 const WHOLE: u8 = 0;

@@ -8,12 +8,11 @@ use std::ptr::NonNull;
 
 use ferrolane_core::wire::{Header, LONGEST_HEADER};
 
-use super::{BULK_PIECE, GAP, HAS_GAP, HAS_TRAILER, PREFIX, VOID, WHOLE, footprint, is_transient};
+use super::{BULK_PIECE, HAS_TRAILER, PREFIX, VOID, WHOLE, footprint, is_transient};
 use crate::os::memory::Mapping;
 use crate::os::{readable, socket};
 
-const CAPACITY: usize = GAP + footprint(LONGEST_HEADER + BULK_PIECE + 1);
-const PAGE: usize = 4096;
+const CAPACITY: usize = footprint(LONGEST_HEADER + BULK_PIECE + 1);
 
 pub struct Outbound {
     buffer: Mapping,
@@ -91,7 +90,7 @@ impl Outbound {
 
     #[inline]
     pub fn reserve(&self, fd: RawFd, length: usize) -> Option<NonNull<u8>> {
-        let room = GAP + footprint(length) <= CAPACITY && self.push(fd, false);
+        let room = footprint(length) <= CAPACITY && self.push(fd, false);
         // SAFETY: the buffer is longer than a prefix.
         room.then(|| unsafe { self.buffer.start().add(PREFIX) })
     }
@@ -125,14 +124,11 @@ impl Outbound {
         if self.reserve(fd, length + 1).is_none() {
             return false;
         }
-        let ahead = (PREFIX + header.size()).wrapping_sub(payload.as_ptr().addr()) % PAGE;
-        let (flag, start) =
-            if (1..GAP).contains(&ahead) { (HAS_GAP, PREFIX + GAP) } else { (0, PREFIX) };
-        let mut head = [0; PREFIX + GAP + LONGEST_HEADER];
-        head[..PREFIX].copy_from_slice(&(length as u32 | flag | HAS_TRAILER).to_le_bytes());
-        header.write(&mut head[start..]);
+        let mut head = [0; PREFIX + LONGEST_HEADER];
+        head[..PREFIX].copy_from_slice(&(length as u32 | HAS_TRAILER).to_le_bytes());
+        header.write(&mut head[PREFIX..]);
         let tail = &[WHOLE; 8][..footprint(length + 1) - PREFIX - length];
-        let parts = [&head[..start + header.size()], payload, tail];
+        let parts = [&head[..PREFIX + header.size()], payload, tail];
         match socket::send_parts(fd, &parts.map(IoSlice::new), more) {
             Err(error) if error.raw_os_error() == Some(libc::EFAULT) => {
                 self.note_read_fault();

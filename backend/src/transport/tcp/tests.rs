@@ -10,7 +10,7 @@ use ferrolane_core::wire::Header;
 
 use super::inbound::Inbound;
 use super::outbound::Outbound;
-use super::{GAP, HAS_GAP, PREFIX, VOID, footprint};
+use super::{PREFIX, VOID};
 
 const LENGTH: usize = 2051;
 
@@ -61,17 +61,7 @@ fn received(bytes: &[u8], step: usize) -> std::io::Result<Vec<Vec<u8>>> {
 }
 
 #[test]
-fn a_payload_never_lies_just_ahead_of_its_source() {
-    let header = Header::Tag { tag: 7 };
-    for offset in (0..GAP).chain(4096 - GAP..4096) {
-        let gap = sent(header, offset).0.len() - footprint(header.size() + LENGTH + 1);
-        let ahead = (PREFIX + gap + header.size()).wrapping_sub(offset) % 4096;
-        assert!(ahead == 0 || ahead >= GAP, "{ahead} bytes ahead of offset {offset}");
-    }
-}
-
-#[test]
-fn frames_with_and_without_a_gap_arrive_whole_however_they_are_cut() {
+fn frames_arrive_whole_however_they_are_cut() {
     let headers = [Header::Tag { tag: 7 }, Header::Bulk { receive: 1, attempt: 2, offset: 3 }];
     let frames = [(0, 0), (1, 0), (1, 500), (0, 3), (0, 500), (1, 9), (0, 0)]
         .map(|(kind, offset)| (headers[kind], sent(headers[kind], offset)));
@@ -85,8 +75,8 @@ fn frames_with_and_without_a_gap_arrive_whole_however_they_are_cut() {
 }
 
 #[test]
-fn a_length_above_the_limit_is_refused_without_waiting_for_its_gap() {
-    let prefix = (HAS_GAP | 1 << 20).to_le_bytes();
+fn a_length_above_the_limit_is_refused_without_waiting_for_its_frame() {
+    let prefix = (1_u32 << 20).to_le_bytes();
     assert_eq!(received(&prefix, PREFIX).unwrap_err().kind(), ErrorKind::InvalidData);
 }
 
