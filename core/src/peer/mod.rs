@@ -25,7 +25,6 @@ use crate::platform::UnusedOnBoards;
 use crate::protocol::budget::Account;
 use crate::protocol::eager::Assembly;
 use crate::protocol::pace::Pace;
-use crate::protocol::pause::Pause;
 use crate::request::OPEN;
 use crate::wire::Call;
 use crate::{Endpoint, Message, Millis, Platform, Request, Status, Worker};
@@ -99,12 +98,10 @@ pub(crate) struct Peer<P: Platform> {
     /// Whether the log has said that data from it was lost, and that some found no memory.
     pub has_logged_loss: Cell<bool>,
     pub has_logged_shortage: Cell<bool>,
-    /// The ways of its large messages, and of long puts and gets on its memory.
+    /// The ways of its large messages.
     pub pace: Pace,
-    pub access_pace: Pace,
-    /// When it is next asked to run an errand, and to copy half of a message.
-    pub errands: Pause,
-    pub invitations: Pause,
+    /// Whether a put or get on its memory has fallen back to messages, which rules out the tray.
+    pub shuns_tray: Cell<bool>,
     /// The channel whose last refused write was reported, until the next flush.
     pub last_fault: Cell<u64>,
     /// Rises when offers to it are withdrawn. It is never zero.
@@ -158,9 +155,7 @@ impl<P: Platform> Peer<P> {
             has_logged_loss: Cell::new(false),
             has_logged_shortage: Cell::new(false),
             pace: Pace::default(),
-            access_pace: Pace::default(),
-            errands: Pause::default(),
-            invitations: Pause::default(),
+            shuns_tray: Cell::new(false),
             assembly: Cell::new(Assembly::Idle),
             last_fault: Cell::new(0),
             epoch: Cell::new(1),

@@ -138,8 +138,7 @@ pub(super) fn copy<P: Platform>(
     };
     let count = chunk_count(length) as u8;
     let (mut left, mut invited) = (0, false);
-    // Halves that both fall to this side cost a second system call for nothing.
-    let result = if is_unaided || count == 2 && !peer.invitations.is_over() {
+    let result = if is_unaided {
         read(0..length)
     } else {
         // The first chunk is ours from the start, which saves a race for the word.
@@ -153,7 +152,6 @@ pub(super) fn copy<P: Platform>(
             result = result.and_then(|()| read(chunk(length, index)));
             left -= 1;
         }
-        peer.invitations.note(left > 0);
         result
     };
     core::sync::atomic::fence(Ordering::SeqCst);

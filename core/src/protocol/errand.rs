@@ -6,7 +6,6 @@
 
 use core::ptr::NonNull;
 
-use super::pace::Way;
 use super::{Handled, Step};
 use crate::lane::Lane;
 use crate::link::Link;
@@ -15,31 +14,10 @@ use crate::peer::{Peer, outbox};
 use crate::regions::Rights;
 use crate::request::{Flags, Operation};
 use crate::wire::{Header, Target};
-use crate::{Buffer, Endpoint, Options, Platform, Request, Result, Started, Status};
+use crate::{Buffer, Endpoint, Options, Platform, Request, Started, Status};
 
 /// In `Done`, this names no request, and says that a put has ceased to linger.
 pub(super) const LINGERED: u64 = 0;
-/// From this length on, the kernel's copy may be the faster one.
-const TIMED_FROM: usize = 8 << 10;
-
-/// Runs an access of this length, and tells it whether errands have lately been the faster way.
-#[inline]
-pub(super) fn paced<P: Platform>(
-    peer: &Peer<P>,
-    length: usize,
-    access: impl FnOnce(bool) -> Result,
-) -> Result {
-    let clock = || peer.worker.platform.nanoseconds();
-    let start = if length >= TIMED_FROM { clock() } else { None };
-    let way = start.map(|now| peer.access_pace.choose(length, now, true));
-    let result = access(way != Some(Way::Direct));
-    if let Some(way) = way
-        && let Some(now) = clock()
-    {
-        peer.access_pace.note(way, length, now, true);
-    }
-    result
-}
 
 /// Returns how many of the first bytes of `local` it has dealt with.
 ///
@@ -55,7 +33,7 @@ pub(super) unsafe fn run<P: Platform>(
     let Some(link) = lane.link() else { return 0 };
     let Some([tray, _]) = link.trays() else { return 0 };
     let (clock, mut done) = (|| peer.worker.platform.nanoseconds(), 0);
-    while done < local.len() && tray.is_free() && peer.errands.is_over() {
+    while done < local.len() && tray.is_free() && !peer.shuns_tray.get() {
         let length = (local.len() - done).min(tray.room());
         let errand = Header::Errand { target, length: length as u32, put: right == Rights::WRITE };
         let call = || link.send(errand, &[]);
@@ -68,7 +46,6 @@ pub(super) unsafe fn run<P: Platform>(
                 tray.get((start, length), target.address, call, clock)
             }
         };
-        peer.errands.note(served == length);
         done += served;
         target.address = target.address.wrapping_add(served as u64);
         if served < length {

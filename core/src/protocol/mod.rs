@@ -14,7 +14,6 @@ mod loan;
 pub(crate) mod loss;
 pub(crate) mod offload;
 pub(crate) mod pace;
-pub(crate) mod pause;
 pub(crate) mod rendezvous;
 pub mod rma;
 pub(crate) mod serve;

@@ -3,7 +3,7 @@
 //! Two copies through the ring are the faster way between cores that share a cache. A direct copy
 //! is between cores that do not, for data that both have cached, or when the sender is away. All of
 //! that changes while a program runs, so the receiver times its messages and now and then tries the
-//! other way. The origin of long puts and gets does the same, with a tray for the ring.
+//! other way.
 //!
 //! A way also decides in whose cache the data is left, which the program pays for when it next reads
 //! or writes its buffers. So what is timed is a stretch of traffic, with its short pauses.

@@ -238,7 +238,7 @@ fn copy_directly<P: Platform>(
     let slot = neighbour.keys.get(target.slot as usize)?;
     let (length, mut lingers) = (buffer.length(), false);
     let is_allowed = || slot.bears(target.stamp);
-    let copy = |by_errand: bool| {
+    let mut copy = || {
         if neighbour.is_shut() {
             return Err(Status::UNSUPPORTED);
         }
@@ -247,7 +247,7 @@ fn copy_directly<P: Platform>(
         while let Some(run) = buffer.run_at(offset) {
             let place = Target { address: target.address.wrapping_add(offset as u64), ..target };
             // SAFETY: the run is part of the caller's buffer.
-            let done = if by_errand { unsafe { errand::run(peer, run, place, right) } } else { 0 };
+            let done = unsafe { errand::run(peer, run, place, right) };
             lingers |= done > 0 && right == Rights::WRITE && errand::lingers(peer);
             offset += run.len();
             let (local, left) = (run.cast::<u8>().as_ptr().wrapping_add(done), run.len() - done);
@@ -284,11 +284,11 @@ fn copy_directly<P: Platform>(
         }
         Ok(())
     };
-    match errand::paced(peer, length, copy) {
+    match copy() {
         Ok(()) if lingers => Some(Copied::Lingering),
         Err(Status::UNSUPPORTED) => {
             // Without direct copies, what an errand left undone would be sent again from its start.
-            peer.errands.is_final.set(true);
+            peer.shuns_tray.set(true);
             None
         }
         result => Some(Copied::Ended(result)),
