@@ -115,8 +115,8 @@ pub(super) fn copy<P: Platform>(
     };
 
     let word = &neighbour.ours.claims;
-    let is_unaided = peer.id == peer.worker.settings.id || welcome::is_in_exchange(&peer, length);
-    if !is_unaided
+    let is_own = peer.id == peer.worker.settings.id;
+    if !is_own
         && let Some(now) = peer.worker.platform.nanoseconds()
         && peer.pace.choose(length, now, is_alone(&peer)) == Way::Ring
     {
@@ -138,7 +138,7 @@ pub(super) fn copy<P: Platform>(
     };
     let count = chunk_count(length) as u8;
     let (mut left, mut invited) = (0, false);
-    let result = if is_unaided {
+    let result = if is_own {
         read(0..length)
     } else {
         // The first chunk is ours from the start, which saves a race for the word.
@@ -261,12 +261,10 @@ pub(super) fn note_start<P: Platform>(peer: &Peer<P>, length: usize) {
 
 /// A neighbour's message has arrived by this way.
 pub(super) fn note_arrival<P: Platform>(peer: &Peer<P>, way: Way, length: usize) {
-    if !welcome::is_in_exchange(peer, length) {
-        let now = peer.worker.platform.nanoseconds();
-        now.inspect(|&now| peer.pace.note(way, length, now, is_alone(peer)));
-        welcome::review(peer);
+    if let Some(now) = peer.worker.platform.nanoseconds() {
+        peer.pace.note(way, length, now, is_alone(peer));
     }
-    peer.pace.returned.set(peer.pace.returned.get().saturating_sub(1));
+    welcome::review(peer);
 }
 
 fn note_failure<P: Platform>(peer: &Peer<P>, length: usize) {

@@ -128,8 +128,6 @@ pub(crate) struct Pace {
     since: Cell<u64>,
     /// How many large messages in a row have found their receive.
     pub expected: Cell<u8>,
-    /// For how many more of them the last large one that left for the peer counts as recent.
-    pub returned: Cell<u8>,
 }
 
 impl Pace {

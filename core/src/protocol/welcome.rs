@@ -9,22 +9,18 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use super::pace::class_of;
 use super::{budget, direct};
+use crate::Platform;
 use crate::link::Link;
-use crate::memory::Ref;
 use crate::peer::Peer;
-use crate::{Lane, Platform};
 
 /// How many large messages in a row must find their receive.
 const STREAK: u8 = 2;
-/// Large messages flow both ways while no more than this many arrive for each that leaves.
-const BALANCE: u8 = 3;
 /// The room that the budget needs, for all that may be on its way when a welcome ends.
 const AMPLE: usize = 32 << 20;
 
 /// Whether a message of this length, which would be offered, may leave now and whole instead.
 pub(super) fn admits<P: Platform>(peer: &Peer<P>, length: usize) -> bool {
     let Some(lane) = peer.session.plain_lane() else { return false };
-    peer.pace.returned.set(BALANCE);
     lane.link().is_some_and(|link| {
         link.neighbour()
             .is_some_and(|n| n.theirs.welcome.load(Relaxed) >> class_of(length) & 1 != 0)
@@ -47,24 +43,13 @@ pub(super) fn note<P: Platform>(peer: &Peer<P>, was_expected: bool) {
     review(peer);
 }
 
-/// Whether a message is one of the shortest large ones, in an exchange among several neighbours.
-/// Every core then has work of its own, so the least work is best: one direct copy, by one side.
-/// The time between such messages says nothing about their way.
-pub(super) fn is_in_exchange<P: Platform>(peer: &Peer<P>, length: usize) -> bool {
-    let is_neighbour =
-        |lane: &Ref<Lane<P>>| lane.profile.local && lane.peer.id != peer.worker.settings.id;
-    peer.pace.returned.get() > 0
-        && class_of(length) == 0
-        && peer.worker.poller.lanes().filter(is_neighbour).nth(1).is_some()
-}
-
 pub(super) fn review<P: Platform>(peer: &Peer<P>) {
     let Some(lane) = peer.session.carrier() else { return };
     let Some(neighbour) = lane.link().and_then(Link::neighbour) else { return };
     let classes = if peer.pace.expected.get() < STREAK || budget::room(&peer.worker) < AMPLE {
         0
     } else if direct::is_possible(&lane.profile) {
-        peer.pace.classes_for_ring() & !u32::from(is_in_exchange(peer, 0))
+        peer.pace.classes_for_ring()
     } else {
         u32::MAX
     };
