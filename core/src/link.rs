@@ -123,10 +123,6 @@ pub unsafe trait Link {
         false
     }
 
-    /// `next` will be called soon. The link may start to fetch what that looks at.
-    #[inline(always)]
-    fn expect_look(&self) {}
-
     /// A frame of this length has ended a wait, so an answer is likely. The link may get ready for it.
     #[inline(always)]
     fn expect_send(&self, _received: usize) {}

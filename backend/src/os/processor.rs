@@ -9,19 +9,12 @@ pub struct Habits {
     /// The string instruction copies another core's lines at less than half the speed of vectors,
     /// for seconds at a time. Elsewhere it is ahead of them, and of stores that pass the caches.
     pub has_slow_strings: bool,
-    /// A frame arrives sooner if its reader fetches the second line with each poll of the first.
-    pub polls_two_lines: bool,
     /// From this many lines on, a frame in a parcel makes up for the line of its slip.
     pub parcel_lines: usize,
 }
 
 /// For processors that were not measured, and the base for those that were.
-const USUAL: Habits = Habits {
-    favours_cold_lines: true,
-    has_slow_strings: false,
-    polls_two_lines: false,
-    parcel_lines: 3,
-};
+const USUAL: Habits = Habits { favours_cold_lines: true, has_slow_strings: false, parcel_lines: 3 };
 
 pub fn habits() -> Habits {
     // Asking the processor is slow in a virtual machine.
@@ -43,7 +36,7 @@ mod x86 {
 
     const ICE_LAKE: Habits = Habits { favours_cold_lines: false, ..USUAL };
     const ZEN_3: Habits = Habits { has_slow_strings: true, ..USUAL };
-    const ZEN_5: Habits = Habits { polls_two_lines: true, parcel_lines: 6, ..USUAL };
+    const ZEN_5: Habits = Habits { parcel_lines: 6, ..USUAL };
     const FAMILY_OF_ZEN_5: u32 = 0x1a;
 
     pub fn identify() -> Habits {

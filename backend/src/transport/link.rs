@@ -211,13 +211,6 @@ unsafe impl link::Link for Link {
         }
     }
 
-    #[inline(always)]
-    fn expect_look(&self) {
-        if let Transport::Shm(shm) = &self.transport {
-            shm.expect_look();
-        }
-    }
-
     fn mute(&self) {
         self.tcp().inspect(|tcp| tcp.mute());
     }

@@ -1,7 +1,6 @@
 //! The receive loop. Only lanes that were busy lately are polled; the platform wakes the rest.
 
 use core::cell::Cell;
-use core::ops::Range;
 use core::ptr::NonNull;
 
 use super::deliver::{deliver, deliver_plainly};
@@ -15,9 +14,6 @@ use crate::{Millis, Platform, Status, Worker};
 
 /// No event tells a sleeping worker that memory is back, so it looks this often.
 pub(crate) const RETRY_AFTER: Millis = 20;
-/// About when a distant core answers. Polls in quick succession would take the line of its frame back
-/// before that is written. A near core has answered by then.
-const GENTLE_POLLS: Range<u32> = 24..72;
 pub const RANKS: usize = 8;
 
 pub(crate) struct Poller<P: Platform> {
@@ -71,9 +67,6 @@ impl<P: Platform> Poller<P> {
                 return Some(lane);
             }
             lane.empty_polls.set(polls);
-            if !P::IS_BOARD && GENTLE_POLLS.contains(&polls) {
-                core::hint::spin_loop();
-            }
             lane = self.busy.after(lane)?;
         }
     }
@@ -154,12 +147,8 @@ impl<P: Platform> Poller<P> {
     ) -> u32 {
         // The next call starts behind this lane.
         self.busy.make_last(first);
-        let others = || self.busy.iter().take_while(move |&lane| lane != first);
-        // Their lines then cross between the cores together, and not one after the other.
-        for lane in others() {
-            lane.link().inspect(|link| link.expect_look());
-        }
-        let (mut others, had_receives) = (others(), !worker.posted.queue.is_empty());
+        let mut others = self.busy.iter().take_while(move |&lane| lane != first);
+        let had_receives = !worker.posted.queue.is_empty();
         let (mut lane, mut frame, mut events) = (first, Lent { bytes, missing }, 0);
         loop {
             let Some(link) = lane.link() else { return events };

@@ -27,10 +27,6 @@ const LENGTH_MASK: u32 = (1 << LENGTH_BITS) - 1;
 /// The top of the length field counts the words between the mark and the frame.
 const SHIFT_AT: u32 = 21;
 const WORD: usize = 8;
-/// Lines left free behind a frame of middling length. The reader's processor fetches ahead, and
-/// would take away the lines of the next frame while that is being written.
-const GAP: u32 = 15;
-const GAP_UNTIL: u32 = 128;
 /// The length that sends the reader to the start of the next lap.
 const SKIP: u32 = LENGTH_MASK;
 /// With this bit, which no frame's length has, a mark holds a number of lines to step over.
@@ -129,20 +125,12 @@ impl Storage for Shared {
 /// reported, and as much again may be skipped at its end.
 pub const fn longest_frame(bytes: usize) -> usize {
     let lines = if bytes / 4 < 1 << 20 { bytes / 4 / LINE } else { (1 << 20) / LINE };
-    let gap = GAP as usize;
-    let filled = match lines {
-        _ if lines <= gap || lines >= GAP_UNTIL as usize => lines,
-        // A frame this short has no gap behind it.
-        _ if lines <= 2 * gap => gap,
-        _ => lines - gap,
-    };
-    filled * LINE - MARK
+    lines * LINE - MARK
 }
 
 #[inline]
 pub fn lines_for(length: usize) -> u32 {
-    let lines = (length.wrapping_add(MARK + LINE - 1) / LINE) as u32;
-    if lines <= GAP { lines } else { lines.max(lines.saturating_add(GAP).min(GAP_UNTIL)) }
+    (length.wrapping_add(MARK + LINE - 1) / LINE) as u32
 }
 
 /// Positions count lines from the start and wrap at 2^32. Both stamps are rare in data.

@@ -41,12 +41,6 @@ impl<S: Storage> Reader<S> {
         self.next_length() > LENGTH_MASK
     }
 
-    /// A place in the line that `read` looks at next.
-    #[inline(always)]
-    pub fn next_line(&self) -> NonNull<u8> {
-        self.storage.body(self.position.get())
-    }
-
     /// Lends the next frame until `release`.
     #[inline(always)]
     pub fn read(&self) -> Result<Option<NonNull<[u8]>>, Damaged> {

@@ -4,8 +4,10 @@ use core::cell::Cell;
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering;
 
-use super::{GAP, JUMP, LENGTH_MASK, Pin, SHIFT_AT, SKIP, Storage, WORD, lines_for, stamp};
+use super::{JUMP, LENGTH_MASK, Pin, SHIFT_AT, SKIP, Storage, WORD, lines_for, stamp};
 
+/// Frames of up to this many lines keep to short laps.
+const SHORT_FRAME: u32 = 15;
 /// While the reader keeps up, a lap ends after this many lines, so that little memory is touched.
 const SHORT_LAP: u32 = 4096;
 /// The least room in a new lap. It holds the longest eager message.
@@ -30,8 +32,6 @@ pub struct Writer<S> {
     promised: Cell<Option<u32>>,
     /// For how many more lines the ring may hold payload, or a skipped mark, where a mark goes next.
     untidy: Cell<u32>,
-    /// A position that is known to hold nothing like its mark.
-    cleared: Cell<u32>,
 }
 
 impl<S: Storage> Writer<S> {
@@ -45,7 +45,6 @@ impl<S: Storage> Writer<S> {
             laps_grow: true,
             promised: Cell::new(None),
             untidy: Cell::new(0),
-            cleared: Cell::new(0),
             storage,
         }
     }
@@ -146,7 +145,7 @@ impl<S: Storage> Writer<S> {
         let (position, until_end) = (self.position.get(), self.until_end());
         let (used, (long_lap, rounds)) = (self.storage.lines() - until_end, self.long_lap.get());
         self.promised.set(self.promised.get().filter(|end| end.wrapping_sub(position) as i32 > 0));
-        if used.saturating_add(needed) <= if needed <= GAP { SHORT_LAP } else { long_lap }
+        if used.saturating_add(needed) <= if needed <= SHORT_FRAME { SHORT_LAP } else { long_lap }
             || self.promised.get().is_some()
             || self.free_lines() <= until_end.saturating_add(needed.max(NEW_ROOM))
         {
@@ -158,7 +157,7 @@ impl<S: Storage> Writer<S> {
         if used >= SHORT_LAP {
             self.untidy.set(untidy.saturating_sub(until_end));
         }
-        if needed > GAP && self.laps_grow {
+        if needed > SHORT_FRAME && self.laps_grow {
             let longer = long_lap.saturating_mul(2).max(used);
             self.long_lap.set(if rounds < ROUNDS { (long_lap, rounds + 1) } else { (longer, 0) });
         }
@@ -199,8 +198,6 @@ impl<S: Storage> Writer<S> {
     /// Publishes the first `length` bytes of what was reserved.
     #[inline(always)]
     pub fn commit(&self, length: usize) {
-        // More may have been written than is sent.
-        self.cleared.set(self.position.get());
         self.publish(length as u32, lines_for(length));
     }
 
@@ -217,27 +214,13 @@ impl<S: Storage> Writer<S> {
         let next = position.wrapping_add(advance);
         // Looking at the next line only if it may be untidy keeps a cache miss from short messages.
         let is_untidy = advance > 1 || self.untidy.get() > 0;
-        if is_untidy && self.cleared.get() != next {
+        if is_untidy {
             self.clear(next);
         }
         self.storage.store_mark(position, stamp(position, lines) | length, Ordering::Release);
         self.position.set(next);
         if is_untidy {
             self.untidy.set(if advance > 1 { lines } else { self.untidy.get() - 1 });
-            self.clear_behind_next(advance);
-        }
-    }
-
-    /// If the next frame takes as many lines as the last, it then need not look behind itself.
-    #[inline(always)]
-    fn clear_behind_next(&self, lines: u32) {
-        let next = self.position.get();
-        let is_worth_it = cfg!(not(target_os = "none"))
-            && lines <= GAP
-            && lines < self.limit.get().wrapping_sub(next);
-        self.cleared.set(if is_worth_it { next.wrapping_add(lines) } else { next });
-        if is_worth_it {
-            self.clear(self.cleared.get());
         }
     }
 

@@ -1,40 +1,15 @@
-//! How frames lie on cache lines, and in which order those are touched.
-
-use std::ptr::NonNull;
+//! How frames lie on cache lines, and which of those the writer prefetches.
 
 use ferrolane_core::link::Profile;
 use ferrolane_core::ring::{LINE, lines_for};
 use ferrolane_core::wire::LONGEST_HEADER;
 
-use crate::os::cache::prefetch_for_read;
-
-/// What a line holds of a tagged message.
-const IN_FIRST_LINE: usize = 48;
-/// Beyond this, the processor fetches ahead by itself.
-const FETCHED: usize = 1024;
 const MOST_PREPARED: u32 = 16;
 
 /// The line also holds the frame's mark.
 #[inline(always)]
 pub fn is_one_line(frame: usize) -> bool {
     frame <= LINE - size_of::<u32>()
-}
-
-/// The reader polls the first line, and would take it back while the others are written.
-#[inline(always)]
-pub fn copy_first_last(to: &mut [u8], from: &[u8]) {
-    to[IN_FIRST_LINE..].copy_from_slice(&from[IN_FIRST_LINE..]);
-    to[..IN_FIRST_LINE].copy_from_slice(&from[..IN_FIRST_LINE]);
-}
-
-/// The next lines are then on their way while the header is looked at.
-#[inline(always)]
-pub fn fetch_behind_first(frame: NonNull<[u8]>) {
-    let mut offset = LINE - size_of::<u32>();
-    while offset < frame.len().min(FETCHED) {
-        prefetch_for_read(frame.cast::<u8>().as_ptr().wrapping_add(offset));
-        offset += LINE;
-    }
 }
 
 /// Which lines the writer takes ahead of time, counted from the polled one, if more frames of this

@@ -66,8 +66,6 @@ pub struct ShmLink {
     /// does not goes on polling for long enough.
     peer_may_sleep: bool,
     sends_unasked: Cell<bool>,
-    /// How far behind the polled place a second one is fetched.
-    poll_reach: u8,
     parcel_from: u16,
     attach: Cell<Attach>,
     their_signals: NonNull<Signals>,
@@ -90,7 +88,6 @@ impl ShmLink {
         let are_polling = !may_sleep && !parts.doorbell.may_sleep();
         let habits = habits();
         ShmLink {
-            poll_reach: if habits.polls_two_lines { LINE as u8 } else { 0 },
             parcel_from: (habits.parcel_lines * LINE) as u16,
             parcels,
             stores: Stores::new(),
@@ -146,15 +143,7 @@ impl ShmLink {
 
     #[inline(always)]
     pub fn reserve(&self, length: usize) -> Option<NonNull<u8>> {
-        self.writer.reserve(length).inspect(|_| self.prepare_behind(length))
-    }
-
-    /// A commit looks at the line behind a long frame, which can be fetched during the copy.
-    #[inline(always)]
-    fn prepare_behind(&self, length: usize) {
-        if length >= ALIGN_FROM {
-            self.prepare(lines_for(length));
-        }
+        self.writer.reserve(length)
     }
 
     /// Starts to take ownership of a line ahead of the next frame.
@@ -183,7 +172,6 @@ impl ShmLink {
             self.writer.reserve_known(shift + in_ring)
         };
         let Some(room) = room else { return false };
-        self.prepare_behind(shift + in_ring);
         // SAFETY: that much was reserved. In a parcel, the frame has the same place in its line as
         // the slip, which comes last so that the reader's polling does not take its line away again.
         unsafe {
@@ -197,8 +185,6 @@ impl ShmLink {
             let frame = std::slice::from_raw_parts_mut(start.as_ptr(), length);
             if parts[0].len() >= CHOSEN_STORES_FROM && !in_parcel {
                 compose_with(frame, header, parts, |to, from| self.stores.copy(to, from));
-            } else if parts[0].len() > LINE {
-                compose_with(frame, header, parts, lines::copy_first_last);
             } else {
                 compose(frame, header, parts);
             }
@@ -238,13 +224,7 @@ impl ShmLink {
 
     #[inline(always)]
     pub fn is_quiet(&self) -> bool {
-        prefetch_for_read(self.reader.next_line().as_ptr().wrapping_add(self.poll_reach.into()));
         self.reader.is_empty() && !self.has_ended.get()
-    }
-
-    #[inline(always)]
-    pub fn expect_look(&self) {
-        prefetch_for_read(self.reader.next_line().as_ptr());
     }
 
     /// The reader polls the line of the next frame, and taking it back is half of a message's way.
@@ -293,10 +273,7 @@ impl ShmLink {
     pub fn next(&self) -> Arrival {
         match self.reader.read() {
             Ok(Some(slip)) if slip.len() == SLIP => self.open_parcel(slip.cast()),
-            Ok(Some(bytes)) => {
-                lines::fetch_behind_first(bytes);
-                Arrival::Frame(Lent { bytes, missing: 0 })
-            }
+            Ok(Some(bytes)) => Arrival::Frame(Lent { bytes, missing: 0 }),
             Ok(None) if !self.has_ended.get() => Arrival::Nothing,
             Ok(None) => Arrival::End(Status::CONNECTION_RESET),
             Err(_) => damaged(),
