@@ -42,9 +42,8 @@ fn device(item: &str) -> Parsed<SerialDevice> {
     if !path.starts_with('/') {
         return Err("write whole paths, such as /dev/ttyUSB0 or /dev/ttyUSB0@921600".into());
     }
-    let rates = RATES.map(|(rate, _)| rate);
-    let baud = baud.ok().filter(|baud| rates.contains(baud)).ok_or_else(|| {
-        format!("after the @ write one of {}", rates.map(|rate| rate.to_string()).join(", "))
+    let baud = baud.ok().filter(|baud| RATES.contains(baud)).ok_or_else(|| {
+        format!("after the @ write one of {}", RATES.map(|rate| rate.to_string()).join(", "))
     })?;
     Ok(SerialDevice { path: path.into(), baud })
 }

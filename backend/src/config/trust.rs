@@ -3,13 +3,15 @@
 //! Such a file can redirect the log onto any file of the user's, or open the process to ptrace.
 #![allow(unsafe_code)]
 
-use std::ffi::{CStr, CString};
+use std::ffi::CStr;
 use std::fs::{self, File, Metadata};
 use std::io::{self, ErrorKind};
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::{mem, ptr};
+
+use rustix::fs::getxattr;
+use rustix::process::getegid;
 
 use crate::os::process;
 
@@ -111,10 +113,7 @@ fn check(path: &Path, entry: &Metadata, folder: &Path, writers: Writers) -> Resu
 
 /// With such a list, the group's bits of a mode are the most that any entry grants.
 fn has_access_list(path: &Path) -> bool {
-    let Ok(path) = CString::new(path.as_os_str().as_bytes()) else { return false };
-    let name = c"system.posix_acl_access";
-    // SAFETY: both are C strings, and with a size of 0 nothing is written.
-    unsafe { libc::getxattr(path.as_ptr(), name.as_ptr(), ptr::null_mut(), 0) > 0 }
+    getxattr(path, c"system.posix_acl_access", &mut [0_u8; 0]).is_ok_and(|size| size > 0)
 }
 
 /// Many systems give each user a group of the same name, and then a umask of 002.
@@ -138,7 +137,7 @@ fn is_private_group(gid: u32) -> bool {
         }
         if found_user.is_null() || found_group.is_null() {
             // A container often has no names for its numbers.
-            return gid == uid && gid == libc::getegid();
+            return gid == uid && gid == getegid().as_raw();
         }
         let is_user =
             |name: *mut libc::c_char| CStr::from_ptr(name) == CStr::from_ptr(user.pw_name);

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 use std::io::{self, ErrorKind};
-use std::net::{SocketAddr, TcpStream};
+use std::net::{Shutdown, SocketAddr, TcpStream};
 use std::os::fd::AsRawFd;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -147,7 +147,7 @@ impl Call {
             reactor::pause(&[], 0, None).await;
         }
         if let Some(stream) = stream {
-            socket::shut_down(stream.as_raw_fd(), libc::SHUT_WR);
+            socket::shut_down(stream.as_raw_fd(), Shutdown::Write);
             reactor::sleep(LAST_ANSWER).await;
         }
         Err(ErrorKind::ConnectionAborted.into())
@@ -196,7 +196,7 @@ fn status_of(server: SocketAddr, error: &io::Error) -> Status {
         _ if is_hang_up(error) => Status::CONNECTION_RESET,
         ErrorKind::TimedOut => Status::ENDPOINT_TIMEOUT,
         ErrorKind::NetworkUnreachable | ErrorKind::HostUnreachable => Status::UNREACHABLE,
-        _ => return os::report(&format!("connect to the listener at {server}"), error),
+        _ => return log::failure(&format!("connect to the listener at {server}"), error),
     };
     log!(Diag, "cannot connect to the listener at {server}: {error}");
     status

@@ -15,13 +15,13 @@ use ferrolane_core::wire::{Address, Handshake};
 use ferrolane_core::{Ref, Result, Status};
 
 use crate::internal::{Context, Worker};
+use crate::log;
 use crate::os::socket;
 use crate::service::door;
 use crate::transport::greeting;
 use crate::transport::station::{Event, Station};
 use crate::transport::tcp::handshake::{hear, say};
 use crate::transport::tcp::paths::listen_at;
-use crate::{log, os};
 
 type OnRequest = dyn Fn(Box<ConnectionRequest>);
 
@@ -63,7 +63,7 @@ impl Listener {
         let bound = listen_at(&station.config, address)
             .and_then(|socket| Ok((socket.local_addr()?, socket)));
         let (address, socket) =
-            bound.map_err(|error| os::report(&format!("listen on {address}"), &error))?;
+            bound.map_err(|error| log::failure(&format!("listen on {address}"), &error))?;
         let table = host.listeners.0.clone();
         table.borrow_mut().insert(serial, Rc::downgrade(&on_request));
         let (job, served) = (station.job(serial), station.clone());

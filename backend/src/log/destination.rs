@@ -8,6 +8,8 @@ use std::os::fd::{FromRawFd, IntoRawFd, RawFd};
 use std::sync::OnceLock;
 use std::{env, mem, process};
 
+use rustix::thread::{CpuSet, sched_getaffinity};
+
 use super::line::{self, host_name};
 use super::{FILE_SETTING, Level};
 use crate::config;
@@ -75,12 +77,8 @@ fn user_id() -> String {
 }
 
 fn first_processor() -> usize {
-    // SAFETY: zeroes are an empty set, its own size is passed, and every index is within it.
-    unsafe {
-        let mut set: libc::cpu_set_t = mem::zeroed();
-        libc::sched_getaffinity(0, size_of_val(&set), &mut set);
-        (0..libc::CPU_SETSIZE as usize).find(|&cpu| libc::CPU_ISSET(cpu, &set)).unwrap_or(0)
-    }
+    let allowed = sched_getaffinity(None).unwrap_or_default();
+    (0..CpuSet::MAX_CPU).find(|&cpu| allowed.is_set(cpu)).unwrap_or(0)
 }
 
 fn local_time() -> String {

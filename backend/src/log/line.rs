@@ -1,7 +1,5 @@
 //! The form of a line.
-#![allow(unsafe_code)]
 
-use std::ffi::CStr;
 use std::fmt::{self, Write};
 use std::process;
 use std::sync::atomic::AtomicUsize;
@@ -59,9 +57,7 @@ impl Write for OneLine {
 
 /// Without the domain, as in UCX's lines.
 pub(crate) fn host_name() -> String {
-    let mut buffer = [0u8; 256];
-    // SAFETY: the length is within the buffer, and leaves its last zero in place.
-    unsafe { libc::gethostname(buffer.as_mut_ptr().cast(), buffer.len() - 1) };
-    let name = CStr::from_bytes_until_nul(&buffer).unwrap_or_default().to_string_lossy();
+    let system = rustix::system::uname();
+    let name = system.nodename().to_string_lossy();
     name.split('.').next().unwrap_or_default().to_owned()
 }

@@ -5,6 +5,7 @@
 
 mod cause;
 mod destination;
+mod failure;
 mod line;
 
 use std::fmt;
@@ -12,6 +13,7 @@ use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
 
 pub(crate) use cause::with_cause;
+pub(crate) use failure::failure;
 pub use ferrolane_core::Level;
 pub(crate) use line::host_name;
 

@@ -14,8 +14,8 @@ use ferrolane_core::{Result, Status};
 use crate::internal::Context;
 use crate::log;
 use crate::os::memory::{self, Mapping, Placement};
+use crate::os::process;
 use crate::os::shared::Shared;
-use crate::os::{self, process};
 use crate::transport::shm::keys::SLOTS;
 use crate::transport::shm::revoke;
 use crate::transport::shm::segment::Segment;
@@ -117,7 +117,7 @@ impl Region {
                 Region::register(context, placement.fixed_at.unwrap_or_default(), 0, rights)
             };
         }
-        let refuse = |error: io::Error| os::report(&format!("allocate {length} bytes"), &error);
+        let refuse = |error: io::Error| log::failure(&format!("allocate {length} bytes"), &error);
         // A memory file promises any size, so the kernel is first asked whether it has that much.
         drop(Mapping::private(length).map_err(refuse)?);
         // Each file is a descriptor, and the program and its connections need most of those.

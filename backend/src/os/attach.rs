@@ -1,4 +1,4 @@
-//! Cross-memory attach.
+//! Cross-memory attach (CMA): copying to and from another process's memory.
 
 use std::io;
 
@@ -7,39 +7,38 @@ use ferrolane_core::link::Window;
 use super::checked;
 use super::memory::page_size;
 
-fn span(start: *const u8, length: usize) -> libc::iovec {
+fn iovec(start: *const u8, length: usize) -> libc::iovec {
     libc::iovec { iov_base: start.cast_mut().cast(), iov_len: length }
 }
 
-fn fault() -> io::Error {
-    io::Error::from_raw_os_error(libc::EFAULT)
-}
-
+/// Reads `length` bytes at the address `remote` of the process `pid`.
+///
 /// # Safety
 /// `length` bytes at `local` may be written.
 pub unsafe fn read(pid: i32, local: *mut u8, remote: u64, length: usize) -> io::Result<()> {
     let mut done = 0;
     while done < length {
         let [ours, theirs] = [local, std::ptr::without_provenance_mut(remote as usize)]
-            .map(|start| span(start.wrapping_add(done), length - done));
-        // SAFETY: promised by the caller for our side, and checked by the kernel for theirs.
+            .map(|start| iovec(start.wrapping_add(done), length - done));
+        // SAFETY: the caller vouches for the local range, and the kernel checks the remote one.
         match checked(unsafe { libc::process_vm_readv(pid, &ours, 1, &theirs, 1, 0) })? {
-            0 => return Err(fault()),
+            0 => return Err(io::Error::from_raw_os_error(libc::EFAULT)),
             copied => done += copied as usize,
         }
     }
     Ok(())
 }
 
-/// Writes to the place that the kernel finds in the window, and returns how many bytes that were.
+/// Writes to the remote range that `window` holds when the kernel reads it. The window lies in shared
+/// memory, so that the target can revoke it. Returns how many bytes were written.
 pub fn write(pid: i32, local: *const u8, length: usize, window: &Window) -> io::Result<usize> {
-    let (ours, theirs) = (span(local, length), std::ptr::from_ref(window).cast());
+    let (ours, theirs) = (iovec(local, length), std::ptr::from_ref(window).cast());
     // SAFETY: a window starts with an `iovec`. The kernel checks both ranges, and only reads ours.
     checked(unsafe { libc::process_vm_writev(pid, &ours, 1, theirs, 1, 0) }).map(|n| n as usize)
 }
 
-/// Whether a page of this process's buffer cannot be read, or cannot be written. The kernel reaches
-/// the local side of a copy as the program would, so memory that it merely cannot pin passes.
+/// Whether a page of this process's buffer cannot be read, or cannot be written. The kernel accesses
+/// the local side of a copy as the application would, so memory that only cannot be pinned passes.
 ///
 /// # Safety
 /// With `is_written`, the buffer's contents may be destroyed.
@@ -53,8 +52,8 @@ pub unsafe fn is_faulty(start: *mut u8, length: usize, is_written: bool) -> bool
     let mut done = 0;
     while done < pages {
         let count = (pages - done).min(BATCH);
-        let bytes: [_; BATCH] = std::array::from_fn(|index| span(byte_of(done + index), 1));
-        let other = span(scratch.as_mut_ptr(), count);
+        let bytes: [_; BATCH] = std::array::from_fn(|index| iovec(byte_of(done + index), 1));
+        let other = iovec(scratch.as_mut_ptr(), count);
         // SAFETY: the first `count` bytes lie in the buffer, and the scratch has room for as many.
         match checked(unsafe { call(pid, bytes.as_ptr(), count as _, &other, 1, 0) }) {
             Ok(0) => return false,

@@ -1,65 +1,81 @@
-//! Waiting: epoll and eventfd.
+//! Waiting for descriptors: poll, epoll and eventfd.
 
 use std::io;
 use std::mem::MaybeUninit;
-use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::os::fd::{OwnedFd, RawFd};
 use std::time::Duration;
 
-use super::{checked, owned};
+use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
+use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec};
 
-pub const READABLE: u32 = libc::EPOLLIN as u32;
-pub const WRITABLE: u32 = libc::EPOLLOUT as u32;
-pub const EDGE: u32 = libc::EPOLLET as u32;
+use super::with_fd;
 
-const BATCH: usize = 64;
+pub const READABLE: u32 = EventFlags::IN.bits();
+pub const WRITABLE: u32 = EventFlags::OUT.bits();
+pub const EDGE: u32 = EventFlags::ET.bits();
 
-pub fn control(epoll: RawFd, operation: i32, fd: RawFd, events: u32, token: u64) -> io::Result<()> {
-    let mut event = libc::epoll_event { events, u64: token };
-    // SAFETY: the event outlives the call.
-    checked(unsafe { libc::epoll_ctl(epoll, operation, fd, &mut event) }).map(drop)
-}
+const MAX_EVENTS: usize = 64;
 
-/// Sleeps until `fd` is readable, a signal arrives or the time is up.
+/// Sleeps until `fd` is readable, a signal arrives or the timeout expires.
 pub fn wait_readable(fd: RawFd, timeout: Option<Duration>) -> io::Result<bool> {
-    let mut entry = libc::pollfd { fd, events: libc::POLLIN, revents: 0 };
-    // SAFETY: the entry outlives the call.
-    checked(unsafe { libc::poll(&mut entry, 1, milliseconds(timeout)) }).map(|ready| ready > 0)
+    poll(fd, PollFlags::IN, timeout)
 }
 
-fn milliseconds(timeout: Option<Duration>) -> i32 {
-    timeout.map_or(-1, |time| time.as_micros().div_ceil(1000).try_into().unwrap_or(i32::MAX))
+pub(super) fn poll(fd: RawFd, events: PollFlags, timeout: Option<Duration>) -> io::Result<bool> {
+    let timeout = timeout.map(timespec);
+    let ready = with_fd(fd, |fd| {
+        rustix::event::poll(&mut [PollFd::from_borrowed_fd(fd, events)], timeout.as_ref())
+    })?;
+    Ok(ready > 0)
+}
+
+/// Caps the time at what `epoll_wait` takes, about 24 days.
+#[inline]
+fn timespec(time: Duration) -> Timespec {
+    let time = time.min(Duration::from_millis(i32::MAX as u64));
+    Timespec { tv_sec: time.as_secs() as _, tv_nsec: time.subsec_nanos() as _ }
 }
 
 pub struct Epoll(pub OwnedFd);
 
 impl Epoll {
     pub fn new() -> io::Result<Epoll> {
-        // SAFETY: the call returns a new descriptor.
-        unsafe { owned(libc::epoll_create1(libc::EPOLL_CLOEXEC)) }.map(Epoll)
+        Ok(Epoll(epoll::create(CreateFlags::CLOEXEC)?))
     }
 
     pub fn add(&self, fd: RawFd, events: u32, token: u64) -> io::Result<()> {
-        control(self.0.as_raw_fd(), libc::EPOLL_CTL_ADD, fd, events, token)
+        let events = EventFlags::from_bits_retain(events);
+        with_fd(fd, |fd| epoll::add(&self.0, fd, EventData::new_u64(token), events))
     }
 
     pub fn modify(&self, fd: RawFd, events: u32, token: u64) -> io::Result<()> {
-        control(self.0.as_raw_fd(), libc::EPOLL_CTL_MOD, fd, events, token)
+        let events = EventFlags::from_bits_retain(events);
+        with_fd(fd, |fd| epoll::modify(&self.0, fd, EventData::new_u64(token), events))
     }
 
     pub fn remove(&self, fd: RawFd) {
-        // It fails only for a descriptor that was never added.
-        _ = control(self.0.as_raw_fd(), libc::EPOLL_CTL_DEL, fd, 0, 0);
+        // This fails only for a descriptor that was never added.
+        _ = with_fd(fd, |fd| epoll::delete(&self.0, fd));
     }
 
-    /// Passes on the token of each ready descriptor. A signal ends the wait early.
+    /// Adds this set to the application's own epoll set, `outer`.
+    pub fn add_to(&self, outer: RawFd, events: u32, token: u64) -> io::Result<()> {
+        let events = EventFlags::from_bits_retain(events);
+        with_fd(outer, |outer| epoll::add(outer, &self.0, EventData::new_u64(token), events))
+    }
+
+    pub fn remove_from(&self, outer: RawFd) {
+        // The application may have closed its set already.
+        _ = with_fd(outer, |outer| epoll::delete(outer, &self.0));
+    }
+
+    /// Calls `on_ready` with the token of each ready descriptor. A signal ends the wait early.
     pub fn wait(&self, timeout: Option<Duration>, mut on_ready: impl FnMut(u64)) {
-        let mut events = [MaybeUninit::<libc::epoll_event>::uninit(); BATCH];
-        let (fd, list) = (self.0.as_raw_fd(), events.as_mut_ptr().cast());
-        // SAFETY: the list has room for `BATCH` events.
-        let count = unsafe { libc::epoll_wait(fd, list, BATCH as i32, milliseconds(timeout)) };
-        for event in &events[..count.max(0) as usize] {
-            // SAFETY: the kernel has written that many.
-            on_ready(unsafe { event.assume_init() }.u64);
+        let mut events = [MaybeUninit::uninit(); MAX_EVENTS];
+        if let Ok((ready, _)) = epoll::wait(&self.0, &mut events, timeout.map(timespec).as_ref()) {
+            for event in ready {
+                on_ready(event.data.u64());
+            }
         }
     }
 }
@@ -68,19 +84,16 @@ pub struct EventFd(pub OwnedFd);
 
 impl EventFd {
     pub fn new() -> io::Result<EventFd> {
-        // SAFETY: the call returns a new descriptor.
-        unsafe { owned(libc::eventfd(0, libc::EFD_CLOEXEC | libc::EFD_NONBLOCK)) }.map(EventFd)
+        Ok(EventFd(rustix::event::eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?))
     }
 
-    /// It fails only if the counter is full, and then it is readable already.
     pub fn signal(&self) {
-        // SAFETY: the call takes no pointer.
-        unsafe { libc::eventfd_write(self.0.as_raw_fd(), 1) };
+        // This fails only if the counter is full, and then the descriptor is readable already.
+        _ = rustix::io::write(&self.0, &1_u64.to_ne_bytes());
     }
 
-    /// Returns whether it had been signalled.
+    /// Returns whether the descriptor had been signalled.
     pub fn clear(&self) -> bool {
-        // SAFETY: the count outlives the call.
-        unsafe { libc::eventfd_read(self.0.as_raw_fd(), &mut 0) == 0 }
+        rustix::io::read(&self.0, &mut [0; 8]) == Ok(8)
     }
 }

@@ -1,24 +1,30 @@
-//! The heap, and mappings.
+//! The heap as a source of chunks for the core, and memory mappings.
 
 use std::alloc::Layout;
 use std::io;
-use std::os::fd::RawFd;
+use std::os::fd::BorrowedFd;
 use std::ptr::NonNull;
 
 use ferrolane_core::Source;
+use rustix::io::Errno;
+use rustix::mm::{self, Advice, MapFlags, ProtFlags};
+pub use rustix::param::page_size;
 
-use super::{checked, reserve};
+use super::reserve;
 
+/// Reports a lack of memory where the global allocator would fall back on its `reserve`.
 pub struct Heap;
 
-// SAFETY: the global allocator makes the same promise.
+// SAFETY: chunks come from the global allocator, so they fit their layout and do not overlap.
 unsafe impl Source for Heap {
     fn take(&self, layout: Layout) -> Option<NonNull<u8>> {
+        if layout.size() == 0 {
+            return None;
+        }
         // SAFETY: the size is not zero.
-        let chunk =
-            (layout.size() > 0).then(|| NonNull::new(unsafe { std::alloc::alloc(layout) }))??;
+        let chunk = NonNull::new(unsafe { std::alloc::alloc(layout) })?;
         if reserve::contains(chunk.as_ptr()) {
-            // SAFETY: it was just allocated with this layout.
+            // SAFETY: the chunk was just allocated with this layout.
             unsafe { self.give(chunk, layout) };
             return None;
         }
@@ -26,14 +32,9 @@ unsafe impl Source for Heap {
     }
 
     unsafe fn give(&self, chunk: NonNull<u8>, layout: Layout) {
-        // SAFETY: promised by the caller.
+        // SAFETY: the caller got the chunk from `take`, which allocated it with this layout.
         unsafe { std::alloc::dealloc(chunk.as_ptr(), layout) };
     }
-}
-
-pub fn page_size() -> usize {
-    // SAFETY: the call takes no pointer.
-    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -51,11 +52,9 @@ impl Placement {
     }
 }
 
-/// After `mlockall`, a mapping beyond `ulimit -l` gives `EAGAIN`, though no wait would help.
-pub(super) fn mapping_error() -> io::Error {
-    let error = io::Error::last_os_error();
-    let is_over_limit = error.raw_os_error() == Some(libc::EAGAIN);
-    if is_over_limit { io::Error::from_raw_os_error(libc::ENOMEM) } else { error }
+/// After `mlockall`, a mapping beyond `ulimit -l` fails with `EAGAIN`, though no retry would help.
+pub(super) fn mapping_error(error: io::Error) -> io::Error {
+    if Errno::from_io_error(&error) == Some(Errno::AGAIN) { Errno::NOMEM.into() } else { error }
 }
 
 pub struct Mapping {
@@ -69,23 +68,27 @@ unsafe impl Send for Mapping {}
 unsafe impl Sync for Mapping {}
 
 impl Mapping {
-    /// Without a file the memory is private and zeroed.
+    /// Maps a file as shared. Without a file, the memory is private and zeroed.
     pub fn new(
-        file: Option<RawFd>,
+        file: Option<BorrowedFd<'_>>,
         length: usize,
         writable: bool,
         placement: Placement,
     ) -> io::Result<Mapping> {
-        let protection = libc::PROT_READ | if writable { libc::PROT_WRITE } else { 0 };
-        let flags =
-            if file.is_some() { libc::MAP_SHARED } else { libc::MAP_PRIVATE | libc::MAP_ANONYMOUS }
-                | if placement.fixed_at.is_some() { libc::MAP_FIXED } else { 0 }
-                | if placement.populate { libc::MAP_POPULATE } else { 0 };
-        let (hint, fd) = (placement.fixed_at.unwrap_or_default(), file.unwrap_or(-1));
-        // SAFETY: a mapping is replaced only as promised to `Placement::fix_at`.
-        let start = unsafe { libc::mmap(hint.cast(), length, protection, flags, fd, 0) };
-        let start = NonNull::new(start.cast()).filter(|_| start != libc::MAP_FAILED);
-        Ok(Mapping { start: start.ok_or_else(mapping_error)?, length })
+        let (mut protection, mut flags) = (ProtFlags::READ, MapFlags::empty());
+        protection.set(ProtFlags::WRITE, writable);
+        flags.set(MapFlags::FIXED, placement.fixed_at.is_some());
+        flags.set(MapFlags::POPULATE, placement.populate);
+        let address = placement.fixed_at.unwrap_or_default().cast();
+        // SAFETY: an existing mapping is replaced only where the caller of `fix_at` allowed it.
+        let start = unsafe {
+            match file {
+                Some(fd) => mm::mmap(address, length, protection, flags | MapFlags::SHARED, fd, 0),
+                None => mm::mmap_anonymous(address, length, protection, flags | MapFlags::PRIVATE),
+            }
+        };
+        let start = start.map_err(|error| mapping_error(error.into()))?;
+        Ok(Mapping { start: NonNull::new(start.cast()).ok_or(Errno::INVAL)?, length })
     }
 
     /// # Safety
@@ -110,21 +113,21 @@ impl Mapping {
 
 impl Drop for Mapping {
     fn drop(&mut self) {
-        // SAFETY: the range is ours.
-        unsafe { libc::munmap(self.start.as_ptr().cast(), self.length) };
+        // SAFETY: this value owns the range, and is the only one to unmap it.
+        _ = unsafe { mm::munmap(self.start.as_ptr().cast(), self.length) };
     }
 }
 
 pub fn lock_pages(start: *mut u8, length: usize) -> io::Result<()> {
     // SAFETY: the kernel checks the range, and does not change its contents.
-    checked(unsafe { libc::mlock(start.cast(), length) }).map(drop)
+    Ok(unsafe { mm::mlock(start.cast(), length) }?)
 }
 
-/// Only a hint, so its failure does not matter.
+/// Hints that the pages will be used soon.
 pub fn will_need(start: *mut u8, length: usize) {
     let before = start.addr() % page_size();
     // SAFETY: the kernel checks the range, and does not change its contents.
-    unsafe {
-        libc::madvise(start.wrapping_sub(before).cast(), length + before, libc::MADV_WILLNEED)
+    _ = unsafe {
+        mm::madvise(start.wrapping_sub(before).cast(), length + before, Advice::WillNeed)
     };
 }

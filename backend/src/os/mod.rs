@@ -1,4 +1,7 @@
-//! System calls, each behind a safe function that returns `io::Result`.
+//! System calls. This module returns errors, logs nothing, and uses no other module of the crate.
+//!
+//! Calls go through `rustix` where it has them, and otherwise through `libc`. Both end in the C
+//! library, so that `LD_PRELOAD` tools and the fault injection see them.
 #![allow(unsafe_code)]
 
 pub mod attach;
@@ -21,43 +24,42 @@ pub mod thread;
 pub mod yama;
 
 use std::io;
-use std::os::fd::{FromRawFd, OwnedFd};
+use std::os::fd::{BorrowedFd, RawFd};
 
-use ferrolane_core::Status;
+use rustix::io::Errno;
 
+/// For the result of a `libc` call that is negative on failure and sets `errno`.
 fn checked<T: Default + PartialOrd>(result: T) -> io::Result<T> {
     if result < T::default() { Err(io::Error::last_os_error()) } else { Ok(result) }
 }
 
-/// # Safety
-/// `result` is that of a call which returns a new descriptor.
-unsafe fn owned(result: libc::c_int) -> io::Result<OwnedFd> {
-    // SAFETY: promised by the caller.
-    checked(result).map(|fd| unsafe { OwnedFd::from_raw_fd(fd) })
+/// Makes a system call on a descriptor of which the caller has only the number.
+#[inline]
+fn with_fd<T>(
+    fd: RawFd,
+    call: impl FnOnce(BorrowedFd<'_>) -> rustix::io::Result<T>,
+) -> io::Result<T> {
+    if fd < 0 {
+        return Err(Errno::BADF.into());
+    }
+    // SAFETY: the number is not -1, and the borrow ends with the call. No call in this module closes
+    // or maps through it, and the kernel refuses a number that is not open.
+    Ok(call(unsafe { BorrowedFd::borrow_raw(fd) })?)
 }
 
+/// Whether a non-blocking call should simply be retried later.
 pub fn must_wait(error: &io::Error) -> bool {
     matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted)
 }
 
-/// Whether the process or the machine is short of something, perhaps only for a moment.
+/// Whether the process or the host has run out of descriptors or memory, perhaps only briefly.
 pub fn is_shortage(error: &io::Error) -> bool {
-    let shortages = [libc::EMFILE, libc::ENFILE, libc::ENOMEM, libc::ENOBUFS, libc::ETOOMANYREFS];
-    error.raw_os_error().is_some_and(|code| shortages.contains(&code))
+    matches!(
+        Errno::from_io_error(error),
+        Some(Errno::MFILE | Errno::NFILE | Errno::NOMEM | Errno::NOBUFS | Errno::TOOMANYREFS)
+    )
 }
 
-/// Logs that `what` failed, with the remedy if there is a known one.
-pub fn report(what: &str, error: &io::Error) -> Status {
-    let (status, remedy) = match error.raw_os_error() {
-        Some(libc::EMFILE | libc::ENFILE) => (Status::IO_ERROR, "; raise the limit with ulimit -n"),
-        Some(libc::ENOMEM | libc::ENOBUFS) => {
-            (Status::NO_MEMORY, "; free memory or raise ulimit -v")
-        }
-        Some(libc::EAGAIN) => (Status::IO_ERROR, "; raise ulimit -u or ulimit -v"),
-        Some(libc::EADDRINUSE) => (Status::BUSY, "; choose another port"),
-        Some(libc::EADDRNOTAVAIL) => (Status::INVALID_ADDR, "; use an address of this host"),
-        _ => (Status::IO_ERROR, ""),
-    };
-    crate::log!(Error, "cannot {what}: {error}{remedy}");
-    status
+pub fn set_nonblocking(fd: RawFd) -> io::Result<()> {
+    with_fd(fd, |fd| rustix::io::ioctl_fionbio(fd, true))
 }

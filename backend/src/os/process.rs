@@ -1,19 +1,22 @@
-//! This process and its neighbours.
+//! The identity and limits of this process, and watching another.
 
 use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::MetadataExt;
 
-use super::{is_shortage, owned};
+use rustix::io::Errno;
+use rustix::process::{Pid, PidfdFlags, Resource};
+use rustix::rand::{GetRandomFlags, getrandom};
+
+use super::is_shortage;
 
 pub fn random() -> u64 {
     let mut bytes = [0; 8];
-    // SAFETY: the buffer has that length.
-    if unsafe { libc::getrandom(bytes.as_mut_ptr().cast(), bytes.len(), 0) } == 8 {
+    if getrandom(&mut bytes, GetRandomFlags::empty()) == Ok(8) {
         return u64::from_ne_bytes(bytes);
     }
-    // A sandbox may forbid the call. The hasher's keys have another source then.
+    // A sandbox may forbid the call. The hasher's keys then come from /dev/urandom.
     RandomState::new().hash_one((std::process::id(), std::time::Instant::now()))
 }
 
@@ -25,7 +28,8 @@ pub fn fingerprint(bytes: impl IntoIterator<Item = u8>) -> u64 {
 
 /// Equal for threads that share a kernel and a network namespace, and so their abstract sockets.
 pub fn host_id() -> io::Result<u64> {
-    // A sandbox may hide these files for good. A shortage must not make this another host.
+    // A sandbox may hide these files from all its processes. But a temporary failure to read them
+    // must be an error, or this process would take its local peers for remote ones.
     fn unless_hidden<T: Default>(read: io::Result<T>) -> io::Result<T> {
         read.or_else(|error| if is_shortage(&error) { Err(error) } else { Ok(T::default()) })
     }
@@ -40,20 +44,18 @@ pub fn exit_at_once() -> ! {
     unsafe { libc::_exit(1) }
 }
 
+/// The effective user id.
 pub fn user() -> u32 {
-    // SAFETY: the call takes no argument.
-    unsafe { libc::geteuid() }
+    rustix::process::geteuid().as_raw()
 }
 
 pub fn descriptor_limit() -> usize {
-    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-    // SAFETY: the structure outlives the call.
-    unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) };
-    limit.rlim_cur.try_into().unwrap_or(usize::MAX)
+    let limit = rustix::process::getrlimit(Resource::Nofile).current;
+    limit.and_then(|limit| limit.try_into().ok()).unwrap_or(usize::MAX)
 }
 
-/// A descriptor that is readable once the process has ended.
+/// A descriptor that becomes readable when the process ends.
 pub fn open_pidfd(pid: i32) -> io::Result<OwnedFd> {
-    // SAFETY: the call returns a new descriptor.
-    unsafe { owned(libc::syscall(libc::SYS_pidfd_open, pid, 0) as i32) }
+    let pid = Pid::from_raw(pid.max(0)).ok_or(Errno::INVAL)?;
+    Ok(rustix::process::pidfd_open(pid, PidfdFlags::empty())?)
 }

@@ -3,6 +3,8 @@
 use std::io;
 use std::sync::atomic::AtomicU32;
 
+use rustix::mm::{self, Advice};
+
 use super::memory::page_size;
 
 pub fn is_readable(bytes: &[u8]) -> bool {
@@ -13,11 +15,12 @@ pub fn is_readable(bytes: &[u8]) -> bool {
     let pages = range.start.addr() / page * page..range.end.addr();
     // SAFETY: this advice only does what a read of each page would do.
     let populated =
-        unsafe { libc::madvise(pages.start as *mut _, pages.len(), libc::MADV_POPULATE_READ) };
+        unsafe { mm::madvise(pages.start as *mut _, pages.len(), Advice::LinuxPopulateRead) };
     // The advice also fails for a device's memory, and before Linux 5.14.
-    populated == 0 || pages.step_by(page).all(is_word_readable)
+    populated.is_ok() || pages.step_by(page).all(is_word_readable)
 }
 
+/// rustix takes a futex by reference, which must not point to unreadable memory.
 fn is_word_readable(address: usize) -> bool {
     let (operation, other) =
         (libc::FUTEX_CMP_REQUEUE | libc::FUTEX_PRIVATE_FLAG, AtomicU32::new(0));

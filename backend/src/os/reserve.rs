@@ -1,7 +1,8 @@
 //! The C library's heap, with a reserve for when it has run out.
 //!
 //! Rust ends the process if a small allocation fails, such as that of a log line or of a handshake's
-//! task. The reserve serves those. Whatever can report a lack of memory gives its share back.
+//! task. The reserve serves those. An allocation that can report a lack of memory instead returns
+//! a block of the reserve at once, and fails.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::UnsafeCell;
@@ -11,7 +12,7 @@ use std::sync::{Mutex, PoisonError};
 use ferrolane_core::Source;
 use ferrolane_core::bare::Arena;
 
-/// It takes no memory until it is used.
+/// The reserve lies in `.bss`, so it takes no memory until it is used.
 const SIZE: usize = 512 << 10;
 
 struct Reserve {
@@ -33,7 +34,7 @@ fn with_arena<R>(act: impl FnOnce(&Arena) -> R) -> R {
     }))
 }
 
-/// Whether the heap had no room for this block.
+/// Whether this block came from the reserve, because the heap was exhausted.
 #[inline]
 pub fn contains(block: *const u8) -> bool {
     block.addr().wrapping_sub(RESERVE.memory.get().addr()) < SIZE
@@ -45,7 +46,7 @@ pub struct WithReserve;
 // SAFETY: each block comes from the system or from the arena, and goes back to the same.
 unsafe impl GlobalAlloc for WithReserve {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: promised by the caller.
+        // SAFETY: `GlobalAlloc` has our caller pass a layout whose size is not zero.
         let block = unsafe { System.alloc(layout) };
         if !block.is_null() {
             return block;
@@ -54,7 +55,7 @@ unsafe impl GlobalAlloc for WithReserve {
     }
 
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: promised by the caller.
+        // SAFETY: `GlobalAlloc` has our caller pass a layout whose size is not zero.
         let block = unsafe { System.alloc_zeroed(layout) };
         if !block.is_null() {
             return block;
@@ -67,7 +68,7 @@ unsafe impl GlobalAlloc for WithReserve {
 
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         if !contains(block) {
-            // SAFETY: the block is the system's, and the rest is promised by the caller.
+            // SAFETY: the block is outside the reserve, so `System` allocated it with this layout.
             let resized = unsafe { System.realloc(block, layout, size) };
             if !resized.is_null() {
                 return resized;

@@ -1,25 +1,27 @@
-//! Memory that neighbours can map, and that leaves nothing behind when its last user ends.
+//! Shared memory that leaves nothing behind when its last user exits.
 //!
-//! It is a sealed memory file. Where there can be none, as under `ulimit -f`, it is a System V
-//! segment. Neither can shrink under a mapping.
+//! The memory is a sealed memfd. Where a process can have none, as under `ulimit -f`, it is a
+//! System V segment. Neither can shrink under a mapping, so a peer cannot cause a `SIGBUS`.
 
 use std::ffi::CStr;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::ptr::NonNull;
 
 use ferrolane_core::wire::MemoryName;
+use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, fcntl_get_seals, memfd_create};
+use rustix::mm::{self, Advice};
 
 use super::memory::{Mapping, Placement, mapping_error};
-use super::{checked, is_shortage, owned, signals};
+use super::{checked, is_shortage, signals};
 
 pub enum Shared {
     File(File),
     /// The id of a segment, which is valid for as long as any process has it mapped.
     SystemV(i32),
-    /// No neighbour can map it.
+    /// No other process can map it.
     Private,
 }
 
@@ -31,27 +33,22 @@ fn ipc_namespace() -> io::Result<u32> {
     fs::metadata("/proc/thread-self/ns/ipc").map(|file| file.ino() as u32)
 }
 
-fn add_seals(file: &File, seals: i32) -> io::Result<()> {
-    // SAFETY: the call takes no pointer.
-    checked(unsafe { libc::fcntl(file.as_raw_fd(), libc::F_ADD_SEALS, seals) }).map(drop)
-}
-
 fn sealed_file(name: &CStr, length: usize) -> io::Result<File> {
-    let flags = libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING;
-    // SAFETY: the name is a C string, and the call returns a new descriptor.
-    let file = File::from(unsafe { owned(libc::memfd_create(name.as_ptr(), flags)) }?);
+    let file = File::from(memfd_create(name, MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?);
     signals::quietly(|| file.set_len(length as u64))?;
-    add_seals(&file, libc::F_SEAL_SHRINK | libc::F_SEAL_GROW)?;
+    fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW)?;
     Ok(file)
 }
 
 fn attach(id: i32, length: usize, writable: bool, placement: Placement) -> io::Result<Mapping> {
     let flags = if writable { 0 } else { libc::SHM_RDONLY }
         | if placement.fixed_at.is_some() { libc::SHM_REMAP } else { 0 };
-    // SAFETY: a mapping is replaced only as promised to `Placement::fix_at`.
+    // SAFETY: an existing mapping is replaced only where the caller of `fix_at` allowed it.
     let start = unsafe { libc::shmat(id, placement.fixed_at.unwrap_or_default().cast(), flags) };
-    let start = NonNull::new(start.cast::<u8>()).filter(|_| start != libc::MAP_FAILED);
-    let start = start.ok_or_else(mapping_error)?;
+    if start == libc::MAP_FAILED {
+        return Err(mapping_error(io::Error::last_os_error()));
+    }
+    let start = NonNull::new(start.cast()).ok_or(ErrorKind::InvalidInput)?;
     // SAFETY: the range is new, and `munmap` detaches a segment as `shmdt` does.
     Ok(unsafe { Mapping::adopt(start, length) })
 }
@@ -64,11 +61,11 @@ fn create_segment(length: usize, placement: Placement) -> io::Result<(Shared, Ma
     // SAFETY: this command takes no pointer.
     unsafe { libc::shmctl(id, libc::IPC_RMID, std::ptr::null_mut()) };
     let mapping = mapping?;
-    // Not before the mark, or a kill would leave the segment behind with its pages.
+    // The pages are faulted in only after the mark, or a kill could leak them with the segment.
     if placement.populate {
         // SAFETY: the advice only faults in pages that were just mapped.
-        unsafe {
-            libc::madvise(mapping.start().as_ptr().cast(), length, libc::MADV_POPULATE_WRITE)
+        _ = unsafe {
+            mm::madvise(mapping.start().as_ptr().cast(), length, Advice::LinuxPopulateWrite)
         };
     }
     Ok((Shared::SystemV(id), mapping))
@@ -83,10 +80,10 @@ impl Shared {
     ) -> io::Result<(Shared, Mapping)> {
         let no_file = match sealed_file(name, length) {
             Ok(file) => {
-                let mapping = Mapping::new(Some(file.as_raw_fd()), length, true, placement)?;
+                let mapping = Mapping::new(Some(file.as_fd()), length, true, placement)?;
                 return Ok((Shared::File(file), mapping));
             }
-            // A file is worth waiting for, since it also reaches another IPC namespace.
+            // The caller should retry for a memfd, which also works across IPC namespaces.
             Err(error) if is_shortage(&error) => return Err(error),
             Err(error) => error,
         };
@@ -108,10 +105,10 @@ impl Shared {
         }
     }
 
-    /// Leaves the mappings that exist as the only way to write, where the kernel can.
+    /// Refuses writable mappings from now on, if the kernel can. Existing mappings stay writable.
     pub fn forbid_new_writers(&self) {
         if let Shared::File(file) = self {
-            _ = add_seals(file, libc::F_SEAL_FUTURE_WRITE);
+            _ = fcntl_add_seals(file, SealFlags::FUTURE_WRITE);
         }
     }
 
@@ -119,7 +116,7 @@ impl Shared {
         if let Shared::File(file) = self { Some(file) } else { None }
     }
 
-    /// What a neighbour needs to find it.
+    /// What a local peer needs to find this memory.
     pub fn name(&self) -> MemoryName {
         let (kind, number, identity) = match self {
             Shared::File(file) => {
@@ -131,7 +128,7 @@ impl Shared {
         MemoryName { kind, number: number as u32, identity: identity.unwrap_or(0) }
     }
 
-    /// A neighbour's memory. If it is a file, `file` must give it.
+    /// A local peer's memory. If that is a memfd, `file` is called for its descriptor.
     pub fn named(
         name: MemoryName,
         file: impl FnOnce() -> io::Result<OwnedFd>,
@@ -145,11 +142,11 @@ impl Shared {
         }
     }
 
-    /// The memory of a process that need not help, and that may not be the one that was meant.
+    /// Opens a process's memory through `/proc`, without its help. The pid may have been reused.
     pub fn of_process(pid: u64, name: MemoryName, writable: bool) -> io::Result<Shared> {
         Shared::named(name, || {
             let path = format!("/proc/{pid}/fd/{}", name.number);
-            // Merely opening a stranger's device or pipe could disturb it.
+            // Merely opening another program's device or pipe could disturb it.
             if !fs::read_link(&path)?.to_string_lossy().starts_with("/memfd:ferrolane-") {
                 return Err(ErrorKind::NotFound.into());
             }
@@ -161,22 +158,21 @@ impl Shared {
         })
     }
 
-    /// Maps all of it, which must be at least `shortest` bytes.
-    pub fn map(&self, shortest: usize, writable: bool) -> io::Result<Mapping> {
+    /// Maps all of the memory. Fails if it has fewer than `min_length` bytes.
+    pub fn map(&self, min_length: usize, writable: bool) -> io::Result<Mapping> {
         let checked_length = |length: usize| {
-            (length >= shortest)
-                .then_some(length)
-                .ok_or_else(|| io::Error::other("the peer's memory is too short"))
+            if length < min_length {
+                return Err(io::Error::other("the peer's memory is too short"));
+            }
+            Ok(length)
         };
         match self {
             Shared::File(file) => {
-                // SAFETY: the call takes no pointer.
-                let seals = checked(unsafe { libc::fcntl(file.as_raw_fd(), libc::F_GET_SEALS) })?;
-                if seals & libc::F_SEAL_SHRINK == 0 {
+                if !fcntl_get_seals(file)?.contains(SealFlags::SHRINK) {
                     return Err(io::Error::other("the peer's memory is not sealed"));
                 }
                 let length = checked_length(file.metadata()?.len() as usize)?;
-                Mapping::new(Some(file.as_raw_fd()), length, writable, Placement::default())
+                Mapping::new(Some(file.as_fd()), length, writable, Placement::default())
             }
             &Shared::SystemV(id) => {
                 // SAFETY: zero is a valid `shmid_ds`, and it outlives the call.

@@ -1,4 +1,4 @@
-//! The signals by which the kernel answers a write to a closed pipe, or past `ulimit -f`.
+//! Keeping `SIGPIPE` (a write to a closed pipe) and `SIGXFSZ` (past `ulimit -f`) from the application.
 
 use std::io;
 
@@ -34,8 +34,10 @@ pub fn quietly<T>(call: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
     };
     // SAFETY: the sets and the time outlive the calls, and zero is a valid time.
     unsafe {
-        // One that was pending before is the program's own.
-        if let Some(signal) = raised.filter(|&signal| libc::sigismember(&pending, signal) == 0) {
+        // Consumes the signal, unless it was pending before and so is the application's own.
+        if let Some(signal) = raised
+            && libc::sigismember(&pending, signal) == 0
+        {
             libc::sigtimedwait(&set_of(&[signal]), std::ptr::null_mut(), &std::mem::zeroed());
         }
         libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());

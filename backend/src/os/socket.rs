@@ -1,127 +1,97 @@
 //! Sockets that never block, never raise `SIGPIPE` and are not inherited across `exec`.
 
 use std::io::{self, IoSlice};
-use std::net::{SocketAddr, SocketAddrV6, TcpStream};
-use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::net::{Shutdown, SocketAddr, TcpStream};
+use std::os::fd::{OwnedFd, RawFd};
+use std::time::Duration;
 
-use super::{checked, owned};
+use rustix::event::PollFlags;
+use rustix::io::Errno;
+use rustix::net::{self, AddressFamily, SocketFlags, SocketType, sockopt};
 
-const FLAGS: i32 = libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC;
+use super::{checked, events, with_fd};
 
-pub(super) fn open(family: i32, kind: i32) -> io::Result<OwnedFd> {
-    // SAFETY: the call returns a new descriptor.
-    unsafe { owned(libc::socket(family, kind | FLAGS, 0)) }
-}
+const FLAGS: SocketFlags = SocketFlags::NONBLOCK.union(SocketFlags::CLOEXEC);
 
-/// # Safety
-/// `address` is null, or as long as its family says.
-pub unsafe fn read_address(address: *const libc::sockaddr) -> Option<SocketAddr> {
-    // SAFETY: promised by the caller.
-    unsafe {
-        match address.as_ref()?.sa_family.into() {
-            libc::AF_INET => {
-                let v4 = address.cast::<libc::sockaddr_in>().read_unaligned();
-                Some((v4.sin_addr.s_addr.to_ne_bytes(), u16::from_be(v4.sin_port)).into())
-            }
-            libc::AF_INET6 => {
-                let v6 = address.cast::<libc::sockaddr_in6>().read_unaligned();
-                let (ip, port) = (v6.sin6_addr.s6_addr.into(), u16::from_be(v6.sin6_port));
-                Some(SocketAddrV6::new(ip, port, v6.sin6_flowinfo, v6.sin6_scope_id).into())
-            }
-            _ => None,
-        }
-    }
-}
-
-type AddressCall = unsafe extern "C" fn(i32, *const libc::sockaddr, libc::socklen_t) -> i32;
-
-/// Calls `bind` or `connect`.
-pub(super) fn with_raw<T>(
-    call: AddressCall,
-    socket: &OwnedFd,
-    address: &T,
-    length: usize,
-) -> io::Result<()> {
-    let (address, length) = (std::ptr::from_ref(address).cast(), length.min(size_of::<T>()));
-    // SAFETY: the kernel reads no more than `length` bytes.
-    checked(unsafe { call(socket.as_raw_fd(), address, length as libc::socklen_t) }).map(drop)
-}
-
-fn with_address(call: AddressCall, socket: &OwnedFd, address: SocketAddr) -> io::Result<()> {
-    match address {
-        SocketAddr::V4(v4) => {
-            let raw = libc::sockaddr_in {
-                sin_family: libc::AF_INET as libc::sa_family_t,
-                sin_port: v4.port().to_be(),
-                sin_addr: libc::in_addr { s_addr: u32::from_ne_bytes(v4.ip().octets()) },
-                sin_zero: [0; 8],
-            };
-            with_raw(call, socket, &raw, usize::MAX)
-        }
-        SocketAddr::V6(v6) => {
-            let raw = libc::sockaddr_in6 {
-                sin6_family: libc::AF_INET6 as libc::sa_family_t,
-                sin6_port: v6.port().to_be(),
-                sin6_flowinfo: v6.flowinfo(),
-                sin6_addr: libc::in6_addr { s6_addr: v6.ip().octets() },
-                sin6_scope_id: v6.scope_id(),
-            };
-            with_raw(call, socket, &raw, usize::MAX)
-        }
-    }
+pub(super) fn open(family: AddressFamily, kind: SocketType) -> io::Result<OwnedFd> {
+    Ok(net::socket_with(family, kind, FLAGS, None)?)
 }
 
 /// A TCP socket of the family of `address`.
 pub fn for_address(address: SocketAddr) -> io::Result<OwnedFd> {
-    open(if address.is_ipv4() { libc::AF_INET } else { libc::AF_INET6 }, libc::SOCK_STREAM)
+    let family = if address.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 };
+    open(family, SocketType::STREAM)
 }
 
 pub fn bind(socket: &OwnedFd, address: SocketAddr) -> io::Result<()> {
-    with_address(libc::bind, socket, address)
+    Ok(net::bind(socket, &address)?)
 }
 
+/// Without a `backlog`, the system's limit applies.
 pub fn listen(socket: &OwnedFd, backlog: Option<usize>) -> io::Result<()> {
-    let backlog = backlog.map_or(i32::MAX, |backlog| backlog.try_into().unwrap_or(i32::MAX));
-    // SAFETY: the call takes no pointer.
-    checked(unsafe { libc::listen(socket.as_raw_fd(), backlog) }).map(drop)
+    let backlog = backlog.and_then(|backlog| backlog.try_into().ok());
+    Ok(net::listen(socket, backlog.unwrap_or(i32::MAX))?)
 }
 
-/// Starts to connect. The socket becomes writable when that has ended.
+/// Starts to connect. The socket becomes writable when the attempt has succeeded or failed.
 pub fn start_connect(socket: OwnedFd, address: SocketAddr) -> io::Result<TcpStream> {
-    match with_address(libc::connect, &socket, address) {
-        Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => Err(error),
-        _ => Ok(socket.into()),
+    match net::connect(&socket, &address) {
+        Ok(()) | Err(Errno::INPROGRESS) => Ok(socket.into()),
+        Err(error) => Err(error.into()),
     }
 }
 
 pub fn accept(listener: RawFd) -> io::Result<OwnedFd> {
-    // SAFETY: no address is asked for, and the call returns a new descriptor.
-    unsafe { owned(libc::accept4(listener, std::ptr::null_mut(), std::ptr::null_mut(), FLAGS)) }
+    with_fd(listener, |listener| net::accept_with(listener, FLAGS))
 }
 
-/// Unlike a close, this also reaches the copies that forked children hold.
-pub fn shut_down(socket: RawFd, how: i32) {
-    // SAFETY: the call takes no pointer.
-    unsafe { libc::shutdown(socket, how) };
+/// Unlike a close, a shutdown also affects the copies of the socket that forked children hold.
+pub fn shut_down(socket: RawFd, how: Shutdown) {
+    let how = match how {
+        Shutdown::Read => net::Shutdown::Read,
+        Shutdown::Write => net::Shutdown::Write,
+        Shutdown::Both => net::Shutdown::Both,
+    };
+    _ = with_fd(socket, |socket| net::shutdown(socket, how));
 }
 
-pub fn set_option<T>(socket: RawFd, level: i32, name: i32, value: T) -> io::Result<()> {
-    let (value, length) = (std::ptr::from_ref(&value).cast(), size_of::<T>() as libc::socklen_t);
-    // SAFETY: the value has that length.
+/// Has the kernel probe after `idle` without traffic, then every `interval`, `count` times in all.
+pub fn set_keepalive(
+    socket: RawFd,
+    idle: Duration,
+    interval: Duration,
+    count: u32,
+) -> io::Result<()> {
+    with_fd(socket, |socket| {
+        sockopt::set_socket_keepalive(socket, true)?;
+        sockopt::set_tcp_keepidle(socket, idle)?;
+        sockopt::set_tcp_keepintvl(socket, interval)?;
+        sockopt::set_tcp_keepcnt(socket, count)
+    })
+}
+
+pub fn set_nodelay(socket: RawFd) -> io::Result<()> {
+    with_fd(socket, |socket| sockopt::set_tcp_nodelay(socket, true))
+}
+
+/// For the options that rustix lacks.
+pub fn set_option(socket: RawFd, level: i32, name: i32, value: i32) -> io::Result<()> {
+    let (value, length) = ((&raw const value).cast(), size_of::<i32>() as libc::socklen_t);
+    // SAFETY: the kernel reads `length` bytes, which is the size of the local `value`.
     checked(unsafe { libc::setsockopt(socket, level, name, value, length) }).map(drop)
 }
 
-/// Fills as much of `value` as the kernel knows.
+/// For the options that rustix lacks. An older kernel may fill only the start of `value`.
 pub fn get_option(socket: RawFd, level: i32, name: i32, value: &mut [u8]) -> io::Result<()> {
     let mut length = value.len() as libc::socklen_t;
-    // SAFETY: the value has that length.
+    // SAFETY: the kernel writes at most `length` bytes, which is the size of the slice.
     checked(unsafe {
         libc::getsockopt(socket, level, name, value.as_mut_ptr().cast(), &mut length)
     })
     .map(drop)
 }
 
-/// The bytes in the kernel that are unacknowledged, or only those that are still `unsent`.
+/// How many bytes of the send queue are unacknowledged, or with `unsent`, not even transmitted.
 pub fn queued_bytes(socket: RawFd, unsent: bool) -> usize {
     let mut count = 0i32;
     // SAFETY: both requests write one `int`. Some emulators know only the second.
@@ -133,14 +103,15 @@ pub fn queued_bytes(socket: RawFd, unsent: bool) -> usize {
     count.max(0) as usize
 }
 
-// The next four go straight to the kernel. The C library's wrappers are cancellation points, which
-// costs two atomic operations a call, and a thread cancelled inside the library would corrupt it.
+// The data path uses `syscall`. The C library's `send` and `recv`, which rustix calls, are
+// cancellation points: each call would cost two atomic operations, and a thread cancelled in one
+// would leave its worker half updated.
 
-/// With `more`, the kernel waits for further bytes or a push.
+/// `more` is `MSG_MORE`: the kernel holds a partial segment back for the next call.
 #[inline]
 pub fn send(socket: RawFd, bytes: &[u8], more: bool) -> io::Result<usize> {
     let (start, flags) = (bytes.as_ptr(), send_flags(more));
-    // SAFETY: the slice is valid, and there is no address.
+    // SAFETY: the kernel only reads the slice, and the address is null.
     checked(unsafe {
         libc::syscall(libc::SYS_sendto, socket, start, bytes.len(), flags, 0usize, 0)
     })
@@ -159,7 +130,7 @@ pub fn send_parts(socket: RawFd, parts: &[IoSlice<'_>], more: bool) -> io::Resul
     checked(sent).map(|sent| sent as usize)
 }
 
-/// With `skip`, a TCP socket drops the bytes and writes nothing.
+/// `skip` is `MSG_TRUNC`: a TCP socket discards the bytes, and writes nothing to `into`.
 ///
 /// # Safety
 /// `into` has room for `length` bytes.
@@ -171,7 +142,7 @@ pub unsafe fn receive(
     skip: bool,
 ) -> io::Result<usize> {
     let flags = if skip { libc::MSG_TRUNC } else { 0 };
-    // SAFETY: promised by the caller, and no address is asked for.
+    // SAFETY: the caller vouches for `length` bytes at `into`, and the address is null.
     checked(unsafe {
         libc::syscall(libc::SYS_recvfrom, socket, into, length, flags, 0usize, 0usize)
     })
@@ -206,15 +177,13 @@ fn send_flags(more: bool) -> i32 {
     libc::MSG_NOSIGNAL | if more { libc::MSG_MORE } else { 0 }
 }
 
-/// Whether the error says that the other end has closed or reset the connection.
+/// Whether the error says that the peer has closed or reset the connection.
 pub fn is_hang_up(error: &io::Error) -> bool {
     use io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
     matches!(error.kind(), UnexpectedEof | ConnectionReset | BrokenPipe)
 }
 
-/// Whether the other end has closed or reset the connection, whatever is still unread.
+/// Whether the peer has closed or reset the connection, even if data is still unread.
 pub fn is_hung_up(fd: RawFd) -> bool {
-    let mut wanted = libc::pollfd { fd, events: libc::POLLRDHUP, revents: 0 };
-    // SAFETY: the structure outlives the call.
-    unsafe { libc::poll(&mut wanted, 1, 0) > 0 }
+    events::poll(fd, PollFlags::RDHUP, Some(Duration::ZERO)).unwrap_or(false)
 }

@@ -1,4 +1,4 @@
-//! Threads: starting one, the id of this one, and what the kernel says of a neighbour's.
+//! Threads: starting one, the id of this one, and the state of a local peer's.
 
 use std::cell::Cell;
 use std::ffi::{CString, c_void};
@@ -10,7 +10,7 @@ use super::memory::page_size;
 /// The size of the thread-local data of the program and its libraries.
 fn thread_local_size() -> usize {
     unsafe extern "C" fn add(object: *mut libc::dl_phdr_info, _: usize, sum: *mut c_void) -> i32 {
-        // SAFETY: the loader passes an object with that many headers, and the sum from below.
+        // SAFETY: the loader passes an object with that many headers, and our pointer to `sum`.
         unsafe {
             let headers =
                 (0..(*object).dlpi_phnum.into()).map(|index| *(*object).dlpi_phdr.add(index));
@@ -26,7 +26,7 @@ fn thread_local_size() -> usize {
     sum
 }
 
-/// A thread that nobody waits for ends by itself.
+/// Dropping this detaches the thread.
 pub struct Thread(libc::pthread_t);
 
 impl Thread {
@@ -43,14 +43,13 @@ impl Drop for Thread {
     }
 }
 
-/// Starts a thread that takes none of the program's signals. One of `std` would register
-/// destructors, for which the C library ends the process if it has no memory.
+/// Starts a thread with all signals blocked. `std::thread` would register thread-local destructors,
+/// and the C library aborts the process if it has no memory for those.
 pub fn spawn_quiet<F: FnOnce() + Send + 'static>(name: &str, run: F) -> io::Result<Thread> {
     extern "C" fn enter<F: FnOnce()>(start: *mut c_void) -> *mut c_void {
-        // SAFETY: it is the box from below, which only this thread has now.
+        // SAFETY: `start` is the box that was leaked for `pthread_create`, and only this thread has it.
         let (name, run) = *unsafe { Box::from_raw(start.cast::<(CString, F)>()) };
-        // SAFETY: the name is a C string, of which the kernel takes as much as fits.
-        unsafe { libc::prctl(libc::PR_SET_NAME, name.as_ptr()) };
+        _ = rustix::thread::set_name(&name);
         run();
         std::ptr::null_mut()
     }
@@ -84,21 +83,22 @@ pub fn spawn_quiet<F: FnOnce() + Send + 'static>(name: &str, run: F) -> io::Resu
 /// The id of this thread of the process `pid`, without a system call after the first.
 #[inline]
 pub fn id(pid: u32) -> u32 {
-    // A forked child inherits this, so it says whose it is.
-    thread_local!(static KNOWN: Cell<(u32, u32)> = const { Cell::new((0, 0)) });
-    if KNOWN.get().0 != pid {
+    // The cache holds the pid too, because a forked child inherits it.
+    thread_local!(static CACHED: Cell<(u32, u32)> = const { Cell::new((0, 0)) });
+    if CACHED.get().0 != pid {
+        // rustix would call `dlsym` first, which takes the loader's lock in the middle of progress.
         // SAFETY: the call takes no argument.
-        KNOWN.set((pid, unsafe { libc::syscall(libc::SYS_gettid) } as u32));
+        CACHED.set((pid, unsafe { libc::syscall(libc::SYS_gettid) } as u32));
     }
-    KNOWN.get().1
+    CACHED.get().1
 }
 
-/// What /proc says of a thread and `process_vm_writev`.
+/// Whether a thread is inside `process_vm_writev`, as far as /proc shows.
 pub enum Whereabouts {
     OutsideWrite,
-    /// It is blocked in the kernel, in the call or where that cannot be ruled out.
+    /// The thread is blocked in the kernel, in that call or where the call cannot be ruled out.
     InWrite,
-    /// On either side of the call. It has spent this many clock ticks in user space.
+    /// The thread runs, in the call or outside it. It has spent this many clock ticks in user space.
     Running(u64),
     Unknown,
 }
@@ -126,7 +126,7 @@ pub fn whereabouts(pid: i32, thread: u32) -> Whereabouts {
         }
         _ => {}
     }
-    // It is -1 outside any call. Reading it takes the right to attach.
+    // The number is -1 outside any system call. Reading it takes ptrace permission.
     let call = read("syscall").split(' ').next().and_then(|it| it.parse::<libc::c_long>().ok());
     // A frozen thread has no state of its own, and still shows the call that it has left.
     let place = read("wchan");

@@ -1,12 +1,12 @@
-//! Who may attach to this process under Yama.
+//! Which processes may use cross-memory attach on this one under Yama (`ptrace_scope` 1).
 //!
-//! A process can name one other, and Yama then admits that one and all its descendants. So a job
-//! is opened to itself by naming the ancestor that started it.
+//! A process can name one ptracer, and Yama then admits that process and all its descendants. So each
+//! rank names the ancestor that started the job.
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::{fs, iter};
 
-use crate::config::{Config, Ptracer};
+use rustix::process::{PTracer, Pid, set_ptracer};
 
 /// Programs that start a job's processes on a host, by their name up to any dot.
 const LAUNCHERS: [&str; 16] = [
@@ -34,42 +34,37 @@ const WRAPPERS: [&str; 2] = ["time", "timeout"];
 /// The kernel's flag for a process that has not called exec since its fork.
 const PF_FORKNOEXEC: u64 = 0x40;
 /// Ends the walk even if reused pids form a cycle.
-const MOST_ANCESTORS: usize = 64;
+const MAX_ANCESTORS: usize = 64;
 
-/// Lets the job's other processes copy to and from this one.
-pub fn allow_attach(config: &Config) {
-    // They hold a pid, since a forked child does not inherit its parent's ptracer.
-    static OPEN_TO_JOB: AtomicU32 = AtomicU32::new(0);
-    static OPEN_TO_ANY: AtomicU32 = AtomicU32::new(0);
+// These hold the pid that made the call, since a forked child does not inherit its parent's ptracer.
+static OPEN_TO_JOB: AtomicU32 = AtomicU32::new(0);
+static OPEN_TO_ANY: AtomicU32 = AtomicU32::new(0);
+
+/// Lets any process of this user attach.
+pub fn allow_any() {
     let pid = std::process::id();
-    // Each call replaces the last, so a later context must not undo what an earlier one asked for.
-    if !config.transports.shm || !config.transports.cma || OPEN_TO_ANY.load(Relaxed) == pid {
-        return;
+    if OPEN_TO_ANY.swap(pid, Relaxed) != pid {
+        _ = set_ptracer(PTracer::Any);
     }
-    let ptracer = match config.ptracer {
-        Ptracer::Off => return,
-        Ptracer::Any => {
-            OPEN_TO_ANY.store(pid, Relaxed);
-            libc::PR_SET_PTRACER_ANY
-        }
-        Ptracer::Job => {
-            if OPEN_TO_JOB.swap(pid, Relaxed) == pid {
-                return;
-            }
-            // Without Yama the ancestors need not be read.
-            if !set_ptracer(pid.into()) {
-                return;
-            }
-            job_root(&ancestry(pid)).unwrap_or(pid).into()
-        }
-    };
-    set_ptracer(ptracer);
 }
 
-/// Without Yama it fails.
-fn set_ptracer(ptracer: libc::c_ulong) -> bool {
-    // SAFETY: the call takes no pointer.
-    unsafe { libc::prctl(libc::PR_SET_PTRACER, ptracer, 0, 0, 0) == 0 }
+/// Lets the job's other processes attach.
+pub fn allow_job() {
+    let pid = std::process::id();
+    // Each call replaces the last ptracer, so this must not undo `allow_any`.
+    if OPEN_TO_ANY.load(Relaxed) == pid || OPEN_TO_JOB.swap(pid, Relaxed) == pid {
+        return;
+    }
+    // The call fails without Yama, and then the ancestors need not be read.
+    if allow_descendants_of(pid)
+        && let Some(root) = job_root(&ancestry(pid))
+    {
+        allow_descendants_of(root);
+    }
+}
+
+fn allow_descendants_of(pid: u32) -> bool {
+    Pid::from_raw(pid as i32).is_some_and(|pid| set_ptracer(PTracer::ProcessID(pid)).is_ok())
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -116,8 +111,8 @@ impl Process {
         self.name.split('.').next().is_some_and(|stem| LAUNCHERS.contains(&stem))
     }
 
-    /// What hosts unrelated programs gives each a session of its own, as sshd, tmux and systemd
-    /// do. An interactive shell gives each a process group, and cannot itself be suspended.
+    /// sshd, tmux and systemd start unrelated programs, and give each a session of its own. An
+    /// interactive shell gives each a process group, and ignores `SIGTSTP`.
     fn shares_job_with(&self, parent: &Process) -> bool {
         let is_same_program = self.is_fork && self.name == parent.name;
         let is_interactive_shell = parent.ignores_stop && parent.group != self.group;
@@ -153,7 +148,7 @@ fn ancestry(pid: u32) -> Vec<Process> {
         }
         parent
     };
-    iter::successors(this, parent_of).take(MOST_ANCESTORS).collect()
+    iter::successors(this, parent_of).take(MAX_ANCESTORS).collect()
 }
 
 /// The nearest launcher. Without one, the program that forked this process or started it.

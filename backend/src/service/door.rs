@@ -1,6 +1,7 @@
 //! Accepting callers, who are strangers until they have presented themselves.
 
 use std::collections::VecDeque;
+use std::net::Shutdown;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::time::{Duration, Instant};
 
@@ -17,7 +18,7 @@ struct Listening(OwnedFd);
 
 impl Drop for Listening {
     fn drop(&mut self) {
-        socket::shut_down(self.0.as_raw_fd(), libc::SHUT_RDWR);
+        socket::shut_down(self.0.as_raw_fd(), Shutdown::Both);
     }
 }
 

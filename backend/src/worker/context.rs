@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicBool;
 pub use ferrolane_core::Features;
 use ferrolane_core::{Extension, Result, Status};
 
-use crate::config::Config;
+use crate::config::{Config, Ptracer};
 use crate::log;
 use crate::memory::region::Allocations;
 use crate::os::interfaces::Interface;
@@ -53,7 +53,7 @@ impl Context {
         let interfaces =
             if transports.tcp { tcp::paths::usable_interfaces(&config) } else { Ok(Vec::new()) };
         let interfaces =
-            interfaces.map_err(|error| os::report("list the network interfaces", &error))?;
+            interfaces.map_err(|error| log::failure("list the network interfaces", &error))?;
         let ports = verbs::Ports::find(&config);
         let port_names = ports.names();
         let is_missing = |name: &&String| {
@@ -79,12 +79,19 @@ impl Context {
             );
             return Err(Status::NO_DEVICE);
         }
-        os::yama::allow_attach(&config);
-        let host = process::host_id().map_err(|error| os::report("identify this host", &error))?;
+        if config.transports.shm && config.transports.cma {
+            match config.ptracer {
+                Ptracer::Off => {}
+                Ptracer::Job => os::yama::allow_job(),
+                Ptracer::Any => os::yama::allow_any(),
+            }
+        }
+        let host =
+            process::host_id().map_err(|error| log::failure("identify this host", &error))?;
         let keys = KeyTable::create(transports.shm)
-            .map_err(|error| os::report("create the key table", &error))?;
+            .map_err(|error| log::failure("create the key table", &error))?;
         let thread = service::Thread::start()
-            .map_err(|error| os::report("start the service thread", &error))?;
+            .map_err(|error| log::failure("start the service thread", &error))?;
         let outages = Arc::default();
         ports.watch(&thread.service, &outages);
         Ok(Arc::new(Context {

@@ -24,9 +24,9 @@ use ferrolane_core::{Millis, Owned, Ref, Result, Settings, Status};
 
 use crate::internal::{Context, Features, Host, Worker};
 use crate::log;
-use crate::os::events::{self, EDGE, Epoll, READABLE};
+use crate::os::events::{EDGE, Epoll, READABLE};
 use crate::os::memory::Heap;
-use crate::os::{self, local, process};
+use crate::os::{local, process};
 use crate::service::door;
 use crate::transport::link::Kind;
 use crate::transport::patience::Linger;
@@ -67,7 +67,7 @@ pub fn create(context: &Arc<Context>, params: WorkerParams) -> Result<Ref<Worker
     let am_alignment =
         params.am_alignment.max(1).checked_next_power_of_two().ok_or(Status::INVALID_PARAM)?;
     let (host, doors) =
-        build(context, params).map_err(|error| os::report("create a worker", &error))?;
+        build(context, params).map_err(|error| log::failure("create a worker", &error))?;
     let (config, station) = (&context.config, host.station.clone());
     let settings = Settings {
         id: station.address.worker,
@@ -162,13 +162,7 @@ fn build(context: &Arc<Context>, params: WorkerParams) -> io::Result<(Host, Door
     hub.install(&context.config, &epoll)?;
     if let Some(theirs) = params.event_fd {
         let wanted = if params.edge_triggered { READABLE | EDGE } else { READABLE };
-        events::control(
-            theirs,
-            libc::EPOLL_CTL_ADD,
-            epoll.0.as_raw_fd(),
-            wanted,
-            params.event_data,
-        )?;
+        epoll.add_to(theirs, wanted, params.event_data)?;
     }
     let host = Host {
         lock: WorkerLock::new(params.multi),
@@ -207,14 +201,7 @@ pub unsafe fn destroy(worker: Ref<Worker>) {
     teardown::drain_links(&host.switchboard, &mut linger);
     host.station.allocations.shut_out_neighbours(host.station.address.worker);
     if let Some(theirs) = host.event_fd {
-        // The program may have closed its descriptor already.
-        _ = events::control(
-            theirs,
-            libc::EPOLL_CTL_DEL,
-            host.switchboard.epoll.0.as_raw_fd(),
-            0,
-            0,
-        );
+        host.switchboard.epoll.remove_from(theirs);
     }
     let (station, _context) = (host.station.clone(), host.context.clone());
     let (hub, switchboard) = (host.hub.clone(), host.switchboard.clone());

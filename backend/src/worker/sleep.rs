@@ -8,6 +8,7 @@ use std::os::fd::{AsRawFd, RawFd};
 use ferrolane_core::{Result, Status};
 
 use crate::internal::Worker;
+use crate::log;
 use crate::os::{self, events};
 
 /// Readable after `arm` as soon as progress has work.
@@ -39,7 +40,7 @@ pub fn arm(worker: &Worker) -> Result {
 
 pub fn block(worker: &Worker) -> Result {
     match events::wait_readable(descriptor(worker), None) {
-        Err(error) if !os::must_wait(&error) => Err(os::report("wait for events", &error)),
+        Err(error) if !os::must_wait(&error) => Err(log::failure("wait for events", &error)),
         _ => Ok(()),
     }
 }

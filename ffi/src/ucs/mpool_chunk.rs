@@ -2,6 +2,8 @@
 
 use core::ffi::c_void;
 
+use rustix::mm::{Advice, madvise};
+
 use super::mpool::ucs_mpool_t;
 use crate::abi::{UCS_ERR_INVALID_PARAM, UCS_ERR_NO_MEMORY, UCS_OK, ucs_status_t};
 
@@ -44,7 +46,7 @@ pub unsafe extern "C" fn ucs_mpool_hugetlb_malloc(
             && libc::posix_memalign(chunk_p, HUGE_PAGE, size) == 0
         {
             // A refusal only leaves the pages small.
-            libc::madvise(*chunk_p, size / HUGE_PAGE * HUGE_PAGE, libc::MADV_HUGEPAGE);
+            _ = madvise(*chunk_p, size / HUGE_PAGE * HUGE_PAGE, Advice::LinuxHugepage);
             return UCS_OK;
         }
         ucs_mpool_chunk_malloc(mp, size_p, chunk_p)

@@ -3,6 +3,7 @@
 
 use std::cell::{Cell, OnceCell};
 use std::io::{self, ErrorKind};
+use std::net::Shutdown;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::time::{Duration, Instant};
 
@@ -166,6 +167,6 @@ impl LocalSocket {
 
 impl Drop for LocalSocket {
     fn drop(&mut self) {
-        socket::shut_down(self.socket.as_raw_fd(), libc::SHUT_RDWR);
+        socket::shut_down(self.socket.as_raw_fd(), Shutdown::Both);
     }
 }

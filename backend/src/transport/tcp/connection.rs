@@ -5,6 +5,7 @@ use std::net::TcpStream;
 use std::os::fd::{AsRawFd, RawFd};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use ferrolane_core::wire::Address;
 
@@ -100,6 +101,5 @@ impl Connection {
 
 /// Makes the close a reset, so that nothing is retransmitted after it.
 pub(super) fn discard_output(stream: &TcpStream) {
-    let at_once = libc::linger { l_onoff: 1, l_linger: 0 };
-    _ = socket::set_option(stream.as_raw_fd(), libc::SOL_SOCKET, libc::SO_LINGER, at_once);
+    _ = rustix::net::sockopt::set_socket_linger(stream, Some(Duration::ZERO));
 }

@@ -3,6 +3,7 @@
 //! Only what the peer's kernel fails to answer counts against a path. A peer that is stopped, busy
 //! or has a full window still answers, and is never given up.
 
+use std::net::Shutdown;
 use std::os::fd::RawFd;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
@@ -113,7 +114,7 @@ impl Judge {
         }
         if vitals.is_held_up() && vitals.window_is_open && self.unanswered_since.is_some() {
             // There was no route. Setting the option pushes, and costs none of the probes.
-            _ = socket::set_option(self.fd, libc::IPPROTO_TCP, libc::TCP_NODELAY, 1i32);
+            _ = socket::set_nodelay(self.fd);
         }
     }
 }
@@ -166,7 +167,7 @@ impl Watch {
             Verdict::Broken => {
                 // The worker still reads what has arrived, and then meets the end.
                 connection.timed_out.store(true, SeqCst);
-                socket::shut_down(connection.fd(), libc::SHUT_RD);
+                socket::shut_down(connection.fd(), Shutdown::Read);
                 if self.failover {
                     tell(LaneEvent::Broken);
                 }

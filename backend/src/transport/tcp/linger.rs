@@ -3,6 +3,7 @@
 //! A socket that is closed with unread input, or gets some later, is reset and loses what it has
 //! not delivered. So it stays open, and its input is dropped, until the peer has everything.
 
+use std::net::Shutdown;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
@@ -87,6 +88,6 @@ impl Leftover {
 
 impl Drop for Leftover {
     fn drop(&mut self) {
-        socket::shut_down(self.connection.fd(), libc::SHUT_WR);
+        socket::shut_down(self.connection.fd(), Shutdown::Write);
     }
 }

@@ -6,6 +6,7 @@
 
 use std::cell::Cell;
 use std::io;
+use std::net::Shutdown;
 use std::ptr::NonNull;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -314,6 +315,6 @@ impl Drop for TcpLink {
         } else if self.end.get().is_none() && connection.undelivered() > 0 {
             switchboard.keep(Leftover::new(connection.clone(), &[], false));
         }
-        socket::shut_down(connection.fd(), libc::SHUT_WR);
+        socket::shut_down(connection.fd(), Shutdown::Write);
     }
 }

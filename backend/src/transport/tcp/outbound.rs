@@ -3,6 +3,7 @@
 
 use std::cell::Cell;
 use std::io::{self, IoSlice};
+use std::net::Shutdown;
 use std::os::fd::RawFd;
 use std::ptr::NonNull;
 
@@ -66,7 +67,7 @@ impl Outbound {
             if !is_transient(&error) {
                 self.error.set(error.raw_os_error());
                 // Not every error ends the connection, and both readers must meet an end.
-                socket::shut_down(fd, libc::SHUT_RDWR);
+                socket::shut_down(fd, Shutdown::Both);
             }
             0
         })

@@ -2,9 +2,10 @@
 
 use std::io;
 use std::net::{IpAddr, Ipv6Addr, SocketAddr, TcpListener};
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
 
 use ferrolane_core::wire::{self, Address, MOST_INTERFACES};
+use rustix::net::sockopt;
 
 use crate::config::{Config, Family};
 use crate::log;
@@ -47,7 +48,7 @@ pub fn usable_interfaces(config: &Config) -> io::Result<Vec<Interface>> {
 /// A socket that listens at once after a restart, with the configured buffers for its connections.
 pub fn listen_at(config: &Config, address: SocketAddr) -> io::Result<TcpListener> {
     let listener = buffered_socket(config, address)?;
-    socket::set_option(listener.as_raw_fd(), libc::SOL_SOCKET, libc::SO_REUSEADDR, 1i32)?;
+    sockopt::set_socket_reuseaddr(&listener, true)?;
     socket::bind(&listener, address)?;
     socket::listen(&listener, config.listener_backlog)?;
     Ok(listener.into())
@@ -55,11 +56,11 @@ pub fn listen_at(config: &Config, address: SocketAddr) -> io::Result<TcpListener
 
 pub fn buffered_socket(config: &Config, address: SocketAddr) -> io::Result<OwnedFd> {
     let fd = socket::for_address(address)?;
-    for (option, size) in
-        [(libc::SO_SNDBUF, config.tcp_sndbuf), (libc::SO_RCVBUF, config.tcp_rcvbuf)]
-    {
-        size.map(|size| socket::set_option(fd.as_raw_fd(), libc::SOL_SOCKET, option, size as i32))
-            .transpose()?;
+    if let Some(size) = config.tcp_sndbuf {
+        sockopt::set_socket_send_buffer_size(&fd, size)?;
+    }
+    if let Some(size) = config.tcp_rcvbuf {
+        sockopt::set_socket_recv_buffer_size(&fd, size)?;
     }
     Ok(fd)
 }

@@ -11,22 +11,20 @@ use std::io;
 use std::os::fd::RawFd;
 use std::time::Duration;
 
-use crate::os::socket::{get_option, set_option};
+use crate::os::socket::{get_option, set_keepalive, set_option};
 
 /// Caps the pause between retransmissions, from Linux 6.15 on.
 const TCP_RTO_MAX_MS: i32 = 44;
 const DEFAULT_RTO_MAX_MS: i32 = 120_000;
 const LONGEST_KEEPALIVE: u64 = 32767;
-const MOST_KEEPALIVE_PROBES: i32 = 127;
+const MOST_KEEPALIVE_PROBES: u32 = 127;
 
 /// Has the kernel probe an idle peer after `interval`.
 pub fn keep_alive(fd: RawFd, interval: Option<Duration>) -> io::Result<()> {
     let Some(interval) = interval else { return Ok(()) };
-    let seconds = interval.as_secs().clamp(1, LONGEST_KEEPALIVE) as i32;
-    set_option(fd, libc::SOL_SOCKET, libc::SO_KEEPALIVE, 1i32)?;
-    set_option(fd, libc::IPPROTO_TCP, libc::TCP_KEEPIDLE, seconds)?;
-    set_option(fd, libc::IPPROTO_TCP, libc::TCP_KEEPINTVL, (seconds / 5).max(1))?;
-    set_option(fd, libc::IPPROTO_TCP, libc::TCP_KEEPCNT, MOST_KEEPALIVE_PROBES)
+    let seconds = interval.as_secs().clamp(1, LONGEST_KEEPALIVE);
+    let [idle, interval] = [seconds, (seconds / 5).max(1)].map(Duration::from_secs);
+    set_keepalive(fd, idle, interval, MOST_KEEPALIVE_PROBES)
 }
 
 /// The fields of `tcp_info` that matter here.

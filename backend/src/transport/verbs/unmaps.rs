@@ -9,8 +9,10 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::mem::ManuallyDrop;
 use std::ops::Range;
-use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::fd::AsRawFd;
 use std::sync::{Mutex, MutexGuard, PoisonError, mpsc};
+
+use rustix::mm::{UserfaultfdFlags, userfaultfd};
 
 use crate::log;
 use crate::os::memory::{Mapping, page_size};
@@ -18,7 +20,7 @@ use crate::os::{events, thread};
 
 // From linux/userfaultfd.h.
 const API: u64 = 0xaa;
-const USER_MODE_ONLY: i32 = 1;
+const USER_MODE_ONLY: UserfaultfdFlags = UserfaultfdFlags::from_bits_retain(1);
 const FEATURES_REMAP_REMOVE_UNMAP: u64 = 1 << 2 | 1 << 3 | 1 << 6;
 const MODE_WRITE_PROTECT: u64 = 1 << 1;
 const IOCTL_API: u32 = 0xc018_aa3f;
@@ -52,16 +54,9 @@ struct Monitor {
 
 impl Monitor {
     fn start() -> io::Result<&'static Monitor> {
-        // SAFETY: the call takes no pointer.
-        let open = |flags: i32| unsafe {
-            libc::syscall(libc::SYS_userfaultfd, libc::O_CLOEXEC | libc::O_NONBLOCK | flags) as i32
-        };
-        let fd = open(USER_MODE_ONLY);
-        if fd < 0 {
-            return Err(io::Error::last_os_error());
-        }
-        // SAFETY: the descriptor is new.
-        let file = unsafe { File::from_raw_fd(fd) };
+        let flags = UserfaultfdFlags::CLOEXEC | UserfaultfdFlags::NONBLOCK | USER_MODE_ONLY;
+        // SAFETY: the descriptor is used only to watch memory, and never fills or protects a page.
+        let file = File::from(unsafe { userfaultfd(flags) }?);
         let history = Mutex::new(History { count: 0, ranges: [const { 0..0 }; REMEMBERED] });
         let monitor = Monitor { file, history };
         monitor.control(IOCTL_API, [API, FEATURES_REMAP_REMOVE_UNMAP, 0, 0])?;

@@ -7,9 +7,7 @@ use ferrolane_core::regions::Rights;
 use super::context::Shared;
 
 pub fn is_page_start(address: *mut u8) -> bool {
-    // SAFETY: it has no precondition.
-    let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) };
-    !address.is_null() && address.addr().is_multiple_of(page as usize)
+    !address.is_null() && address.addr().is_multiple_of(rustix::param::page_size())
 }
 
 /// # Safety

@@ -12,6 +12,7 @@ use std::{env, fs, io};
 
 use anyhow::{Context, Result, ensure};
 use ferrolane::internal::witness;
+use rustix::process::{DumpableBehavior, Pid, Signal, kill_process, set_dumpable_behavior};
 
 use crate::complain;
 use crate::launcher::{self, Variables};
@@ -119,8 +120,11 @@ fn supervise(command: &mut Command) -> io::Result<ExitStatus> {
                 return Ok(status);
             }
             let signal = libc::sigwaitinfo(&watched, &mut info);
-            if PASSED_ON.contains(&signal) && info.si_code != libc::SI_KERNEL {
-                libc::kill(child.id() as i32, signal);
+            if PASSED_ON.contains(&signal)
+                && info.si_code != libc::SI_KERNEL
+                && let Some(signal) = Signal::from_named_raw(signal)
+            {
+                _ = kill_process(Pid::from_child(&child), signal);
             }
         }
     }
@@ -128,9 +132,9 @@ fn supervise(command: &mut Command) -> io::Result<ExitStatus> {
 
 /// Ends as the child did, but leaves no core of its own.
 fn end_by(signal: i32) -> u8 {
+    _ = set_dumpable_behavior(DumpableBehavior::NotDumpable);
     // SAFETY: zeroes are an empty set, and every pointer is live.
     unsafe {
-        libc::prctl(libc::PR_SET_DUMPABLE, 0);
         libc::signal(signal, libc::SIG_DFL);
         libc::sigprocmask(libc::SIG_SETMASK, &zeroed(), null_mut());
         libc::raise(signal);

@@ -84,11 +84,10 @@ fn attach_obstacle(config: &Config) -> Option<String> {
     let part = |base: *const u8| libc::iovec { iov_base: base.cast_mut().cast(), iov_len: 1 };
     let (local, remote) = (part(to.as_mut_ptr()), part(from.as_ptr()));
     // SAFETY: both parts are live bytes of this process.
-    if unsafe { libc::process_vm_readv(libc::getpid(), &local, 1, &remote, 1, 0) } != 1 {
+    if unsafe { libc::process_vm_readv(std::process::id() as i32, &local, 1, &remote, 1, 0) } != 1 {
         return Some(format!("process_vm_readv is refused: {}", std::io::Error::last_os_error()));
     }
-    // SAFETY: the call takes no argument.
-    let is_root = unsafe { libc::geteuid() } == 0;
+    let is_root = rustix::process::geteuid().is_root();
     match read_line("/proc/sys/kernel/yama/ptrace_scope")?.as_str() {
         "1" if !is_root && config.ptracer.is_off() => {
             Some("kernel.yama.ptrace_scope is 1, and FERROLANE_PTRACER is off".into())

@@ -5,7 +5,6 @@
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream, ToSocketAddrs};
-use std::os::fd::AsRawFd;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::sync::{Mutex, PoisonError};
@@ -13,6 +12,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use ferrolane_tools::printable;
+use rustix::net::sockopt;
 use serde::{Deserialize, Serialize};
 
 use crate::spec::Spec;
@@ -192,14 +192,8 @@ fn watch(stream: TcpStream, notes: &SyncSender<Note>) {
 
 /// A host that vanishes sends no reset, so the kernel probes it, and gives up after 20 s.
 fn notice_silence(stream: &TcpStream) {
-    let options = [
-        (libc::SOL_SOCKET, libc::SO_KEEPALIVE, 1),
-        (libc::IPPROTO_TCP, libc::TCP_KEEPIDLE, 5),
-        (libc::IPPROTO_TCP, libc::TCP_KEEPINTVL, 5),
-        (libc::IPPROTO_TCP, libc::TCP_USER_TIMEOUT, 20_000_i32),
-    ];
-    for (level, name, value) in options {
-        // SAFETY: the value is a live `int`.
-        unsafe { libc::setsockopt(stream.as_raw_fd(), level, name, (&raw const value).cast(), 4) };
-    }
+    _ = sockopt::set_socket_keepalive(stream, true);
+    _ = sockopt::set_tcp_keepidle(stream, Duration::from_secs(5));
+    _ = sockopt::set_tcp_keepintvl(stream, Duration::from_secs(5));
+    _ = sockopt::set_tcp_user_timeout(stream, 20_000);
 }

@@ -1,10 +1,10 @@
 //! The course of a test, which every thread of both sides follows in step.
-#![allow(unsafe_code)]
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Result, ensure};
+use rustix::thread::{CpuSet, sched_setaffinity};
 
 use crate::catalog::Test;
 use crate::control::{Control, Role};
@@ -146,13 +146,12 @@ impl Crew<'_> {
 
 pub fn pin(cpus: &[usize], thread: usize) -> Result<()> {
     let Some(&cpu) = cpus.iter().cycle().nth(thread) else { return Ok(()) };
-    // SAFETY: zeroes are an empty set, the index is within it, and its own size is passed.
-    let pinned = cpu < libc::CPU_SETSIZE as usize
-        && unsafe {
-            let mut set: libc::cpu_set_t = std::mem::zeroed();
-            libc::CPU_SET(cpu, &mut set);
-            libc::sched_setaffinity(0, size_of_val(&set), &set) == 0
-        };
+    let mut set = CpuSet::new();
+    if cpu < CpuSet::MAX_CPU {
+        set.set(cpu);
+    }
+    // The kernel refuses an empty set.
+    let pinned = sched_setaffinity(None, &set).is_ok();
     ensure!(pinned, "cannot run on processor {cpu}; give -c one that this process may use");
     Ok(())
 }

@@ -9,8 +9,9 @@ use std::sync::Arc;
 
 use super::abi::*;
 use super::library::{self, Library};
-use super::{made, set_nonblocking, succeeded};
+use super::{made, succeeded};
 use crate::os::memory::Mapping;
+use crate::os::set_nonblocking;
 
 bitflags::bitflags! {
     #[derive(Clone, Copy, PartialEq)]

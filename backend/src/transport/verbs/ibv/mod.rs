@@ -11,6 +11,7 @@ mod queue_pair;
 mod queues;
 mod requests;
 
+use std::ffi::c_int;
 use std::io;
 use std::ptr::NonNull;
 
@@ -24,17 +25,10 @@ fn made<T>(object: *mut T) -> io::Result<NonNull<T>> {
 }
 
 /// Most calls return an error number, and some providers -1.
-fn succeeded(result: libc::c_int) -> io::Result<()> {
+fn succeeded(result: c_int) -> io::Result<()> {
     match result {
         0 => Ok(()),
         code if code > 0 => Err(io::Error::from_raw_os_error(code)),
         _ => Err(io::Error::last_os_error()),
     }
-}
-
-fn set_nonblocking(fd: libc::c_int) -> io::Result<()> {
-    // SAFETY: neither call takes a pointer.
-    succeeded(unsafe {
-        libc::fcntl(fd, libc::F_SETFL, libc::fcntl(fd, libc::F_GETFL) | libc::O_NONBLOCK)
-    })
 }

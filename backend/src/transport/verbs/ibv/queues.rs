@@ -7,7 +7,8 @@ use std::ptr::{NonNull, null_mut};
 use std::sync::Arc;
 
 use super::abi::*;
-use super::{Device, made, set_nonblocking, succeeded};
+use super::{Device, made, succeeded};
+use crate::os::set_nonblocking;
 
 /// How many completions are taken, or receives posted, in one call.
 const BATCH: usize = 16;

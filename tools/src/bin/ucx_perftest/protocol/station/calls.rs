@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::ffi::c_void;
+use std::os::fd::BorrowedFd;
 use std::ptr::null_mut;
 use std::slice;
 use std::sync::atomic::{AtomicU8, Ordering};
@@ -9,6 +10,7 @@ use std::sync::atomic::{AtomicU8, Ordering};
 use anyhow::Result;
 use ferrolane_tools::abi::*;
 use ferrolane_tools::ucp::{Worker, immediate, request_param, require};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::Station;
 use crate::catalog::Operation;
@@ -260,11 +262,8 @@ impl Bench for Station {
                 && (api.ucp_worker_arm)(*handle) == UCS_OK
             {
                 // The end of a phase is no event of the worker's, so the sleep is short.
-                libc::poll(
-                    &mut libc::pollfd { fd: events, events: libc::POLLIN, revents: 0 },
-                    1,
-                    1,
-                );
+                let entry = PollFd::from_borrowed_fd(BorrowedFd::borrow_raw(events), PollFlags::IN);
+                _ = poll(&mut [entry], Some(&Timespec { tv_sec: 0, tv_nsec: 1_000_000 }));
             }
         }
         Ok(())
