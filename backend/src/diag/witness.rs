@@ -20,7 +20,7 @@ pub(crate) fn record(event: &str) {
     let mut options = OpenOptions::new();
     options.append(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK);
     if let Some(Ok(mut file)) = std::env::var_os(VARIABLE).map(|path| options.open(path)) {
-        _ = signals::quietly(|| file.write_all(format!("{event}\n").as_bytes()));
+        _ = signals::suppressed(|| file.write_all(format!("{event}\n").as_bytes()));
     }
 }
 

@@ -24,7 +24,7 @@ pub(super) fn write(line: &str) {
 fn send(descriptor: RawFd, line: &str) {
     // SAFETY: the descriptor is never closed through this file.
     let mut file = ManuallyDrop::new(unsafe { File::from_raw_fd(descriptor) });
-    _ = signals::quietly(|| file.write_all(line.as_bytes()));
+    _ = signals::suppressed(|| file.write_all(line.as_bytes()));
 }
 
 fn open() -> RawFd {

@@ -4,13 +4,12 @@
 //! library, so that `LD_PRELOAD` tools and the fault injection see them.
 #![allow(unsafe_code)]
 
-pub mod attach;
 pub mod cache;
+pub mod cma;
 #[cfg_attr(not(target_arch = "x86_64"), path = "copy_portable.rs")]
 pub mod copy;
 pub mod events;
 pub mod interfaces;
-pub mod local;
 pub mod memory;
 pub mod process;
 pub mod processor;
@@ -21,6 +20,7 @@ pub mod signals;
 pub mod socket;
 pub mod terminal;
 pub mod thread;
+pub mod unix;
 pub mod yama;
 
 use std::io;

@@ -39,7 +39,7 @@ pub fn host_id() -> io::Result<u64> {
 }
 
 /// Ends the process with status 1. Its exit handlers do not run, as they may call the library.
-pub fn exit_at_once() -> ! {
+pub fn exit_immediately() -> ! {
     // SAFETY: the call takes no pointer.
     unsafe { libc::_exit(1) }
 }

@@ -35,7 +35,7 @@ fn ipc_namespace() -> io::Result<u32> {
 
 fn sealed_file(name: &CStr, length: usize) -> io::Result<File> {
     let file = File::from(memfd_create(name, MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?);
-    signals::quietly(|| file.set_len(length as u64))?;
+    signals::suppressed(|| file.set_len(length as u64))?;
     fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW)?;
     Ok(file)
 }

@@ -15,7 +15,7 @@ fn set_of(signals: &[i32]) -> libc::sigset_t {
 }
 
 /// Runs a call that writes or grows a file, so that it fails with an error and no signal.
-pub fn quietly<T>(call: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+pub fn suppressed<T>(call: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
     let (mut before, mut pending) = (set_of(&[]), set_of(&[]));
     // SAFETY: the sets outlive the calls.
     unsafe {

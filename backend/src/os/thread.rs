@@ -45,7 +45,7 @@ impl Drop for Thread {
 
 /// Starts a thread with all signals blocked. `std::thread` would register thread-local destructors,
 /// and the C library aborts the process if it has no memory for those.
-pub fn spawn_quiet<F: FnOnce() + Send + 'static>(name: &str, run: F) -> io::Result<Thread> {
+pub fn spawn_masked<F: FnOnce() + Send + 'static>(name: &str, run: F) -> io::Result<Thread> {
     extern "C" fn enter<F: FnOnce()>(start: *mut c_void) -> *mut c_void {
         // SAFETY: `start` is the box that was leaked for `pthread_create`, and only this thread has it.
         let (name, run) = *unsafe { Box::from_raw(start.cast::<(CString, F)>()) };
@@ -94,7 +94,7 @@ pub fn id(pid: u32) -> u32 {
 }
 
 /// Whether a thread is inside `process_vm_writev`, as far as /proc shows.
-pub enum Whereabouts {
+pub enum WriteState {
     OutsideWrite,
     /// The thread is blocked in the kernel, in that call or where the call cannot be ruled out.
     InWrite,
@@ -103,11 +103,11 @@ pub enum Whereabouts {
     Unknown,
 }
 
-pub fn whereabouts(pid: i32, thread: u32) -> Whereabouts {
+pub fn write_state(pid: i32, thread: u32) -> WriteState {
     // The numbers would name other threads in the /proc of another PID namespace.
     let own = std::process::id().to_string();
     if !fs::read_link("/proc/self").is_ok_and(|link| link.as_os_str() == own.as_str()) {
-        return Whereabouts::Unknown;
+        return WriteState::Unknown;
     }
     let read = |file| {
         let bytes = fs::read(format!("/proc/{pid}/task/{thread}/{file}")).unwrap_or_default();
@@ -118,11 +118,11 @@ pub fn whereabouts(pid: i32, thread: u32) -> Whereabouts {
     let mut fields = stat.rsplit(") ").next().unwrap_or_default().split(' ');
     let state = fields.next().unwrap_or_default();
     match state {
-        "" => return Whereabouts::Unknown,
-        "T" | "t" | "Z" | "X" => return Whereabouts::OutsideWrite,
+        "" => return WriteState::Unknown,
+        "T" | "t" | "Z" | "X" => return WriteState::OutsideWrite,
         "R" => {
             let ticks = fields.nth(10).and_then(|utime| utime.parse().ok());
-            return ticks.map_or(Whereabouts::Unknown, Whereabouts::Running);
+            return ticks.map_or(WriteState::Unknown, WriteState::Running);
         }
         _ => {}
     }
@@ -132,10 +132,10 @@ pub fn whereabouts(pid: i32, thread: u32) -> Whereabouts {
     let place = read("wchan");
     let is_frozen = ["freezer", "refrigerator", "get_signal"].iter().any(|it| place.contains(it));
     if is_frozen || call.is_some_and(|call| call != libc::SYS_process_vm_writev) {
-        Whereabouts::OutsideWrite
+        WriteState::OutsideWrite
     } else if matches!(place.as_str(), "" | "0") || call.is_none() && state != "D" {
-        Whereabouts::Unknown
+        WriteState::Unknown
     } else {
-        Whereabouts::InWrite
+        WriteState::InWrite
     }
 }

@@ -53,7 +53,7 @@ impl Thread {
         let epoll = Epoll::new()?;
         epoll.add(inbox.bell.0.as_raw_fd(), READABLE, reactor::INBOX)?;
         let service = Service(inbox.clone());
-        let handle = thread::spawn_quiet("ferrolane", move || reactor::run(epoll, &inbox))?;
+        let handle = thread::spawn_masked("ferrolane", move || reactor::run(epoll, &inbox))?;
         Ok(Thread { service, handle: Some(handle) })
     }
 }

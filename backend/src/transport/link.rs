@@ -10,7 +10,7 @@ use ferrolane_core::wire::Header;
 use ferrolane_core::{Result, Status};
 
 use crate::config::Config;
-use crate::os::attach;
+use crate::os::cma;
 use crate::transport::serial::SerialLink;
 use crate::transport::shm::link::ShmLink;
 use crate::transport::shm::revoke;
@@ -319,6 +319,6 @@ unsafe impl link::Link for Link {
 
     unsafe fn is_faulty(&self, local: *mut u8, length: usize, is_written: bool) -> bool {
         // SAFETY: promised by the caller.
-        unsafe { attach::is_faulty(local, length, is_written) }
+        unsafe { cma::is_faulty(local, length, is_written) }
     }
 }

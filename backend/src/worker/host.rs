@@ -127,7 +127,7 @@ impl Platform for Host {
              endpoint has no error callback; set FERROLANE_EXIT_ON_LOSS=n if the program checks \
              every status"
         );
-        process::exit_at_once();
+        process::exit_immediately();
     }
 
     fn has_error_callback(endpoint: &Endpoint) -> bool {

@@ -26,7 +26,7 @@ use crate::internal::{Context, Features, Host, Worker};
 use crate::log;
 use crate::os::events::{EDGE, Epoll, READABLE};
 use crate::os::memory::Heap;
-use crate::os::{local, process};
+use crate::os::{process, unix};
 use crate::service::door;
 use crate::transport::link::Kind;
 use crate::transport::patience::Linger;
@@ -118,7 +118,7 @@ fn open_doors(context: &Context) -> io::Result<(Address, Doors)> {
         transports: config.transports.text.bytes().take(TRANSPORTS_TEXT).collect(),
         ..Address::default()
     };
-    let local = config.transports.shm.then(|| local::listen(address.worker)).transpose()?;
+    let local = config.transports.shm.then(|| unix::listen(address.worker)).transpose()?;
     let mut doors = Doors { local, tcp: Vec::new() };
     for interface in context.interfaces.iter() {
         match tcp::paths::listen_on(config, interface) {

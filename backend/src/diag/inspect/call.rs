@@ -5,7 +5,7 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::time::Duration;
 
 use super::PIECE;
-use crate::os::{self, events, local};
+use crate::os::{self, events, unix};
 
 /// The worker that a socket in `/proc/net/unix` serves, if it is one of these.
 pub fn worker_of_socket(name: &str) -> Option<u64> {
@@ -22,19 +22,19 @@ pub struct Call {
 
 impl Call {
     pub fn to(worker: u64) -> io::Result<Call> {
-        let socket = local::connect(worker | 1)?;
-        Ok(Call { pid: local::same_user_pid(&socket)?, socket })
+        let socket = unix::connect(worker | 1)?;
+        Ok(Call { pid: unix::same_user_pid(&socket)?, socket })
     }
 
     /// The worker's report, with at most `limit` items of each list.
     pub fn ask(self, limit: u32, patience: Duration) -> io::Result<Vec<u8>> {
-        local::send(&self.socket, &limit.to_le_bytes(), &[])?;
+        unix::send(&self.socket, &limit.to_le_bytes(), &[])?;
         let (mut report, mut piece) = (Vec::new(), vec![0; PIECE]);
         loop {
             if !events::wait_readable(self.socket.as_raw_fd(), Some(patience))? {
                 return Err(io::ErrorKind::TimedOut.into());
             }
-            match local::receive(&self.socket, &mut piece) {
+            match unix::receive(&self.socket, &mut piece) {
                 Ok((0, _)) => return Ok(report),
                 Ok((length, _)) => report.extend(&piece[..length]),
                 Err(error) if os::must_wait(&error) => {}

@@ -20,7 +20,7 @@ use self::report::Subject;
 use crate::internal::Worker;
 use crate::log;
 use crate::os::events::{READABLE, WRITABLE};
-use crate::os::local;
+use crate::os::unix;
 use crate::service::{Job, door, reactor};
 
 const PIECE: usize = 16 << 10;
@@ -30,7 +30,7 @@ const READINGS: usize = 3;
 
 pub(crate) fn serve(worker: &Worker, job: Job) {
     let host = &worker.platform;
-    let socket = match local::listen(job.worker | 1) {
+    let socket = match unix::listen(job.worker | 1) {
         Ok(socket) => socket,
         Err(error) => return log!(Diag, "ferrolane inspect will not see this worker: {error}"),
     };
@@ -45,10 +45,10 @@ pub(crate) fn serve(worker: &Worker, job: Job) {
 }
 
 async fn answer(subject: &Subject, caller: &OwnedFd) -> io::Result<()> {
-    local::same_user_pid(caller)?;
+    unix::same_user_pid(caller)?;
     let (fd, deadline) = (caller.as_raw_fd(), Some(Instant::now() + door::PATIENCE));
     let mut limit = [0; 4];
-    let hear = || local::receive(caller, &mut limit);
+    let hear = || unix::receive(caller, &mut limit);
     if reactor::retry(fd, READABLE, deadline, hear).await?.0 != limit.len() {
         return Ok(());
     }
@@ -74,7 +74,7 @@ async fn answer(subject: &Subject, caller: &OwnedFd) -> io::Result<()> {
         }
     }
     for piece in subject.whole(mirror.afresh(), activity, steady, &state).as_bytes().chunks(PIECE) {
-        reactor::retry(fd, WRITABLE, deadline, || local::send(caller, piece, &[])).await?;
+        reactor::retry(fd, WRITABLE, deadline, || unix::send(caller, piece, &[])).await?;
     }
     Ok(())
 }

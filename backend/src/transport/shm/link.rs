@@ -24,7 +24,7 @@ use crate::config::Config;
 use crate::log;
 use crate::os::cache::{prefetch_for_read, prefetch_for_write};
 use crate::os::processor::habits;
-use crate::os::{attach, thread};
+use crate::os::{cma, thread};
 
 /// How many lines ahead of the next short frame the writer takes ownership.
 const PREFETCH_DISTANCE: u32 = 6;
@@ -342,7 +342,7 @@ impl ShmLink {
         }
         let pid = self.pid()?;
         // SAFETY: promised by the caller.
-        unsafe { attach::read(pid, local, remote, length) }.map_err(|error| self.fail(pid, &error))
+        unsafe { cma::read(pid, local, remote, length) }.map_err(|error| self.fail(pid, &error))
     }
 
     pub fn write(&self, local: *const u8, length: usize) -> Result<usize> {
@@ -353,7 +353,7 @@ impl ShmLink {
             window.thread.store(thread, Relaxed);
             fence(SeqCst);
         }
-        attach::write(pid, local, length, window).map_err(|error| self.fail(pid, &error))
+        cma::write(pid, local, length, window).map_err(|error| self.fail(pid, &error))
     }
 
     #[cold]

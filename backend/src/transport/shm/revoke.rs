@@ -10,7 +10,7 @@ use ferrolane_core::link::Permit;
 
 use super::segment::Segment;
 use crate::log;
-use crate::os::thread::{self, Whereabouts};
+use crate::os::thread::{self, WriteState};
 
 /// Most steps are over by then, and asking the kernel about the thread would only cost time.
 const BRIEFLY: Duration = Duration::from_micros(500);
@@ -45,14 +45,14 @@ fn wait_out(segment: &Segment, step: u32) {
             continue;
         }
         let (pid, writer) = (segment.pid, board.window.thread.load(SeqCst));
-        match thread::whereabouts(pid, writer) {
-            Whereabouts::OutsideWrite => return segment.revoked_step.store(step, SeqCst),
-            Whereabouts::Running(ticks)
+        match thread::write_state(pid, writer) {
+            WriteState::OutsideWrite => return segment.revoked_step.store(step, SeqCst),
+            WriteState::Running(ticks)
                 if ticks >= *first_ticks.get_or_insert(ticks) + USER_TICKS =>
             {
                 return segment.revoked_step.store(step, SeqCst);
             }
-            Whereabouts::Running(_) | Whereabouts::InWrite => {
+            WriteState::Running(_) | WriteState::InWrite => {
                 known_at = Instant::now();
                 if waited >= PATIENCE && !std::mem::replace(&mut has_warned, true) {
                     log!(
@@ -62,8 +62,8 @@ fn wait_out(segment: &Segment, step: u32) {
                     );
                 }
             }
-            Whereabouts::Unknown if known_at.elapsed() < PATIENCE => {}
-            Whereabouts::Unknown => {
+            WriteState::Unknown if known_at.elapsed() < PATIENCE => {}
+            WriteState::Unknown => {
                 log!(
                     Warn,
                     "process {pid} has been held up in a write to this one for {PATIENCE:?}, and is \

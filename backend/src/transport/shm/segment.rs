@@ -14,7 +14,7 @@ use ferrolane_core::tray::{self, Tray};
 use super::revoke;
 use crate::os::memory::{Mapping, Placement};
 use crate::os::shared::Shared;
-use crate::os::{attach, process};
+use crate::os::{cma, process};
 
 const HEADER: usize = 4096;
 pub const SMALLEST_RING: usize = 32 << 10;
@@ -118,7 +118,7 @@ impl Segment {
         let (signals, mut found) = (&self.theirs().signals, [0; size_of::<u64>()]);
         let address = signals.mark_address.load(Ordering::Relaxed);
         // SAFETY: the array has that length.
-        unsafe { attach::read(pid, found.as_mut_ptr(), address, found.len()) }?;
+        unsafe { cma::read(pid, found.as_mut_ptr(), address, found.len()) }?;
         Ok(u64::from_ne_bytes(found) == signals.mark.load(Ordering::Relaxed))
     }
 

@@ -11,7 +11,7 @@ use ferrolane_core::wire::{Address, Field, Handshake, LONGEST_HANDSHAKE, Memorie
 
 use crate::os::events::{READABLE, wait_readable};
 use crate::os::shared::Shared;
-use crate::os::{self, local, process, socket};
+use crate::os::{self, process, socket, unix};
 use crate::service::reactor;
 use crate::transport::greeting::{self, Heard};
 
@@ -45,12 +45,12 @@ pub struct LocalSocket {
 
 impl LocalSocket {
     pub fn new(socket: OwnedFd) -> io::Result<LocalSocket> {
-        let said_pid = local::same_user_pid(&socket)?;
+        let said_pid = unix::same_user_pid(&socket)?;
         Ok(LocalSocket { socket, said_pid, pid: Cell::new(0), sign: OnceCell::new() })
     }
 
     pub fn connect(remote: &Address) -> io::Result<LocalSocket> {
-        let socket = LocalSocket::new(local::connect(remote.worker)?)?;
+        let socket = LocalSocket::new(unix::connect(remote.worker)?)?;
         socket.compare_pid(remote);
         Ok(socket)
     }
@@ -73,12 +73,12 @@ impl LocalSocket {
         let bytes =
             [&handshake.pack(speaker)[..], &Memories { doorbell, keys, data }.pack()].concat();
         let files = memory.into_iter().filter_map(Shared::file).map(AsFd::as_fd);
-        local::send(&self.socket, &bytes, &files.chain(waker.map(AsFd::as_fd)).collect::<Vec<_>>())
+        unix::send(&self.socket, &bytes, &files.chain(waker.map(AsFd::as_fd)).collect::<Vec<_>>())
     }
 
     pub fn try_receive(&self) -> io::Result<Received> {
         let mut bytes = [0; LONGEST_HANDSHAKE + Memories::SIZE];
-        let (length, files) = local::receive(&self.socket, &mut bytes)?;
+        let (length, files) = unix::receive(&self.socket, &mut bytes)?;
         let heard = greeting::parse(&bytes[..length])?;
         let names = Memories::behind(&bytes[..length]).ok_or_else(greeting::nonsense)?;
         let mut files = files.into_iter();
@@ -155,10 +155,10 @@ impl LocalSocket {
 
     fn open_pidfd(&self) -> io::Result<OwnedFd> {
         match self.pid.get() {
-            0 => local::peer_pidfd(&self.socket),
+            0 => unix::peer_pidfd(&self.socket),
             // The socket's own pidfd cannot name a later process with the same number.
             pid if pid == self.said_pid => {
-                local::peer_pidfd(&self.socket).or_else(|_| process::open_pidfd(pid))
+                unix::peer_pidfd(&self.socket).or_else(|_| process::open_pidfd(pid))
             }
             pid => process::open_pidfd(pid),
         }

@@ -130,7 +130,7 @@ async fn look_up(
         return find();
     }
     let ((sender, receiver), service) = (mpsc::sync_channel(1), station.service.clone());
-    thread::spawn_quiet("ferrolane-route", move || {
+    thread::spawn_masked("ferrolane-route", move || {
         _ = sender.send(find());
         service.nudge(job);
     })?;

@@ -64,7 +64,7 @@ impl Monitor {
         let monitor: &'static Monitor = Box::leak(monitor.into());
         // Starting a thread allocates, so that must be over before any other memory is watched.
         let (started, has_started) = mpsc::sync_channel(1);
-        thread::spawn_quiet("ferrolane-unmap", move || {
+        thread::spawn_masked("ferrolane-unmap", move || {
             _ = started.send(());
             while monitor.note_event() {}
             std::mem::forget(started);
