@@ -314,6 +314,12 @@ pub(crate) fn on_lane_frame<P: Platform>(
             }
         }
         Header::Ack { count } if peer.session.on_ack(count) => {}
+        // The peer's lane was dialled for a session that ended here before its `Greet` arrived, so
+        // it was taken for a new one. The count is of that earlier session's frames.
+        Header::Ack { .. } if peer.session.received.get() == 0 => {
+            lanes::doom(peer, Status::CONNECTION_RESET);
+            lanes::discard(lane, LaneEvent::Close);
+        }
         Header::LaneDown { .. } | Header::Retire {} if P::IS_BOARD => return Handled::Invalid,
         Header::LaneDown { token } => lanes::on_lane_down(peer, token),
         Header::Retire {} => lanes::on_retire(lane),
