@@ -128,8 +128,9 @@ pub trait Platform: Sized + 'static {
     /// Raises the epoch that peers read.
     fn recall_loans(&self) {}
 
-    /// Returns once no work with this ticket touches its buffer. Without `patience`, or if the work
-    /// takes too long, its lane is broken. None of the caller's code runs.
+    /// Returns once no work with this ticket touches its buffer, or reads a buffer that the peer has
+    /// lent. Without `patience`, or if the work takes too long, its lane is broken. None of the
+    /// caller's code runs.
     fn wait_out(_worker: &Worker<Self>, _ticket: u64, _patience: bool) {}
 }
 

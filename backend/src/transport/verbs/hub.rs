@@ -171,11 +171,14 @@ fn wait_until(patience: Duration, mut is_done: impl FnMut() -> bool) -> bool {
 /// Returns once the adapter has finished with the buffer of the works that have this ticket.
 pub fn wait_out(worker: &Worker, ticket: u64, is_patient: bool) {
     let hub = &worker.platform.hub;
-    // Works that pass through a slot never touch the buffer.
+    // Works that pass through a slot never touch the buffer. A rendezvous waits for those too: its
+    // FIN could overtake them on another rail, and a read with a revoked rkey breaks the lane.
     let is_busy = |connection: &Connection| {
-        let posted = connection.posted.borrow();
-        let mut direct = posted.iter().filter(|posted| posted.registration.is_some());
-        direct.any(|posted| posted.report.is_some_and(|report| report.ticket == ticket))
+        connection.posted.borrow().iter().any(|posted| {
+            posted.report.is_some_and(|report| {
+                report.ticket == ticket && (posted.registration.is_some() || report.is_long_read)
+            })
+        })
     };
     for rail in &hub.rails {
         for connection in rail.each().filter(|connection| is_busy(connection)) {

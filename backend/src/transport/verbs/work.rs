@@ -27,6 +27,8 @@ pub struct Report {
     length: u32,
     /// Whether that many bytes are brought back in the slot.
     fetches: bool,
+    /// Whether it is part of a read that is longer than a slot, as every rendezvous is.
+    pub is_long_read: bool,
 }
 
 /// # Safety
@@ -55,7 +57,10 @@ pub unsafe fn start(connection: &Connection, rail: &Rail, work: &Work) -> Result
         Action::ReadEpoch => (read_epoch(connection), size_of::<u32>()),
     };
     let (place, is_write) = (buffer.cast::<u8>().wrapping_add(offset), action == Action::Write);
-    let report = |length, fetches| Some(Report { ticket, offset, length: length as u32, fetches });
+    let is_long_read = action == Action::Read && buffer.len() > BUFFER;
+    let report = |length, fetches| {
+        Some(Report { ticket, offset, length: length as u32, fetches, is_long_read })
+    };
     let part = std::ptr::slice_from_raw_parts_mut(place, length);
     let usage = if is_write { Use::Source } else { Use::Sink };
     // SAFETY: neither use opens the memory to peers.
