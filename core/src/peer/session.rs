@@ -12,6 +12,7 @@ use crate::lane::{Event, Lane, OF_PEER, State};
 use crate::link::{Link, Profile, room};
 use crate::memory::{List, Ref, Source};
 use crate::platform::UnusedOnBoards;
+use crate::protocol::offload;
 use crate::wire::Header;
 use crate::{Platform, Result};
 
@@ -296,7 +297,7 @@ impl<P: Platform> Session<P> {
         let is_spare =
             lane.heard_retire.get() || lane.is_outdated() || self.lanes.iter().any(better);
         if !lane.sent_retire.get() && is_spare {
-            if !link.send(Header::Retire {}, &[]) {
+            if offload::needs_lane(&lane) || !link.send(Header::Retire {}, &[]) {
                 return false;
             }
             lane.sent_retire.set(true);

@@ -53,13 +53,18 @@ impl Errand {
     }
 
     fn key_on<P: Platform>(&self, lane: &Lane<P>) -> Option<u32> {
-        let reach = lane.link().filter(|_| lane.is_usable())?.reach()?;
+        let is_open = match self.purpose {
+            Purpose::Message { .. } | Purpose::Confirmation { .. } => lane.is_usable(),
+            // RMA that has begun cannot turn into frames, so it may finish on a retiring lane.
+            _ => lane.state().can_send() && !lane.sent_retire.get() && !lane.failover,
+        };
+        let reach = lane.link().filter(|_| is_open)?.reach()?;
         let able = reach.atomics || !matches!(self.purpose, Purpose::Atomic(_));
         self.grants.key(reach.remote).filter(|_| able)
     }
 
     fn has_lane<P: Platform>(&self, peer: &Peer<P>) -> bool {
-        peer.session.lanes.iter().any(|lane| self.key_on(&lane).is_some())
+        peer.session.lanes.iter().any(|lane| lane.is_usable() && self.key_on(&lane).is_some())
     }
 
     fn action(&self, guess: u64) -> Action {
@@ -84,6 +89,17 @@ impl rma::Order {
     pub(super) fn awaits_any(&self) -> bool {
         self.questions.get() | self.offloaded.get() != 0
     }
+}
+
+/// Whether a lane must not retire yet, because RMA that has begun may have no other to its port.
+pub(crate) fn needs_lane<P: Platform>(lane: &Lane<P>) -> bool {
+    let peer = &lane.peer;
+    let replaces_it =
+        |twin: Ref<Lane<P>>| twin.id.path == lane.id.path && twin.is_usable() && !twin.failover;
+    !lane.failover
+        && lane.link().and_then(Link::reach).is_some()
+        && !peer.session.lanes.iter().any(replaces_it)
+        && peer.endpoints.iter().any(|endpoint| endpoint.rma.offloaded.get() > 0)
 }
 
 /// Whether an access brings something back.

@@ -7,6 +7,7 @@ use std::ptr::NonNull;
 use std::rc::Rc;
 use std::sync::atomic::AtomicU32;
 
+use ferrolane_core::adapter::{Reach, Work};
 use ferrolane_core::endpoint::{self, ErrorMode, Remote};
 use ferrolane_core::link::{Arrival, Board, Lent, Link, Neighbour, Profile};
 use ferrolane_core::peer::{self, Origin};
@@ -102,6 +103,9 @@ pub struct Tap {
     pub room: Cell<usize>,
     pub has_ended: Cell<bool>,
     pub lane: Cell<Option<Ref<Lane<Solo>>>>,
+    /// Whether this is an RDMA link, and the work request that it was given last.
+    pub has_nic: Cell<bool>,
+    pub work: Cell<Option<Work>>,
     /// Whether copies to and from the neighbour claim to succeed. None touches its memory.
     pub grants_copies: Cell<bool>,
     pub ours: Board,
@@ -176,6 +180,20 @@ unsafe impl Link for TappedLink {
 
     fn has_ended(&self) -> bool {
         self.tap.has_ended.get()
+    }
+
+    fn reach(&self) -> Option<Reach> {
+        self.tap.has_nic.get().then_some(Reach {
+            local: 0,
+            remote: 0,
+            atomics: true,
+            is_full: false,
+        })
+    }
+
+    unsafe fn start(&self, work: &Work) -> Result<usize> {
+        self.tap.work.set(Some(*work));
+        Ok(work.length)
     }
 
     fn rest(&self) -> bool {
