@@ -74,7 +74,7 @@ pub fn run_seeds(seeds: Range<u64>) -> Tally {
 fn step(w: &World) {
     let node = &w.nodes[w.rng.below(w.plan.nodes)];
     w.now.set(w.now.get() + w.rng.pick(&[0, 0, 1, 2]));
-    w.network.connect_due(w);
+    w.network.advance(w);
     match w.rng.below(100) {
         _ if !node.is_alive() => {}
         0..45 => model::act(w, node),
@@ -130,7 +130,7 @@ fn settle(w: &World, may_wait: impl Fn(&Op) -> bool) {
         node.call(|| tag::take_one(w, node) || am::take_one(w, node) || stream::take_one(w, node))
     };
     for _ in 0..MOST_ROUNDS {
-        w.network.connect_due(w);
+        w.network.advance(w);
         if w.living().filter(|node| node.turn(w)).count() > 0 || w.living().any(consume) {
             continue;
         }
@@ -187,6 +187,7 @@ fn wind_up(w: &World) {
         let Census { requests, blocks, endpoints, .. } = node.worker().census();
         let held = (requests, blocks, endpoints, node.worker().unexpected_bytes());
         assert_eq!(held, (0, 0, 0, 0), "worker {} leaks", node.index);
+        assert_eq!(node.nic.lent_buffers(), 0, "worker {} leaks registrations", node.index);
     }
     let survivor = w.living().next().expect("the last worker is spared");
     w.living().skip(1).for_each(|node| end(w, node, w.rng.one_in(2)));

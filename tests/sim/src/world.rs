@@ -17,6 +17,8 @@ pub struct Plan {
     pub steps: usize,
     /// Multiplies every size.
     pub scale: usize,
+    /// Whether machines that are not neighbours have RDMA links.
+    pub rdma: bool,
     pub cuts: bool,
     pub outages: bool,
     /// Whether the programs now and then spend a while without calling the library.
@@ -30,21 +32,39 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// The scale at which messages fill a replay buffer, or have several chunks to copy.
+    pub const LARGE: usize = 128;
+    /// The scale at which RDMA transfers are striped over several ports.
+    pub const HUGE: usize = 1280;
+
     fn draw(rng: &Rng) -> Plan {
-        // Only large messages fill a replay buffer, or have several chunks to copy.
-        let large = rng.one_in(40);
+        let (nodes, steps, scale) = match rng.below(800) {
+            0 => (2, 150, Plan::HUGE),
+            1..20 => (2, 500, Plan::LARGE),
+            _ => (rng.pick(&[2, 2, 3, 4]), rng.pick(&[40, 150, 400]), 1),
+        };
         Plan {
-            nodes: if large { 2 } else { rng.pick(&[2, 2, 3, 4]) },
-            steps: if large { 500 } else { rng.pick(&[40, 150, 400]) },
-            scale: if large { 128 } else { 1 },
+            nodes,
+            steps,
+            scale,
+            rdma: scale == Plan::HUGE || !rng.one_in(3),
             cuts: rng.one_in(2),
             outages: rng.one_in(10),
             pauses: rng.one_in(3),
             deaths: rng.one_in(4),
             droughts: rng.one_in(4),
-            failover_share: rng.pick(&[0, 2, 4, 4]),
-            actions: if rng.one_in(3) { u64::MAX } else { rng.word() | rng.word() },
+            failover_share: rng.pick(&[0, 0, 2, 4, 4]),
+            actions: if scale == Plan::HUGE || rng.one_in(3) {
+                u64::MAX
+            } else {
+                rng.word() | rng.word()
+            },
         }
+    }
+
+    /// A number of paths or stripes. Huge seeds are slow, so none is spent on a single one.
+    pub fn parallelism(&self, rng: &Rng) -> usize {
+        if self.scale == Plan::HUGE { 2 + rng.below(2) } else { 1 + rng.below(3) }
     }
 
     pub fn longest_message(&self) -> usize {

@@ -259,7 +259,7 @@ impl Cluster {
     pub fn round(&self) -> bool {
         let w = &self.world;
         let mut busy = false;
-        w.network.connect_due(w);
+        w.network.advance(w);
         for node in w.living() {
             let pause = self.pauses.borrow()[node.index];
             if w.now.get() < pause.until {

@@ -1,7 +1,7 @@
 //! Active messages, in every custody. A header starts with its message's number.
 
 use ferrolane_core::am::{self, Custody, Delivery, Handler, Outgoing};
-use ferrolane_core::{Message, Ref, Report, Status};
+use ferrolane_core::{Message, Ref, Report, Started, Status};
 
 use super::endpoints::{self, End};
 use super::memory::{any_length, content};
@@ -46,8 +46,14 @@ pub fn send(w: &World, node: &Node) {
     let (id, eager) =
         (w.rng.pick(&[BORROWER, KEEPER]), w.rng.pick(&[None, Some(true), Some(false)]));
     let message = Outgoing { id, header: &header, wants_reply, eager, copy_header };
-    // SAFETY: the header stays with the operation, unless it is copied.
-    op.start(w, |options| unsafe { am::send(end.handle, &message, buffer, options) });
+    op.start(w, |options| {
+        if op.tries_fast_path(w) && am::try_send(&end.handle, &message, op.memory.view()) {
+            w.count("fast active messages");
+            return Started::DONE;
+        }
+        // SAFETY: the header stays with the operation, unless it is copied.
+        unsafe { am::send(end.handle, &message, buffer, options) }
+    });
     drop(header);
     if copy_header {
         op.bytes.borrow_mut().fill(0xff);

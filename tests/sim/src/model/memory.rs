@@ -15,7 +15,7 @@ const PAINT: u8 = 0xee;
 pub fn content(id: usize, length: usize) -> &'static [u8] {
     static NOISE: LazyLock<Vec<u8>> = LazyLock::new(|| {
         let rng = Rng::new(1);
-        (0..1 << 18).map(|_| rng.word() as u8).collect()
+        (0..1 << 20).map(|_| rng.word() as u8).collect()
     });
     &NOISE[id * 61 % (1 << 16)..][..length]
 }
@@ -73,6 +73,11 @@ impl Memory {
 
     pub fn is_painted(&self) -> bool {
         self.view().iter().fold(0, |flaws, byte| flaws | (byte ^ PAINT)) == 0
+    }
+
+    /// Whether `in_any_shape` has chosen neither segments nor a generic datatype.
+    pub fn is_contiguous(&self) -> bool {
+        self.segments.get().is_none() && !self.is_unfinished.get()
     }
 
     pub fn contiguous(&self) -> Buffer {

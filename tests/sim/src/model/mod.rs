@@ -8,7 +8,7 @@ pub mod rma;
 pub mod stream;
 pub mod tag;
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::rc::Rc;
 
 use self::endpoints::End;
@@ -25,8 +25,6 @@ pub struct Model {
     pub ops: RefCell<Vec<Rc<Op>>>,
     pub kept: RefCell<Vec<am::Kept>>,
     pub probed: RefCell<Vec<tag::Probed>>,
-    /// How many datatype callbacks are running.
-    pub datatype_depth: Cell<u32>,
     /// The sessions that met a fault which they need not survive.
     excused: RefCell<Vec<(usize, usize)>>,
 }
@@ -111,7 +109,7 @@ fn reenter_from_datatype(w: &World, node: &Node) {
     if w.is_healing.get() || node.depth.get() >= DEEPEST {
         return;
     }
-    let depth = w.model.datatype_depth.replace(w.model.datatype_depth.get() + 1);
+    let depth = node.datatype_depth.replace(node.datatype_depth.get() + 1);
     node.call(|| match w.rng.below(60) {
         0..4 => tag::send(w, node),
         4 => endpoints::close_any(w, node),
@@ -121,5 +119,5 @@ fn reenter_from_datatype(w: &World, node: &Node) {
         9 => tag::receive(w, node),
         _ => {}
     });
-    w.model.datatype_depth.set(depth);
+    node.datatype_depth.set(depth);
 }

@@ -194,6 +194,15 @@ impl Op {
             || w.model.ops.borrow().iter().any(gave_up)
     }
 
+    /// Whether to try a fast path first. The C API does so for plain parameters and a contiguous
+    /// buffer, unless the worker is shared by threads.
+    pub fn tries_fast_path(&self, w: &World) -> bool {
+        self.immediacy == Immediacy::Allowed
+            && self.storage.is_none()
+            && self.memory.is_contiguous()
+            && !w.rng.one_in(8)
+    }
+
     /// Returns false if the operation was refused.
     pub fn start(&self, w: &World, call: impl FnOnce(&Options) -> Started) -> bool {
         trace!(w, "start {self:?}");
@@ -247,7 +256,9 @@ impl Op {
         if let Some(request) = self.request.get().filter(|_| !self.is_released.get()) {
             trace!(w, "cancel {self:?}");
             self.was_cancelled.set(true);
-            if matches!(self.kind, Kind::Close { .. }) {
+            // Inside a datatype's callback, the core ignores the cancel of a close.
+            let is_ignored = w.nodes[self.node].datatype_depth.get() > 0;
+            if matches!(self.kind, Kind::Close { .. }) && !is_ignored {
                 self.end().close.set(Some((self.id, true)));
             }
             w.nodes[self.node].call(|| cancel::request(request));
@@ -258,6 +269,8 @@ impl Op {
         trace!(w, "ended {self:?}: {report:x?}");
         assert!(self.report.replace(Some(report)).is_none(), "{self:?} ended twice");
         assert!(!self.memory.is_unfinished.get(), "{self:?} did not finish its datatype");
+        let is_in_use = w.nodes[self.node].nic.uses(self.memory.start());
+        assert!(!is_in_use, "{self:?} ended while the NIC had its buffer");
         self.ended_before.set(w.model.ops.borrow().len());
         let is_forced = self.end.as_ref().is_some_and(|end| end.was_forced());
         let is_cancelled = report.status == Status::CANCELED && self.was_cancelled.get();
@@ -305,7 +318,9 @@ impl Op {
             (Status::OK, _) => true,
             (Status::CANCELED, _) if self.was_cancelled.get() => true,
             (Status::NO_RESOURCE, _) => self.immediacy == Immediacy::Required,
-            (Status::BUSY, Kind::StreamReceive { .. }) => w.model.datatype_depth.get() > 0,
+            (Status::BUSY, Kind::StreamReceive { .. }) => {
+                w.nodes[self.node].datatype_depth.get() > 0
+            }
             (Status::NO_MEMORY, _) if w.nodes[self.node].has_run_dry.get() => true,
             (Status::MESSAGE_TRUNCATED, _) => report.length > self.memory.len(),
             (_, Kind::TagReceive { .. }) => tag::message_of(w, report.tag).may_break_off(w),

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use ferrolane_core::atomic::{self, Atomic, Opcode};
 use ferrolane_core::regions::Rights;
 use ferrolane_core::wire::PackedKey;
-use ferrolane_core::{Buffer, RemoteKey, Report, Status, flush, rma};
+use ferrolane_core::{Buffer, RemoteKey, Report, Started, Status, flush, rma};
 
 use super::endpoints::{self, End};
 use super::memory::Memory;
@@ -25,6 +25,9 @@ pub struct Window {
     last_access: [Cell<Option<(usize, bool)>>; CELLS],
     /// Whether an access failed, and so may or may not have taken effect.
     is_uncertain: Cell<bool>,
+    /// Whether a NIC failed an atomic. One that fetches nothing has ended by then, and only the
+    /// next flush tells of its failure.
+    has_lost_atomic: Cell<bool>,
     is_unmapped: Cell<bool>,
 }
 
@@ -35,8 +38,13 @@ fn register(w: &World, end: &End) -> Option<(Memory, RemoteKey)> {
     // SAFETY: the model keeps the memory until the seed ends.
     let (slot, stamp) = unsafe { regions.add(place, Rights::all(), w.rng.word() as u32) }.ok()?;
     let (base, length) = (memory.start().addr() as u64, memory.len() as u64);
-    let packed = PackedKey { slot, stamp, base, length, rights: 3, ..PackedKey::default() };
-    let key = if w.network.way(end.node, end.remote).profile.local && w.rng.one_in(2) {
+    let mut packed = PackedKey { slot, stamp, base, length, rights: 3, ..PackedKey::default() };
+    let way = w.network.way(end.node, end.remote);
+    if way.has_rdma() {
+        packed.grants = w.nodes[end.remote].nic.register_region(w, memory.view());
+        packed.atomic_ports = w.rng.pick(&[0, 1, u8::MAX, u8::MAX]);
+    }
+    let key = if way.profile.local && w.rng.one_in(2) {
         // SAFETY: as above, and so is the table kept.
         unsafe { RemoteKey::mapped(packed, memory.start(), &regions.slots()[slot as usize]) }
     } else {
@@ -67,6 +75,16 @@ impl Window {
         let Some(Some((memory, _))) = self.region.get().filter(|_| self.is_certain(w)) else {
             return;
         };
+        let may_have_told = |other: &Rc<Op>| {
+            matches!(other.kind, Kind::Flush | Kind::FlushWorker)
+                && other.node == flush.node
+                && other.end.as_ref().is_none_or(|end| std::ptr::eq(&end.window, self))
+                && !other.has_succeeded()
+                && !other.is_void.get()
+        };
+        if self.has_lost_atomic.get() && w.model.ops.borrow().iter().any(may_have_told) {
+            return;
+        }
         let (expected, size) = (self.expected.borrow(), memory.len() / CELLS);
         let cells = memory.view().chunks(size).zip(expected.chunks(size)).zip(&self.last_access);
         for ((found, expected), last) in cells {
@@ -78,6 +96,17 @@ impl Window {
     pub fn check_at_last(&self) {
         if let Some(Some((memory, _))) = self.region.get().filter(|_| self.is_unmapped()) {
             assert!(memory.is_painted(), "a region was written after its removal");
+        }
+    }
+}
+
+/// A NIC has failed an atomic on this address, which may or may not have taken effect.
+pub fn note_lost_atomic(w: &World, address: u64) {
+    for end in w.model.ends.borrow().iter() {
+        if let Some(Some((_, key))) = end.window.region.get()
+            && (key.packed.base..key.packed.base + key.packed.length).contains(&address)
+        {
+            end.window.has_lost_atomic.set(true);
         }
     }
 }
@@ -122,13 +151,22 @@ pub fn access(w: &World, node: &Node) {
     };
     let written = [op.content(), &[], &after, &after][choice];
     let is_accepted = op.start(w, |options| {
-        let in_any_shape = |sending| op.memory.in_any_shape(&w.rng, sending);
-        let reply = if choice == 3 { op.memory.contiguous() } else { Buffer::EMPTY };
-        match choice {
-            0 => rma::put(end.handle, in_any_shape(true), address, key, options),
-            1 => rma::get(end.handle, in_any_shape(false), address, key, options),
-            _ => atomic::start(end.handle, atomic, address, key, reply, options),
-        }
+        let buffer = match choice {
+            0 | 1 => op.memory.in_any_shape(&w.rng, choice == 0),
+            2 => Buffer::EMPTY,
+            _ => op.memory.contiguous(),
+        };
+        let (endpoint, is_fast) = (end.handle, op.tries_fast_path(w));
+        let fast_path = match choice {
+            0 if is_fast && rma::try_put(&endpoint, op.memory.view(), address, key) => "fast puts",
+            0 => return rma::put(endpoint, buffer, address, key, options),
+            1 if is_fast && rma::try_get(&endpoint, buffer, address, key) => "fast gets",
+            1 => return rma::get(endpoint, buffer, address, key, options),
+            _ if is_fast && try_atomic(&op, atomic, address, key) => "fast atomics",
+            _ => return atomic::start(endpoint, atomic, address, key, buffer, options),
+        };
+        w.count(fast_path);
+        Started::DONE
     });
     if is_accepted {
         window.expected.borrow_mut()[offset..][..written.len()].copy_from_slice(written);
@@ -138,6 +176,17 @@ pub fn access(w: &World, node: &Node) {
         let may_be_partial = choice == 0 && w.network.way(end.node, end.remote).profile.local;
         window.is_uncertain.set(window.is_uncertain.get() || may_be_partial);
     }
+}
+
+/// The fast path leaves it to its caller to store the old value.
+fn try_atomic(op: &Op, atomic: Atomic, address: u64, key: &RemoteKey) -> bool {
+    let Some(old) = atomic::try_apply(&op.end().handle, atomic, address, key) else { return false };
+    match op.memory.len() {
+        0 => {}
+        4 => op.memory.store(0, &(old as u32).to_ne_bytes()),
+        _ => op.memory.store(0, &old.to_ne_bytes()),
+    }
+    true
 }
 
 /// An atomic, and the bytes that it leaves in place of `before`.
@@ -170,7 +219,7 @@ pub fn check_access(w: &World, op: &Op, report: Report) {
     let window = &op.end().window;
     if report.status != Status::OK {
         window.is_uncertain.set(window.is_uncertain.get() || !op.is_void.get());
-    } else if op.kind == Kind::Read && window.is_certain(w) {
+    } else if op.kind == Kind::Read && window.is_certain(w) && !window.has_lost_atomic.get() {
         assert!(op.memory.view() == *op.bytes.borrow(), "{op:?} read a wrong value");
     }
 }
@@ -178,7 +227,13 @@ pub fn check_access(w: &World, op: &Op, report: Report) {
 pub fn flush(w: &World, node: &Node) {
     let Some(end) = endpoints::pick(w, node) else { return };
     let op = Op::add(w, node, Some(&end), 0, |_| Kind::Flush);
-    op.start(w, |options| flush::endpoint(end.handle, options));
+    op.start(w, |options| {
+        if op.tries_fast_path(w) && flush::try_endpoint(&end.handle) {
+            w.count("fast flushes");
+            return Started::DONE;
+        }
+        flush::endpoint(end.handle, options)
+    });
 }
 
 pub fn flush_worker(w: &World, node: &Node) {
@@ -214,6 +269,7 @@ pub fn unmap(w: &World, node: &Node) {
     let Some(end) = w.rng.find(&w.model.ends.borrow(), is_mapped) else { return };
     if let Some(Some((memory, key))) = end.window.region.get() {
         node.regions.remove(key.packed.slot, || ());
+        node.nic.deregister_region(memory.view());
         memory.paint();
         end.window.is_unmapped.set(true);
         end.window.is_uncertain.set(true);

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use ferrolane_core::{Message, Report, Status, stream};
+use ferrolane_core::{Message, Report, Started, Status, stream};
 
 use super::endpoints::{self, End};
 use super::memory::any_length;
@@ -34,14 +34,20 @@ pub fn send(w: &World, node: &Node) {
     let Some(end) = pick(w, node) else { return };
     let op = Op::add(w, node, Some(&end), any_length(w), |_| Kind::StreamSend);
     let buffer = op.memory.in_any_shape(&w.rng, true);
-    op.start(w, |options| stream::send(end.handle, buffer, options));
+    op.start(w, |options| {
+        if op.tries_fast_path(w) && stream::try_send(&end.handle, op.memory.view()) {
+            w.count("fast stream sends");
+            return Started::DONE;
+        }
+        stream::send(end.handle, buffer, options)
+    });
 }
 
 pub fn receive(w: &World, node: &Node) {
     if let Some(handle) = w.rng.one_in(4).then(|| stream::poll(&node.worker())).flatten() {
         let end = w.model.ends.borrow()[handle.data.get().expect("the program has it")].clone();
         assert!(end.is_open(), "{end:?} is readable after its close");
-        let may_be_busy = w.model.datatype_depth.get() > 0;
+        let may_be_busy = node.datatype_depth.get() > 0;
         assert!(
             !has_own_stream(w, &end) || take(w, &end) || may_be_busy,
             "{end:?} is readable without data"
@@ -54,7 +60,16 @@ pub fn receive(w: &World, node: &Node) {
     let op = Op::add(w, node, Some(&end), room, |_| Kind::StreamReceive { element, wait_all });
     end.stream.0.borrow_mut().push(Read::Receive(op.id));
     let buffer = op.memory.in_any_shape(&w.rng, false);
-    op.start(w, |options| stream::receive(end.handle, buffer, element, wait_all, options));
+    op.start(w, |options| {
+        if element == 1
+            && op.tries_fast_path(w)
+            && let Some(handle) = stream::try_post(end.handle, buffer, wait_all, options)
+        {
+            w.count("fast stream receives");
+            return Started::Pending(handle);
+        }
+        stream::receive(end.handle, buffer, element, wait_all, options)
+    });
 }
 
 fn take(w: &World, end: &End) -> bool {

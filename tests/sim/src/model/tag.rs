@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use ferrolane_core::{Message, Ref, Report, Status, tag};
+use ferrolane_core::{Message, Ref, Report, Started, Status, tag};
 
 use super::endpoints;
 use super::memory::any_length;
@@ -33,7 +33,17 @@ pub fn send(w: &World, node: &Node) {
     let kind = |id| Kind::TagSend { tag: tag_for(id), synchronous };
     let op = Op::add(w, node, Some(&end), any_length(w), kind);
     let buffer = op.memory.in_any_shape(&w.rng, true);
-    op.start(w, |options| tag::send(end.handle, tag_for(op.id), buffer, synchronous, options));
+    op.start(w, |options| {
+        let tag = tag_for(op.id);
+        if !synchronous
+            && op.tries_fast_path(w)
+            && tag::try_send(&end.handle, tag, op.memory.view())
+        {
+            w.count("fast tag sends");
+            return Started::DONE;
+        }
+        tag::send(end.handle, tag, buffer, synchronous, options)
+    });
 }
 
 fn any_pattern(w: &World) -> (u64, u64) {
@@ -49,7 +59,15 @@ pub fn receive(w: &World, node: &Node) {
 fn post(w: &World, node: &Node, tag: u64, mask: u64, room: usize) {
     let op = Op::add(w, node, None, room, |id| Kind::TagReceive { tag, mask, rank: 2 * id + 1 });
     let buffer = op.memory.in_any_shape(&w.rng, false);
-    op.start(w, |options| tag::receive(node.worker(), tag, mask, buffer, options));
+    op.start(w, |options| {
+        if op.tries_fast_path(w)
+            && let Some(handle) = tag::try_post(node.worker(), tag, mask, buffer, options)
+        {
+            w.count("fast tag receives");
+            return Started::Pending(handle);
+        }
+        tag::receive(node.worker(), tag, mask, buffer, options)
+    });
 }
 
 pub fn probe(w: &World, node: &Node) {

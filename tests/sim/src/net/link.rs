@@ -5,18 +5,20 @@ use std::ptr::NonNull;
 use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use ferrolane_core::link::{Arrival, Lent, Link, Neighbour, Profile};
+use ferrolane_core::adapter::{Reach, Work};
+use ferrolane_core::link::{Arrival, Lent, Link, Neighbour, Profile, compose};
 use ferrolane_core::wire::Header;
 use ferrolane_core::{Lane, LaneId, Millis, Ref, Result, Status};
 
 use super::Machine;
 use super::pipe::Pipe;
+use super::queue_pair::QueuePair;
 use crate::solo::Frame;
 use crate::world::{trace, world};
 
 /// One end of a connection, as its machine sees it.
 pub struct Socket {
-    local: usize,
+    pub local: usize,
     pub remote: usize,
     pub id: LaneId,
     pub incoming: Rc<Pipe>,
@@ -72,12 +74,18 @@ pub struct SimLink {
     lent: RefCell<Vec<Frame>>,
     pinned: RefCell<Option<Frame>>,
     refuses_copies: Cell<bool>,
+    queue_pair: Option<Rc<QueuePair>>,
 }
 
 impl SimLink {
     pub fn new(socket: Rc<Socket>) -> SimLink {
+        let w = world();
+        let way = w.network.way(socket.local, socket.remote);
+        let is_rdma = (socket.id.path as usize) < way.rdma_paths;
         SimLink {
-            profile: world().network.way(socket.local, socket.remote).profile,
+            profile: way.profile,
+            queue_pair: is_rdma
+                .then(|| QueuePair::new(&w, socket.clone(), way.limits, way.latency)),
             socket,
             room: RefCell::default(),
             lent: RefCell::default(),
@@ -114,7 +122,8 @@ unsafe impl Link for SimLink {
 
     fn reserve(&self, length: usize) -> Option<NonNull<u8>> {
         let mut room = self.room.borrow_mut();
-        *room = self.socket.outgoing.admits(length).then(|| Frame::zeroed(length));
+        let can_post = self.queue_pair.as_ref().is_none_or(|pair| pair.has_room());
+        *room = (self.socket.outgoing.admits(length) && can_post).then(|| Frame::zeroed(length));
         room.as_ref().map(|frame| frame.bytes().cast())
     }
 
@@ -128,14 +137,45 @@ unsafe impl Link for SimLink {
         socket.outgoing.write(&w, frame);
     }
 
+    fn send_quickly(&self, header: Header, parts: [&[u8]; 2]) -> bool {
+        let w = world();
+        if !self.profile.local || w.rng.one_in(8) {
+            return false;
+        }
+        let length = header.size() + parts[0].len() + parts[1].len();
+        let Some(room) = self.reserve(length) else { return false };
+        // SAFETY: `reserve` has just made a frame of that length, which nothing else refers to.
+        compose(unsafe { std::slice::from_raw_parts_mut(room.as_ptr(), length) }, header, parts);
+        self.commit(length);
+        // The core takes these two fast paths by itself, so the model cannot count them.
+        match header {
+            Header::Atomic { .. } => w.count("fast atomic requests"),
+            Header::Fetched { .. } => w.count("fast atomic replies"),
+            _ => {}
+        }
+        true
+    }
+
+    fn is_quiet(&self) -> bool {
+        self.profile.local && !self.socket.is_readable(world().now.get())
+    }
+
     fn begin_batch(&self) -> bool {
-        let holds = !self.profile.local && self.socket.id.token & 2 == 0;
+        if let Some(pair) = &self.queue_pair {
+            pair.begin_batch();
+        }
+        let holds =
+            self.queue_pair.is_some() || !self.profile.local && self.socket.id.token & 2 == 0;
         world().nodes[self.socket.local].is_in_batch.update(|before| before || holds);
         holds
     }
 
     fn end_batch(&self) {
-        world().nodes[self.socket.local].is_in_batch.set(false);
+        let w = world();
+        w.nodes[self.socket.local].is_in_batch.set(false);
+        if let Some(pair) = &self.queue_pair {
+            pair.end_batch(&w);
+        }
     }
 
     fn is_delivered(&self) -> bool {
@@ -158,6 +198,9 @@ unsafe impl Link for SimLink {
             w,
             "  {} < {} on {:x}: {header:x?}", socket.local, socket.remote, socket.id.token as u16
         );
+        if w.nodes[socket.local].is_in_fast_progress.get() {
+            w.count("frames taken by fast progress");
+        }
         let mut missing = 0;
         if matches!(header, Header::Bulk { .. }) && !self.profile.local && w.rng.one_in(2) {
             missing = w.rng.below(payload.len() + 1);
@@ -247,6 +290,14 @@ unsafe impl Link for SimLink {
         // SAFETY: as for `read`.
         unsafe { local.copy_to(place, length) };
         Ok(length)
+    }
+
+    fn reach(&self) -> Option<Reach> {
+        self.queue_pair.as_ref().map(|pair| pair.reach(&world()))
+    }
+
+    unsafe fn start(&self, work: &Work) -> Result<usize> {
+        self.queue_pair.as_ref().expect("only an RDMA link is given work").start(&world(), work)
     }
 }
 

@@ -1,8 +1,10 @@
 //! The machines, and the paths between them.
 
 mod link;
+mod nic;
 mod node;
 mod pipe;
+mod queue_pair;
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -14,6 +16,7 @@ use ferrolane_core::{LaneEvent, LaneId, Millis};
 use self::link::Socket;
 pub use self::node::{Event, Machine, Node};
 use self::pipe::Pipe;
+use self::queue_pair::Limits;
 use crate::Rng;
 use crate::world::{Plan, World, trace};
 
@@ -24,11 +27,18 @@ pub struct Way {
     /// Whether each path is up.
     paths: Vec<Cell<bool>>,
     latency: usize,
+    /// How many of the paths, from the first on, are RDMA links.
+    rdma_paths: usize,
+    limits: Limits,
 }
 
 impl Way {
-    fn draw(local: bool, scale: usize, rng: &Rng) -> Way {
+    fn draw(local: bool, plan: &Plan, rng: &Rng) -> Way {
+        let scale = plan.scale.min(Plan::LARGE);
         let piece = rng.pick(&[24, 64, 200]) * scale;
+        let (has_rdma, limits) = (plan.rdma && !local, Limits::draw(plan.scale, rng));
+        // On verbs, a message that would fit a bounce buffer is never read.
+        let least_direct = if has_rdma { limits.bounce + 1 } else { scale };
         let profile = Profile {
             rank: u8::from(!local),
             local,
@@ -36,17 +46,24 @@ impl Way {
             bulk_piece: piece * rng.pick(&[1, 2]),
             rendezvous: rng.pick(&[0, 40, 300, 300, 1000]) * scale,
             large: rng.pick(&[piece + 1, usize::MAX]),
-            direct: rng.pick(&[1, 100]) * scale,
+            direct: rng.pick(&[least_direct, least_direct.max(100 * scale)]),
             patience: rng.pick(&[1, 2, 20]),
             questions: Profile::MOST_QUESTIONS,
             pins: rng.one_in(2),
         };
+        let paths = if local { 1 } else { plan.parallelism(rng) };
         Way {
             profile,
             capacity: (profile.bulk_piece + 64) * rng.pick(&[1, 3, 40]),
-            paths: vec![Cell::new(true); if local { 1 } else { 1 + rng.below(3) }],
+            paths: vec![Cell::new(true); paths],
             latency: if local { 0 } else { rng.pick(&[0, 2, 8]) },
+            rdma_paths: if has_rdma { rng.pick(&[paths, paths, paths, 1]) } else { 0 },
+            limits,
         }
+    }
+
+    pub fn has_rdma(&self) -> bool {
+        self.rdma_paths > 0
     }
 }
 
@@ -66,7 +83,8 @@ pub struct Network {
 impl Network {
     pub fn new(plan: &Plan, rng: &Rng) -> Network {
         let pairs = (0..plan.nodes).flat_map(|high| (0..=high).map(move |low| low == high));
-        let ways = pairs.map(|itself| Way::draw(itself || rng.one_in(3), plan.scale, rng));
+        let is_local = |itself| itself || plan.scale != Plan::HUGE && rng.one_in(3);
+        let ways = pairs.map(|itself| Way::draw(is_local(itself), plan, rng));
         Network { ways: ways.collect(), dials: RefCell::default() }
     }
 
@@ -90,8 +108,11 @@ impl Network {
         self.dials.borrow().iter().map(|dial| dial.due).min()
     }
 
-    /// Completes the dials that are due. One on a path that is down keeps trying.
-    pub fn connect_due(&self, w: &World) {
+    /// Runs the NICs, and completes the dials that are due. One on a cut path keeps trying.
+    pub fn advance(&self, w: &World) {
+        for node in &w.nodes {
+            node.nic.advance(w);
+        }
         let is_due = |dial: &mut Dial| {
             dial.due <= w.now.get() && self.way(dial.from, dial.to).paths[dial.path].get()
         };

@@ -7,12 +7,13 @@ use std::rc::Rc;
 
 use ferrolane_core::peer::{self, Origin};
 use ferrolane_core::regions::{KeySlot, Regions};
-use ferrolane_core::wire::Call;
+use ferrolane_core::wire::{Call, Grants};
 use ferrolane_core::{
     Endpoint, Extension, LaneEvent, Level, Millis, Owned, Platform, Ref, Settings, Status, Worker,
 };
 
 use super::link::{SimLink, Socket};
+use super::nic::{Nic, Use};
 use crate::model::endpoints::{self, Listening};
 use crate::world::{World, trace, world};
 use crate::{Heap, Rng};
@@ -36,6 +37,7 @@ pub struct Node {
     pub regions: Regions,
     _slots: Vec<KeySlot>,
     pub sockets: RefCell<Vec<Rc<Socket>>>,
+    pub nic: Nic,
     events: RefCell<Vec<(Millis, Event)>>,
     alarm: Cell<Option<Millis>>,
     is_asleep: Cell<bool>,
@@ -43,8 +45,12 @@ pub struct Node {
     fine_clock: Cell<u64>,
     /// Whether one of its links may be holding frames back.
     pub is_in_batch: Cell<bool>,
+    /// Whether the running progress call has got by without `Platform::poll` so far.
+    pub is_in_fast_progress: Cell<bool>,
     /// How many calls into the worker are running.
     pub depth: Cell<u32>,
+    /// How many of its datatype callbacks are running.
+    pub datatype_depth: Cell<u32>,
     pub was_killed: Cell<bool>,
     pub has_run_dry: Cell<bool>,
 }
@@ -61,13 +67,16 @@ impl Node {
             regions: unsafe { Regions::new(NonNull::from(&slots[..])) },
             _slots: slots,
             sockets: RefCell::default(),
+            nic: Nic::new(rng),
             events: RefCell::default(),
             alarm: Cell::new(None),
             is_asleep: Cell::new(false),
             idle_turns: Cell::new(0),
             fine_clock: Cell::new(0),
             is_in_batch: Cell::new(false),
+            is_in_fast_progress: Cell::new(false),
             depth: Cell::new(0),
+            datatype_depth: Cell::new(0),
             was_killed: Cell::new(false),
             has_run_dry: Cell::new(false),
         }
@@ -86,7 +95,7 @@ impl Node {
             failover_grace: 10_000,
             silence_limit: 30_000,
             checks_statuses: true,
-            stripes: 1 + w.rng.below(3),
+            stripes: w.plan.parallelism(&w.rng),
         };
         let machine = Machine { index: self.index, regions: NonNull::from(&self.regions) };
         self.worker.replace(Some(Worker::new(machine, settings).expect("there is memory")));
@@ -101,6 +110,7 @@ impl Node {
             socket.outgoing.cut(w.now.get(), noticed);
         }
         drop(self.worker.take());
+        self.nic.shut_down();
         for (_, event) in self.events.take() {
             if let Event::Listener(listening) = event {
                 endpoints::turn_away(w, listening);
@@ -127,6 +137,7 @@ impl Node {
         self.depth.set(self.depth.get() + 1);
         let result = run();
         self.depth.set(self.depth.get() - 1);
+        assert!(self.is_in_call() || !self.nic.has_open_batch(), "a batch outlasts its call");
         result
     }
 
@@ -148,7 +159,7 @@ impl Node {
         let open = sockets.iter().filter(|socket| !socket.is_closed.get());
         let frames =
             open.filter_map(|socket| socket.next_news().or(socket.has_lent.get().then_some(0)));
-        events.iter().map(|(due, _)| *due).chain(frames).collect()
+        events.iter().map(|(due, _)| *due).chain(frames).chain(self.nic.next_news()).collect()
     }
 
     pub fn own_sockets(&self) -> usize {
@@ -160,15 +171,24 @@ impl Node {
         self.alarm.get()
     }
 
-    fn is_woken(&self, now: Millis) -> bool {
+    /// Whether `Platform::poll` has anything to do.
+    fn has_news(&self, now: Millis) -> bool {
         let wakes = |socket: &Rc<Socket>| {
-            !socket.is_closed.get()
-                && (socket.awaits_frame.get() && socket.is_readable(now)
-                    || socket.awaits_room.get() && socket.outgoing.has_new_room.get())
+            !socket.is_closed.get() && socket.awaits_frame.get() && socket.is_readable(now)
         };
         self.alarm.get().is_some_and(|due| due <= now)
+            || self.nic.has_completions()
             || self.events.borrow().iter().any(|(due, _)| *due <= now)
             || self.sockets.borrow().iter().any(wakes)
+    }
+
+    fn is_woken(&self, now: Millis) -> bool {
+        let has_room = |socket: &Rc<Socket>| {
+            !socket.is_closed.get()
+                && socket.awaits_room.get()
+                && socket.outgoing.has_new_room.get()
+        };
+        self.has_news(now) || self.sockets.borrow().iter().any(has_room)
     }
 
     /// Makes one progress call, unless the worker sleeps on. Returns whether it ran.
@@ -179,7 +199,11 @@ impl Node {
         self.is_asleep.set(false);
         self.sockets.borrow().iter().for_each(|socket| socket.awaits_room.set(false));
         let worker = self.worker();
+        self.is_in_fast_progress.set(true);
         let events = self.call(|| worker.progress());
+        if self.is_in_fast_progress.take() && events == 0 {
+            w.count("fast idle progress calls");
+        }
         if events == 0 || w.rng.one_in(3) {
             self.is_asleep.set(worker.prepare_to_sleep());
         }
@@ -231,15 +255,22 @@ impl Platform for Machine {
     /// The endpoint's number in the model.
     type EndpointData = Cell<Option<usize>>;
 
+    fn has_news(&self) -> bool {
+        let w = world();
+        w.nodes[self.index].has_news(w.now.get())
+    }
+
     fn poll(worker: &Worker<Self>) -> u32 {
         let w = world();
         let (node, now, mut count) = (&w.nodes[worker.platform.index], w.now.get(), 0);
         // A callback may call progress on a worker that was asleep.
         node.is_asleep.set(false);
+        node.is_in_fast_progress.set(false);
         while let Some(event) = node.next_event(now) {
             node.handle(&w, event);
             count += 1;
         }
+        count += node.nic.poll(&w, worker);
         node.sockets.borrow_mut().retain(|socket| !socket.is_closed.get());
         for socket in node.sockets.borrow().iter() {
             if socket.is_readable(now) && socket.awaits_frame.take() {
@@ -262,6 +293,7 @@ impl Platform for Machine {
         let w = world();
         trace!(w, "{} hangs up on {session:x}", self.index);
         w.network.hang_up(|_, name| name == session);
+        w.nodes[self.index].nic.end_session(session);
         // A session may end for want of memory, and nothing tells whose it was.
         for remote in (0..w.plan.nodes).filter(|_| w.nodes[self.index].heap.is_dry.get()) {
             w.model.excuse(self.index, remote);
@@ -298,6 +330,28 @@ impl Platform for Machine {
 
     fn random(&self) -> u64 {
         world().rng.word()
+    }
+
+    fn lend(&self, session: u64, send: u64, ports: u8, bytes: &[u8]) -> (Grants, u32) {
+        let w = world();
+        w.nodes[self.index].nic.lend(&w, Use::Send { session, send }, ports, bytes)
+    }
+
+    fn take_back(&self, session: u64, send: u64) {
+        world().nodes[self.index].nic.take_back(Use::Send { session, send });
+    }
+
+    fn recall_loans(&self) {
+        let w = world();
+        w.count("epochs raised");
+        w.nodes[self.index].nic.epoch.update(|epoch| epoch + 1);
+    }
+
+    fn wait_out(worker: &Worker<Self>, ticket: u64, patience: bool) {
+        let w = world();
+        for pair in w.nodes[worker.platform.index].nic.queue_pairs.borrow().iter() {
+            pair.wait_out(&w, ticket, patience);
+        }
     }
 
     fn log(&self, level: Level, text: fmt::Arguments<'_>) {
