@@ -1,23 +1,65 @@
 //! What the C API and the tools are built on. It may change in any release.
 
 pub use crate::__log as log;
-pub use crate::connect::listener::{ConnectionRequest, Listener};
-pub use crate::memory::region::Region;
+pub use crate::connect::listener::ConnectionRequest;
 pub use crate::os::memory::Placement;
-pub use crate::worker::WorkerParams;
-pub use crate::worker::context::{Context, Features};
+pub use crate::worker::context::{Context, Features, Region};
 pub use crate::worker::endpoint::ErrorMode;
 pub use crate::worker::host::Host;
 pub use crate::worker::key::Key;
-
-pub type Worker = ferrolane_core::Worker<Host>;
-pub type Endpoint = ferrolane_core::Endpoint<Host>;
+pub use crate::worker::lifecycle::WorkerParams;
+pub use crate::worker::listener::Listener;
+pub use crate::worker::{Endpoint, Worker};
 
 /// The longest header of an active message, on any transport.
-pub const MAX_AM_HEADER: usize = crate::transport::link::SHM_PIECE;
+pub const MAX_AM_HEADER: usize = crate::transport::COMMON_FRAGMENT;
+
+/// Writes one line, as in `log!(Warn, "no device named {name}")`.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __log {
+    ($level:ident, $($text:tt)*) => {
+        if $crate::internal::log::enabled($crate::internal::log::Level::$level) {
+            $crate::internal::log::write($crate::internal::log::Level::$level, format_args!($($text)*));
+        }
+    };
+}
 
 pub mod config {
+    use std::path::Path;
+
+    use ferrolane_core::{Result, Status};
+
+    use crate::config::SetError;
     pub use crate::config::{AtomicMode, Config, Family, PrintOptions, manual, parse_size};
+    use crate::log;
+
+    /// The C API returns only a status, so these log the cause.
+    impl Config {
+        /// Reads the `ucx.conf` files, then `file` if it exists, then the environment.
+        pub fn read(env_prefix: Option<&str>, file: Option<&Path>) -> Result<Config> {
+            let (config, warnings) = Config::load(env_prefix, file).map_err(|cause| {
+                log!(Error, "{cause}");
+                Status::INVALID_PARAM
+            })?;
+            log::warn_once(warnings);
+            Ok(config)
+        }
+
+        /// Changes one setting. After an error nothing has changed.
+        pub fn modify(&mut self, name: &str, value: &str) -> Result {
+            let warning = self.set(name, value).map_err(|error| {
+                match error {
+                    // Consumers probe with the names of other UCX versions and expect silence.
+                    SetError::Unknown(cause) => log!(Diag, "{cause}"),
+                    SetError::Invalid(cause) => log!(Error, "{cause}"),
+                }
+                Status::INVALID_PARAM
+            })?;
+            log::warn_once(warning);
+            Ok(())
+        }
+    }
 }
 
 pub mod endpoint {
@@ -43,10 +85,22 @@ pub mod sleep {
     pub use crate::worker::sleep::{arm, block, descriptor, signal};
 }
 
-pub mod witness {
-    pub use crate::diag::witness::{TRAFFIC, VARIABLE, WORKER_ENDED, WORKER_STARTED};
+pub mod usage_marker {
+    pub use crate::log::usage_marker::{TRAFFIC, VARIABLE, WORKER_ENDED, WORKER_STARTED};
 }
 
 pub mod worker {
-    pub use crate::worker::{create, destroy};
+    use std::sync::Arc;
+
+    use ferrolane_core::{Ref, Result};
+
+    use super::{Context, Worker, WorkerParams};
+    pub use crate::worker::lifecycle::destroy;
+
+    /// Creates a worker that `ferrolane inspect` can see.
+    pub fn create(context: &Arc<Context>, params: WorkerParams) -> Result<Ref<Worker>> {
+        let worker = crate::worker::lifecycle::create(context, params)?;
+        crate::diag::inspect::serve(&worker);
+        Ok(worker)
+    }
 }

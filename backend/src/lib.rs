@@ -40,4 +40,4 @@ mod worker;
 
 pub use api::*;
 
-use crate::__log as log;
+use self::log::log_line as log;

@@ -6,7 +6,7 @@ use ferrolane_core::Extension;
 
 use super::error::explained;
 use super::{Error, Result};
-use crate::config::{self, Config};
+use crate::config::{Config, SetError};
 use crate::log;
 use crate::worker::context::{self, Features};
 
@@ -28,11 +28,16 @@ impl Context {
     /// Like [`new`](Self::new), but these settings, such as `("UCX_TLS", "tcp")`, override them.
     pub fn with_settings(settings: &[(&str, &str)]) -> Result<Context> {
         const ACTION: &str = "making a context";
-        let mut config = explained(ACTION, || Config::read(None, None))?;
+        let (mut config, warnings) =
+            Config::load(None, None).map_err(|cause| Error::invalid(ACTION, cause))?;
+        log::warn_once(warnings);
         for (name, value) in settings {
-            log::with_cause(|| config.modify(name, value)).map_err(|(_, cause)| {
-                Error::invalid(ACTION, cause.unwrap_or_else(|| config::unknown(name).into()))
-            })?;
+            match config.set(name, value) {
+                Ok(warning) => log::warn_once(warning),
+                Err(SetError::Unknown(cause) | SetError::Invalid(cause)) => {
+                    return Err(Error::invalid(ACTION, cause));
+                }
+            }
         }
         explained(ACTION, || context::Context::new(config, Features::all(), Extension::default()))
             .map(Context)

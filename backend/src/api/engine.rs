@@ -13,8 +13,8 @@ use super::endpoint;
 use super::inbox::{Event, Inbox};
 use super::request::Orphans;
 use crate::internal::Worker as CoreWorker;
+use crate::internal::worker;
 use crate::os::events;
-use crate::worker;
 use crate::worker::sleep;
 
 /// A wait goes to sleep after this many idle progress calls in a row.

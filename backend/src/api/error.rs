@@ -49,7 +49,7 @@ impl Error {
     }
 
     pub(super) fn invalid(action: &'static str, cause: impl fmt::Display) -> Error {
-        Error::new(action, Status::INVALID_PARAM, Some(cause.to_string().into()))
+        Error::new(action, Status::INVALID_PARAM, Some(log::one_line(cause).into()))
     }
 
     pub(super) fn with_buffer(self, buffer: Vec<u8>) -> Error {

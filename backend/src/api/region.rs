@@ -9,8 +9,8 @@ use ferrolane_core::regions::Rights;
 
 use super::error::explained;
 use super::{Context, Error, Result};
-use crate::memory::region;
 use crate::os::memory::Placement;
+use crate::worker::context;
 
 const WORD: usize = size_of::<AtomicU64>();
 
@@ -37,7 +37,7 @@ pub enum Access {
 /// overlaps another thread's access to the same bytes, where either writes, may see or leave torn
 /// data, and is a data race in Rust's memory model. So are concurrent atomics of different widths
 /// on one word. Order them by a flush and then a message or an atomic.
-pub struct Region(region::Region);
+pub struct Region(context::Region);
 
 super::opaque_debug!(Region);
 
@@ -46,7 +46,7 @@ impl Region {
     pub fn new(context: &Context, length: usize, access: Access) -> Result<Region> {
         let rights = if access == Access::Read { Rights::READ } else { Rights::all() };
         let allocate =
-            || region::Region::allocate(&context.0, length, Placement::default(), rights);
+            || context::Region::allocate(&context.0, length, Placement::default(), rights);
         explained("making a region", allocate).map(Region)
     }
 

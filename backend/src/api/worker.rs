@@ -11,8 +11,8 @@ use std::time::Duration;
 use super::engine::Engine;
 use super::error::explained;
 use super::{Address, Context, Result};
-use crate::transport::shm::doorbell::Doorbell;
-use crate::worker::{self, WorkerParams};
+use crate::internal::{WorkerParams, worker};
+use crate::transport::doorbell::Doorbell;
 
 /// One thread's place to send from and receive at.
 ///
@@ -46,7 +46,7 @@ struct Alarm {
 impl Wake for Alarm {
     fn wake(self: Arc<Self>) {
         self.has_rung.store(true, SeqCst);
-        self.doorbell.waker.as_ref().inspect(|waker| waker.signal());
+        self.doorbell.waker().signal();
     }
 }
 
@@ -55,7 +55,8 @@ impl Worker {
     pub fn new(context: &Context) -> Result<Worker> {
         let core =
             explained("making a worker", || worker::create(&context.0, WorkerParams::default()))?;
-        let alarm = Alarm { has_rung: false.into(), doorbell: core.platform.doorbell.clone() };
+        let alarm =
+            Alarm { has_rung: false.into(), doorbell: core.platform.shared().doorbell.clone() };
         // SAFETY: the worker is new.
         Ok(Worker { engine: unsafe { Engine::new(core) }, alarm: alarm.into() })
     }
@@ -99,7 +100,7 @@ impl Worker {
 
 impl AsFd for Worker {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.engine.core.platform.switchboard.epoll.0.as_fd()
+        self.engine.core.platform.epoll().0.as_fd()
     }
 }
 

@@ -1,11 +1,12 @@
 //! Settings, from the environment and from `ucx.conf` files.
 //!
 //! `settings` is the one table from which defaults, parsing, printing and the manual's page all
-//! come. Parsers are pure and return their complaints; only this module logs them.
+//! come. Parsers are pure and return their complaints; nothing here logs, since the log is configured from here.
 
 mod algorithms;
 mod devices;
 mod file;
+mod level;
 mod machine;
 mod manual;
 mod pattern;
@@ -20,14 +21,13 @@ mod transports;
 mod trust;
 mod value;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
+
 use std::time::Duration;
 
 use ferrolane_core::collective::Tuning;
-use ferrolane_core::{Result, Status};
 
 pub use devices::NetDevices;
 pub use manual::manual;
@@ -36,10 +36,8 @@ pub use serial::SerialDevice;
 pub use transports::Transports;
 pub use value::size as parse_size;
 
+pub(crate) use level::{LOG_FILE, LOG_LEVELS, log_level};
 pub(crate) use sources::process_wide;
-pub(crate) use value::level as parse_level;
-
-use crate::log;
 
 /// What a context is made from. `docs/configuration.md` describes each setting.
 #[derive(Clone, Debug, PartialEq)]
@@ -127,20 +125,22 @@ impl Config {
     /// Reads the `ucx.conf` files, then `file` if it exists, then the environment.
     ///
     /// With the prefix `MPI`, `MPI_UCX_TLS` overrides `UCX_TLS`.
-    pub fn read(env_prefix: Option<&str>, file: Option<&Path>) -> Result<Config> {
-        let named = file.map(sources::named_file).transpose().map_err(refuse)?.unwrap_or_default();
+    ///
+    /// It returns the settings and the warnings about them, or the error.
+    pub(crate) fn load(
+        env_prefix: Option<&str>,
+        file: Option<&Path>,
+    ) -> Result<(Config, Vec<String>), String> {
+        let named = file.map(sources::named_file).transpose()?.unwrap_or_default();
         let environment = sources::environment();
         let all = [sources::standard_files(), &named, &environment];
-        let (config, warnings) =
-            resolve::resolve(&all, env_prefix, machine::Machine::this).map_err(refuse)?;
-        warn_once(warnings);
-        Ok(config)
+        resolve::resolve(&all, env_prefix, machine::Machine::this)
     }
 
     /// The settings in the text of one `ucx.conf` file and the warnings about it, or the error.
     ///
     /// It reads nothing else and logs nothing. Sections are judged as on an unknown machine.
-    pub fn parse(text: &[u8]) -> std::result::Result<(Config, Vec<String>), String> {
+    pub fn parse(text: &[u8]) -> Result<(Config, Vec<String>), String> {
         resolve::resolve(&[&file::parse(text, "ucx.conf")], None, machine::Machine::unknown)
     }
 
@@ -150,24 +150,24 @@ impl Config {
     }
 
     /// Changes one setting. `UCX_` may be left off the name. After an error nothing has changed.
-    pub fn modify(&mut self, name: &str, value: &str) -> Result {
+    ///
+    /// It may return a warning.
+    pub(crate) fn set(&mut self, name: &str, value: &str) -> Result<Option<String>, SetError> {
         let (name, value) = (full_name(name), value::unquote(value));
         if let Some(setting) = settings::find(&name) {
-            let advice = setting
-                .set(self, value)
-                .map_err(|remedy| refuse(format!("{name}='{value}' is not valid: {remedy}")))?;
+            let invalid =
+                |remedy| SetError::Invalid(format!("{name}='{value}' is not valid: {remedy}"));
+            let advice = setting.set(self, value).map_err(invalid)?;
             if setting.name == settings::LOG_LEVEL {
-                log::set_level(parse_level(value).unwrap_or(log::DEFAULT_LEVEL));
+                level::set(value);
             }
-            warn_once(advice);
+            Ok(advice)
         } else if stock::knows(&name) {
             self.inert.insert(name, value.to_owned());
+            Ok(None)
         } else {
-            // Consumers probe with the names of other UCX versions and expect silence.
-            log!(Diag, "{}", unknown(&name));
-            return Err(Status::INVALID_PARAM);
+            Err(SetError::Unknown(format!("{name} is not a setting; {}", spelling::hint(&name))))
         }
-        Ok(())
     }
 }
 
@@ -218,23 +218,8 @@ fn full_name(name: &str) -> String {
     if sources::is_ours(&name) { name } else { format!("UCX_{name}") }
 }
 
-/// The complaint about a name that `modify` does not know.
-pub(crate) fn unknown(name: &str) -> String {
-    let name = full_name(name);
-    format!("{name} is not a setting; {}", spelling::hint(&name))
-}
-
-fn refuse(complaint: String) -> Status {
-    log!(Error, "{complaint}");
-    Status::INVALID_PARAM
-}
-
-/// An MPI process reads its configuration up to three times, and should complain once.
-fn warn_once(warnings: impl IntoIterator<Item = String>) {
-    static GIVEN: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
-    for warning in warnings {
-        if GIVEN.lock().unwrap_or_else(PoisonError::into_inner).insert(warning.clone()) {
-            log!(Warn, "{warning}");
-        }
-    }
+/// Why a setting was not changed, in words for the user.
+pub(crate) enum SetError {
+    Unknown(String),
+    Invalid(String),
 }

@@ -7,7 +7,6 @@ use super::value::{self, Parsed};
 use super::{
     AtomicMode, Config, Family, NetDevices, Ptracer, algorithms, serial, sources, transports,
 };
-use crate::log;
 
 pub const LOG_LEVEL: &str = "UCX_LOG_LEVEL";
 const TLS: &str = "UCX_TLS";
@@ -194,15 +193,15 @@ pub const ALL: &[Setting] = &[
         syntax: "fatal, error, warn, diag, info, debug, trace, req, data, async, func or poll",
         help: "The least important kind of line that the process logs.",
         parse: |_, text| value::level(text).map(drop),
-        show: |_| value::show_choice(log::level(), &log::LEVELS),
+        show: |_| value::show_choice(super::log_level(), &super::LOG_LEVELS),
     },
     Setting {
-        name: log::FILE_SETTING,
+        name: super::LOG_FILE,
         default: "",
         syntax: "stdout, stderr or a path",
         help: "Where the process logs. Empty is standard output. A file is appended to.",
         parse: |_, _| Ok(()),
-        show: |_| sources::process_wide(log::FILE_SETTING).unwrap_or_default(),
+        show: |_| sources::process_wide(super::LOG_FILE).unwrap_or_default(),
     },
     Setting {
         name: sources::FOLDER_SETTING,

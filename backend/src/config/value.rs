@@ -92,7 +92,7 @@ pub fn level(text: &str) -> Parsed<Level> {
     if text.eq_ignore_ascii_case("warning") {
         return Ok(Level::Warn);
     }
-    choice(text, &crate::log::LEVELS)
+    choice(text, &super::LOG_LEVELS)
 }
 
 /// A whole number, or `usize::MAX` for `inf`.

@@ -8,99 +8,108 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
-use ferrolane_core::endpoint::{self, Remote};
 use ferrolane_core::wire::{Address, Handshake};
-use ferrolane_core::{Result, Status, peer};
+use ferrolane_core::{Result, Status};
 
-use crate::internal::{Endpoint, Worker};
+use super::{Event, report_silence};
 use crate::os::socket::{self, is_hang_up};
-use crate::service::{Job, Service, door, reactor};
-use crate::transport::greeting;
-use crate::transport::patience::{CONNECT_PATIENCE, REMIND_EVERY, dial_limit, race};
-use crate::transport::station::{Event, Station};
-use crate::transport::tcp::dialling::{Answering, await_answer, connect_patiently};
-use crate::transport::tcp::handshake::{RETRY_EVERY, say};
+use crate::service::reactor::{self, race};
+use crate::service::{Job, Service, acceptor};
+use crate::transport::dial::{Answering, CONNECT_TIMEOUT, RETRY_EVERY, dial_limit};
+use crate::transport::tcp::TcpConnector;
+use crate::transport::tcp::connect::send_message;
+use crate::transport::tcp::dialling::{await_answer, connect_patiently};
 use crate::transport::tcp::health::Limits;
+use crate::transport::{EventSender, handshake};
 use crate::{log, os};
 
 /// How long a call that is withdrawn waits for an answer that may be on its way. The worker must
 /// get that, to reset the endpoint that the server has made.
 const LAST_ANSWER: Duration = Duration::from_secs(1);
 
-pub struct Answered {
-    server: Arc<Address>,
-    sockets: (SocketAddr, SocketAddr),
-    failover: bool,
+/// The server's reply to a request that it has accepted.
+pub struct Accepted {
+    pub server: Arc<Address>,
+    /// The local and the remote end of the connection to the listener.
+    pub sockets: (SocketAddr, SocketAddr),
+    pub failover: bool,
 }
 
-struct Call {
-    station: Arc<Station>,
-    server: SocketAddr,
-    local: Option<SocketAddr>,
-    request: Handshake,
-    channel: u64,
-    failover: bool,
+/// A client's request for an endpoint. Its outcome is an [`Event::Reply`].
+#[derive(Clone, Copy)]
+pub struct Request {
+    pub server: SocketAddr,
+    pub local: Option<SocketAddr>,
+    pub channel: u64,
+    pub client_id: Option<u64>,
+    pub failover: bool,
+}
+
+/// Withdraws a request when it is dropped.
+struct WithdrawOnDrop(Arc<AtomicBool>, Service, Job);
+
+impl Drop for WithdrawOnDrop {
+    fn drop(&mut self) {
+        self.0.store(true, SeqCst);
+        self.1.wake(self.2);
+    }
+}
+
+/// Sends the request. Cancelling the session's job withdraws it.
+pub fn start(tcp: Arc<TcpConnector>, events: EventSender<Event>, session: u64, request: Request) {
+    let (worker, is_withdrawn) = (tcp.worker.clone(), Arc::<AtomicBool>::default());
+    let job = worker.job(worker.next_id());
+    let withdraw = WithdrawOnDrop(is_withdrawn.clone(), worker.service.clone(), job);
+    worker.spawn(session, async move || {
+        let _withdraw = withdraw;
+        std::future::pending().await
+    });
+    worker.service.spawn(job, move || Client { tcp, events, request, is_withdrawn }.run());
+}
+
+struct Client {
+    tcp: Arc<TcpConnector>,
+    events: EventSender<Event>,
+    request: Request,
     is_withdrawn: Arc<AtomicBool>,
 }
 
-/// Withdraws a call when it is dropped, which is when the core hangs up.
-struct Interest(Arc<AtomicBool>, Service, Job);
-
-impl Drop for Interest {
-    fn drop(&mut self) {
-        self.0.store(true, SeqCst);
-        self.1.nudge(self.2);
-    }
-}
-
-/// The outcome comes to `on_answer`.
-pub(crate) fn call(
-    endpoint: &Endpoint,
-    server: SocketAddr,
-    local: Option<SocketAddr>,
-    client_id: Option<u64>,
-    failover: bool,
-) {
-    let (station, channel) = (endpoint.worker().platform.station.clone(), endpoint.channel());
-    let (has_client_id, client_id) = (client_id.is_some(), client_id.unwrap_or_default());
-    let request = Handshake::Request { channel, client_id, has_client_id, failover };
-    let (service, job) = (station.service.clone(), station.job(station.next_serial()));
-    let is_withdrawn = Arc::<AtomicBool>::default();
-    let interest = Interest(is_withdrawn.clone(), service.clone(), job);
-    service.spawn(station.job(peer::session_of(endpoint)), async move || {
-        let _interest = interest;
-        std::future::pending().await
-    });
-    let call = Call { station, server, local, request, channel, failover, is_withdrawn };
-    service.spawn(job, move || call.run());
-}
-
-impl Call {
+impl Client {
     async fn run(self) {
-        let answering = Answering::default();
-        let outcome = race(self.ask(&answering), self.report_silence(&answering)).await;
-        let outcome = match outcome {
+        let (Request { server, channel, .. }, answering) = (self.request, Answering::default());
+        let silence = report_silence(
+            || !answering.is_any(),
+            || {
+                log!(
+                    Warn,
+                    "cannot reach the listener at {server} so far; check routes and firewalls"
+                )
+            },
+            || self.events.remind(Event::RequestOverdue(channel)),
+        );
+        let outcome = match race(self.ask(&answering), silence).await {
             Err(_) if self.is_withdrawn.load(SeqCst) => return,
-            Err(error) => Err(status_of(self.server, &error)),
+            Err(error) => Err(status_of(server, &error)),
             Ok(outcome) => outcome,
         };
-        self.station.post(Event::Answer { channel: self.channel, outcome });
+        self.events.post(Event::Reply { channel, outcome });
     }
 
-    async fn ask(&self, answering: &Answering) -> io::Result<Result<Answered>> {
-        let deadline = Instant::now() + dial_limit(&self.station.config);
+    async fn ask(&self, answering: &Answering) -> io::Result<Result<Accepted>> {
+        let deadline = Instant::now() + dial_limit(&self.tcp.worker.config);
         loop {
             let is_over = || Instant::now() >= deadline;
             let stream = race(self.withdrawal(None), self.connect(is_over)).await?;
-            let (connected, is_heard) = (Instant::now(), Cell::new(false));
-            let exchange = self.exchange(&stream, answering, &is_heard);
-            let limits = race(self.withdrawal(Some(&stream)), self.doubt(&is_heard));
+            let (connected, is_confirmed) = (Instant::now(), Cell::new(false));
+            let exchange = self.exchange(&stream, answering, &is_confirmed);
+            let limits =
+                race(self.withdrawal(Some(&stream)), self.await_confirmation(&is_confirmed));
             match race(exchange, limits).await {
                 // An outage has kept the request from the listener, which has dropped the caller.
                 Err(error)
                     if is_hang_up(&error)
-                        && !is_heard.get()
-                        && connected.elapsed() >= door::PATIENCE
+                        && !is_confirmed.get()
+                        && connected.elapsed() >= acceptor::HANDSHAKE_TIMEOUT
                         && !is_over() => {}
                 outcome => return outcome,
             }
@@ -109,9 +118,11 @@ impl Call {
 
     /// A shortage of descriptors or memory may pass, as it may for a dial.
     async fn connect(&self, is_over: impl Fn() -> bool) -> io::Result<TcpStream> {
-        let deadline = Instant::now() + CONNECT_PATIENCE;
+        let deadline = Instant::now() + CONNECT_TIMEOUT;
         loop {
-            match connect_patiently(&self.station, self.local, self.server, &is_over).await {
+            match connect_patiently(&self.tcp, self.request.local, self.request.server, &is_over)
+                .await
+            {
                 Err(error) if os::is_shortage(&error) && Instant::now() < deadline => {}
                 result => return result,
             }
@@ -123,20 +134,23 @@ impl Call {
         &self,
         stream: &TcpStream,
         answering: &Answering,
-        is_heard: &Cell<bool>,
-    ) -> io::Result<Result<Answered>> {
-        say(stream, self.request, Some(&self.station.address))?;
+        is_confirmed: &Cell<bool>,
+    ) -> io::Result<Result<Accepted>> {
+        let Request { channel, client_id, failover, .. } = self.request;
+        let (has_client_id, client_id) = (client_id.is_some(), client_id.unwrap_or_default());
+        let request = Handshake::Request { channel, client_id, has_client_id, failover };
+        send_message(stream, request, Some(&self.tcp.worker.address))?;
         let sockets = (stream.local_addr()?, stream.peer_addr()?);
-        let limits = Limits::new(&self.station.config, false);
+        let limits = Limits::new(&self.tcp.worker.config, false);
         loop {
             match await_answer(stream, limits, answering).await? {
-                (Handshake::Wait {}, _) if !is_heard.replace(true) => {}
+                (Handshake::Wait {}, _) if !is_confirmed.replace(true) => {}
                 (Handshake::Answer { status }, _) if status.is_error() => return Ok(Err(status)),
                 (Handshake::Answer { .. }, Some(server)) => {
-                    let (server, failover) = (server.into(), self.failover);
-                    return Ok(Ok(Answered { server, sockets, failover }));
+                    let server = server.into();
+                    return Ok(Ok(Accepted { server, sockets, failover }));
                 }
-                _ => return Err(greeting::nonsense()),
+                _ => return Err(handshake::malformed()),
             }
         }
     }
@@ -154,39 +168,20 @@ impl Call {
     }
 
     /// A listener confirms a request at once. Nothing tells a stopped one from another service.
-    async fn doubt<T>(&self, is_heard: &Cell<bool>) -> io::Result<T> {
-        let (server, limit) = (self.server, self.station.config.silence_limit);
-        reactor::sleep(CONNECT_PATIENCE).await;
-        if !is_heard.get() {
+    async fn await_confirmation<T>(&self, is_confirmed: &Cell<bool>) -> io::Result<T> {
+        let (server, limit) = (self.request.server, self.tcp.worker.config.silence_limit);
+        reactor::sleep(CONNECT_TIMEOUT).await;
+        if !is_confirmed.get() {
             log!(
                 Warn,
                 "{server} does not answer; check that it is a UCP listener, and not stopped"
             );
-            reactor::sleep(limit.saturating_sub(CONNECT_PATIENCE)).await;
+            reactor::sleep(limit.saturating_sub(CONNECT_TIMEOUT)).await;
         }
-        if is_heard.get() {
+        if is_confirmed.get() {
             std::future::pending::<()>().await;
         }
         Err(ErrorKind::TimedOut.into())
-    }
-
-    /// Tells the core for as long as the server's host does not answer. It never ends.
-    async fn report_silence<T>(&self, answering: &Answering) -> T {
-        reactor::sleep(CONNECT_PATIENCE).await;
-        let mut has_warned = false;
-        loop {
-            if !answering.is_any() {
-                if !std::mem::replace(&mut has_warned, true) {
-                    let server = self.server;
-                    log!(
-                        Warn,
-                        "cannot reach the listener at {server} so far; check routes and firewalls"
-                    );
-                }
-                self.station.remind(Event::CallOverdue(self.channel));
-            }
-            reactor::sleep(REMIND_EVERY).await;
-        }
     }
 }
 
@@ -200,16 +195,4 @@ fn status_of(server: SocketAddr, error: &io::Error) -> Status {
     };
     log!(Diag, "cannot connect to the listener at {server}: {error}");
     status
-}
-
-pub(crate) fn on_answer(worker: &Worker, channel: u64, outcome: Result<Answered>) {
-    let bound = outcome.and_then(|Answered { server, sockets, failover }| {
-        let remote = Remote { id: server.worker, route: &server };
-        let endpoint = endpoint::accepted(worker.as_ref(), &remote, channel, failover)?;
-        endpoint.map(|endpoint| endpoint.data.sockets.replace(Some(sockets.into())));
-        Ok(())
-    });
-    if let Err(status) = bound {
-        endpoint::refused(worker, channel, status);
-    }
 }

@@ -1,4 +1,3 @@
 //! What tools learn about a running process.
 
 pub mod inspect;
-pub mod witness;

@@ -1,10 +1,9 @@
 //! Turning the line that a failed call logs into the cause of its error, for the Rust API.
 
 use std::cell::Cell;
-use std::fmt::{self, Write};
+use std::fmt::{self};
 
-use super::line::OneLine;
-use super::{Level, write};
+use super::{Level, one_line, write};
 
 thread_local! {
     static WANTS_CAUSE: Cell<bool> = const { Cell::new(false) };
@@ -31,7 +30,6 @@ pub(super) fn keep(text: fmt::Arguments<'_>) -> bool {
     if !WANTS_CAUSE.replace(false) {
         return false;
     }
-    let mut line = OneLine(String::new());
-    _ = line.write_fmt(text);
-    CAUSE.try_with(|cause| cause.set(Some(line.0.into()))).is_ok()
+
+    CAUSE.try_with(|cause| cause.set(Some(one_line(text).into()))).is_ok()
 }

@@ -10,9 +10,9 @@ use std::{env, mem, process};
 
 use rustix::thread::{CpuSet, sched_getaffinity};
 
+use super::Level;
 use super::line::{self, host_name};
-use super::{FILE_SETTING, Level};
-use crate::config;
+use crate::config::{self, LOG_FILE};
 use crate::os::signals;
 
 pub(super) fn write(line: &str) {
@@ -28,7 +28,7 @@ fn send(descriptor: RawFd, line: &str) {
 }
 
 fn open() -> RawFd {
-    let name = config::process_wide(FILE_SETTING).unwrap_or_default();
+    let name = config::process_wide(LOG_FILE).unwrap_or_default();
     if name.is_empty() || name.eq_ignore_ascii_case("stdout") {
         return libc::STDOUT_FILENO;
     }
@@ -40,7 +40,7 @@ fn open() -> RawFd {
         Ok(file) => file.into_raw_fd(),
         Err(error) => {
             let remedy = "logging to standard output; name a file that can be written";
-            let text = format!("cannot open {FILE_SETTING} '{path}': {error}; {remedy}");
+            let text = format!("cannot open {LOG_FILE} '{path}': {error}; {remedy}");
             send(libc::STDOUT_FILENO, &line::format(Level::Error, format_args!("{text}")));
             libc::STDOUT_FILENO
         }

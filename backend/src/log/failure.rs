@@ -17,6 +17,6 @@ pub(crate) fn failure(what: &str, error: &io::Error) -> Status {
         Some(Errno::ADDRNOTAVAIL) => (Status::INVALID_ADDR, "; use an address of this host"),
         _ => (Status::IO_ERROR, ""),
     };
-    crate::__log!(Error, "cannot {what}: {error}{remedy}");
+    super::log_line!(Error, "cannot {what}: {error}{remedy}");
     status
 }

@@ -6,7 +6,8 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use super::{LEVELS, Level};
+use super::Level;
+use crate::config::LOG_LEVELS;
 
 /// A pipe keeps a write of up to this size in one piece.
 const LONGEST_LINE: usize = libc::PIPE_BUF;
@@ -28,7 +29,7 @@ pub(super) fn format(level: Level, text: fmt::Arguments<'_>) -> String {
         host_name(),
         process::id(),
         THREAD.with(|&number| number),
-        LEVELS[level as usize].0,
+        LOG_LEVELS[level as usize].0,
     );
     let OneLine(mut line) = line;
     if line.len() >= LONGEST_LINE {
@@ -39,8 +40,15 @@ pub(super) fn format(level: Level, text: fmt::Arguments<'_>) -> String {
     line + "\n"
 }
 
+/// The text as a line of the log would show it.
+pub(crate) fn one_line(text: impl fmt::Display) -> String {
+    let mut line = OneLine(String::new());
+    _ = write!(line, "{text}");
+    line.0
+}
+
 /// Escapes whatever could start a new line or drive a terminal.
-pub(super) struct OneLine(pub String);
+struct OneLine(String);
 
 impl Write for OneLine {
     fn write_str(&mut self, text: &str) -> fmt::Result {

@@ -1,116 +1,80 @@
 //! Memory that peers may access.
 #![allow(unsafe_code)]
 
-use std::collections::HashMap;
 use std::io;
-use std::sync::atomic::Ordering::SeqCst;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 
-use ferrolane_core::link::Permit;
+use std::sync::{Arc, OnceLock};
+
 use ferrolane_core::regions::Rights;
 use ferrolane_core::wire::PackedKey;
 use ferrolane_core::{Result, Status};
 
-use crate::internal::Context;
+use super::Registry;
+use super::key_table::SLOTS;
 use crate::log;
 use crate::os::memory::{self, Mapping, Placement};
-use crate::os::process;
 use crate::os::shared::Shared;
-use crate::transport::shm::keys::SLOTS;
-use crate::transport::shm::revoke;
-use crate::transport::shm::segment::Segment;
-use crate::transport::verbs;
+use crate::os::{locked, process};
 
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+/// What a region needs of its context, which knows the transports.
+pub trait RegionOwner {
+    /// A region's registrations with the devices. Dropping them ends the devices' access.
+    type Registrations;
 
-/// What a context's neighbours have to do with its memory.
-#[derive(Default)]
-pub struct Allocations {
-    shared: Mutex<HashMap<(u32, u64), Arc<Shared>>>,
-    /// By the worker whose lanes they are.
-    neighbours: Mutex<HashMap<u64, Vec<Weak<Segment>>>>,
-}
+    fn registry(&self) -> &Registry;
 
-impl Allocations {
-    pub fn memory_of(&self, slot: u32, stamp: u64) -> Option<Arc<Shared>> {
-        locked(&self.shared).get(&(slot, stamp)).cloned()
-    }
+    /// # Safety
+    /// Peers may access the memory as `rights` allow until the result is dropped.
+    unsafe fn register(&self, memory: *mut [u8], rights: Rights) -> Self::Registrations;
 
-    pub fn add_neighbour(&self, worker: u64, segment: &Arc<Segment>) {
-        let mut neighbours = locked(&self.neighbours);
-        let segments = neighbours.entry(worker).or_default();
-        if segments.len() == segments.capacity() {
-            segments.retain(|known| known.strong_count() > 0);
-            // As many additions as are left must pass before the next sweep.
-            segments.reserve(segments.len());
-        }
-        segments.push(Arc::downgrade(segment));
-    }
+    /// Adds the devices' remote keys to a packed key.
+    fn add_rkeys(registrations: &Self::Registrations, key: PackedKey) -> PackedKey;
 
-    fn revoke_puts(&self, slot: u32) {
-        let is_writing =
-            |segment: &Arc<Segment>| segment.theirs().board.copying.load(SeqCst) % 2 == 1;
-        let writing: Vec<_> = {
-            let neighbours = locked(&self.neighbours);
-            neighbours.values().flatten().filter_map(Weak::upgrade).filter(is_writing).collect()
-        };
-        revoke::writes(writing, Some(Permit::Key(slot)));
-    }
+    /// Returns once no CMA write to the region in this slot can land.
+    fn revoke_writes(&self, slot: u32);
 
-    /// Ends the copies of a worker's neighbours for good, with one deadline for all of them.
-    pub fn shut_out_neighbours(&self, worker: u64) {
-        let known = locked(&self.neighbours).get(&worker).cloned().unwrap_or_default();
-        let segments: Vec<_> = known.iter().filter_map(Weak::upgrade).collect();
-        segments.iter().for_each(|segment| segment.shut());
-        revoke::writes(segments, None);
-        let mut neighbours = locked(&self.neighbours);
-        // The service thread may have added one meanwhile.
-        if neighbours
-            .get(&worker)
-            .is_some_and(|now| now.last().map(Weak::as_ptr) == known.last().map(Weak::as_ptr))
-        {
-            neighbours.remove(&worker);
-        }
-    }
+    /// Whether this process is a forked child of the one that made the context.
+    fn is_inherited(&self) -> bool;
 }
 
 /// Once it is dropped, no peer writes the memory any more, and no get of it succeeds.
-pub struct Region {
+pub struct Region<C: RegionOwner> {
     key: PackedKey,
     /// Made for the first key, since a region that is only used locally needs none.
-    exposure: OnceLock<verbs::Exposure>,
-    context: Arc<Context>,
+    registrations: OnceLock<C::Registrations>,
+    context: Arc<C>,
     mapping: Option<Mapping>,
 }
 
-impl Region {
+impl<C: RegionOwner> Region<C> {
     /// # Safety
     /// The memory can be accessed as `rights` allow until the region is dropped.
     pub unsafe fn register(
-        context: &Arc<Context>,
+        context: &Arc<C>,
         start: *mut u8,
         length: usize,
         rights: Rights,
-    ) -> Result<Region> {
-        let memory = std::ptr::slice_from_raw_parts_mut(start, length);
+    ) -> Result<Self> {
+        let (registry, memory) =
+            (context.registry(), std::ptr::slice_from_raw_parts_mut(start, length));
         // SAFETY: promised by the caller.
-        let added = unsafe { context.keys.regions.add(memory, rights, process::random() as u32) };
+        let added = unsafe { registry.keys.regions.add(memory, rights, process::random() as u32) };
         let (slot, stamp) = added
             .inspect_err(|_| log!(Error, "a context holds at most {SLOTS} regions; unmap some"))?;
-        let key =
-            PackedKey { context: context.id, ..PackedKey::of_region(slot, stamp, memory, rights) };
-        Ok(Region { key, exposure: OnceLock::new(), context: context.clone(), mapping: None })
+        let key = PackedKey {
+            context: registry.context,
+            ..PackedKey::of_region(slot, stamp, memory, rights)
+        };
+        Ok(Region { key, registrations: OnceLock::new(), context: context.clone(), mapping: None })
     }
 
     /// Zeroed memory, which neighbours can map if descriptors allow.
     pub fn allocate(
-        context: &Arc<Context>,
+        context: &Arc<C>,
         length: usize,
         placement: Placement,
         rights: Rights,
-    ) -> Result<Region> {
+    ) -> Result<Self> {
         if length == 0 {
             // SAFETY: there is nothing to access.
             return unsafe {
@@ -121,9 +85,9 @@ impl Region {
         // A memory file promises any size, so the kernel is first asked whether it has that much.
         drop(Mapping::private(length).map_err(refuse)?);
         // Each file is a descriptor, and the program and its connections need most of those.
-        let affordable =
-            locked(&context.allocations.shared).len() < process::descriptor_limit() / 4;
-        let shared = (context.config.transports.shm && affordable)
+        let registry = context.registry();
+        let affordable = locked(&registry.files).len() < process::descriptor_limit() / 4;
+        let shared = (registry.is_shared && affordable)
             .then(|| Shared::create(c"ferrolane-region", length, placement).ok());
         let (memory, mapping) = match shared.flatten() {
             Some(shared) => shared,
@@ -134,9 +98,8 @@ impl Region {
             unsafe { Region::register(context, mapping.start().as_ptr(), length, rights) }?;
         region.mapping = Some(mapping);
         if !matches!(memory, Shared::Private) {
-            (region.key.memory, region.key.table) = (memory.name(), context.keys.name);
-            locked(&context.allocations.shared)
-                .insert((region.key.slot, region.key.stamp), memory.into());
+            (region.key.memory, region.key.table) = (memory.name(), registry.keys.name);
+            locked(&registry.files).insert((region.key.slot, region.key.stamp), memory.into());
         }
         Ok(region)
     }
@@ -155,13 +118,11 @@ impl Region {
     }
 
     pub fn key(&self) -> PackedKey {
-        let Context { ports, config, .. } = &*self.context;
         let memory = std::ptr::slice_from_raw_parts_mut(self.address(), self.length());
         let rights = Rights::from_bits_truncate(self.key.rights);
         // SAFETY: promised to `register`.
-        let exposure =
-            self.exposure.get_or_init(|| unsafe { ports.expose(config, memory, rights) });
-        PackedKey { grants: exposure.grants(), atomic_ports: exposure.atomic_ports, ..self.key }
+        let register = || unsafe { self.context.register(memory, rights) };
+        C::add_rkeys(self.registrations.get_or_init(register), self.key)
     }
 
     pub fn lock_pages(&self) -> Result {
@@ -176,14 +137,14 @@ impl Region {
     }
 }
 
-impl Drop for Region {
+impl<C: RegionOwner> Drop for Region<C> {
     fn drop(&mut self) {
-        let Context { keys, allocations, .. } = &*self.context;
+        let Registry { keys, files, .. } = self.context.registry();
         if self.context.is_inherited() {
-            _ = std::mem::ManuallyDrop::new(self.exposure.take());
+            _ = std::mem::ManuallyDrop::new(self.registrations.take());
         } else {
-            locked(&allocations.shared).remove(&(self.key.slot, self.key.stamp));
-            keys.regions.remove(self.key.slot, || allocations.revoke_puts(self.key.slot));
+            locked(files).remove(&(self.key.slot, self.key.stamp));
+            keys.regions.remove(self.key.slot, || self.context.revoke_writes(self.key.slot));
         }
     }
 }

@@ -25,6 +25,7 @@ pub mod yama;
 
 use std::io;
 use std::os::fd::{BorrowedFd, RawFd};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rustix::io::Errno;
 
@@ -62,4 +63,9 @@ pub fn is_shortage(error: &io::Error) -> bool {
 
 pub fn set_nonblocking(fd: RawFd) -> io::Result<()> {
     with_fd(fd, |fd| rustix::io::ioctl_fionbio(fd, true))
+}
+
+/// Locks a mutex even if a thread has panicked while holding it.
+pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -3,7 +3,7 @@
 //!
 //! Its tasks are futures, which `reactor` polls when a descriptor or a timer of theirs fires.
 
-pub mod door;
+pub mod acceptor;
 pub mod reactor;
 
 use std::io;
@@ -24,22 +24,22 @@ type Start = Box<dyn FnOnce() -> reactor::Task + Send>;
 
 enum Command {
     Spawn(Job, Start),
-    Nudge(Job),
+    Wake(Job),
     /// From the first job to the second.
     Cancel(Job, Job),
     /// The thread meets the caller there when all earlier commands have taken effect.
-    Settle(Arc<Barrier>),
+    Sync(Arc<Barrier>),
     Stop,
 }
 
-struct Inbox {
+struct CommandQueue {
     commands: Mutex<Vec<Command>>,
-    bell: EventFd,
+    waker: EventFd,
 }
 
 /// A handle that any thread may keep.
 #[derive(Clone)]
-pub struct Service(Arc<Inbox>);
+pub struct Service(Arc<CommandQueue>);
 
 /// Dropping it ends the thread and all of its tasks.
 pub struct Thread {
@@ -49,11 +49,11 @@ pub struct Thread {
 
 impl Thread {
     pub fn start() -> io::Result<Thread> {
-        let inbox = Arc::new(Inbox { commands: Mutex::default(), bell: EventFd::new()? });
+        let queue = Arc::new(CommandQueue { commands: Mutex::default(), waker: EventFd::new()? });
         let epoll = Epoll::new()?;
-        epoll.add(inbox.bell.0.as_raw_fd(), READABLE, reactor::INBOX)?;
-        let service = Service(inbox.clone());
-        let handle = thread::spawn_masked("ferrolane", move || reactor::run(epoll, &inbox))?;
+        epoll.add(queue.waker.0.as_raw_fd(), READABLE, reactor::COMMANDS)?;
+        let service = Service(queue.clone());
+        let handle = thread::spawn_masked("ferrolane", move || reactor::run(epoll, &queue))?;
         Ok(Thread { service, handle: Some(handle) })
     }
 }
@@ -70,7 +70,7 @@ impl Drop for Thread {
 impl Service {
     fn send(&self, command: Command) {
         self.0.commands.lock().unwrap_or_else(PoisonError::into_inner).push(command);
-        self.0.bell.signal();
+        self.0.waker.signal();
     }
 
     /// `start` runs on the service thread, so the future itself need not be `Send`.
@@ -83,8 +83,8 @@ impl Service {
     }
 
     /// Ends the current `reactor::pause` of the job's tasks.
-    pub fn nudge(&self, job: Job) {
-        self.send(Command::Nudge(job));
+    pub fn wake(&self, job: Job) {
+        self.send(Command::Wake(job));
     }
 
     pub fn cancel(&self, job: Job) {
@@ -96,9 +96,9 @@ impl Service {
     }
 
     /// Waits until the tasks that were cancelled have let go of their descriptors.
-    pub fn settle(&self) {
+    pub fn sync(&self) {
         let barrier = Arc::new(Barrier::new(2));
-        self.send(Command::Settle(barrier.clone()));
+        self.send(Command::Sync(barrier.clone()));
         barrier.wait();
     }
 }

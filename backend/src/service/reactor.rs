@@ -5,12 +5,12 @@ use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::io;
 use std::mem::ManuallyDrop;
 use std::os::fd::RawFd;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::sync::PoisonError;
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
-use super::{Command, Inbox, Job};
+use super::{Command, CommandQueue, Job};
 use crate::os::events::Epoll;
 use crate::os::must_wait;
 
@@ -18,7 +18,7 @@ pub type Task = Pin<Box<dyn Future<Output = ()>>>;
 pub type TaskId = u64;
 
 /// The epoll token of the command queue. Tasks count from one.
-pub const INBOX: u64 = 0;
+pub const COMMANDS: u64 = 0;
 
 struct Reactor {
     epoll: Epoll,
@@ -40,7 +40,7 @@ fn with<R>(act: impl FnOnce(&Reactor) -> R) -> R {
     REACTOR.with(|cell| act(cell.borrow().as_ref().expect("tasks run on the service thread")))
 }
 
-pub(super) fn run(epoll: Epoll, inbox: &Inbox) {
+pub(super) fn run(epoll: Epoll, queue: &CommandQueue) {
     let reactor = Reactor {
         epoll,
         tasks: RefCell::default(),
@@ -48,12 +48,12 @@ pub(super) fn run(epoll: Epoll, inbox: &Inbox) {
         timers: RefCell::default(),
         runnable: RefCell::default(),
         current: Cell::new(0),
-        last_id: Cell::new(INBOX),
+        last_id: Cell::new(COMMANDS),
     };
     REACTOR.with(|cell| cell.replace(Some(reactor)));
     with(|reactor| {
         let mut commands = Vec::new();
-        while reactor.turn(inbox, &mut commands) {}
+        while reactor.turn(queue, &mut commands) {}
         let left: Vec<TaskId> = reactor.tasks.borrow().keys().copied().collect();
         left.into_iter().for_each(cancel);
     });
@@ -62,30 +62,30 @@ pub(super) fn run(epoll: Epoll, inbox: &Inbox) {
 
 impl Reactor {
     /// Returns false when the thread is to end.
-    fn turn(&self, inbox: &Inbox, commands: &mut Vec<Command>) -> bool {
+    fn turn(&self, queue: &CommandQueue, commands: &mut Vec<Command>) -> bool {
         let next = self.timers.borrow().first().map(|(at, _)| *at);
         let mut has_commands = false;
         self.epoll.wait(next.map(|at| at.saturating_duration_since(Instant::now())), |token| {
             match token {
-                INBOX => has_commands = true,
+                COMMANDS => has_commands = true,
                 task => self.runnable.borrow_mut().push_back(task),
             }
         });
         if has_commands {
-            inbox.bell.clear();
+            queue.waker.clear();
             std::mem::swap(
                 commands,
-                &mut inbox.commands.lock().unwrap_or_else(PoisonError::into_inner),
+                &mut queue.commands.lock().unwrap_or_else(PoisonError::into_inner),
             );
         }
         for command in commands.drain(..) {
             match command {
                 Command::Spawn(job, start) => _ = self.add(job, start()),
-                Command::Nudge(job) => self.runnable.borrow_mut().extend(self.tasks_of(job, job)),
+                Command::Wake(job) => self.runnable.borrow_mut().extend(self.tasks_of(job, job)),
                 Command::Cancel(first, last) => {
                     self.tasks_of(first, last).into_iter().for_each(cancel)
                 }
-                Command::Settle(barrier) => _ = barrier.wait(),
+                Command::Sync(barrier) => _ = barrier.wait(),
                 Command::Stop => return false,
             }
         }
@@ -174,10 +174,7 @@ pub async fn pause(descriptors: &[RawFd], events: u32, mut deadline: Option<Inst
 }
 
 pub async fn sleep(time: Duration) {
-    let deadline = Instant::now() + time;
-    while Instant::now() < deadline {
-        pause(&[], 0, Some(deadline)).await;
-    }
+    wait_until(Instant::now() + time, || false).await;
 }
 
 /// Repeats a call on `fd` until it no longer has to wait.
@@ -207,4 +204,21 @@ pub async fn join_all<F: Future<Output = ()>>(futures: impl IntoIterator<Item = 
         if running.is_empty() { Poll::Ready(()) } else { Poll::Pending }
     })
     .await;
+}
+
+/// Runs both futures in the current task. Returns the first result, and drops the other future.
+pub async fn race<T>(first: impl Future<Output = T>, second: impl Future<Output = T>) -> T {
+    let (mut first, mut second) = (pin!(first), pin!(second));
+    std::future::poll_fn(|context| match first.as_mut().poll(context) {
+        Poll::Pending => second.as_mut().poll(context),
+        ready => ready,
+    })
+    .await
+}
+
+/// Waits until the deadline, or until `is_ready`, which is checked whenever the task runs.
+pub async fn wait_until(deadline: Instant, is_ready: impl Fn() -> bool) {
+    while !is_ready() && Instant::now() < deadline {
+        pause(&[], 0, Some(deadline)).await;
+    }
 }

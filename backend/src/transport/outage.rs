@@ -11,7 +11,6 @@ use std::time::{Duration, Instant};
 use ferrolane_core::wire::Address;
 
 use crate::log::{self, Level};
-use crate::worker::route;
 
 /// An interface gets this many warnings of a loss in this time.
 const MOST_WARNINGS: u32 = 4;
@@ -28,7 +27,7 @@ pub struct NamedPath {
 
 impl NamedPath {
     pub fn new(interface: String, remote: IpAddr, peer: &Address) -> NamedPath {
-        NamedPath { interface, remote, host: route::host_of(peer).to_string() }
+        NamedPath { interface, remote, host: String::from_utf8_lossy(&peer.host_name).into() }
     }
 
     fn write(&self, level: Level, event: &str, more: &str) {

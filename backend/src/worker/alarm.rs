@@ -4,11 +4,16 @@
 //! while collectives run, costs the worker no memory and no system call.
 
 use std::cell::Cell;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use ferrolane_core::callbacks::Task;
+
+use super::events::EventQueue;
+use super::host::Host;
+use super::{Worker, task};
+use crate::os::locked;
 use crate::service::reactor;
-use crate::transport::station::{Event, Station};
 
 /// Just below the period with which collectives repeat their alarm.
 const LINGER: Duration = Duration::from_millis(90);
@@ -28,21 +33,21 @@ pub struct Alarm {
 
 impl Alarm {
     /// Replaces the time that was set before.
-    pub fn set(&self, station: &Arc<Station>, at: Instant) {
-        let mut times = self.times.lock().unwrap_or_else(PoisonError::into_inner);
+    pub fn set(&self, host: &Host, at: Instant) {
+        let mut times = locked(&self.times);
         times.wanted = Some(at);
         if times.next_look.is_some_and(|look| look <= at) {
             return;
         }
         times.next_look = Some(at);
         drop(times);
-        let number = station.next_serial();
+        let number = host.shared.next_id();
         if let Some(old) = self.job.replace(Some(number)) {
-            station.service.cancel(station.job(old));
+            host.shared.cancel(old);
         }
-        let (times, owner) = (self.times.clone(), station.clone());
-        station.service.spawn(station.job(number), async move || {
-            while let Some(next) = look(&times, &owner) {
+        let (times, events) = (self.times.clone(), host.events.clone());
+        host.shared.spawn(number, async move || {
+            while let Some(next) = look(&times, &events) {
                 reactor::pause(&[], 0, Some(next)).await;
             }
         });
@@ -50,14 +55,18 @@ impl Alarm {
 }
 
 /// Rings if that is due. Returns when to look again.
-fn look(times: &Mutex<Times>, station: &Station) -> Option<Instant> {
-    let (mut times, now) = (times.lock().unwrap_or_else(PoisonError::into_inner), Instant::now());
+fn look(times: &Mutex<Times>, events: &EventQueue) -> Option<Instant> {
+    let (mut times, now) = (locked(times), Instant::now());
     let is_due = times.wanted.take_if(|at| *at <= now).is_some();
     let next = if is_due { Some(now + LINGER) } else { times.wanted };
     times.next_look = next;
     drop(times);
     if is_due {
-        station.post(Event::Alarm);
+        let run = |worker: &Worker| {
+            worker.on_alarm();
+            1
+        };
+        events.run_once(Task { name: task::ALARM, run });
     }
     next
 }

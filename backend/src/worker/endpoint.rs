@@ -10,13 +10,13 @@ use ferrolane_core::collective::Location;
 pub use ferrolane_core::endpoint::ErrorMode;
 use ferrolane_core::endpoint::{self, Remote};
 use ferrolane_core::wire::Address;
-use ferrolane_core::{Ref, Result, Status};
+use ferrolane_core::{Ref, Result, Status, peer};
 
+use super::host::Host;
+use super::{Endpoint, Worker};
+use crate::connect::client::{self, Accepted};
 use crate::connect::listener::ConnectionRequest;
-use crate::connect::{client, dial};
-use crate::internal::{Endpoint, Host, Worker};
 use crate::log;
-use crate::transport::station::Station;
 
 pub type FailureHandler = Rc<dyn Fn(Ref<Endpoint>, Status)>;
 
@@ -30,11 +30,11 @@ pub struct EndpointData {
 }
 
 fn configured(worker: &Worker, mode: ErrorMode) -> ErrorMode {
-    ErrorMode { failover: mode.failover || worker.platform.station.config.failover, ..mode }
+    ErrorMode { failover: mode.failover || worker.platform.shared.config.failover, ..mode }
 }
 
-fn check_reach(station: &Station, remote: &Address) -> Result {
-    if dial::is_reachable(station, remote) {
+fn check_reach(host: &Host, remote: &Address) -> Result {
+    if host.transports.preview(remote).is_some() {
         return Ok(());
     }
     log!(
@@ -43,33 +43,33 @@ fn check_reach(station: &Station, remote: &Address) -> Result {
          UCX_TLS={}; give both a transport in common, such as tcp, and check UCX_NET_DEVICES",
         remote.worker,
         remote.process,
-        if station.shares_host_with(remote) { "this" } else { "another" },
+        if host.shared.shares_host_with(remote) { "this" } else { "another" },
         String::from_utf8_lossy(&remote.transports),
-        station.config.transports.text
+        host.shared.config.transports.text
     );
     Err(Status::UNREACHABLE)
 }
 
 /// The address by which a worker is reached, and whether that way allows failover. A serial line
 /// repeats by itself what it has lost, and is the way only if there is no other.
-fn route_to(station: &Station, address: &Address) -> Result<(Arc<Address>, bool)> {
-    let has_lines = station.lines.address(0).is_some();
-    let is_stranded = has_lines && !dial::is_reachable(station, address);
-    let by_line = is_stranded.then(|| station.lines.find(address.worker)).flatten();
+fn route_to(host: &Host, address: &Address) -> Result<(Arc<Address>, bool)> {
+    let lines = host.transports.wired();
+    let needs_line = lines.address(0).is_some() && host.transports.preview(address).is_none();
+    let by_line = if needs_line { lines.find(address.worker) } else { None };
     let route = by_line.unwrap_or_else(|| address.clone());
-    check_reach(station, &route)?;
-    let allows_failover = station.lines.device_to(&route).is_none();
+    check_reach(host, &route)?;
+    let allows_failover = lines.device_to(&route).is_none();
     Ok((route.into(), allows_failover))
 }
 
 /// The address of whoever is at the other end of one of the worker's serial lines.
 pub fn serial_address(worker: &Worker, line: usize) -> Option<Address> {
-    worker.platform.station.lines.address(line)
+    worker.platform.transports.wired().address(line)
 }
 
 /// It does not wait for the peer. Operations queue until there is a lane.
 pub fn connect(worker: &Worker, address: &Address, mode: ErrorMode) -> Result<Ref<Endpoint>> {
-    let (route, allows_failover) = route_to(&worker.platform.station, address)?;
+    let (route, allows_failover) = route_to(&worker.platform, address)?;
     let failover = allows_failover && configured(worker, mode).failover;
     let remote = Remote { id: route.worker, route: &route };
     endpoint::connect(worker.as_ref(), &remote, ErrorMode { failover, ..mode })
@@ -83,9 +83,13 @@ pub fn connect_twin(worker: &Worker, mode: ErrorMode) -> Result<Ref<Endpoint>> {
 
 /// The way to a member of a group, which needs no endpoint.
 pub fn locate(worker: &Worker, address: Address) -> Result<Location<Host>> {
-    let station = &worker.platform.station;
-    let (route, allows_failover) = route_to(station, &address)?;
-    Ok(Location { id: route.worker, route, failover: allows_failover && station.config.failover })
+    let host = &worker.platform;
+    let (route, allows_failover) = route_to(host, &address)?;
+    Ok(Location {
+        id: route.worker,
+        route,
+        failover: allows_failover && host.shared.config.failover,
+    })
 }
 
 /// Asks the listener at `server` for an endpoint.
@@ -98,9 +102,27 @@ pub fn request(
 ) -> Result<Ref<Endpoint>> {
     let effective = configured(worker, mode);
     let endpoint = endpoint::request(worker.as_ref(), effective)?;
-    let client_id = send_client_id.then_some(worker.platform.client_id);
-    client::call(&endpoint, server, local, client_id, effective.failover);
+    let host = &worker.platform;
+    let client_id = send_client_id.then_some(host.client_id);
+    let (channel, failover) = (endpoint.channel(), effective.failover);
+    let (sockets, events) = (host.transports.sockets().clone(), host.connect_events.clone());
+    let request = client::Request { server, local, channel, client_id, failover };
+    client::start(sockets, events, peer::session_of(&endpoint), request);
     Ok(endpoint)
+}
+
+/// Connects or fails the endpoint that `request` made.
+pub(super) fn on_reply(worker: &Worker, channel: u64, outcome: Result<Accepted>) {
+    let bound = outcome.and_then(|Accepted { server, sockets, failover }| {
+        let remote = Remote { id: server.worker, route: &server };
+        if let Some(endpoint) = endpoint::accepted(worker.as_ref(), &remote, channel, failover)? {
+            endpoint.data.sockets.replace(Some(sockets.into()));
+        }
+        Ok(())
+    });
+    if let Err(status) = bound {
+        endpoint::refused(worker, channel, status);
+    }
 }
 
 /// The connection has failover if either side asks for it.
@@ -110,7 +132,7 @@ pub fn accept(
     mut request: Box<ConnectionRequest>,
     mode: ErrorMode,
 ) -> Result<Ref<Endpoint>> {
-    let station = &worker.platform.station;
+    let host = &worker.platform;
     if request.is_withdrawn() {
         // Servers expect a client's end in their error callback, so they get an endpoint that fails.
         let endpoint = endpoint::request(worker.as_ref(), mode)?;
@@ -118,7 +140,7 @@ pub fn accept(
         endpoint::refused(worker, endpoint.channel(), Status::CONNECTION_RESET);
         return Ok(endpoint);
     }
-    check_reach(station, &request.client).inspect_err(|&status| request.answer(status, None))?;
+    check_reach(host, &request.client).inspect_err(|&status| request.answer(status, None))?;
     let client = Remote { id: request.client.worker, route: &request.client };
     let effective = ErrorMode {
         failover: request.mode().failover || configured(worker, mode).failover,
@@ -126,6 +148,6 @@ pub fn accept(
     };
     let endpoint = endpoint::accept(worker.as_ref(), &client, request.channel, effective)?;
     endpoint.data.sockets.replace(Some(request.sockets.into()));
-    request.answer(Status::OK, Some(&station.address));
+    request.answer(Status::OK, Some(&host.shared.address));
     Ok(endpoint)
 }

@@ -9,22 +9,23 @@ use std::time::{Duration, Instant};
 use ferrolane_core::callbacks::CallbackQueue;
 use ferrolane_core::regions::Regions;
 use ferrolane_core::wire::{Address, Call, Grants};
-use ferrolane_core::{Level, Millis, Platform, Ref, Status};
+use ferrolane_core::{Features, Level, Millis, Platform, Ref, Status};
 
-use crate::connect::dial::{self, Dialler};
-use crate::connect::listener::Listeners;
-use crate::internal::{Context, Endpoint, Features, Worker};
-use crate::log;
+use super::alarm::Alarm;
+use super::context::Context;
+use super::dials::{self, Dials};
+use super::endpoint::EndpointData;
+use super::events::EventQueue;
+use super::lane_map::LaneMap;
+use super::listener::Listeners;
+use super::lock::WorkerLock;
+use super::{Endpoint, Worker};
+use crate::os::events::Epoll;
 use crate::os::{copy, process};
-use crate::transport::link::Link;
-use crate::transport::shm::doorbell::Doorbell;
-use crate::transport::station::Station;
-use crate::transport::verbs;
-use crate::worker::alarm::Alarm;
-use crate::worker::endpoint::EndpointData;
-use crate::worker::lock::WorkerLock;
-use crate::worker::route;
-use crate::worker::switchboard::Switchboard;
+use crate::transport::dispatch::{AnyLink, Transports};
+use crate::transport::doorbell::Doorbell;
+use crate::transport::{EventSender, WorkerShared, describe};
+use crate::{connect, log};
 
 /// A message this long would push itself, and all else, out of the caches.
 const PAST_CACHE_FROM: usize = 8 << 20;
@@ -32,65 +33,83 @@ const PAST_CACHE_FROM: usize = 8 << 20;
 pub struct Host {
     pub lock: WorkerLock,
     pub features: Features,
-    pub(crate) tasks: CallbackQueue<Worker>,
-    pub(crate) doorbell: Arc<Doorbell>,
-    pub(crate) station: Arc<Station>,
-    pub(crate) switchboard: Rc<Switchboard>,
-    pub(crate) hub: Rc<verbs::Hub>,
-    pub(crate) dialler: Dialler,
-    pub(crate) listeners: Listeners,
-    pub(crate) alarm: Alarm,
-    pub(crate) started: Instant,
-    pub(crate) client_id: u64,
+    pub(super) tasks: CallbackQueue<Worker>,
+    pub(super) doorbell: Arc<Doorbell>,
+    pub(super) events: Arc<EventQueue>,
+    pub(super) shared: Arc<WorkerShared>,
+    pub(super) lanes: Rc<LaneMap>,
+    /// Holds the waker and the transports' descriptors. Programs sleep on it.
+    pub(super) epoll: Rc<Epoll>,
+    pub(super) transports: Rc<Transports>,
+    pub(super) connect_events: EventSender<connect::Event>,
+    pub(super) dials: Dials,
+    pub(super) listeners: Listeners,
+    pub(super) alarm: Alarm,
+    pub(super) started: Instant,
+    pub(super) client_id: u64,
     /// The program's own epoll descriptor, which holds ours.
-    pub(crate) event_fd: Option<RawFd>,
+    pub(super) event_fd: Option<RawFd>,
     pub name: String,
     pub context: Arc<Context>,
 }
 
 impl Host {
+    pub(crate) fn shared(&self) -> &Arc<WorkerShared> {
+        &self.shared
+    }
+
+    pub(crate) fn epoll(&self) -> &Epoll {
+        &self.epoll
+    }
+
+    /// A function with which any thread can count the events that the worker has not read.
+    pub(crate) fn unread_events(&self) -> impl Fn() -> usize + Send + Sync + use<> {
+        let events = self.events.clone();
+        move || events.unread()
+    }
+
     /// With `net_only`, the address offers no shared memory.
     pub fn address(&self, net_only: bool) -> Address {
-        let own = &self.station.address;
+        let own = &self.shared.address;
         Address { shared_memory: own.shared_memory && !net_only, ..own.clone() }
     }
 }
 
 /// A client has no address for its server until the listener has answered.
 fn name_of(peer: Option<&Arc<Address>>) -> String {
-    peer.map_or("a listener".into(), |remote| route::describe(remote).to_string())
+    peer.map_or("a listener".into(), |remote| describe(remote).to_string())
 }
 
 impl Platform for Host {
-    type Link = Link;
+    type Link = AnyLink;
     type Route = Arc<Address>;
     type EndpointData = EndpointData;
 
     #[inline(always)]
     fn has_news(&self) -> bool {
-        self.doorbell.has_rung() || self.tasks.has_work(&self.station.inlet)
+        self.doorbell.has_rung() || self.tasks.has_work(&self.events.tasks)
     }
 
     #[inline(always)]
     fn poll(worker: &Worker) -> u32 {
         let host = &worker.platform;
         if host.doorbell.has_rung() {
-            host.switchboard.answer_doorbell(worker);
+            host.lanes.wake_rung(worker);
         }
-        host.tasks.dispatch(&host.station.inlet, worker)
+        host.tasks.dispatch(&host.events.tasks, worker)
     }
 
     fn dial(&self, route: &Arc<Address>, call: Call, path: Option<u64>) {
-        dial::start(self, route, call, path);
+        dials::start(self, route, call, path);
     }
 
     fn hang_up(&self, session: u64) {
-        self.station.service.cancel(self.station.job(session));
-        self.hub.end_session(session);
+        self.shared.cancel(session);
+        self.transports.rdma().end_session(session);
     }
 
     fn has_pending_lane(&self, id: u64) -> bool {
-        self.station.mailbox.pending_lanes.contains(id)
+        self.shared.has_pending_lane(id)
     }
 
     fn endpoint_failed(&self, endpoint: Ref<Endpoint>, status: Status, lost_requests: bool) {
@@ -136,7 +155,7 @@ impl Platform for Host {
 
     #[inline]
     fn regions(&self) -> &Regions {
-        &self.station.keys.regions
+        &self.shared.memory.keys.regions
     }
 
     fn now(&self) -> Millis {
@@ -148,7 +167,7 @@ impl Platform for Host {
     }
 
     fn set_alarm(&self, at: Millis) {
-        self.alarm.set(&self.station, self.started + Duration::from_millis(at));
+        self.alarm.set(self, self.started + Duration::from_millis(at));
     }
 
     #[inline]
@@ -157,19 +176,19 @@ impl Platform for Host {
     }
 
     fn lend(&self, session: u64, send: u64, ports: u8, bytes: &[u8]) -> (Grants, u32) {
-        self.hub.lend(session, send, ports, bytes)
+        self.transports.rdma().lend(session, send, ports, bytes)
     }
 
     fn take_back(&self, session: u64, send: u64) {
-        self.hub.take_back(session, send);
+        self.transports.rdma().take_back(session, send);
     }
 
     fn recall_loans(&self) {
-        self.hub.recall_loans();
+        self.transports.rdma().recall_loans();
     }
 
     fn wait_out(worker: &Worker, ticket: u64, patience: bool) {
-        verbs::wait_out(worker, ticket, patience);
+        worker.platform.transports.rdma().wait_out(ticket, patience, worker);
     }
 
     fn random(&self) -> u64 {

@@ -9,11 +9,12 @@ use std::sync::{Arc, OnceLock};
 use ferrolane_core::wire::{Address, PackedKey};
 use ferrolane_core::{RemoteKey, Result, Status};
 
-use crate::internal::Endpoint;
+use super::Endpoint;
+use crate::log::usage_marker;
+use crate::memory::key_table::KeyView;
 use crate::os::memory::Mapping;
-use crate::transport::shm::keys::KeyView;
-use crate::transport::shm::regions::{Owners, map_region};
-use crate::worker::route;
+use crate::transport::describe;
+use crate::transport::shm::{RegionMapper, map_region};
 use crate::{log, os};
 
 /// It may outlive its endpoint and its worker.
@@ -25,7 +26,7 @@ pub struct Key {
 
 /// A mapping that could not be had when the key was opened, perhaps because its owner was stopped.
 struct Postponed {
-    owners: Arc<Owners>,
+    mapper: Arc<RegionMapper>,
     owner: Arc<Address>,
     mapped: OnceLock<Key>,
 }
@@ -43,39 +44,39 @@ impl Key {
     }
 
     fn reach(endpoint: &Endpoint, packed: PackedKey, in_place: bool) -> Key {
-        crate::diag::witness::key_opened();
+        usage_marker::key_opened();
         let unmapped = Key { key: RemoteKey::new(packed), _memory: None, postponed: None };
         let worker = endpoint.worker();
-        let (station, context) = (&worker.platform.station, &worker.platform.context);
+        let (shared, context) = (&worker.platform.shared, &worker.platform.context);
+        let mapper = &context.devices().local().mapper;
         let is_near = |remote: &Arc<Address>| {
-            remote.worker == station.address.worker || station.shares_memory_with(remote)
+            remote.worker == shared.address.worker || shared.shares_memory_with(remote)
         };
         let owner =
             endpoint.route().filter(is_near).filter(|remote| remote.context == packed.context);
         let Some(owner) = owner else { return unmapped };
-        let own_view = || context.keys.view.clone();
-        let mapped = if in_place && packed.context == context.id {
+        let own_view = || shared.memory.keys.view.clone();
+        let mapped = if in_place && packed.context == context.id() {
             Key::through(own_view(), None, packed)
         } else if !packed.is_mappable() {
             return unmapped;
-        } else if packed.context == context.id {
-            let region = context.allocations.memory_of(packed.slot, packed.stamp);
+        } else if packed.context == context.id() {
+            let region = shared.memory.file_of(packed.slot, packed.stamp);
             let mapping =
                 region.ok_or(ErrorKind::NotFound.into()).and_then(|it| map_region(&it, &packed));
             mapping.and_then(|mapping| Key::through(own_view(), Some(mapping), packed))
         } else {
-            Key::map(&context.owners, &owner, packed)
+            Key::map(mapper, &owner, packed)
         };
         mapped.unwrap_or_else(|error| {
             tell_of_slow_access(&owner, &error);
-            let postponed =
-                Postponed { owners: context.owners.clone(), owner, mapped: OnceLock::new() };
+            let postponed = Postponed { mapper: mapper.clone(), owner, mapped: OnceLock::new() };
             Key { postponed: packed.is_mappable().then(|| postponed.into()), ..unmapped }
         })
     }
 
-    fn map(owners: &Owners, owner: &Address, packed: PackedKey) -> io::Result<Key> {
-        let (view, mapping) = owners.map(owner, &packed)?;
+    fn map(mapper: &RegionMapper, owner: &Address, packed: PackedKey) -> io::Result<Key> {
+        let (view, mapping) = mapper.map(owner, &packed)?;
         Key::through(view, Some(mapping), packed)
     }
 
@@ -88,11 +89,11 @@ impl Key {
 
     /// Where a remote address can be read and written from here.
     pub fn pointer(&self, address: u64) -> Result<*mut u8> {
-        let Some(Postponed { owners, owner, mapped }) = self.postponed.as_deref() else {
+        let Some(Postponed { mapper, owner, mapped }) = self.postponed.as_deref() else {
             return self.key.pointer(address);
         };
         if mapped.get().is_none() {
-            _ = mapped.set(Key::map(owners, owner, self.packed).map_err(|_| Status::UNREACHABLE)?);
+            _ = mapped.set(Key::map(mapper, owner, self.packed).map_err(|_| Status::UNREACHABLE)?);
         }
         mapped.get().ok_or(Status::UNREACHABLE)?.pointer(address)
     }
@@ -117,7 +118,7 @@ fn tell_of_slow_access(owner: &Address, error: &io::Error) {
             Warn,
             "cannot map a region of {}, so it is reached more slowly: {error}; check that it runs, \
              and the limits on descriptors and memory",
-            route::describe(owner)
+            describe(owner)
         );
     } else {
         log!(Diag, "cannot map a neighbour's region, so it is reached more slowly: {error}");

@@ -7,26 +7,25 @@ use std::os::fd::{AsRawFd, RawFd};
 
 use ferrolane_core::{Result, Status};
 
-use crate::internal::Worker;
+use super::Worker;
 use crate::log;
 use crate::os::{self, events};
 
 /// Readable after `arm` as soon as progress has work.
 pub fn descriptor(worker: &Worker) -> RawFd {
-    worker.platform.switchboard.epoll.0.as_raw_fd()
+    worker.platform.epoll.0.as_raw_fd()
 }
 
 /// `BUSY` means that progress has work now, or that the worker was signalled.
 pub fn arm(worker: &Worker) -> Result {
     let host = &worker.platform;
-    let signalled = host.station.waker().clear();
+    let signalled = host.doorbell.waker().clear();
     host.doorbell.set_sleeping(true);
     let may_sleep = !signalled
-        && host.switchboard.prepare_to_sleep()
-        && host.hub.prepare_to_sleep(worker)
+        && host.transports.arm(worker)
         && worker.prepare_to_sleep()
         && !host.doorbell.has_rung()
-        && !host.station.inlet.is_waiting();
+        && !host.events.tasks.is_waiting();
     if may_sleep {
         return Ok(());
     }
@@ -47,6 +46,6 @@ pub fn block(worker: &Worker) -> Result {
 
 /// Any thread may call this, at any time.
 pub fn signal(worker: &Worker) -> Result {
-    worker.platform.station.waker().signal();
+    worker.platform.doorbell.waker().signal();
     Ok(())
 }

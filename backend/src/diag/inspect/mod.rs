@@ -17,36 +17,38 @@ use ferrolane_core::inspect::{At, Inspector};
 pub use self::call::{Call, worker_of_socket};
 use self::mirror::Mirror;
 use self::report::Subject;
-use crate::internal::Worker;
 use crate::log;
 use crate::os::events::{READABLE, WRITABLE};
 use crate::os::unix;
-use crate::service::{Job, door, reactor};
+use crate::service::{acceptor, reactor};
+use crate::worker::Worker;
 
 const PIECE: usize = 16 << 10;
 /// A worker that makes no progress call for this long is said to make none.
 const WATCH: Duration = Duration::from_millis(100);
 const READINGS: usize = 3;
 
-pub(crate) fn serve(worker: &Worker, job: Job) {
-    let host = &worker.platform;
+pub(crate) fn serve(worker: &Worker) {
+    let (host, shared) = (&worker.platform, worker.platform.shared());
+    let job = shared.job(shared.next_id());
     let socket = match unix::listen(job.worker | 1) {
         Ok(socket) => socket,
         Err(error) => return log!(Diag, "ferrolane inspect will not see this worker: {error}"),
     };
-    let (name, station) = (host.name.clone(), host.station.clone());
-    let subject = Arc::new(Subject { worker: At::of(worker), name, station });
+    let (name, unread_events) = (host.name.clone(), Box::new(host.unread_events()));
+    let subject =
+        Arc::new(Subject { worker: At::of(worker), name, shared: shared.clone(), unread_events });
     let receive = move |caller| {
         let subject = subject.clone();
         // A caller that goes away or is refused has nothing to be told.
         async move { _ = answer(&subject, &caller).await }
     };
-    host.station.service.spawn(job, move || door::serve(job, socket, receive));
+    acceptor::spawn(&shared.service, job, socket, receive);
 }
 
 async fn answer(subject: &Subject, caller: &OwnedFd) -> io::Result<()> {
     unix::same_user_pid(caller)?;
-    let (fd, deadline) = (caller.as_raw_fd(), Some(Instant::now() + door::PATIENCE));
+    let (fd, deadline) = (caller.as_raw_fd(), Some(Instant::now() + acceptor::HANDSHAKE_TIMEOUT));
     let mut limit = [0; 4];
     let hear = || unix::receive(caller, &mut limit);
     if reactor::retry(fd, READABLE, deadline, hear).await?.0 != limit.len() {
@@ -60,7 +62,7 @@ async fn answer(subject: &Subject, caller: &OwnedFd) -> io::Result<()> {
     reactor::sleep(WATCH).await;
     let activity = match progress_calls() {
         after if after != before => "progressing",
-        _ if subject.station.doorbell.is_sleeping() => "sleeping",
+        _ if subject.shared.doorbell.is_sleeping() => "sleeping",
         _ => "outside",
     };
     let (mut state, mut steady) = (subject.state(mirror.afresh(), limit), false);

@@ -7,9 +7,10 @@ use ferrolane_core::inspect::{At, Inspector, PeerInspector, RequestView, Wait};
 use ferrolane_core::{Endpoint, Status};
 
 use super::mirror::Mirror;
-use crate::internal::{Host, Worker};
-use crate::transport::link::Kind;
-use crate::transport::station::Station;
+use crate::transport::WorkerShared;
+use crate::transport::dispatch::RANK_NAMES;
+use crate::worker::Worker;
+use crate::worker::host::Host;
 
 /// Builds an object from `"name": value` pairs, whose values are JSON already.
 macro_rules! object {
@@ -77,7 +78,7 @@ fn peer(inspector: &Inspector<Mirror>, peer: &PeerInspector<Mirror, Host>, limit
         "frames_sent": view.frames_sent,
         "frames_received": view.frames_received,
         "lanes": list(peer.lanes(), limit, |lane| object! {
-            "transport": text(Kind::NAMES.get(usize::from(lane.rank)).unwrap_or(&"unknown")),
+            "transport": text(RANK_NAMES.get(usize::from(lane.rank)).unwrap_or(&"unknown")),
             "state": text(lane.state.map_or("unknown".into(), |state| format!("{state:?}").to_lowercase())),
         }),
         "endpoints": list(peer.endpoints(), limit, |at| endpoint(inspector, at, limit)),
@@ -88,7 +89,8 @@ fn peer(inspector: &Inspector<Mirror>, peer: &PeerInspector<Mirror, Host>, limit
 pub struct Subject {
     pub worker: At<Worker>,
     pub name: String,
-    pub station: Arc<Station>,
+    pub shared: Arc<WorkerShared>,
+    pub unread_events: Box<dyn Fn() -> usize + Send + Sync>,
 }
 
 impl Subject {
@@ -120,13 +122,13 @@ impl Subject {
     pub fn whole(&self, mirror: &Mirror, activity: &str, steady: bool, state: &str) -> String {
         let view = Inspector(mirror).worker(self.worker);
         let head = object! {
-            "id": hex(self.station.address.worker),
+            "id": hex(self.shared.address.worker),
             "name": text(&self.name),
-            "transports": text(&self.station.config.transports.text),
+            "transports": text(&self.shared.config.transports.text),
             "activity": text(activity),
             "progress_calls": view.progress_calls,
-            "unread_events": self.station.unread_events(),
-            "frames_received": by_name(Kind::NAMES.into_iter().zip(view.frames), |count| count.to_string()),
+            "unread_events": (self.unread_events)(),
+            "frames_received": by_name(RANK_NAMES.into_iter().zip(view.frames), |count| count.to_string()),
             "unexpected_bytes": view.unexpected_bytes,
             "unexpected_budget": view.unexpected_budget,
             "pools": by_name(view.pools.into_iter(), |pool| object!("in_use": pool.in_use, "slots": pool.slots)),

@@ -17,11 +17,12 @@ use ferrolane_core::wire::{Call, Introduction};
 
 use super::device::Device;
 use super::link::{Conversation, LONGEST_FRAME};
+use super::{Connected, Lines};
 use crate::log;
 use crate::os::events::{READABLE, WRITABLE};
 use crate::os::process;
 use crate::service::{Job, reactor};
-use crate::transport::station::{Carrier, Event, NewLane, Station};
+use crate::transport::{NewLane, Origin};
 
 /// A terminal's own buffers are this large.
 const BATCH: usize = 4096;
@@ -34,11 +35,11 @@ struct Talk {
     shared: Arc<Conversation>,
     bridge: Bridge,
     /// The lane's bit of the doorbell.
-    serial: u64,
+    id: u64,
 }
 
 struct Driver<'a> {
-    station: Arc<Station>,
+    lines: Arc<Lines>,
     job: Job,
     index: usize,
     device: Device,
@@ -54,13 +55,13 @@ fn incarnation() -> NonZeroU64 {
     NonZeroU64::new(process::random()).unwrap_or(NonZeroU64::MIN)
 }
 
-pub(super) async fn run(station: Arc<Station>, job: Job, index: usize, device: Device) {
+pub(super) async fn run(lines: Arc<Lines>, job: Job, index: usize, device: Device) {
     let mut slots = ([SendSlot::EMPTY; WIDEST_WINDOW], [ReceiveSlot::EMPTY; WIDEST_WINDOW]);
     let introduction =
-        Introduction { worker: station.address.worker, longest_frame: LONGEST_FRAME as u16 };
-    let silence = station.config.serial_silence.map(|limit| limit.as_millis() as Millis);
+        Introduction { worker: lines.worker.address.worker, longest_frame: LONGEST_FRAME as u16 };
+    let silence = lines.worker.config.serial_silence.map(|limit| limit.as_millis() as Millis);
     let mut driver = Driver {
-        station,
+        lines,
         job,
         index,
         device,
@@ -117,12 +118,12 @@ impl Driver<'_> {
     }
 
     fn begin(&mut self, theirs: Introduction) {
-        let (station, path) = (&self.station, &self.device.name.path);
+        let (lines, path) = (&self.lines, &self.device.name.path);
         let longest = LONGEST_FRAME.min(theirs.longest_frame.into());
         let made = if longest < SHORTEST_FRAME {
             Err(std::io::Error::other(format!("frames of {longest} bytes are too short")))
         } else {
-            Conversation::new(station.service.clone(), self.job, longest)
+            Conversation::new(lines.worker.service.clone(), self.job, longest)
         };
         let (shared, bridge) = match made {
             Ok(made) => made,
@@ -132,23 +133,16 @@ impl Driver<'_> {
             }
         };
         log!(Diag, "met worker {:#x} on {path}", theirs.worker);
-        let serial = station.next_serial();
-        let remote = station.lines.address(self.index).unwrap_or_default().into();
-        let lane = NewLane {
-            serial,
-            token: 1,
-            call: Call::default(),
-            dialled: false,
-            remote,
-            _pending: None,
-        };
-        station.lines.0[self.index].met.store(theirs.worker | 1, SeqCst);
-        station.post(Event::Linked(lane, Carrier::Serial(shared.clone())));
-        self.talk = Some(Talk { shared, bridge, serial });
+        let remote = lines.address(self.index).unwrap_or_default().into();
+        let lane = NewLane::new(&lines.worker, Origin::Wired, remote, Call::default(), 1);
+        let id = lane.id;
+        lines.all[self.index].remote_worker.store(theirs.worker | 1, SeqCst);
+        lines.events.post(Connected(lane, shared.clone()));
+        self.talk = Some(Talk { shared, bridge, id });
     }
 
     fn publish(&self, mut has_news: bool) {
-        let Some(Talk { shared, bridge, serial }) = &self.talk else { return };
+        let Some(Talk { shared, bridge, id }) = &self.talk else { return };
         bridge.delivered(&self.line).inspect(|&count| shared.delivered.store(count, SeqCst));
         let Counts { damaged, repeated, advances, .. } = self.line.counts();
         shared.advances.store(advances, SeqCst);
@@ -160,16 +154,16 @@ impl Driver<'_> {
                 Diag,
                 "{path}: {ending}; so far {damaged} packets came damaged, {repeated} went again"
             );
-            self.station.lines.0[self.index].ended.store(*serial, SeqCst);
+            self.lines.all[self.index].ended.store(*id, SeqCst);
             has_news = true;
         }
         if has_news {
-            self.station.doorbell.ring(*serial);
+            self.lines.worker.doorbell.ring(*id);
         }
     }
 
     fn restart(&mut self) {
-        self.station.lines.0[self.index].met.store(0, SeqCst);
+        self.lines.all[self.index].remote_worker.store(0, SeqCst);
         self.line.restart(incarnation());
         self.before_calling = Some(self.line.counts());
     }

@@ -7,12 +7,15 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
 
 use ferrolane_core::Status;
-use ferrolane_core::link::Arrival;
+use ferrolane_core::link::{Arrival, Link, Profile};
 use ferrolane_core::ring::longest_frame;
 use ferrolane_core::serial::{Bridge, LaneEnd, Rings};
 
+use crate::config::SerialDevice;
 use crate::os::memory::Mapping;
 use crate::service::{Job, Service};
+use crate::transport::linger::warn_of_loss;
+use crate::transport::{LaneInfo, TransportLink};
 
 const RING: usize = 32 << 10;
 pub const LONGEST_FRAME: usize = longest_frame(RING);
@@ -23,7 +26,7 @@ pub struct Conversation {
     service: Service,
     driver: Job,
     /// The longest frame that suits both ends.
-    pub longest_frame: usize,
+    longest_frame: usize,
     /// Whether the driver has been asked to look, and has not yet.
     pub(super) is_stirred: AtomicBool,
     /// The last count of `Bridge::delivered`, and the line's count of advances.
@@ -63,7 +66,7 @@ impl Conversation {
 
     fn stir(&self) {
         if !self.is_stirred.swap(true, SeqCst) {
-            self.service.nudge(self.driver);
+            self.service.wake(self.driver);
         }
     }
 }
@@ -71,33 +74,72 @@ impl Conversation {
 pub struct SerialLink {
     rings: LaneEnd,
     conversation: Arc<Conversation>,
+    device: SerialDevice,
+    profile: Profile,
 }
 
 impl SerialLink {
-    pub fn new(conversation: Arc<Conversation>) -> SerialLink {
-        SerialLink { rings: LaneEnd::new(conversation.rings()), conversation }
+    pub fn new(conversation: Arc<Conversation>, device: SerialDevice) -> SerialLink {
+        let profile = Profile { rank: 4, ..Profile::wired(conversation.longest_frame) };
+        SerialLink { rings: LaneEnd::new(conversation.rings()), conversation, device, profile }
     }
 
     fn end(&self) -> Option<Status> {
         self.conversation.end.get().copied()
     }
+}
 
-    pub fn reserve(&self, length: usize) -> Option<NonNull<u8>> {
+// SAFETY: room and frames lie in the rings, which the link keeps, behind a header of 4 bytes.
+unsafe impl Link for SerialLink {
+    fn profile(&self) -> &Profile {
+        &self.profile
+    }
+
+    fn reserve(&self, length: usize) -> Option<NonNull<u8>> {
         self.rings.reserve(length)
     }
 
-    pub fn commit(&self, length: usize) {
+    fn commit(&self, length: usize) {
         self.rings.commit(length);
         self.conversation.stir();
     }
 
-    pub fn is_delivered(&self) -> bool {
+    fn is_delivered(&self) -> bool {
         self.conversation.delivered.load(SeqCst) == self.rings.committed()
     }
 
-    /// The line's count of advances while the peer lacks something, for a worker that ends. It drops
-    /// all that arrives, since the peer may be ending too.
-    pub fn linger(&self) -> Option<usize> {
+    fn next(&self) -> Arrival {
+        self.rings.next(self.end())
+    }
+
+    fn release(&self) {
+        if self.rings.release() {
+            self.conversation.stir();
+        }
+    }
+
+    fn has_ended(&self) -> bool {
+        self.end().is_some()
+    }
+
+    /// The driver rings the doorbell for every frame.
+    fn rest(&self) -> bool {
+        self.rings.is_empty() && self.end().is_none()
+    }
+
+    /// It does so for new room, too.
+    fn await_room(&self) -> bool {
+        true
+    }
+}
+
+impl TransportLink for SerialLink {
+    fn info(&self) -> Vec<LaneInfo> {
+        vec![super::lane_info(&self.device)]
+    }
+
+    /// Returns how often the line's send window has advanced.
+    fn drain(&self) -> Option<usize> {
         if self.is_delivered() || self.end().is_some() {
             return None;
         }
@@ -106,28 +148,8 @@ impl SerialLink {
         Some(self.conversation.advances.load(SeqCst) as usize)
     }
 
-    pub fn next(&self) -> Arrival {
-        self.rings.next(self.end())
-    }
-
-    pub fn release(&self) {
-        if self.rings.release() {
-            self.conversation.stir();
-        }
-    }
-
-    pub fn has_ended(&self) -> bool {
-        self.end().is_some()
-    }
-
-    /// The driver rings the doorbell for every frame.
-    pub fn rest(&self) -> bool {
-        self.rings.is_empty() && self.end().is_none()
-    }
-
-    /// It does so for new room, too.
-    pub fn await_room(&self) -> bool {
-        true
+    fn drain_timed_out(&self) {
+        warn_of_loss("the other end of a serial line", 0);
     }
 }
 

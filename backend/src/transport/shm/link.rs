@@ -8,23 +8,26 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use std::sync::atomic::{compiler_fence, fence};
 
-use ferrolane_core::link::{Arrival, Lent, Neighbour, Profile, compose, compose_with};
+use ferrolane_core::link::{
+    Arrival, Lent, Link, Neighbour, Permit, Profile, compose, compose_with,
+};
 use ferrolane_core::parcels::{Parcels, Slip};
 use ferrolane_core::ring::{LINE, Pinnable, Reader, Writer, lines_for};
 use ferrolane_core::tray::Tray;
 use ferrolane_core::wire::{Header, LONGEST_HEADER};
 use ferrolane_core::{Result, Status};
 
-use super::doorbell::Doorbell;
-use super::keys::KeyView;
 use super::segment::{SMALLEST_RING, Segment, Signals};
 use super::stores::Stores;
 use super::{lines, revoke};
 use crate::config::Config;
 use crate::log;
+use crate::memory::key_table::KeyView;
 use crate::os::cache::{prefetch_for_read, prefetch_for_write};
 use crate::os::processor::habits;
 use crate::os::{cma, thread};
+use crate::transport::doorbell::Doorbell;
+use crate::transport::{COMMON_FRAGMENT, LaneInfo, TransportLink, WorkerShared};
 
 /// How many lines ahead of the next short frame the writer takes ownership.
 const PREFETCH_DISTANCE: u32 = 6;
@@ -76,18 +79,41 @@ pub struct ShmLink {
     trays: Option<[Tray; 2]>,
     parts: Parts,
     own_pid: u32,
+    profile: Profile,
+}
+
+/// The sizes for the smallest ring.
+fn base_profile(attach: Attach, config: &Config) -> Profile {
+    let (rank, rendezvous, direct) = match attach {
+        Attach::Own => (0, 16 << 10, 0),
+        Attach::Process(_) => (1, 32 << 10, COMMON_FRAGMENT),
+        // Without CMA, UCX is eager to over 512 KiB. Programs that send before they receive need that.
+        Attach::Refused => (1, 640 << 10, usize::MAX),
+    };
+    Profile {
+        rank,
+        local: true,
+        piece: COMMON_FRAGMENT,
+        bulk_piece: COMMON_FRAGMENT,
+        rendezvous: config.rndv_thresh_local.unwrap_or(rendezvous),
+        large: usize::MAX,
+        direct,
+        patience: 4096,
+        questions: Profile::MOST_QUESTIONS,
+        pins: false,
+    }
 }
 
 impl ShmLink {
-    pub fn new(parts: Parts, may_sleep: bool) -> ShmLink {
+    pub(super) fn new(parts: Parts, worker: &WorkerShared) -> ShmLink {
         let segment = &parts.segment;
         // SAFETY: the link keeps the segment.
         let ([inbound, outbound], parcels, trays) =
             unsafe { (segment.rings(), segment.parcels(), segment.trays()) };
         // An errand would wake a sleeper for nothing, and nothing announces the end of a late one.
-        let are_polling = !may_sleep && !parts.doorbell.may_sleep();
+        let are_polling = !worker.doorbell.may_sleep() && !parts.doorbell.may_sleep();
         let habits = habits();
-        ShmLink {
+        let mut link = ShmLink {
             parcel_from: (habits.parcel_lines * LINE) as u16,
             parcels,
             stores: Stores::new(),
@@ -99,17 +125,21 @@ impl ShmLink {
             peer_may_sleep: parts.doorbell.may_sleep(),
             has_ended: Cell::new(false),
             attach: Cell::new(parts.attach),
+            profile: base_profile(parts.attach, &worker.config),
             parts,
             own_pid: std::process::id(),
-        }
+        };
+        link.widen(&worker.config);
+        link
     }
 
-    pub fn segment(&self) -> &Segment {
+    fn segment(&self) -> &Segment {
         &self.parts.segment
     }
 
     /// Fits a profile for the smallest ring to this one.
-    pub fn widen(&self, profile: &mut Profile, config: &Config) {
+    fn widen(&mut self, config: &Config) {
+        let mut profile = self.profile;
         let scale = (self.segment().ring_size() / (64 << 10)).clamp(1, 6);
         if self.segment().ring_size() > SMALLEST_RING {
             (profile.piece, profile.bulk_piece) = (WIDE_PIECE, scale * WIDE_PIECE);
@@ -118,32 +148,20 @@ impl ShmLink {
         if config.rndv_thresh_local.is_none() {
             // An eager message should fit the ring, or it waits for its sender's progress.
             profile.rendezvous = profile.rendezvous.max(scale.min(4) * (32 << 10) + 1);
-            profile.large = if self.can_attach() { LARGE } else { usize::MAX };
+            profile.large = if self.can_copy() { LARGE } else { usize::MAX };
             self.sends_unasked.set(true);
         }
+        self.profile = profile;
     }
 
     pub fn note_end(&self) {
         self.has_ended.set(true);
     }
 
-    pub fn has_ended(&self) -> bool {
-        self.has_ended.get()
-    }
-
-    pub fn can_attach(&self) -> bool {
-        self.attach.get() != Attach::Refused
-    }
-
     #[inline(always)]
     fn their_signals(&self) -> &Signals {
         // SAFETY: they lie in the segment, which the link keeps.
         unsafe { self.their_signals.as_ref() }
-    }
-
-    #[inline(always)]
-    pub fn reserve(&self, length: usize) -> Option<NonNull<u8>> {
-        self.writer.reserve(length)
     }
 
     /// Starts to take ownership of a line ahead of the next frame.
@@ -156,7 +174,7 @@ impl ShmLink {
 
     /// Without `may_look`, a frame of one line takes only room that is known of, and makes no call.
     #[inline(always)]
-    pub fn send(&self, header: Header, parts: [&[u8]; 2], may_look: bool) -> bool {
+    fn send_parts(&self, header: Header, parts: [&[u8]; 2], may_look: bool) -> bool {
         let length = header.size() + parts[0].len() + parts[1].len();
         // Long copies run fastest between equally aligned addresses, so such a payload gets the
         // place in its line that it has in the caller's buffer.
@@ -211,38 +229,6 @@ impl ShmLink {
         Arrival::Frame(Lent { bytes, missing: 0 })
     }
 
-    pub fn has_room_unasked(&self, length: usize, profile: &Profile) -> bool {
-        self.sends_unasked.get()
-            && length.div_ceil(profile.fragment(length)) <= MOST_FRAGMENTS
-            && self.writer.promise(lines::for_message(length, profile) as u32)
-    }
-
-    #[inline]
-    pub fn trays(&self) -> Option<[Tray; 2]> {
-        self.trays
-    }
-
-    #[inline(always)]
-    pub fn is_quiet(&self) -> bool {
-        self.reader.is_empty() && !self.has_ended.get()
-    }
-
-    /// The reader polls the line of the next frame, and taking it back is half of a message's way.
-    /// Starting now hides the time that the program needs to answer.
-    #[inline(always)]
-    pub fn expect_send(&self, received: usize) {
-        // A longer answer takes too long to write: the peer's polling would undo the preparation.
-        if lines::is_one_line(received) {
-            self.prepare(0);
-        }
-    }
-
-    #[inline(always)]
-    pub fn commit(&self, length: usize) {
-        self.writer.commit(length);
-        self.announce(length);
-    }
-
     #[inline(always)]
     fn announce(&self, length: usize) {
         if length < ALIGN_FROM {
@@ -269,33 +255,6 @@ impl ShmLink {
         self.parts.doorbell.ring(signals.bell.load(Relaxed));
     }
 
-    #[inline(always)]
-    pub fn next(&self) -> Arrival {
-        match self.reader.read() {
-            Ok(Some(slip)) if slip.len() == SLIP => self.open_parcel(slip.cast()),
-            Ok(Some(bytes)) => Arrival::Frame(Lent { bytes, missing: 0 }),
-            Ok(None) if !self.has_ended.get() => Arrival::Nothing,
-            Ok(None) => Arrival::End(Status::CONNECTION_RESET),
-            Err(_) => damaged(),
-        }
-    }
-
-    #[inline(always)]
-    pub fn release(&self) {
-        self.parcels.release();
-        if self.reader.release() && self.peer_may_sleep {
-            self.offer_room();
-        }
-    }
-
-    pub fn release_except(&self, pinned: NonNull<[u8]>) {
-        self.parcels.release_except(pinned.cast());
-        let pin = self.reader.storage().locate(pinned);
-        if self.reader.release_except(pin) && self.peer_may_sleep {
-            self.offer_room();
-        }
-    }
-
     #[inline(never)]
     fn offer_room(&self) {
         fence(SeqCst);
@@ -305,55 +264,12 @@ impl ShmLink {
         }
     }
 
-    pub fn rest(&self) -> bool {
-        self.segment().ours().signals.0.resting.store(1, Relaxed);
-        fence(SeqCst);
-        self.is_quiet()
-    }
-
-    pub fn await_room(&self) -> bool {
-        self.segment().ours().signals.0.wants_room.store(1, Relaxed);
-        fence(SeqCst);
-        !self.writer.has_new_room()
-    }
-
-    #[inline]
-    pub fn neighbour(&self) -> Option<Neighbour<'_>> {
-        let keys = self.parts.keys.as_ref().map_or(&[][..], KeyView::slots);
-        let (ours, theirs) = (&self.segment().ours().board, &self.segment().theirs().board);
-        Some(Neighbour { ours, theirs, keys })
-    }
-
     fn pid(&self) -> Result<i32> {
         match self.attach.get() {
             // The pid of a peer that has ended may be another process's by now.
             Attach::Process(pid) if !self.segment().ended.load(Acquire) => Ok(pid),
             _ => Err(Status::UNSUPPORTED),
         }
-    }
-
-    /// # Safety
-    /// As for `Link::read`.
-    pub unsafe fn read(&self, local: *mut u8, remote: u64, length: usize) -> Result {
-        if self.attach.get() == Attach::Own {
-            // SAFETY: this worker made the offer itself, and has not withdrawn it.
-            unsafe { local.copy_from(std::ptr::with_exposed_provenance(remote as usize), length) };
-            return Ok(());
-        }
-        let pid = self.pid()?;
-        // SAFETY: promised by the caller.
-        unsafe { cma::read(pid, local, remote, length) }.map_err(|error| self.fail(pid, &error))
-    }
-
-    pub fn write(&self, local: *const u8, length: usize) -> Result<usize> {
-        let (pid, window) = (self.pid()?, &self.segment().ours().board.window);
-        let thread = thread::id(self.own_pid);
-        if window.thread.load(Relaxed) != thread {
-            // An owner that closes the window after the kernel has read it must see this.
-            window.thread.store(thread, Relaxed);
-            fence(SeqCst);
-        }
-        cma::write(pid, local, length, window).map_err(|error| self.fail(pid, &error))
     }
 
     #[cold]
@@ -370,6 +286,156 @@ impl ShmLink {
                 Status::UNSUPPORTED
             }
         }
+    }
+}
+
+// SAFETY: room and frames lie in the segment, which the link keeps, behind a header of 4 bytes.
+unsafe impl Link for ShmLink {
+    fn profile(&self) -> &Profile {
+        &self.profile
+    }
+
+    #[inline(always)]
+    fn reserve(&self, length: usize) -> Option<NonNull<u8>> {
+        self.writer.reserve(length)
+    }
+
+    #[inline(always)]
+    fn commit(&self, length: usize) {
+        self.writer.commit(length);
+        self.announce(length);
+    }
+
+    #[inline(always)]
+    fn next(&self) -> Arrival {
+        match self.reader.read() {
+            Ok(Some(slip)) if slip.len() == SLIP => self.open_parcel(slip.cast()),
+            Ok(Some(bytes)) => Arrival::Frame(Lent { bytes, missing: 0 }),
+            Ok(None) if !self.has_ended.get() => Arrival::Nothing,
+            Ok(None) => Arrival::End(Status::CONNECTION_RESET),
+            Err(_) => damaged(),
+        }
+    }
+
+    #[inline(always)]
+    fn release(&self) {
+        self.parcels.release();
+        if self.reader.release() && self.peer_may_sleep {
+            self.offer_room();
+        }
+    }
+
+    fn release_except(&self, pinned: NonNull<[u8]>) {
+        self.parcels.release_except(pinned.cast());
+        let pin = self.reader.storage().locate(pinned);
+        if self.reader.release_except(pin) && self.peer_may_sleep {
+            self.offer_room();
+        }
+    }
+
+    #[inline(always)]
+    fn is_quiet(&self) -> bool {
+        self.reader.is_empty() && !self.has_ended.get()
+    }
+
+    /// The reader polls the line of the next frame, and taking it back is half of a message's way.
+    /// Starting now hides the time that the program needs to answer.
+    #[inline(always)]
+    fn expect_send(&self, received: usize) {
+        // A longer answer takes too long to write: the peer's polling would undo the preparation.
+        if lines::is_one_line(received) {
+            self.prepare(0);
+        }
+    }
+
+    fn has_ended(&self) -> bool {
+        self.has_ended.get()
+    }
+
+    fn rest(&self) -> bool {
+        self.segment().ours().signals.0.resting.store(1, Relaxed);
+        fence(SeqCst);
+        self.is_quiet()
+    }
+
+    fn await_room(&self) -> bool {
+        self.segment().ours().signals.0.wants_room.store(1, Relaxed);
+        fence(SeqCst);
+        !self.writer.has_new_room()
+    }
+
+    #[inline]
+    fn neighbour(&self) -> Option<Neighbour<'_>> {
+        let keys = self.parts.keys.as_ref().map_or(&[][..], KeyView::slots);
+        let (ours, theirs) = (&self.segment().ours().board, &self.segment().theirs().board);
+        Some(Neighbour { ours, theirs, keys })
+    }
+
+    #[inline]
+    fn trays(&self) -> Option<[Tray; 2]> {
+        self.trays
+    }
+
+    fn has_room_unasked(&self, length: usize) -> bool {
+        let profile = &self.profile;
+        self.sends_unasked.get()
+            && length.div_ceil(profile.fragment(length)) <= MOST_FRAGMENTS
+            && self.writer.promise(lines::for_message(length, profile) as u32)
+    }
+
+    fn can_copy(&self) -> bool {
+        self.attach.get() != Attach::Refused
+    }
+
+    unsafe fn read(&self, local: *mut u8, remote: u64, length: usize) -> Result {
+        if self.attach.get() == Attach::Own {
+            // SAFETY: this worker made the offer itself, and has not withdrawn it.
+            unsafe { local.copy_from(std::ptr::with_exposed_provenance(remote as usize), length) };
+            return Ok(());
+        }
+        let pid = self.pid()?;
+        // SAFETY: promised by the caller.
+        unsafe { cma::read(pid, local, remote, length) }.map_err(|error| self.fail(pid, &error))
+    }
+
+    unsafe fn write(&self, local: *const u8, length: usize) -> Result<usize> {
+        let (pid, window) = (self.pid()?, &self.segment().ours().board.window);
+        let thread = thread::id(self.own_pid);
+        if window.thread.load(Relaxed) != thread {
+            // An owner that closes the window after the kernel has read it must see this.
+            window.thread.store(thread, Relaxed);
+            fence(SeqCst);
+        }
+        cma::write(pid, local, length, window).map_err(|error| self.fail(pid, &error))
+    }
+
+    #[inline(always)]
+    fn send(&self, header: Header, payload: &[u8]) -> bool {
+        self.send_parts(header, [payload, &[]], true)
+    }
+
+    #[inline(always)]
+    fn send_quickly(&self, header: Header, parts: [&[u8]; 2]) -> bool {
+        self.send_parts(header, parts, false)
+    }
+
+    fn revoke(&self, permit: Permit) {
+        revoke::writes([self.segment()], Some(permit));
+    }
+
+    unsafe fn is_faulty(&self, local: *mut u8, length: usize, is_written: bool) -> bool {
+        // SAFETY: the caller allows the buffer's contents to be destroyed if `is_written`.
+        unsafe { cma::is_faulty(local, length, is_written) }
+    }
+}
+
+impl TransportLink for ShmLink {
+    fn info(&self) -> Vec<LaneInfo> {
+        super::lane_info(match self.attach.get() {
+            Attach::Own => &["self"],
+            Attach::Process(_) => &["posix", "cma"],
+            Attach::Refused => &["posix"],
+        })
     }
 }
 

@@ -5,27 +5,23 @@
 
 use std::collections::HashMap;
 use std::io::{self, ErrorKind};
-use std::sync::{Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Mutex, Weak};
 use std::time::{Duration, Instant};
 
 use ferrolane_core::regions::Rights;
 use ferrolane_core::wire::{Address, Handshake, PackedKey};
 
-use super::keys::KeyView;
 use super::socket::{LocalSocket, NO_MEMORY};
-use crate::os;
+use crate::memory::key_table::KeyView;
 use crate::os::memory::Mapping;
 use crate::os::shared::Shared;
+use crate::os::{self, locked};
 
 /// How long the first owner that does not answer is waited for. All of them get less than twice that.
 const PATIENCE: Duration = Duration::from_millis(500);
 
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 #[derive(Default)]
-pub struct Owners {
+pub struct RegionMapper {
     /// The key tables that keys refer to, each mapped once, by context.
     views: Mutex<HashMap<u64, Weak<Mapping>>>,
     /// The workers that did not answer in time, each with a socket that ends when it runs again.
@@ -47,7 +43,7 @@ fn ask(owner: &Address, slot: u32, stamp: u64) -> io::Result<LocalSocket> {
     Ok(socket)
 }
 
-impl Owners {
+impl RegionMapper {
     /// The caller must then check that the key's slot still describes it.
     pub fn map(&self, owner: &Address, key: &PackedKey) -> io::Result<(KeyView, Mapping)> {
         self.map_unaided(owner, key).or_else(|_| {

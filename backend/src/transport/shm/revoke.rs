@@ -3,13 +3,16 @@
 //! A closed window stops every step that the kernel has not begun. So once the writer has been seen
 //! outside the system call, nothing more can land. A thread stops or freezes only there.
 
+use std::collections::HashMap;
 use std::sync::atomic::Ordering::{Acquire, SeqCst};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
 use ferrolane_core::link::Permit;
 
 use super::segment::Segment;
 use crate::log;
+use crate::os::locked;
 use crate::os::thread::{self, WriteState};
 
 /// Most steps are over by then, and asking the kernel about the thread would only cost time.
@@ -18,6 +21,52 @@ const BRIEFLY: Duration = Duration::from_micros(500);
 const PATIENCE: Duration = Duration::from_secs(2);
 /// Time in user space is an estimate, so it takes this many ticks to show that a thread was there.
 const USER_TICKS: u64 = 20;
+
+/// The segments of a context's local peers, by the worker whose links they are.
+#[derive(Default)]
+pub struct LocalPeers(Mutex<HashMap<u64, Vec<Weak<Segment>>>>);
+
+impl LocalPeers {
+    pub fn add(&self, worker: u64, segment: &Arc<Segment>) {
+        let mut all = locked(&self.0);
+        let segments = all.entry(worker).or_default();
+        if segments.len() == segments.capacity() {
+            segments.retain(|known| known.strong_count() > 0);
+            // Spreads the cost of a sweep over as many additions as there are segments left.
+            segments.reserve(segments.len());
+        }
+        segments.push(Arc::downgrade(segment));
+    }
+
+    /// Returns once no write to the region in this slot can land.
+    pub fn revoke_writes(&self, slot: u32) {
+        let is_writing =
+            |segment: &Arc<Segment>| segment.theirs().board.copying.load(SeqCst) % 2 == 1;
+        let writing: Vec<_> = locked(&self.0)
+            .values()
+            .flatten()
+            .filter_map(Weak::upgrade)
+            .filter(is_writing)
+            .collect();
+        writes(writing, Some(Permit::Key(slot)));
+    }
+
+    /// Forbids all CMA by a worker's peers for good, and waits for their writes under way.
+    pub fn shut_out(&self, worker: u64) {
+        let known = locked(&self.0).get(&worker).cloned().unwrap_or_default();
+        let segments: Vec<_> = known.iter().filter_map(Weak::upgrade).collect();
+        for segment in &segments {
+            segment.shut();
+        }
+        writes(segments, None);
+        let mut all = locked(&self.0);
+        // The service thread may have added a segment meanwhile.
+        let newest = |list: &[Weak<Segment>]| list.last().map(Weak::as_ptr);
+        if all.get(&worker).is_some_and(|now| newest(now) == newest(&known)) {
+            all.remove(&worker);
+        }
+    }
+}
 
 /// Returns when no write under `permit`, or under any, can land. The permit has been withdrawn.
 pub fn writes<S: std::ops::Deref<Target = Segment>>(

@@ -13,7 +13,7 @@ use crate::os::events::{READABLE, wait_readable};
 use crate::os::shared::Shared;
 use crate::os::{self, process, socket, unix};
 use crate::service::reactor;
-use crate::transport::greeting::{self, Heard};
+use crate::transport::handshake::{self, Message};
 
 /// How often a step is tried again for which descriptors or memory were short.
 pub const RETRY_EVERY: Duration = Duration::from_millis(50);
@@ -23,7 +23,7 @@ pub type Memory<T> = [T; 3];
 pub const NO_MEMORY: Memory<&Shared> = [&Shared::Private; 3];
 
 pub struct Received {
-    pub heard: Heard,
+    pub message: Message,
     pub memory: Memory<Shared>,
     pub waker: Option<OwnedFd>,
 }
@@ -79,12 +79,12 @@ impl LocalSocket {
     pub fn try_receive(&self) -> io::Result<Received> {
         let mut bytes = [0; LONGEST_HANDSHAKE + Memories::SIZE];
         let (length, files) = unix::receive(&self.socket, &mut bytes)?;
-        let heard = greeting::parse(&bytes[..length])?;
-        let names = Memories::behind(&bytes[..length]).ok_or_else(greeting::nonsense)?;
+        let message = handshake::parse(&bytes[..length])?;
+        let names = Memories::behind(&bytes[..length]).ok_or_else(handshake::malformed)?;
         let mut files = files.into_iter();
-        let mut open = |name| Shared::named(name, || files.next().ok_or_else(greeting::nonsense));
+        let mut open = |name| Shared::named(name, || files.next().ok_or_else(handshake::malformed));
         let memory = [open(names.doorbell)?, open(names.keys)?, open(names.data)?];
-        Ok(Received { heard, memory, waker: files.next() })
+        Ok(Received { message, memory, waker: files.next() })
     }
 
     /// Without a deadline it waits for as long as the other process lives, stopped or not.

@@ -9,11 +9,11 @@ use std::time::Duration;
 
 use ferrolane_core::wire::Address;
 
+use super::connect::TcpConnector;
 use super::is_transient;
 use super::paths::Path;
 use crate::os::socket;
 use crate::transport::outage::NamedPath;
-use crate::transport::station::Station;
 
 pub struct Connection {
     pub stream: TcpStream,
@@ -31,12 +31,18 @@ pub struct Connection {
     pub timed_out: AtomicBool,
     same_host: bool,
     pub path: Path,
+    /// The local interface, unless the connection arrived on one that the settings leave out.
+    pub interface: Option<String>,
     pub name: NamedPath,
     pub peer: Arc<Address>,
 }
 
 impl Connection {
-    pub fn new(stream: TcpStream, station: &Station, peer: Arc<Address>) -> io::Result<Connection> {
+    pub fn new(
+        stream: TcpStream,
+        tcp: &TcpConnector,
+        peer: Arc<Address>,
+    ) -> io::Result<Connection> {
         stream.set_nodelay(true)?;
         let path = Path { local: stream.local_addr()?.ip(), remote: stream.peer_addr()?.ip() };
         let [corked, timer_runs, is_silent, holds_back, is_overdue, timed_out] = Default::default();
@@ -48,9 +54,10 @@ impl Connection {
             holds_back,
             is_overdue,
             timed_out,
-            same_host: station.shares_host_with(&peer),
+            same_host: tcp.worker.shares_host_with(&peer),
             path,
-            name: path.named(station, &peer),
+            interface: tcp.interface_with(path.local).map(str::to_owned),
+            name: path.named(tcp, &peer),
             peer,
         })
     }

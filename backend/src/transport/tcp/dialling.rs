@@ -1,28 +1,26 @@
 //! The patience of a caller: a path may be out while a connection is made, as at any other time.
 
-use std::cell::Cell;
 use std::io::{self, ErrorKind};
 use std::net::{SocketAddr, TcpStream};
 use std::os::fd::AsRawFd;
 use std::time::{Duration, Instant};
 
-use super::handshake::{connect, hear};
+use super::connect::{TcpConnector, connect, receive_message};
 use super::health::{Judge, Limits, Verdict};
 use crate::os::interfaces;
-use crate::service::reactor;
-use crate::transport::greeting::Heard;
-use crate::transport::patience::race;
-use crate::transport::station::Station;
+use crate::service::reactor::{self, race};
+use crate::transport::dial::Answering;
+use crate::transport::handshake::Message;
 
 /// The kernel's pauses between SYNs double, so a new socket notices a repair sooner.
 const ONE_TRY: Duration = Duration::from_secs(4);
 const RETRY_AFTER: Duration = Duration::from_millis(250);
 
 /// Whether the error may pass when a link, an address or a route comes back.
-fn may_be_outage(station: &Station, error: &io::Error) -> bool {
+fn may_be_outage(tcp: &TcpConnector, error: &io::Error) -> bool {
     let is_any_interface_gone = || {
         let Ok(up) = interfaces::list() else { return false };
-        station.interfaces.iter().any(|own| up.iter().all(|other| other.ip != own.ip))
+        tcp.interfaces.iter().any(|own| up.iter().all(|other| other.ip != own.ip))
     };
     match error.kind() {
         ErrorKind::TimedOut | ErrorKind::HostUnreachable => true,
@@ -35,40 +33,17 @@ fn may_be_outage(station: &Station, error: &io::Error) -> bool {
 
 /// Tries to connect for as long as nothing answers.
 pub async fn connect_patiently(
-    station: &Station,
+    tcp: &TcpConnector,
     from: Option<SocketAddr>,
     to: SocketAddr,
     is_over: impl Fn() -> bool,
 ) -> io::Result<TcpStream> {
     loop {
-        match connect(&station.config, from, to, ONE_TRY).await {
-            Err(error) if !is_over() && may_be_outage(station, &error) => {}
+        match connect(&tcp.worker.config, from, to, ONE_TRY).await {
+            Err(error) if !is_over() && may_be_outage(tcp, &error) => {}
             result => return result,
         }
         reactor::sleep(RETRY_AFTER).await;
-    }
-}
-
-/// Counts the connections of a dial whose hosts answer, though their workers have yet to.
-#[derive(Default)]
-pub struct Answering(Cell<usize>);
-
-impl Answering {
-    pub fn is_any(&self) -> bool {
-        self.0.get() > 0
-    }
-
-    fn count(&self) -> Counted<'_> {
-        self.0.set(self.0.get() + 1);
-        Counted(self)
-    }
-}
-
-struct Counted<'a>(&'a Answering);
-
-impl Drop for Counted<'_> {
-    fn drop(&mut self) {
-        self.0.0.set(self.0.0.get() - 1);
     }
 }
 
@@ -77,7 +52,7 @@ pub async fn await_answer(
     stream: &TcpStream,
     limits: Limits,
     answering: &Answering,
-) -> io::Result<Heard> {
+) -> io::Result<Message> {
     let watch = async {
         let mut judge = Judge::new(stream.as_raw_fd(), limits);
         let mut counted = Some(answering.count());
@@ -95,5 +70,5 @@ pub async fn await_answer(
             }
         }
     };
-    race(hear(stream, None), watch).await
+    race(receive_message(stream, None), watch).await
 }

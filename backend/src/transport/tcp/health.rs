@@ -11,13 +11,13 @@ use std::time::{Duration, Instant};
 
 use ferrolane_core::LaneEvent;
 
+use super::connect::{Event, TcpConnector};
 use super::connection::Connection;
 use super::timers::{Timers, Vitals};
 use crate::config::Config;
 use crate::os::socket;
 use crate::service::reactor;
-use crate::transport::patience::REMIND_EVERY;
-use crate::transport::station::{Event, Station};
+use crate::transport::dial::REMIND_EVERY;
 
 /// The longest that the end of a burst waits, if its worker does not call progress.
 const UNCORK_EVERY: Duration = Duration::from_millis(2);
@@ -130,9 +130,9 @@ impl Drop for Judge {
 struct Watch {
     /// It uses the socket when it is dropped, so it comes first.
     judge: Judge,
-    station: Arc<Station>,
+    tcp: Arc<TcpConnector>,
     connection: Arc<Connection>,
-    serial: u64,
+    id: u64,
     failover: bool,
     verdict: Verdict,
 }
@@ -151,14 +151,14 @@ impl Watch {
         if let Some(since) = self.judge.unanswered_since
             && (now - since >= WARN_AFTER || !self.failover && verdict >= Verdict::Overdue)
         {
-            self.station.outages.lost(&connection.name, since);
+            self.tcp.worker.outages.lost(&connection.name, since);
         } else if !is_silent && before != verdict {
-            self.station.outages.works(&connection.name);
+            self.tcp.worker.outages.works(&connection.name);
         }
         if connection.timed_out.load(SeqCst) {
             return is_silent;
         }
-        let tell = |event| self.station.post(Event::Health(self.serial, event));
+        let tell = |event| self.tcp.events.post(Event::Health(self.id, event));
         match verdict {
             Verdict::Answers if before != verdict => tell(LaneEvent::Heard),
             Verdict::Silent | Verdict::Overdue if before == Verdict::Answers => {
@@ -175,21 +175,15 @@ impl Watch {
             _ => {}
         }
         if verdict == Verdict::Overdue && !connection.is_overdue.swap(true, SeqCst) {
-            self.station.post(Event::Overdue(self.serial));
+            self.tcp.events.post(Event::Overdue(self.id));
         }
         true
     }
 }
 
-pub async fn watch(
-    station: Arc<Station>,
-    connection: Arc<Connection>,
-    serial: u64,
-    failover: bool,
-) {
-    let judge = Judge::new(connection.fd(), Limits::new(&station.config, failover));
-    let mut watch =
-        Watch { judge, station, connection, serial, failover, verdict: Verdict::Answers };
+pub async fn watch(tcp: Arc<TcpConnector>, connection: Arc<Connection>, id: u64, failover: bool) {
+    let judge = Judge::new(connection.fd(), Limits::new(&tcp.worker.config, failover));
+    let mut watch = Watch { judge, tcp, connection, id, failover, verdict: Verdict::Answers };
     let (mut next_look, mut idle_uncorks) = (Instant::now() + watch.judge.pause(), 0);
     loop {
         let now = Instant::now();

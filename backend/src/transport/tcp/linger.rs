@@ -6,19 +6,22 @@
 use std::net::Shutdown;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::connection::Connection;
 use super::is_transient;
 use super::timers::Vitals;
 use crate::os::socket;
 use crate::service::reactor;
-use crate::transport::patience::{Linger, warn_of_loss};
-use crate::worker::route;
+use crate::transport::describe;
+use crate::transport::linger::{CHECK_EVERY, Linger, warn_of_loss};
 
 const LOOK_EVERY: Duration = Duration::from_millis(5);
 /// More than this is not just a worker's farewell.
 const LONGEST_FAREWELL: usize = 1024;
+
+/// How long the disconnect frames get, even if a stalled peer has used up the linger time.
+const LAST_FRAMES: Duration = Duration::from_millis(100);
 
 pub struct Leftover {
     connection: Arc<Connection>,
@@ -27,7 +30,7 @@ pub struct Leftover {
     /// What the peer lacked at the last look.
     undelivered: usize,
     /// The peer has all but the worker's last frames, whose acknowledgement is not worth a wait.
-    pub is_farewell: bool,
+    is_farewell: bool,
 }
 
 impl Leftover {
@@ -38,7 +41,7 @@ impl Leftover {
 
     /// Gives up if the path was lost, which the worker had yet to hear of. Returns whether bytes
     /// go down with it.
-    pub fn is_lost(&mut self) -> bool {
+    fn is_lost(&mut self) -> bool {
         if !self.connection.timed_out.load(SeqCst) {
             return false;
         }
@@ -48,7 +51,7 @@ impl Leftover {
     }
 
     /// Returns whether there is more to wait for.
-    pub fn step(&mut self, linger: &mut Linger) -> bool {
+    fn step(&mut self, linger: &mut Linger) -> bool {
         let connection = &self.connection;
         let is_open = connection.drop_input();
         if is_open && !self.rest.is_empty() {
@@ -77,17 +80,30 @@ impl Leftover {
             self.connection.discard_output();
         }
     }
-
-    /// The kernel goes on trying for a while, but nobody will hear how that ends.
-    pub fn warn(all: &[Leftover]) {
-        if let [first, others @ ..] = all {
-            warn_of_loss(route::describe(&first.connection.peer), others.len());
-        }
-    }
 }
 
 impl Drop for Leftover {
     fn drop(&mut self) {
         socket::shut_down(self.connection.fd(), Shutdown::Write);
+    }
+}
+
+/// Waits for the connections of a worker that ends.
+pub fn drain(mut leftovers: Vec<Leftover>, linger: &mut Linger) {
+    let started = Instant::now();
+    let lost: Vec<_> = leftovers.extract_if(.., Leftover::is_lost).collect();
+    loop {
+        let is_late = started.elapsed() > LAST_FRAMES;
+        leftovers
+            .retain_mut(|leftover| leftover.step(linger) && !(leftover.is_farewell && is_late));
+        if leftovers.is_empty() || (linger.is_over() && is_late) {
+            break;
+        }
+        std::thread::sleep(CHECK_EVERY);
+    }
+    leftovers.extend(lost);
+    // The kernel goes on trying for a while, but nobody will hear how that ends.
+    if let [first, others @ ..] = &leftovers[..] {
+        warn_of_loss(describe(&first.connection.peer), others.len());
     }
 }

@@ -12,7 +12,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use ferrolane_core::link::Arrival;
+use ferrolane_core::link::{Arrival, Link, Profile};
 use ferrolane_core::wire::Header;
 use ferrolane_core::{Result, Status};
 
@@ -20,11 +20,12 @@ use super::connection::Connection;
 use super::inbound::Inbound;
 use super::linger::Leftover;
 use super::outbound::Outbound;
+use super::progress::Sockets;
+use super::{BULK_PIECE, PIECE};
 use crate::log;
 use crate::os::events::{READABLE, WRITABLE};
 use crate::os::socket;
-use crate::worker::route;
-use crate::worker::switchboard::Switchboard;
+use crate::transport::{COMMON_FRAGMENT, LaneInfo, NewLane, TransportLink, WorkerShared, describe};
 
 /// Shorter payloads are copied behind their header, which is cheaper than a list of parts.
 const GATHER_FROM: usize = 2048;
@@ -34,12 +35,12 @@ const CORK_BELOW: usize = 16 << 10;
 pub struct TcpLink {
     inbound: Inbound,
     outbound: Outbound,
-    pub connection: Arc<Connection>,
-    switchboard: Rc<Switchboard>,
-    serial: u64,
+    connection: Arc<Connection>,
+    sockets: Rc<Sockets>,
+    id: u64,
     last_send_round: Cell<u64>,
     /// Whether the switchboard comes back to push.
-    is_unsettled: Cell<bool>,
+    needs_flush: Cell<bool>,
     /// The round in which the socket last had no room.
     refused_in: Cell<u64>,
     /// The events for which the socket is in the epoll set.
@@ -47,30 +48,52 @@ pub struct TcpLink {
     end: Cell<Option<Status>>,
     /// Whether the peer had everything when the worker began to end.
     was_drained: Cell<bool>,
+    profile: Profile,
 }
 
 impl TcpLink {
     pub fn new(
         connection: Arc<Connection>,
-        switchboard: Rc<Switchboard>,
-        serial: u64,
+        sockets: Rc<Sockets>,
+        worker: &WorkerShared,
+        lane: &NewLane,
     ) -> io::Result<TcpLink> {
+        // Under failover, frames may have to be replayed on an RDMA lane, whose buffers are shorter.
+        let has_rdma = !worker.address.ports.is_empty() && !lane.remote.ports.is_empty();
+        let profile = Profile {
+            rank: 3,
+            local: false,
+            piece: if lane.call.failover && has_rdma { COMMON_FRAGMENT } else { PIECE },
+            bulk_piece: BULK_PIECE,
+            rendezvous: worker.config.rndv_thresh_remote.unwrap_or(512 << 10),
+            large: usize::MAX,
+            direct: usize::MAX,
+            patience: 2,
+            questions: Profile::MOST_QUESTIONS,
+            pins: true,
+        };
         let (inbound, outbound) = (Inbound::new()?, Outbound::new()?);
-        switchboard.epoll.add(connection.fd(), READABLE, serial)?;
-        let (last_send_round, is_unsettled, refused_in, end) = Default::default();
+        sockets.epoll.add(connection.fd(), READABLE, lane.id)?;
+        sockets.set_member(lane.id, true);
+        let (last_send_round, needs_flush, refused_in, end) = Default::default();
         Ok(TcpLink {
             inbound,
             outbound,
             connection,
-            switchboard,
-            serial,
+            sockets,
+            id: lane.id,
+            profile,
             last_send_round,
-            is_unsettled,
+            needs_flush,
             refused_in,
             interest: Cell::new(READABLE),
             end,
             was_drained: Cell::new(false),
         })
+    }
+
+    pub fn connection(&self) -> &Connection {
+        &self.connection
     }
 
     pub fn note_readable(&self) {
@@ -80,7 +103,7 @@ impl TcpLink {
     /// Whether a frame of this length is corked.
     #[inline]
     fn joins_burst(&self, length: usize) -> bool {
-        let round = self.switchboard.round();
+        let round = self.sockets.round();
         self.last_send_round.replace(round) == round && length < CORK_BELOW
     }
 
@@ -90,49 +113,43 @@ impl TcpLink {
             self.connection.corked.store(true, SeqCst);
             if !self.connection.timer_runs.load(SeqCst) {
                 self.connection.timer_runs.store(true, SeqCst);
-                self.switchboard.nudge(self.serial);
+                self.sockets.start_timer(self.id);
             }
         } else {
             self.connection.corked.store(false, Relaxed);
         }
         if corked || self.outbound.holds_bytes() {
-            self.unsettle();
+            self.request_flush();
         }
     }
 
-    fn unsettle(&self) {
-        if !self.is_unsettled.replace(true) {
-            self.switchboard.unsettle(self.serial);
+    fn request_flush(&self) {
+        if !self.needs_flush.replace(true) {
+            self.sockets.request_flush(self.id);
         }
     }
 
     /// Pushes all that waits. Returns whether the switchboard is finished with the link.
-    pub fn settle(&self) -> bool {
+    pub fn flush(&self) -> bool {
         self.connection.uncork();
-        let settled = self.push() && self.interest.get() == READABLE;
-        self.is_unsettled.set(!settled);
-        settled
+        let is_done = self.push() && self.interest.get() == READABLE;
+        self.needs_flush.set(!is_done);
+        is_done
     }
 
     /// Undoes what was arranged for a sleep. Returns whether there was anything.
-    pub fn wake_up(&self) -> bool {
+    pub fn disarm(&self) -> bool {
         self.interest.get() != READABLE && self.watch(READABLE)
     }
 
     fn watch(&self, events: u32) -> bool {
         self.interest.replace(events) == events
-            || self.switchboard.epoll.modify(self.connection.fd(), events, self.serial).is_ok()
-    }
-
-    /// Bytes that cannot be handled yet must not end a sleep. The next progress call undoes this.
-    pub fn mute(&self) {
-        self.unsettle();
-        self.watch(self.interest.get() & !READABLE);
+            || self.sockets.epoll.modify(self.connection.fd(), events, self.id).is_ok()
     }
 
     fn note_room(&self, has_room: bool) -> bool {
         if !has_room {
-            self.refused_in.set(self.switchboard.round());
+            self.refused_in.set(self.sockets.round());
         }
         has_room
     }
@@ -146,109 +163,17 @@ impl TcpLink {
     pub fn announce_window(&self) {
         if !self.holds_back() && self.end.get().is_none() {
             self.outbound.send_void(self.connection.fd());
-            self.unsettle();
+            self.request_flush();
         }
-    }
-
-    pub fn reserve(&self, length: usize) -> Option<NonNull<u8>> {
-        if self.holds_back() {
-            return None;
-        }
-        let room = self.outbound.reserve(self.connection.fd(), length);
-        self.note_room(room.is_some());
-        room
-    }
-
-    pub fn commit(&self, length: usize) {
-        let corked = self.joins_burst(length);
-        self.outbound.commit(self.connection.fd(), length, corked);
-        self.after_send(corked);
-    }
-
-    pub fn send(&self, header: Header, payload: &[u8]) -> bool {
-        let length = header.size() + payload.len();
-        if payload.len() >= GATHER_FROM && !self.holds_back() {
-            let corked = self.joins_burst(length);
-            let sent = self.outbound.send(self.connection.fd(), header, payload, corked);
-            if sent {
-                self.after_send(corked);
-            } else if self.outbound.holds_bytes() {
-                self.unsettle();
-            }
-            return self.note_room(sent);
-        }
-        let Some(room) = self.reserve(length) else { return false };
-        // SAFETY: that much was reserved.
-        let frame = unsafe { std::slice::from_raw_parts_mut(room.as_ptr(), length) };
-        header.write(frame);
-        frame[header.size()..].copy_from_slice(payload);
-        self.commit(length);
-        true
-    }
-
-    pub fn take_read_fault(&self) -> bool {
-        self.outbound.read_fault.take()
-    }
-
-    pub fn push(&self) -> bool {
-        if self.holds_back() {
-            return !self.outbound.holds_bytes();
-        }
-        self.note_room(self.outbound.push(self.connection.fd(), false) || self.outbound.is_broken())
-    }
-
-    pub fn is_delivered(&self) -> bool {
-        self.connection.uncork();
-        self.push() && !self.outbound.holds_bytes() && self.connection.undelivered() == 0
-    }
-
-    /// The bytes that the peer may still take, for a worker that ends. It drops all that arrives,
-    /// since the peer may be ending too.
-    pub fn linger(&self) -> usize {
-        if self.is_given_up() {
-            return 0;
-        }
-        self.was_drained.set(self.is_delivered());
-        if self.was_drained.get() || !self.connection.drop_input() {
-            return 0;
-        }
-        self.outbound.rest().len() + self.connection.undelivered()
     }
 
     fn is_given_up(&self) -> bool {
         self.connection.timed_out.load(SeqCst) || self.end.get().is_some()
     }
 
-    pub fn next(&self) -> Arrival {
-        if let Some(status) = self.end.get() {
-            return Arrival::End(status);
-        }
-        match self.inbound.next(self.connection.fd()) {
-            Ok(Some(frame)) => Arrival::Frame(frame),
-            Ok(None) => Arrival::Nothing,
-            Err(error) => Arrival::End(self.note_end(&error)),
-        }
-    }
-
-    /// # Safety
-    /// As for `Link::receive_rest`.
-    pub unsafe fn receive_rest(&self, into: Option<NonNull<u8>>, length: usize) -> Result<usize> {
-        if !self.inbound.readable.get() {
-            return Ok(0);
-        }
-        // SAFETY: promised by the caller.
-        match unsafe { self.inbound.receive_rest(self.connection.fd(), into, length) } {
-            Ok(count) => count.ok_or(Status::CANCELED),
-            Err(error) if into.is_some() && error.raw_os_error() == Some(libc::EFAULT) => {
-                Err(Status::INVALID_ADDR)
-            }
-            Err(error) => Err(self.note_end(&error)),
-        }
-    }
-
     #[cold]
     fn note_end(&self, error: &io::Error) -> Status {
-        let peer = route::describe(&self.connection.peer);
+        let peer = describe(&self.connection.peer);
         // The kernel tells its error once, and a send may have been the one to hear it.
         let earlier =
             self.outbound.error().filter(|_| error.kind() == io::ErrorKind::UnexpectedEof);
@@ -269,51 +194,160 @@ impl TcpLink {
         self.end.set(Some(status));
         status
     }
+}
 
-    pub fn release(&self) {
+// SAFETY: room and frames lie in the link's own mappings, behind a prefix of 4 bytes.
+unsafe impl Link for TcpLink {
+    fn profile(&self) -> &Profile {
+        &self.profile
+    }
+
+    fn reserve(&self, length: usize) -> Option<NonNull<u8>> {
+        if self.holds_back() {
+            return None;
+        }
+        let room = self.outbound.reserve(self.connection.fd(), length);
+        self.note_room(room.is_some());
+        room
+    }
+
+    fn commit(&self, length: usize) {
+        let corked = self.joins_burst(length);
+        self.outbound.commit(self.connection.fd(), length, corked);
+        self.after_send(corked);
+    }
+
+    fn send(&self, header: Header, payload: &[u8]) -> bool {
+        let length = header.size() + payload.len();
+        if payload.len() >= GATHER_FROM && !self.holds_back() {
+            let corked = self.joins_burst(length);
+            let sent = self.outbound.send(self.connection.fd(), header, payload, corked);
+            if sent {
+                self.after_send(corked);
+            } else if self.outbound.holds_bytes() {
+                self.request_flush();
+            }
+            return self.note_room(sent);
+        }
+        let Some(room) = self.reserve(length) else { return false };
+        // SAFETY: that much was reserved.
+        let frame = unsafe { std::slice::from_raw_parts_mut(room.as_ptr(), length) };
+        header.write(frame);
+        frame[header.size()..].copy_from_slice(payload);
+        self.commit(length);
+        true
+    }
+
+    fn take_read_fault(&self) -> bool {
+        self.outbound.read_fault.take()
+    }
+
+    fn push(&self) -> bool {
+        if self.holds_back() {
+            return !self.outbound.holds_bytes();
+        }
+        self.note_room(self.outbound.push(self.connection.fd(), false) || self.outbound.is_broken())
+    }
+
+    fn is_delivered(&self) -> bool {
+        self.connection.uncork();
+        self.push() && !self.outbound.holds_bytes() && self.connection.undelivered() == 0
+    }
+
+    fn next(&self) -> Arrival {
+        if let Some(status) = self.end.get() {
+            return Arrival::End(status);
+        }
+        match self.inbound.next(self.connection.fd()) {
+            Ok(Some(frame)) => Arrival::Frame(frame),
+            Ok(None) => Arrival::Nothing,
+            Err(error) => Arrival::End(self.note_end(&error)),
+        }
+    }
+
+    unsafe fn receive_rest(&self, into: Option<NonNull<u8>>, length: usize) -> Result<usize> {
+        if !self.inbound.readable.get() {
+            return Ok(0);
+        }
+        // SAFETY: promised by the caller.
+        match unsafe { self.inbound.receive_rest(self.connection.fd(), into, length) } {
+            Ok(count) => count.ok_or(Status::CANCELED),
+            Err(error) if into.is_some() && error.raw_os_error() == Some(libc::EFAULT) => {
+                Err(Status::INVALID_ADDR)
+            }
+            Err(error) => Err(self.note_end(&error)),
+        }
+    }
+
+    fn release(&self) {
         self.inbound.release();
     }
 
-    pub fn release_except(&self, pinned: NonNull<[u8]>) {
+    fn release_except(&self, pinned: NonNull<[u8]>) {
         self.inbound.release_except(pinned);
     }
 
-    pub fn has_ended(&self) -> bool {
+    fn has_ended(&self) -> bool {
         self.end.get().is_some() || socket::is_hung_up(self.connection.fd())
     }
 
     /// The socket is always in the worker's epoll set, which wakes the lane.
-    pub fn rest(&self) -> bool {
+    fn rest(&self) -> bool {
         !self.inbound.has_frame() && self.end.get().is_none()
     }
 
+    /// Bytes that cannot be handled yet must not end a sleep. The next progress call undoes this.
+    fn mute(&self) {
+        self.request_flush();
+        self.watch(self.interest.get() & !READABLE);
+    }
+
     /// With room in the socket, the wait is for something else, which comes as a frame.
-    pub fn await_room(&self) -> bool {
-        self.unsettle();
+    fn await_room(&self) -> bool {
+        self.request_flush();
         // The service thread wakes the worker when the path is back.
         if self.holds_back() {
             return self.watch(self.interest.get() & !WRITABLE);
         }
-        let is_full =
-            self.outbound.holds_bytes() || self.refused_in.get() == self.switchboard.round();
+        let is_full = self.outbound.holds_bytes() || self.refused_in.get() == self.sockets.round();
         self.outbound.is_broken() || !is_full || self.watch(self.interest.get() | WRITABLE)
+    }
+}
+
+impl TransportLink for TcpLink {
+    fn info(&self) -> Vec<LaneInfo> {
+        vec![super::paths::lane_info(self.connection.interface.as_deref())]
+    }
+
+    /// Returns the bytes that the peer has yet to take.
+    fn drain(&self) -> Option<usize> {
+        if self.is_given_up() {
+            return None;
+        }
+        self.was_drained.set(self.is_delivered());
+        if self.was_drained.get() || !self.connection.drop_input() {
+            return None;
+        }
+        let bytes = self.outbound.rest().len() + self.connection.undelivered();
+        (bytes > 0).then_some(bytes)
     }
 }
 
 impl Drop for TcpLink {
     fn drop(&mut self) {
-        let (connection, switchboard) = (&self.connection, &self.switchboard);
-        switchboard.epoll.remove(connection.fd());
+        let (connection, sockets) = (&self.connection, &self.sockets);
+        sockets.epoll.remove(connection.fd());
+        sockets.set_member(self.id, false);
         connection.uncork();
-        if switchboard.is_closing() && self.end.get().is_none() {
+        if sockets.is_closing() && self.end.get().is_none() {
             let (rest, was_drained) = (self.outbound.rest(), self.was_drained.get());
-            return switchboard.keep(Leftover::new(connection.clone(), rest, was_drained));
+            return sockets.keep(Leftover::new(connection.clone(), rest, was_drained));
         }
         if connection.timed_out.load(SeqCst) || connection.is_silent.load(SeqCst) {
             // Old frames need not be retransmitted when the path is back.
             connection.discard_output();
         } else if self.end.get().is_none() && connection.undelivered() > 0 {
-            switchboard.keep(Leftover::new(connection.clone(), &[], false));
+            sockets.keep(Leftover::new(connection.clone(), &[], false));
         }
         socket::shut_down(connection.fd(), Shutdown::Write);
     }

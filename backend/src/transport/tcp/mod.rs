@@ -1,17 +1,22 @@
 //! TCP: one connection for each path between two workers.
 
-pub mod connection;
+pub mod connect;
+mod connection;
 pub mod dialling;
-pub mod handshake;
+
 pub mod health;
 mod inbound;
-pub mod linger;
-pub mod link;
+mod linger;
+mod link;
 mod outbound;
 pub mod paths;
+mod progress;
 #[cfg(test)]
 mod tests;
 mod timers;
+
+pub use self::connect::TcpConnector;
+pub use self::progress::TcpTransport;
 
 /// The most payload in a numbered frame: 64 KiB and a little, in whole elements of any basic type.
 pub const PIECE: usize = 342 * 192;

@@ -7,12 +7,13 @@ use std::os::fd::OwnedFd;
 use ferrolane_core::wire::{self, Address, MOST_INTERFACES};
 use rustix::net::sockopt;
 
+use super::connect::TcpConnector;
 use crate::config::{Config, Family};
 use crate::log;
 use crate::os::interfaces::{self, Interface};
 use crate::os::{process, socket};
 use crate::transport::outage::NamedPath;
-use crate::transport::station::Station;
+use crate::transport::{LaneInfo, Resource};
 
 fn family_rank(config: &Config, ip: IpAddr) -> Option<usize> {
     let family = if ip.is_ipv4() { Family::Inet } else { Family::Inet6 };
@@ -93,6 +94,11 @@ fn is_on_subnet(own: &Interface, ip: IpAddr) -> bool {
     own.ip.is_ipv4() == ip.is_ipv4() && (to_wire(own.ip) ^ to_wire(ip)).leading_zeros() >= prefix
 }
 
+pub fn lane_info(interface: Option<&str>) -> LaneInfo {
+    let resource = Resource { transport: "tcp", device: interface.unwrap_or("any").into() };
+    LaneInfo { resource, latency: 10e-6, bandwidth: 2e9 }
+}
+
 /// The two addresses of a connection.
 #[derive(Clone, Copy)]
 pub struct Path {
@@ -107,9 +113,9 @@ impl Path {
         process::fingerprint(ends.into_iter().flat_map(|ip| to_wire(ip).to_le_bytes()))
     }
 
-    pub fn named(&self, station: &Station, peer: &Address) -> NamedPath {
-        let own = station.interfaces.iter().find(|own| own.ip == self.local);
-        let interface = own.map_or_else(|| self.local.to_string(), |own| own.name.clone());
+    pub fn named(&self, tcp: &TcpConnector, peer: &Address) -> NamedPath {
+        let interface =
+            tcp.interface_with(self.local).map_or_else(|| self.local.to_string(), str::to_owned);
         NamedPath::new(interface, self.remote, peer)
     }
 
@@ -129,9 +135,9 @@ pub struct Attempt {
 }
 
 /// Addresses on a shared subnet come before routed ones, and within each the preferred family.
-pub fn attempts(station: &Station, remote: &Address) -> Vec<Attempt> {
-    let (config, own) = (&station.config, &station.interfaces);
-    let same_host = station.shares_host_with(remote);
+pub fn attempts(tcp: &TcpConnector, remote: &Address) -> Vec<Attempt> {
+    let (config, own) = (&tcp.worker.config, &tcp.interfaces);
+    let same_host = tcp.worker.shares_host_with(remote);
     let attempt = |to: SocketAddr| {
         // Such an address leads back to this host, as on the bridges of containers.
         if !same_host && (to.ip().is_loopback() || own.iter().any(|own| own.ip == to.ip())) {

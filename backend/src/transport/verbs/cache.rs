@@ -10,10 +10,10 @@ use std::io;
 use std::ops::Range;
 use std::rc::Rc;
 
-use super::berth::Berth;
 use super::ibv::{Access, Registration};
 use super::ports;
-use super::unmaps::Watch;
+use super::resources::PortResources;
+use crate::memory::unmaps::Watch;
 
 /// Few enough to be searched in a row.
 const MOST_ENTRIES: usize = 256;
@@ -49,7 +49,7 @@ pub struct Cache {
     /// The one that was used last comes last.
     entries: RefCell<Vec<Entry>>,
     /// The most bytes in all entries.
-    pub limit: Cell<usize>,
+    limit: usize,
     watch: RefCell<Option<Watch>>,
     /// The last ticket whose buffer could not be kept, and the last that could not be registered.
     unkept: Cell<u64>,
@@ -61,6 +61,10 @@ fn range_of(memory: *mut [u8]) -> Range<usize> {
 }
 
 impl Cache {
+    pub fn new(limit: usize) -> Cache {
+        Cache { limit, ..Cache::default() }
+    }
+
     /// Drops the entries whose pages are gone, which lets the kernel free those.
     pub fn purge(&self) {
         if let Some(watch) = self.watch.borrow_mut().as_mut() {
@@ -75,14 +79,14 @@ impl Cache {
     /// For a loan, peers that get the key may read all of the buffer.
     pub unsafe fn register(
         &self,
-        berth: &Berth,
+        resources: &PortResources,
         ticket: u64,
         whole: *mut [u8],
         part: *mut [u8],
         usage: Use,
     ) -> Option<Rc<Registration>> {
         let is_loan = usage == Use::Loan;
-        if let Some(found) = self.find(berth.index, ticket, range_of(part), is_loan) {
+        if let Some(found) = self.find(resources.index, ticket, range_of(part), is_loan) {
             return Some(found);
         }
         if self.refused.get() == ticket {
@@ -91,14 +95,14 @@ impl Cache {
         let remote = if is_loan { Access::REMOTE_READ } else { Access::empty() };
         // SAFETY: promised by the caller.
         let register = |memory, access| unsafe {
-            self.insist(|| Registration::new(&berth.port.found.device, memory, access | remote))
+            self.insist(|| Registration::new(&resources.port.found.device, memory, access | remote))
         };
         if self.unkept.get() != ticket
             && let Some(parts) = self.start_watching(range_of(whole))
         {
             // With write access the pages are the program's own, and not shared until written.
             if let Ok(made) = register(whole, Access::LOCAL_WRITE) {
-                let (range, port, registration) = (range_of(whole), berth.index, made.clone());
+                let (range, port, registration) = (range_of(whole), resources.index, made.clone());
                 self.keep(Entry { range, port, is_loan, parts, vouched_for: ticket, registration });
                 return Some(made);
             }
@@ -145,7 +149,7 @@ impl Cache {
 
     /// Returns the parts of the range, if it may be kept.
     fn start_watching(&self, range: Range<usize>) -> Option<Vec<Range<usize>>> {
-        if range.len() > self.limit.get() {
+        if range.len() > self.limit {
             return None;
         }
         if self.entries.borrow().is_empty() {
@@ -175,7 +179,7 @@ impl Cache {
         let mut entries = self.entries.borrow_mut();
         entries.push(entry);
         let mut bytes: usize = entries.iter().map(|entry| entry.range.len()).sum();
-        while entries.len() > MOST_ENTRIES || bytes > self.limit.get() {
+        while entries.len() > MOST_ENTRIES || bytes > self.limit {
             bytes -= entries.remove(0).range.len();
         }
     }

@@ -10,21 +10,20 @@ use std::ptr::NonNull;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use ferrolane_core::Status;
 use ferrolane_core::wire::{Cursor, Filler, Prefix, Terms};
-use ferrolane_core::{Lane, Ref, Status};
 
 use super::PREFIX;
-use super::berth::Arrival;
 use super::health::{self, Health};
 use super::ibv::abi::IBV_WC_SUCCESS;
 use super::ibv::{Chain, Completion, QueuePair, Registration, Send};
 use super::rail::Rail;
 use super::receives::{Share, WIDEST_WINDOW};
+use super::resources::Arrival;
 use super::slots::Slot;
 use super::work::Report;
-use crate::internal::Host;
 use crate::log;
-use crate::transport::station::NewLane;
+use crate::transport::{NewLane, Origin};
 
 /// The most requests in a send queue.
 pub const DEPTH: usize = 128;
@@ -77,7 +76,7 @@ pub struct Connection {
     /// Why nothing more is sent or received.
     pub end: Cell<Option<Status>>,
     pub is_shut: Cell<bool>,
-    pub lane: Cell<Option<Ref<Lane<Host>>>>,
+
     pub health: Health,
     share: RefCell<Share>,
     pub theirs: Terms,
@@ -99,10 +98,14 @@ impl Connection {
             chain: RefCell::new(Chain::new()),
             inbox: RefCell::new(VecDeque::with_capacity(WIDEST_WINDOW)),
             lent: Cell::new(0),
-            stage: Cell::new(if lane.dialled { Stage::Ready } else { Stage::Unconfirmed }),
+            stage: Cell::new(if lane.origin == Origin::Dialled {
+                Stage::Ready
+            } else {
+                Stage::Unconfirmed
+            }),
             end: Cell::new(None),
             is_shut: Cell::new(false),
-            lane: Cell::new(None),
+
             health: Health::default(),
             share: RefCell::new(share),
             theirs,
@@ -137,7 +140,7 @@ impl Connection {
         self.slots_held.set(self.slots_held.get() + usize::from(holds.slot.is_some()));
         self.posted.borrow_mut().push_back(holds);
         rail.outstanding.set(rail.outstanding.get() + 1);
-        rail.tally.note_request(send.is_inline(), signalled);
+        rail.stats.note_request(send.is_inline(), signalled);
         let send = send.named(number << 1 | 1, signalled);
         // SAFETY: promised by the caller.
         unsafe {
@@ -163,7 +166,7 @@ impl Connection {
         if self.is_shut.get() {
             return;
         }
-        rail.tally.note_post();
+        rail.stats.note_post();
         // SAFETY: promised by the caller.
         if let Err(error) = unsafe { self.pair.post(requests) } {
             log!(Diag, "cannot post to {}: {error}", rail.name());
@@ -316,7 +319,7 @@ impl Connection {
 
     /// The link is gone, or there will never be one.
     pub fn leave(&self, rail: &Rail, farewell: u8) {
-        self.lane.set(None);
+        self.origin.end_pending();
         self.stage.set(Stage::Leaving(farewell));
         self.lent.set(self.inbox.borrow().len());
         self.release(rail, 0);

@@ -6,16 +6,16 @@
 use std::cell::Cell;
 use std::time::{Duration, Instant};
 
-use ferrolane_core::{LaneEvent, Status, peer};
+use ferrolane_core::{LaneEvent, Status};
 
 use super::connection::{Connection, Stage};
 use super::ibv::abi::{IBV_WC_REM_ACCESS_ERR, IBV_WC_RETRY_EXC_ERR, IBV_WC_WR_FLUSH_ERR};
 use super::rail::Rail;
 use crate::config::Config;
 use crate::log;
-use crate::transport::patience::LONGEST_DIAL;
-use crate::transport::station::Station;
-use crate::worker::route;
+use crate::transport::WorkerShared;
+use crate::transport::describe;
+use crate::transport::dial::LONGEST_DIAL;
 
 pub const TICK: Duration = Duration::from_secs(1);
 /// After this many ticks without a completion that is due, a lane gets no more large messages.
@@ -79,20 +79,16 @@ fn ticks(time: Duration) -> u32 {
     time.as_secs().clamp(1, u16::MAX.into()) as u32
 }
 
-pub fn is_watched(connection: &Connection) -> bool {
-    connection.lane.get().is_some_and(peer::is_watched)
-}
-
 /// How many ticks lie between the probes of an idle connection, if it is probed.
 ///
 /// A probe that meets a long outage breaks the pair, which would else have outlasted it. So where
 /// nobody handles errors, the peer gets one only when it has been silent for the whole limit.
-pub fn probe_interval(connection: &Connection, config: &Config) -> Option<u32> {
+pub fn probe_interval(connection: &Connection, is_watched: bool, config: &Config) -> Option<u32> {
     if connection.origin.call.failover {
         return Some(1);
     }
     let interval = config.keepalive_interval?;
-    Some(ticks(if is_watched(connection) { interval / 2 } else { config.silence_limit }))
+    Some(ticks(if is_watched { interval / 2 } else { config.silence_limit }))
 }
 
 /// After how many ticks without a completion the connection is given up, if ever.
@@ -110,8 +106,13 @@ fn stuck_limit(connection: &Connection, rail: &Rail, config: &Config) -> Option<
     }
 }
 
-pub fn on_tick(connection: &Connection, rail: &Rail, station: &Station) -> Verdict {
-    let config = &station.config;
+pub fn on_tick(
+    connection: &Connection,
+    rail: &Rail,
+    is_watched: bool,
+    worker: &WorkerShared,
+) -> Verdict {
+    let config = &worker.config;
     let (health, stage) = (&connection.health, connection.stage.get());
     if let Some(shut_at) = health.shut_at.get() {
         if shut_at.elapsed() < DRAIN_TIME {
@@ -130,14 +131,15 @@ pub fn on_tick(connection: &Connection, rail: &Rail, station: &Station) -> Verdi
     let is_lost = stuck_limit(connection, rail, config).is_some_and(|limit| stuck >= limit);
     let is_in_use = stage == Stage::Linked && connection.end.get().is_none();
     if is_in_use && stuck == LOST_AFTER {
-        station.outages.lost(&rail.path_to(connection), Instant::now() - TICK);
+        worker.outages.lost(&rail.path_to(connection), Instant::now() - TICK);
     } else if is_in_use && stuck == 0 && was_stuck >= LOST_AFTER {
-        station.outages.works(&rail.path_to(connection));
+        worker.outages.works(&rail.path_to(connection));
     }
     if is_lost || has_left && !is_waiting && idle >= SHUT_AFTER {
         connection.fail(rail, Status::ENDPOINT_TIMEOUT);
     } else if stage == Stage::Linked {
-        let is_due = probe_interval(connection, config).is_some_and(|ticks| idle >= ticks);
+        let is_due =
+            probe_interval(connection, is_watched, config).is_some_and(|ticks| idle >= ticks);
         if is_due && !is_waiting || connection.unsignalled.get() > 0 {
             connection.probe(rail);
         }
@@ -163,13 +165,13 @@ pub fn on_outage(connection: &Connection, rail: &Rail) {
 /// Ends a connection on which a request has failed, and returns the status of that request.
 #[cold]
 pub fn on_error(connection: &Connection, rail: &Rail, error: u32) -> Status {
-    let (port, peer) = (rail.name(), route::describe(&connection.origin.remote));
+    let (port, peer) = (rail.name(), describe(&connection.origin.remote));
     let status = match error {
         IBV_WC_WR_FLUSH_ERR => connection.end.get().unwrap_or(Status::CONNECTION_RESET),
         IBV_WC_RETRY_EXC_ERR => Status::ENDPOINT_TIMEOUT,
         IBV_WC_REM_ACCESS_ERR => Status::INVALID_ADDR,
         // Soft-RoCE reports a packet without a route as a fault of the queue pair.
-        _ if !rail.berth.port.is_active() => Status::ENDPOINT_TIMEOUT,
+        _ if !rail.resources.port.is_active() => Status::ENDPOINT_TIMEOUT,
         _ => Status::IO_ERROR,
     };
     match status {

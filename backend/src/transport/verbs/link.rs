@@ -6,7 +6,7 @@ use std::ptr::NonNull;
 use std::rc::Rc;
 
 use ferrolane_core::adapter::{Reach, Work};
-use ferrolane_core::link::{Arrival, Lent};
+use ferrolane_core::link::{Arrival, Lent, Link, Profile};
 use ferrolane_core::wire::Prefix;
 use ferrolane_core::{Result, Status};
 
@@ -14,21 +14,32 @@ use super::connection::Connection;
 use super::rail::Rail;
 use super::slots::Slot;
 use super::{PREFIX, work};
+use crate::config::Config;
+use crate::transport::{COMMON_FRAGMENT, LaneInfo, TransportLink};
 
 pub struct VerbsLink {
     connection: Rc<Connection>,
     rail: Rc<Rail>,
     /// The room that was reserved and not committed.
     reserved: Cell<Option<Slot>>,
+    profile: Profile,
 }
 
 impl VerbsLink {
-    pub(super) fn new(connection: Rc<Connection>, rail: Rc<Rail>) -> VerbsLink {
-        VerbsLink { connection, rail, reserved: Cell::new(None) }
-    }
-
-    pub fn device(&self) -> String {
-        self.rail.name()
+    pub(super) fn new(connection: Rc<Connection>, rail: Rc<Rail>, config: &Config) -> VerbsLink {
+        let profile = Profile {
+            rank: 2,
+            local: false,
+            piece: COMMON_FRAGMENT,
+            bulk_piece: COMMON_FRAGMENT,
+            rendezvous: config.rndv_thresh_remote.unwrap_or(64 << 10),
+            large: usize::MAX,
+            direct: 2 * COMMON_FRAGMENT,
+            patience: 2,
+            questions: Profile::MOST_QUESTIONS,
+            pins: true,
+        };
+        VerbsLink { connection, rail, reserved: Cell::new(None), profile }
     }
 
     fn is_full(&self) -> bool {
@@ -36,9 +47,17 @@ impl VerbsLink {
         let has_slot = self.reserved.get().is_some() || connection.may_take_slot(rail);
         connection.credits.get() == 0 || !connection.has_room(rail) || !has_slot
     }
+}
+
+// SAFETY: room is a send slot and a frame is a receive buffer, each behind a prefix of 4 bytes. The
+// link keeps the rail that owns both.
+unsafe impl Link for VerbsLink {
+    fn profile(&self) -> &Profile {
+        &self.profile
+    }
 
     /// Every frame that the profile allows fits a slot.
-    pub fn reserve(&self, _length: usize) -> Option<NonNull<u8>> {
+    fn reserve(&self, _length: usize) -> Option<NonNull<u8>> {
         if self.is_full() {
             return None;
         }
@@ -47,7 +66,7 @@ impl VerbsLink {
         self.reserved.get().map(|slot| unsafe { slot.add(PREFIX) })
     }
 
-    pub fn commit(&self, length: usize) {
+    fn commit(&self, length: usize) {
         let Some(slot) = self.reserved.take() else { return };
         self.connection.credits.set(self.connection.credits.get() - 1);
         if !self.connection.send(&self.rail, slot, length, 0) {
@@ -55,17 +74,18 @@ impl VerbsLink {
         }
     }
 
-    pub fn begin_batch(&self) {
+    fn begin_batch(&self) -> bool {
         self.connection.is_batching.set(true);
+        true
     }
 
-    pub fn end_batch(&self) {
+    fn end_batch(&self) {
         self.connection.is_batching.set(false);
         self.connection.post_chain(&self.rail);
     }
 
     /// The adapter forgets what it has not sent when the program ends.
-    pub fn is_delivered(&self) -> bool {
+    fn is_delivered(&self) -> bool {
         let connection = &self.connection;
         if connection.unsignalled.get() > 0 {
             connection.probe(&self.rail);
@@ -73,7 +93,7 @@ impl VerbsLink {
         connection.end.get().is_some() || connection.posted.borrow().is_empty()
     }
 
-    pub fn next(&self) -> Arrival {
+    fn next(&self) -> Arrival {
         let Connection { inbox, lent, end, .. } = &*self.connection;
         let Some(&buffer) = inbox.borrow().get(lent.get()) else {
             return end.get().map_or(Arrival::Nothing, Arrival::End);
@@ -85,11 +105,11 @@ impl VerbsLink {
         Arrival::Frame(Lent { bytes, missing: 0 })
     }
 
-    pub fn release(&self) {
+    fn release(&self) {
         self.connection.release(&self.rail, 0);
     }
 
-    pub fn release_except(&self, pinned: NonNull<[u8]>) {
+    fn release_except(&self, pinned: NonNull<[u8]>) {
         let mut inbox = self.connection.inbox.borrow_mut();
         let start = pinned.addr().get() - PREFIX;
         let place = inbox.iter().position(|buffer| buffer.addr().get() == start);
@@ -98,32 +118,41 @@ impl VerbsLink {
         self.connection.release(&self.rail, 1);
     }
 
-    pub fn has_ended(&self) -> bool {
+    fn has_ended(&self) -> bool {
         self.connection.end.get().is_some()
     }
 
     /// The rail wakes the lane when it polls a frame.
-    pub fn rest(&self) -> bool {
+    fn rest(&self) -> bool {
         let Connection { inbox, lent, end, .. } = &*self.connection;
         inbox.borrow().len() == lent.get() && end.get().is_none()
     }
 
     /// Room comes only with a completion, and each of those wakes the worker.
-    pub fn await_room(&self) -> bool {
+    fn await_room(&self) -> bool {
         true
     }
 
-    pub fn reach(&self) -> Reach {
-        let berth = &self.rail.berth;
-        let (local, remote) = (berth.index, self.connection.theirs.port);
-        Reach { local, remote, atomics: berth.port.has_atomics(), is_full: self.is_full() }
+    fn reach(&self) -> Option<Reach> {
+        let resources = &self.rail.resources;
+        let (local, remote) = (resources.index, self.connection.theirs.port);
+        Some(Reach {
+            local,
+            remote,
+            atomics: resources.port.has_atomics(),
+            is_full: self.is_full(),
+        })
     }
 
-    /// # Safety
-    /// As for `Link::start`.
-    pub unsafe fn start(&self, work: &Work) -> Result<usize> {
+    unsafe fn start(&self, work: &Work) -> Result<usize> {
         // SAFETY: promised by the caller.
         unsafe { work::start(&self.connection, &self.rail, work) }
+    }
+}
+
+impl TransportLink for VerbsLink {
+    fn info(&self) -> Vec<LaneInfo> {
+        vec![self.rail.resources.port.lane_info()]
     }
 }
 

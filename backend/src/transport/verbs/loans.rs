@@ -23,7 +23,7 @@ impl Loans {
         let loan: Loan = std::array::from_fn(|port| {
             let rail = rails.get(port).filter(|_| ports >> port & 1 != 0)?;
             // SAFETY: the sender has offered these bytes to the peer that gets the key.
-            unsafe { rail.cache.register(&rail.berth, name.1, memory, memory, Use::Loan) }
+            unsafe { rail.cache.register(&rail.resources, name.1, memory, memory, Use::Loan) }
         });
         let grants = Grants::from_fn(|port| loan[port].as_ref().map_or(0, |made| made.remote_key));
         if grants.any() {

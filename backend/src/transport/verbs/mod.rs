@@ -1,36 +1,32 @@
 //! RDMA verbs: one reliable connection for each path between two workers.
 //!
-//! A context has `ports`. On each of them a worker has a `berth`, which it shares with the service
-//! thread, and a `rail`, which is its own. The service thread makes queue pairs by a `handshake`
-//! through the berth's `door`. The worker's `hub` turns them into lanes, and polls.
+//! A context has `ports`. On each port a worker has `resources` (a CQ, an SRQ and a wireup QP), which
+//! it shares with the service thread, and a `rail`, which is its own. The service thread connects RC
+//! queue pairs by a handshake over the wireup QP (`connect`). `progress` makes links of them, and polls.
 
-mod berth;
 mod cache;
+mod connect;
 mod connection;
-mod door;
-mod handshake;
 mod health;
-mod hub;
 mod ibv;
 mod link;
 mod loans;
 mod paths;
 mod ports;
+mod progress;
 mod rail;
 mod receives;
+mod resources;
 mod selection;
 mod slots;
-mod tally;
+mod stats;
 mod ticker;
-mod unmaps;
+mod wireup;
+
 mod work;
 
-pub use berth::Berths;
-pub use handshake::{dial, redial};
-pub use hub::{Hub, on_news, wait_out};
-pub use link::VerbsLink;
-pub use paths::first_device_to;
-pub use ports::{Exposure, Ports};
+pub use self::ports::Registrations;
+pub use self::progress::VerbsTransport;
 
 /// A buffer for one frame, with its prefix.
 const BUFFER: usize = 8192;

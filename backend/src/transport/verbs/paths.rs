@@ -5,7 +5,6 @@ use std::cmp::Reverse;
 use ferrolane_core::wire::{Address, Port};
 
 use crate::os::process;
-use crate::transport::station::Station;
 
 /// The places of two ports in their workers' addresses.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -66,12 +65,6 @@ pub fn rails(candidates: &[Path], most: usize) -> Vec<Path> {
         }
     }
     chosen
-}
-
-/// The name of the port that is tried first, if verbs may lead to `remote` at all.
-pub fn first_device_to(station: &Station, remote: &Address) -> Option<String> {
-    let path = *candidates(&station.address, remote).first()?;
-    Some(station.berths.all[usize::from(path.local)].port.found.name())
 }
 
 #[cfg(test)]

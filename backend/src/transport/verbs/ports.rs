@@ -9,8 +9,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Instant;
 
 use ferrolane_core::regions::Rights;
-use ferrolane_core::wire::{self, Grants, MOST_PORTS};
+use ferrolane_core::wire::{self, Grants, MOST_PORTS, PackedKey};
 
+use super::connect::{Attention, VerbsConnector};
 use super::ibv::abi::{
     IBV_ATOMIC_GLOB, IBV_ATOMIC_NONE, IBV_EVENT_CQ_ERR, IBV_EVENT_DEVICE_FATAL,
     IBV_EVENT_LID_CHANGE, IBV_EVENT_PORT_ACTIVE, IBV_EVENT_PORT_ERR, IBV_EVENT_SRQ_ERR,
@@ -21,9 +22,9 @@ use super::selection::{self, Candidate};
 use crate::config::{AtomicMode, Config};
 use crate::log;
 use crate::os::events::READABLE;
-use crate::service::{Job, Service, reactor};
-use crate::transport::outage::{NamedPath, Outages};
-use crate::transport::station::{Event, Station};
+use crate::service::{Job, reactor};
+use crate::transport::outage::NamedPath;
+use crate::transport::{ContextShared, Devices, LaneInfo, Resource};
 
 pub struct Port {
     pub found: Candidate,
@@ -38,6 +39,11 @@ impl Port {
     pub fn path_to(&self, peer: &wire::Address, port: u8) -> NamedPath {
         let gid = peer.ports.get(usize::from(port)).map_or(0, |port| port.gid);
         NamedPath::new(self.found.name(), Ipv6Addr::from_bits(gid).to_canonical(), peer)
+    }
+
+    pub fn lane_info(&self) -> LaneInfo {
+        let resource = Resource { transport: "rc_verbs", device: self.found.name() };
+        LaneInfo { resource, latency: 1.5e-6, bandwidth: 10e9 }
     }
 
     pub fn paths(&self) -> MutexGuard<'_, BTreeSet<NamedPath>> {
@@ -73,17 +79,17 @@ impl Port {
     }
 }
 
-type Workers = Mutex<Vec<Weak<Station>>>;
+type Workers = Mutex<Vec<Weak<VerbsConnector>>>;
 
-#[derive(Default)]
 pub struct Ports {
+    context: Arc<ContextShared>,
     pub(super) all: Vec<Arc<Port>>,
     workers: Arc<Workers>,
 }
 
-impl Ports {
-    pub fn find(config: &Config) -> Ports {
-        let mut found = selection::usable_ports(config);
+impl Devices for Ports {
+    fn discover(context: &Arc<ContextShared>) -> ferrolane_core::Result<Ports> {
+        let mut found = selection::usable_ports(&context.config);
         if found.len() > MOST_PORTS {
             log!(Diag, "verbs uses {MOST_PORTS} ports; choose others with UCX_NET_DEVICES");
             found.truncate(MOST_PORTS);
@@ -91,23 +97,31 @@ impl Ports {
         let all = found.into_iter().map(|found| {
             Port { found, outages: AtomicU32::new(0), paths: Mutex::default() }.into()
         });
-        Ports { all: all.collect(), workers: Arc::default() }
+        let ports = Ports { context: context.clone(), all: all.collect(), workers: Arc::default() };
+        ports.watch();
+        Ok(ports)
     }
 
-    pub fn names(&self) -> Vec<String> {
-        self.all.iter().map(|port| port.found.name()).collect()
+    fn resources(&self) -> Vec<Resource> {
+        self.all.iter().map(|port| port.lane_info().resource).collect()
     }
 
+    fn expects_device(&self, name: &str) -> bool {
+        self.context.config.transports.verbs && name.contains(':')
+    }
+}
+
+impl Ports {
     /// Has the service thread take each device's events, for as long as it runs.
-    pub fn watch(&self, service: &Service, outages: &Arc<Outages>) {
+    fn watch(&self) {
         let mut devices: Vec<_> = self.all.iter().map(|port| &port.found.device).collect();
         devices.sort_by_key(|device| &device.name);
         devices.dedup_by_key(|device| Arc::as_ptr(device));
         for ports in devices.into_iter().map(|device| self.ports_of(device)) {
             // No worker has an odd id.
             let (job, workers) = (Job { worker: 1, number: 0 }, self.workers.clone());
-            let outages = outages.clone();
-            service.spawn(job, move || take_events(ports, workers, outages));
+            let context = self.context.clone();
+            self.context.service.spawn(job, move || take_events(ports, workers, context));
         }
     }
 
@@ -115,25 +129,25 @@ impl Ports {
         self.all.iter().filter(|port| Arc::ptr_eq(&port.found.device, device)).cloned().collect()
     }
 
-    pub(super) fn tell_of_outages(&self, station: &Arc<Station>) {
+    pub(super) fn subscribe(&self, verbs: &Arc<VerbsConnector>) {
         let mut workers = self.workers.lock().unwrap_or_else(PoisonError::into_inner);
         if workers.len() == workers.capacity() {
             workers.retain(|known| known.strong_count() > 0);
         }
-        workers.push(Arc::downgrade(station));
+        workers.push(Arc::downgrade(verbs));
     }
 
     /// Opens a region to peers. They use messages on the ports where that fails.
     ///
     /// # Safety
     /// Peers may access the memory as `rights` allow until the result is dropped.
-    pub unsafe fn expose(&self, config: &Config, memory: *mut [u8], rights: Rights) -> Exposure {
-        let mut exposure = Exposure::default();
+    pub unsafe fn register(&self, memory: *mut [u8], rights: Rights) -> Registrations {
+        let mut made = Registrations::default();
         for (index, port) in self.all.iter().enumerate().filter(|_| !memory.is_empty()) {
             // An adapter's atomics exclude the processor's, and another adapter's, only if global.
             let global = port.found.device.limits.atomic_cap == IBV_ATOMIC_GLOB;
             let atomics = rights.is_all()
-                && match config.atomic_mode {
+                && match self.context.config.atomic_mode {
                     AtomicMode::Cpu => false,
                     AtomicMode::Guess => global,
                     AtomicMode::Device => global || index == 0 && port.has_atomics(),
@@ -144,24 +158,27 @@ impl Ports {
             access.set(Access::REMOTE_ATOMIC, atomics);
             // SAFETY: promised by the caller.
             let result = unsafe { Registration::new(&port.found.device, memory, access) };
-            exposure.atomic_ports |= u8::from(atomics && result.is_ok()) << index;
-            exposure.registrations[index] =
+            made.atomic_ports |= u8::from(atomics && result.is_ok()) << index;
+            made.by_port[index] =
                 result.inspect_err(|error| explain_refusal(memory.len(), error)).ok();
         }
-        exposure
+        made
     }
 }
 
 /// A region's registrations, by port.
 #[derive(Default)]
-pub struct Exposure {
-    registrations: [Option<Registration>; MOST_PORTS],
-    pub atomic_ports: u8,
+pub struct Registrations {
+    by_port: [Option<Registration>; MOST_PORTS],
+    atomic_ports: u8,
 }
 
-impl Exposure {
-    pub fn grants(&self) -> Grants {
-        Grants::from_fn(|port| self.registrations[port].as_ref().map_or(0, |made| made.remote_key))
+impl Registrations {
+    /// Adds the remote keys to a region's packed key.
+    pub fn add_to(&self, key: PackedKey) -> PackedKey {
+        let grants =
+            Grants::from_fn(|port| self.by_port[port].as_ref().map_or(0, |made| made.remote_key));
+        PackedKey { grants, atomic_ports: self.atomic_ports, ..key }
     }
 }
 
@@ -184,7 +201,8 @@ pub fn explain_refusal(length: usize, error: &io::Error) {
 }
 
 /// A queue pair that an event reports as broken fails its next probe, so those are passed over.
-async fn take_events(ports: Vec<Arc<Port>>, workers: Arc<Workers>, outages: Arc<Outages>) {
+async fn take_events(ports: Vec<Arc<Port>>, workers: Arc<Workers>, context: Arc<ContextShared>) {
+    let outages = &context.outages;
     let device = ports[0].found.device.clone();
     loop {
         while let Some((kind, number)) = device.next_event() {
@@ -207,7 +225,7 @@ async fn take_events(ports: Vec<Arc<Port>>, workers: Arc<Workers>, outages: Arc<
                 port.paths().iter().for_each(|path| outages.lost(path, Instant::now()));
                 port.outages.fetch_add(1, Ordering::SeqCst);
                 let workers = workers.lock().unwrap_or_else(PoisonError::into_inner);
-                workers.iter().filter_map(Weak::upgrade).for_each(|to| to.post(Event::Verbs));
+                workers.iter().filter_map(Weak::upgrade).for_each(|to| to.events.post(Attention));
             }
             for port in ports.iter().filter(|port| is_about(port, IBV_EVENT_PORT_ACTIVE)) {
                 port.paths().iter().for_each(|path| outages.works(path));

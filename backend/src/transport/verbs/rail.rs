@@ -9,14 +9,13 @@ use std::sync::Arc;
 
 use ferrolane_core::Status;
 
-use super::berth::Berth;
 use super::cache::Cache;
 use super::connection::{Connection, DEPTH};
 use super::ibv::Completion;
+use super::resources::PortResources;
 use super::slots::{Slot, Slots};
-use super::tally::Tally;
+use super::stats::Stats;
 use super::work::Report;
-use crate::internal::Worker;
 use crate::transport::outage::NamedPath;
 
 /// Receive buffers go back to the adapter in chains of this many, or before their credits leave.
@@ -54,14 +53,14 @@ pub struct Rail {
     pub departures: RefCell<VecDeque<u64>>,
     /// Whether this worker ends.
     pub is_closing: Cell<bool>,
-    pub tally: Tally,
+    pub stats: Stats,
     pub cache: Rc<Cache>,
-    pub berth: Arc<Berth>,
+    pub resources: Arc<PortResources>,
 }
 
 impl Rail {
-    pub fn new(berth: Arc<Berth>, slots: Slots, cache: Rc<Cache>) -> Rail {
-        let for_sends = berth.completions.capacity / 2;
+    pub fn new(resources: Arc<PortResources>, slots: Slots, cache: Rc<Cache>) -> Rail {
+        let for_sends = resources.completions.capacity / 2;
         let reserve = for_sends / RESERVE_SHARE;
         Rail {
             connections: RefCell::default(),
@@ -75,18 +74,20 @@ impl Rail {
             is_unsettled: Cell::new(false),
             needs_review: Cell::new(false),
             was_armed: Cell::new(false),
-            outages_seen: Cell::new(berth.port.outages.load(std::sync::atomic::Ordering::SeqCst)),
+            outages_seen: Cell::new(
+                resources.port.outages.load(std::sync::atomic::Ordering::SeqCst),
+            ),
             is_down: Cell::new(false),
             departures: RefCell::default(),
             is_closing: Cell::new(false),
-            tally: Tally::default(),
+            stats: Stats::default(),
             cache,
-            berth,
+            resources,
         }
     }
 
     pub fn name(&self) -> String {
-        self.berth.port.found.name()
+        self.resources.port.found.name()
     }
 
     #[inline]
@@ -105,7 +106,7 @@ impl Rail {
     }
 
     pub fn path_to(&self, connection: &Connection) -> NamedPath {
-        self.berth.port.path_to(&connection.origin.remote, connection.theirs.port)
+        self.resources.port.path_to(&connection.origin.remote, connection.theirs.port)
     }
 
     pub fn note_departure(&self, worker: u64) {
@@ -132,12 +133,12 @@ impl Rail {
     /// Returns false if the device has failed.
     pub fn repost(&self) -> bool {
         // SAFETY: `recycle` was given these buffers.
-        unsafe { self.berth.receives.post(self.spent.borrow_mut().drain(..)) }.is_ok()
+        unsafe { self.resources.receives.post(self.spent.borrow_mut().drain(..)) }.is_ok()
     }
 
     /// Takes over the connections that the service thread has made.
     pub fn adopt(&self) {
-        let arrivals = std::mem::take(&mut *self.berth.arrivals());
+        let arrivals = std::mem::take(&mut *self.resources.arrivals());
         for connection in arrivals.into_iter().map(Connection::new) {
             self.connections.borrow_mut().insert(connection.pair.number, connection.into());
             self.needs_review.set(true);
@@ -154,15 +155,15 @@ impl Rail {
     /// Takes completions, and wakes the lanes that have news. None of the caller's code runs.
     /// Returns whether there were any.
     #[inline]
-    pub fn poll(&self, worker: Option<&Worker>) -> bool {
+    pub fn poll(&self, wake: impl Fn(u64)) -> bool {
         let mut count = 0;
         let mut handle = |done| {
             count += 1;
-            self.on_completion(done, worker);
+            self.on_completion(done, &wake);
         };
-        _ = (0..BATCHES).all(|_| self.berth.completions.poll(&mut handle));
+        _ = (0..BATCHES).all(|_| self.resources.completions.poll(&mut handle));
         if count > 0 {
-            self.tally.note_poll(count);
+            self.stats.note_poll(count);
             if self.is_repost_due.take() {
                 self.repost();
             }
@@ -178,7 +179,7 @@ impl Rail {
         }
     }
 
-    fn on_completion(&self, done: Completion, worker: Option<&Worker>) {
+    fn on_completion(&self, done: Completion, wake: impl Fn(u64)) {
         let find = || self.connections.borrow().get(&done.queue_pair).cloned();
         let connection = find().or_else(|| {
             self.adopt();
@@ -188,7 +189,7 @@ impl Rail {
         match (connection, buffer.filter(|_| done.id & 1 == 0)) {
             (Some(connection), Some(buffer)) => {
                 if connection.on_receive(self, buffer, done) {
-                    worker.zip(connection.lane.get()).inspect(|(worker, lane)| worker.wake(*lane));
+                    wake(connection.origin.id);
                 }
             }
             (Some(connection), None) => connection.on_sent(self, done),

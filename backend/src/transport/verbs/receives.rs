@@ -13,7 +13,7 @@ use ferrolane_core::wire::LONGEST_HEADER;
 
 use super::ibv::{Device, Pinned, ReceiveQueue};
 use super::{BUFFER, PREFIX};
-use crate::transport::link::VERBS_PIECE;
+use crate::transport::COMMON_FRAGMENT;
 
 pub const WIDEST_WINDOW: usize = 128;
 const FIRST_WINDOW: usize = 16;
@@ -25,7 +25,7 @@ const PLENTY: usize = 2048;
 pub const MOST_BUFFERS: usize = 8192;
 /// A buffer's key lies behind the room for a frame, so that its address is enough to post it.
 const ROOM: usize = BUFFER - size_of::<u32>();
-const _: () = assert!(PREFIX + LONGEST_HEADER + VERBS_PIECE <= ROOM);
+const _: () = assert!(PREFIX + LONGEST_HEADER + COMMON_FRAGMENT <= ROOM);
 
 #[derive(Default)]
 struct Stock {

@@ -12,12 +12,12 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use ferrolane_core::wire::Terms;
 
+use super::connect::{Attention, VerbsConnector};
 use super::connection::{Stage, UNCOUNTED};
 use super::health::{self, TICK};
 use super::ibv::{QueuePair, Send};
 use super::rail::Rail;
 use crate::service::reactor;
-use crate::transport::station::{Event, Station};
 
 /// A vigil's probes stay in their send queue until the worker posts a signalled request.
 pub const MOST_PROBES: usize = 32;
@@ -77,8 +77,8 @@ impl Vigil {
     }
 }
 
-fn replies(station: &Station) -> &[AtomicU32] {
-    station.berths.epoch.as_ref().map_or(&[], |epoch| epoch.replies())
+fn replies(verbs: &VerbsConnector) -> &[AtomicU32] {
+    verbs.epoch.as_ref().map_or(&[], |epoch| epoch.replies())
 }
 
 #[derive(Default)]
@@ -107,23 +107,25 @@ impl Ticker {
         self.job.get().is_some()
     }
 
-    pub fn start(&self, station: &Arc<Station>) {
-        let (own, shared, job) = (station.clone(), self.shared.clone(), station.next_serial());
+    pub fn start(&self, verbs: &Arc<VerbsConnector>) {
+        let (own, shared, job) = (verbs.clone(), self.shared.clone(), verbs.worker.next_id());
         self.job.set(Some(job));
-        station.service.spawn(station.job(job), async move || {
+        verbs.worker.spawn(job, async move || {
             loop {
                 reactor::sleep(TICK).await;
                 if !shared.vigil().takes_tick(replies(&own))
                     && !shared.is_due.swap(true, Ordering::SeqCst)
                 {
-                    own.post(Event::Verbs);
+                    own.events.post(Attention);
                 }
             }
         });
     }
 
-    pub fn stop(&self, station: &Station) {
-        self.job.take().inspect(|&job| station.service.cancel(station.job(job)));
+    pub fn stop(&self, verbs: &VerbsConnector) {
+        if let Some(job) = self.job.take() {
+            verbs.worker.cancel(job);
+        }
     }
 
     pub fn take_tick(&self) -> bool {
@@ -133,7 +135,12 @@ impl Ticker {
     }
 
     /// The worker goes to sleep. Starts a vigil if no connection waits for anything.
-    pub fn begin_vigil(&self, rails: &[Rc<Rail>], station: &Station) {
+    pub fn begin_vigil(
+        &self,
+        rails: &[Rc<Rail>],
+        verbs: &VerbsConnector,
+        is_watched: impl Fn(u64) -> bool,
+    ) {
         if rails.iter().any(|rail| rail.outstanding.get() > 0 || rail.is_down.get())
             || !self.has_ticked.take()
         {
@@ -151,17 +158,20 @@ impl Ticker {
         }
         let mut vigil = self.shared.vigil();
         (vigil.ticks, vigil.ticks_left) = (0, u32::MAX);
-        let mut places = replies(station).iter().enumerate();
+        let mut places = replies(verbs).iter().enumerate();
         for rail in rails {
             // If all fail, each takes an entry of the completion queue.
             let probes = MOST_PROBES.min(rail.reserve / rail.connections.borrow().len().max(1));
             for connection in rail.each() {
-                let Some(every) = health::probe_interval(&connection, &station.config) else {
+                let is_watched = is_watched(connection.origin.id);
+                let Some(every) =
+                    health::probe_interval(&connection, is_watched, &verbs.worker.config)
+                else {
                     continue;
                 };
                 vigil.ticks_left = vigil.ticks_left.min(every * probes as u32);
                 let mut read = None;
-                if !connection.origin.call.failover && health::is_watched(&connection) {
+                if !connection.origin.call.failover && is_watched {
                     // With more such connections than places, the worker keeps its ticks.
                     let Some((place, reply)) = places.next() else {
                         vigil.ticks_left = 0;
@@ -173,7 +183,7 @@ impl Ticker {
                     read = Some(Read {
                         address,
                         remote_key,
-                        local_key: rail.berth.epoch.local_key,
+                        local_key: rail.resources.epoch.local_key,
                         place,
                     });
                 }

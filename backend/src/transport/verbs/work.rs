@@ -4,15 +4,16 @@
 //! registered, pass through a slot.
 #![allow(unsafe_code)]
 
-use ferrolane_core::adapter::{self, Action, Finished, Work};
+use ferrolane_core::adapter::{Action, Finished, Work};
 use ferrolane_core::{Result, Status};
 
 use super::BUFFER;
 use super::cache::Use;
 use super::connection::{Connection, Posted};
 use super::ibv::Send;
+use super::link::VerbsLink;
 use super::rail::Rail;
-use crate::internal::Worker;
+use crate::transport::LinkSink;
 
 /// Frames share the send queue, so no work may keep them waiting for long.
 const LONGEST_WORK: usize = 1 << 20;
@@ -47,7 +48,8 @@ pub unsafe fn start(connection: &Connection, rail: &Rail, work: &Work) -> Result
     }
     let (send, length) = match action {
         Action::Read | Action::Write => {
-            let longest = LONGEST_WORK.min(rail.berth.port.found.attributes.max_msg_sz as usize);
+            let longest =
+                LONGEST_WORK.min(rail.resources.port.found.attributes.max_msg_sz as usize);
             (Send::transfer(action == Action::Write, remote, key), work.length.min(longest))
         }
         Action::Add(operand) => (Send::atomic(remote, key, operand, None), size_of::<u64>()),
@@ -64,7 +66,7 @@ pub unsafe fn start(connection: &Connection, rail: &Rail, work: &Work) -> Result
     let part = std::ptr::slice_from_raw_parts_mut(place, length);
     let usage = if is_write { Use::Source } else { Use::Sink };
     // SAFETY: neither use opens the memory to peers.
-    let register = || unsafe { rail.cache.register(&rail.berth, ticket, buffer, part, usage) };
+    let register = || unsafe { rail.cache.register(&rail.resources, ticket, buffer, part, usage) };
     let (send, length, holds) = if let Some(made) = (length > BUFFER).then(register).flatten() {
         let send = send.bytes(place, length, Some(made.local_key));
         (
@@ -109,7 +111,7 @@ fn read_epoch(connection: &Connection) -> Send {
 }
 
 /// Tells the core of the works that have ended, which runs the caller's code.
-pub fn report(rail: &Rail, worker: &Worker) -> u32 {
+pub fn report(rail: &Rail, sink: &impl LinkSink<VerbsLink>) -> u32 {
     let mut count = 0;
     while let Some((report, status, slot)) = { rail.finished.borrow_mut().pop_front() } {
         let fetched = slot.filter(|_| report.fetches && status == Status::OK);
@@ -118,7 +120,7 @@ pub fn report(rail: &Rail, worker: &Worker) -> u32 {
             std::slice::from_raw_parts(slot.as_ptr(), report.length as usize)
         });
         let Report { ticket, offset, .. } = report;
-        adapter::on_finished(worker, &Finished { ticket, status, offset, bytes });
+        sink.complete_rdma(&Finished { ticket, status, offset, bytes });
         if let Some(slot) = slot {
             rail.slots.give(slot);
             rail.settle();

@@ -11,7 +11,7 @@ use std::ptr::null_mut;
 use std::{env, fs, io};
 
 use anyhow::{Context, Result, ensure};
-use ferrolane::internal::witness;
+use ferrolane::internal::usage_marker;
 use rustix::process::{DumpableBehavior, Pid, Signal, kill_process, set_dumpable_behavior};
 
 use crate::complain;
@@ -72,15 +72,15 @@ impl Witness {
     fn warning(&self) -> Option<&'static str> {
         let events = fs::read_to_string(&self.0).ok()?;
         let count = |event| events.lines().filter(|line| *line == event).count();
-        let started = count(witness::WORKER_STARTED);
-        if count(witness::TRAFFIC) > 0 {
+        let started = count(usage_marker::WORKER_STARTED);
+        if count(usage_marker::TRAFFIC) > 0 {
             None
         } else if started == 0 {
             Some(
                 "no traffic went through Ferrolane on this host, and no worker was made; the program \
                  may have run on other hosts alone, lack UCX support, or have a copy of UCX linked in",
             )
-        } else if count(witness::WORKER_ENDED) < started {
+        } else if count(usage_marker::WORKER_ENDED) < started {
             Some(
                 "no traffic through Ferrolane was reported, but a worker that is not destroyed reports nothing",
             )
@@ -152,7 +152,7 @@ pub fn run(words: &[OsString], failover: bool) -> Result<u8> {
             merged("LD_PRELOAD", LIBRARIES.iter().map(|name| folder.join(name)))?,
         ),
         ("LD_LIBRARY_PATH".into(), merged("LD_LIBRARY_PATH", [folder].into_iter())?),
-        (witness::VARIABLE.into(), witness.0.clone().into()),
+        (usage_marker::VARIABLE.into(), witness.0.clone().into()),
     ]);
     if failover {
         exported.insert("FERROLANE_FAILOVER".into(), "y".into());

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::fmt;
 
 #[derive(Default)]
-pub struct Tally {
+pub struct Stats {
     requests: Cell<u64>,
     inline: Cell<u64>,
     signalled: Cell<u64>,
@@ -19,7 +19,7 @@ fn add(count: &Cell<u64>, more: u64) {
     count.set(count.get() + more);
 }
 
-impl Tally {
+impl Stats {
     #[inline]
     pub fn note_request(&self, is_inline: bool, is_signalled: bool) {
         add(&self.requests, 1);
@@ -39,9 +39,9 @@ impl Tally {
     }
 }
 
-impl fmt::Display for Tally {
+impl fmt::Display for Stats {
     fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Tally { requests, inline, signalled, posts, completions, polls } = self;
+        let Stats { requests, inline, signalled, posts, completions, polls } = self;
         let [requests, inline, signalled, posts, completions, polls] =
             [requests, inline, signalled, posts, completions, polls].map(Cell::get);
         write!(

@@ -32,7 +32,7 @@ struct Outgoing {
     destinations: VecDeque<Destination>,
 }
 
-pub struct Door {
+pub struct WireupQp {
     pair: QueuePair,
     completions: Arc<CompletionQueue>,
     receives: Arc<ReceiveQueue>,
@@ -41,14 +41,15 @@ pub struct Door {
     home: Home,
 }
 
-impl Door {
-    pub fn open(device: &Arc<Device>, home: Home) -> io::Result<Door> {
+impl WireupQp {
+    pub fn open(device: &Arc<Device>, home: Home) -> io::Result<WireupQp> {
         let completions = Arc::new(CompletionQueue::new(device, RECEIVES + SENDS)?);
         let receives = Arc::new(ReceiveQueue::new(device, RECEIVES)?);
         let memory = Pinned::new(device, (RECEIVES + SENDS) * SIZE)?;
         let pair = QueuePair::unreliable(device, (&completions, &receives), SENDS)?;
         pair.restart(home)?;
-        let door = Door { pair, completions, receives, outgoing: Mutex::default(), memory, home };
+        let door =
+            WireupQp { pair, completions, receives, outgoing: Mutex::default(), memory, home };
         (0..RECEIVES).try_for_each(|index| door.post_receive(index * SIZE))?;
         Ok(door)
     }

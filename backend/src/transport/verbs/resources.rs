@@ -8,16 +8,15 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use ferrolane_core::wire::{self, Address, Terms};
 
-use super::door::Door;
 use super::ibv::{Access, CompletionQueue, QueuePair, Registration};
 use super::ports::{self, Port, Ports};
 use super::receives::{MOST_BUFFERS, Receives, Share};
 use super::slots::Slots;
-use super::{Hub, handshake};
+use super::wireup::WireupQp;
 use crate::log;
 use crate::os::memory::Mapping;
 use crate::service::Job;
-use crate::transport::station::{NewLane, Station};
+use crate::transport::NewLane;
 
 /// A connected queue pair, on its way to the worker.
 pub struct Arrival {
@@ -27,11 +26,11 @@ pub struct Arrival {
     pub lane: NewLane,
 }
 
-pub struct Berth {
+pub struct PortResources {
     pub port: Arc<Port>,
     /// Its place among the context's ports, which is also its place in the address.
     pub index: u8,
-    pub door: Door,
+    pub wireup: WireupQp,
     pub completions: Arc<CompletionQueue>,
     arrivals: Mutex<Vec<Arrival>>,
     pub receives: Arc<Receives>,
@@ -40,18 +39,18 @@ pub struct Berth {
     pub epoch: Registration,
 }
 
-impl Berth {
-    fn open(port: &Arc<Port>, index: u8, epoch: &Epoch) -> io::Result<(Berth, Slots)> {
+impl PortResources {
+    fn open(port: &Arc<Port>, index: u8, epoch: &Epoch) -> io::Result<(Arc<PortResources>, Slots)> {
         let device = &port.found.device;
         // Half of the entries are for receives, and half for sends.
         let completions = Arc::new(CompletionQueue::new(device, 2 * MOST_BUFFERS)?);
         let words = std::ptr::slice_from_raw_parts_mut(epoch.0.start().as_ptr(), Epoch::SIZE);
         // Without write access, the kernel might pin the shared zero page instead of ours.
         let access = Access::REMOTE_READ | Access::LOCAL_WRITE;
-        let berth = Berth {
+        let resources = PortResources {
             port: port.clone(),
             index,
-            door: Door::open(device, port.found.home())?,
+            wireup: WireupQp::open(device, port.found.home())?,
             receives: Receives::new(device, completions.capacity / 2)?,
             completions,
             arrivals: Mutex::default(),
@@ -59,7 +58,7 @@ impl Berth {
             // SAFETY: the words are there for peers to read, or hold what peers have shown.
             epoch: unsafe { Registration::new(device, words, access) }?,
         };
-        Ok((berth, Slots::new(device)?))
+        Ok((resources.into(), Slots::new(device)?))
     }
 
     pub fn arrivals(&self) -> MutexGuard<'_, Vec<Arrival>> {
@@ -103,48 +102,34 @@ impl Epoch {
     }
 }
 
-/// A worker's berths: one on each port of its context, or none.
+/// A worker's resources on every port of its context, or on none.
 #[derive(Default)]
-pub struct Berths {
-    pub(super) all: Vec<Arc<Berth>>,
-    pub(super) epoch: Option<Arc<Epoch>>,
+pub struct Opened {
+    pub ports: Vec<(Arc<PortResources>, Slots)>,
+    pub epoch: Option<Arc<Epoch>>,
 }
 
-impl Berths {
-    /// Lists the berths in the address. A worker that cannot have them does without verbs.
-    pub fn open(ports: &Ports, address: &mut Address) -> (Berths, Hub) {
-        if ports.all.is_empty() {
-            return Default::default();
-        }
-        let open_all = || {
-            let epoch = Arc::new(Epoch(Mapping::private(Epoch::SIZE)?));
-            let each = ports.all.iter().zip(0..).map(|(port, at)| Berth::open(port, at, &epoch));
-            let (all, slots): (Vec<_>, Vec<_>) = each.collect::<io::Result<_>>()?;
-            Ok((Berths { all: all.into_iter().map(Arc::new).collect(), epoch: Some(epoch) }, slots))
-        };
-        let (berths, slots) = open_all().unwrap_or_else(|error: io::Error| {
-            log!(Warn, "this worker cannot use verbs: {error}{}", ports::remedy(&error));
-            Default::default()
-        });
-        address.ports.extend(berths.all.iter().map(|berth| {
-            let found = &berth.port.found;
-            let lid = if found.is_ethernet() { 0 } else { found.attributes.lid };
-            let mtu = found.attributes.active_mtu as u8;
-            let (needs_gid, door) = (found.needs_gid(), berth.door.number());
-            wire::Port { gid: found.gid, lid, needs_gid, door, mtu }
-        }));
-        let hub = Hub::new(&berths, slots);
-        (berths, hub)
+/// Lists the ports in the address. A worker that cannot open all of them does without verbs.
+pub fn open(ports: &Ports, address: &mut Address) -> Opened {
+    if ports.all.is_empty() {
+        return Opened::default();
     }
-
-    /// Has the service thread answer at every door.
-    pub fn serve(station: &Arc<Station>, ports: &Ports, job: Job) {
-        for berth in &station.berths.all {
-            let (own, berth) = (station.clone(), berth.clone());
-            station.service.spawn(job, move || handshake::serve(own, berth));
-        }
-        if !station.berths.all.is_empty() {
-            ports.tell_of_outages(station);
-        }
-    }
+    let open_all = || {
+        let epoch = Arc::new(Epoch(Mapping::private(Epoch::SIZE)?));
+        let each =
+            ports.all.iter().zip(0..).map(|(port, at)| PortResources::open(port, at, &epoch));
+        Ok(Opened { ports: each.collect::<io::Result<_>>()?, epoch: Some(epoch) })
+    };
+    let opened = open_all().unwrap_or_else(|error: io::Error| {
+        log!(Warn, "this worker cannot use verbs: {error}{}", ports::remedy(&error));
+        Opened::default()
+    });
+    address.ports.extend(opened.ports.iter().map(|(resources, _)| {
+        let found = &resources.port.found;
+        let lid = if found.is_ethernet() { 0 } else { found.attributes.lid };
+        let mtu = found.attributes.active_mtu as u8;
+        let (needs_gid, door) = (found.needs_gid(), resources.wireup.number());
+        wire::Port { gid: found.gid, lid, needs_gid, door, mtu }
+    }));
+    opened
 }

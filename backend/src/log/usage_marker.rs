@@ -7,7 +7,6 @@ use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::sync::Once;
 
-use crate::internal::Worker;
 use crate::os::signals;
 
 pub const VARIABLE: &str = "FERROLANE_RUN_WITNESS";
@@ -24,8 +23,8 @@ pub(crate) fn record(event: &str) {
     }
 }
 
-pub(crate) fn worker_ends(worker: &Worker) {
-    if worker.payload_frames() > 0 {
+pub(crate) fn worker_ends(has_traffic: bool) {
+    if has_traffic {
         record(TRAFFIC);
     }
     record(WORKER_ENDED);

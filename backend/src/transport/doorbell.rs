@@ -25,23 +25,33 @@ struct Page {
 pub struct Doorbell {
     mapping: Mapping,
     /// Ends the owner's sleep. A neighbour keeps it only if the owner ever sleeps.
-    pub waker: Option<EventFd>,
+    waker: Option<EventFd>,
+    /// What local peers map. Only the owner keeps it.
+    memory: Shared,
 }
 
 impl Doorbell {
-    /// Also returns the memory that neighbours map.
-    pub fn create(may_sleep: bool) -> io::Result<(Doorbell, Shared)> {
+    pub fn create(may_sleep: bool) -> io::Result<Doorbell> {
         let (memory, mapping) =
             Shared::create_or_private(c"ferrolane-doorbell", size_of::<Page>())?;
-        let doorbell = Doorbell { mapping, waker: Some(EventFd::new()?) };
+        let doorbell = Doorbell { mapping, waker: Some(EventFd::new()?), memory };
         doorbell.page().may_sleep.store(may_sleep.into(), Relaxed);
-        Ok((doorbell, memory))
+        Ok(doorbell)
     }
 
     pub fn open(memory: &Shared, waker: OwnedFd) -> io::Result<Doorbell> {
-        let mut doorbell = Doorbell { mapping: memory.map(size_of::<Page>(), true)?, waker: None };
+        let mapping = memory.map(size_of::<Page>(), true)?;
+        let mut doorbell = Doorbell { mapping, waker: None, memory: Shared::Private };
         doorbell.waker = doorbell.may_sleep().then_some(EventFd(waker));
         Ok(doorbell)
+    }
+
+    pub fn memory(&self) -> &Shared {
+        &self.memory
+    }
+
+    pub fn waker(&self) -> &EventFd {
+        self.waker.as_ref().expect("a worker's own doorbell has a waker")
     }
 
     #[inline]
@@ -65,8 +75,11 @@ impl Doorbell {
     #[inline]
     pub fn wake(&self) {
         let sleeping = &self.page().sleeping;
-        if sleeping.load(SeqCst) != 0 && sleeping.swap(0, SeqCst) != 0 {
-            self.waker.as_ref().inspect(|waker| waker.signal());
+        if sleeping.load(SeqCst) != 0
+            && sleeping.swap(0, SeqCst) != 0
+            && let Some(waker) = &self.waker
+        {
+            waker.signal();
         }
     }
 
@@ -84,7 +97,7 @@ impl Doorbell {
     }
 
     /// Clears the bits that are set, and passes on each.
-    pub fn answer(&self, mut on_bit: impl FnMut(u64)) {
+    pub fn take_bits(&self, mut on_bit: impl FnMut(u64)) {
         for word in set_bits(self.page().summary.swap(0, SeqCst)) {
             let bits = self.page().words[word as usize].swap(0, SeqCst);
             set_bits(bits).for_each(|bit| on_bit(word * 64 + bit));

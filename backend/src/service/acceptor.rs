@@ -5,14 +5,14 @@ use std::net::Shutdown;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::time::{Duration, Instant};
 
-use super::{Job, reactor};
+use super::{Job, Service, reactor};
 use crate::os::events::READABLE;
 use crate::os::{self, socket};
 
 /// Past this many strangers at one socket, the oldest is dropped.
-const MOST_STRANGERS: usize = 128;
+const MOST_PENDING: usize = 128;
 /// How long a stranger has to present itself.
-pub const PATIENCE: Duration = Duration::from_secs(10);
+pub const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
 struct Listening(OwnedFd);
 
@@ -22,30 +22,32 @@ impl Drop for Listening {
     }
 }
 
-/// Gives each caller a task of its own, until the job is cancelled.
-pub fn serve<F: Future<Output = ()> + 'static>(
+/// Runs `receive` as a task of its own for each new connection, until the job is cancelled.
+pub fn spawn<F: Future<Output = ()> + 'static>(
+    service: &Service,
     job: Job,
     listening: OwnedFd,
-    receive: impl Fn(OwnedFd) -> F,
-) -> impl Future<Output = ()> {
+    receive: impl Fn(OwnedFd) -> F + Send + 'static,
+) {
     let listening = Listening(listening);
-    async move {
+    service.spawn(job, async move || {
+        let listening = listening;
         let fd = listening.0.as_raw_fd();
-        let (mut strangers, mut complained) = (VecDeque::new(), false);
+        let (mut pending, mut has_warned) = (VecDeque::new(), false);
         loop {
             let accepted = reactor::retry(fd, READABLE, None, || socket::accept(fd)).await;
-            strangers.retain(|&task| reactor::is_running(task));
+            pending.retain(|&task| reactor::is_running(task));
             match accepted {
                 Ok(caller) => {
-                    let excess = (strangers.len() + 1).saturating_sub(MOST_STRANGERS);
-                    strangers.drain(..excess).for_each(reactor::cancel);
-                    strangers.push_back(reactor::spawn(job, receive(caller)));
-                    complained = false;
+                    let excess = (pending.len() + 1).saturating_sub(MOST_PENDING);
+                    pending.drain(..excess).for_each(reactor::cancel);
+                    pending.push_back(reactor::spawn(job, receive(caller)));
+                    has_warned = false;
                     // The caller's task runs before the next is let in.
                     reactor::pause(&[], 0, Some(Instant::now())).await;
                 }
                 Err(error) => {
-                    if os::is_shortage(&error) && !std::mem::replace(&mut complained, true) {
+                    if os::is_shortage(&error) && !std::mem::replace(&mut has_warned, true) {
                         crate::log!(
                             Warn,
                             "callers must wait: {error}; raise the limit with ulimit -n"
@@ -55,5 +57,5 @@ pub fn serve<F: Future<Output = ()> + 'static>(
                 }
             }
         }
-    }
+    });
 }

@@ -1,8 +1,4 @@
 //! A log line for each frame, under `UCX_LOG_LEVEL=data`.
-//!
-//! Whether a link is tapped is settled when it is made. A tapped ring is another variant of
-//! `Transport`, so the paths of shared memory have no test for it.
-#![allow(unsafe_code)]
 
 use std::cell::Cell;
 use std::ptr::NonNull;
@@ -10,8 +6,8 @@ use std::ptr::NonNull;
 use ferrolane_core::link::{Arrival, Profile};
 use ferrolane_core::wire::Header;
 
+use super::RANK_NAMES;
 use crate::log;
-use crate::transport::link::{Kind, Link, Transport};
 
 /// How much of a payload is shown.
 const SHOWN: usize = 16;
@@ -24,7 +20,7 @@ pub struct Tap {
 
 impl Tap {
     pub fn new(profile: &Profile, peer: u64) -> Tap {
-        Tap { transport: Kind::NAMES[usize::from(profile.rank)], peer, room: Cell::new(None) }
+        Tap { transport: RANK_NAMES[usize::from(profile.rank)], peer, room: Cell::new(None) }
     }
 
     pub fn reserved(&self, room: Option<NonNull<u8>>) {
@@ -86,19 +82,6 @@ fn decode(header: Header) -> String {
         }
     });
     words.collect::<Vec<_>>().join(" ")
-}
-
-impl Link {
-    pub(crate) fn tapped_if_wanted(self, peer: u64) -> Link {
-        if !log::enabled(log::Level::Data) {
-            return self;
-        }
-        let transport = match self.transport {
-            Transport::Shm(shm) => Transport::TappedShm(shm.into()),
-            other => other,
-        };
-        Link { transport, tap: Some(Tap::new(&self.profile, peer).into()), ..self }
-    }
 }
 
 #[cfg(test)]

@@ -1,0 +1,315 @@
+//! How two workers connect a pair of queue pairs. All of it runs on the service thread.
+//!
+//! The caller repeats a hello until it is answered. It then sends an empty message on the new
+//! connection, and until that arrives the other side sends nothing there.
+#![allow(unsafe_code)]
+
+use std::cell::Cell;
+use std::collections::HashMap;
+use std::io;
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+
+use ferrolane_core::Status;
+use ferrolane_core::wire::{Address, Call, Handshake, Terms};
+
+use super::connection::{DEPTH, UNCOUNTED};
+use super::health::CONFIRMED_WITHIN;
+use super::ibv::{Destination, Far, QueuePair, Send};
+use super::paths::{self, Path};
+use super::ports;
+use super::receives::Share;
+use super::resources::{Arrival, Epoch, PortResources};
+use super::ticker::MOST_PROBES;
+use crate::log;
+use crate::os::events::READABLE;
+use crate::os::{process, thread};
+use crate::service::Job;
+use crate::service::reactor::{self, race};
+use crate::transport::dial::{DialState, WARN_AFTER};
+use crate::transport::{
+    Connector, EventSender, LaneInfo, NewLane, Origin, WorkerShared, handshake,
+};
+
+const FIRST_REPEAT: Duration = Duration::from_millis(20);
+const LAST_REPEAT: Duration = Duration::from_millis(320);
+/// How long the likeliest paths have to themselves, and how long the others go on once one works.
+const ROUND: Duration = Duration::from_secs(2);
+/// How long a repeated hello is known as such.
+const MEMORY: Duration = Duration::from_secs(CONFIRMED_WITHIN as u64);
+const MOST_READS: i32 = 16;
+
+/// Packets are repeated after 0.13 s, 0.54 s or 4.3 s, so a pair fails in 1 s, 4 s or 30 s. To ride
+/// out more would take a longer stall for each packet that is lost at the end of a burst.
+fn retry_timeout(call: Call) -> u8 {
+    match call {
+        Call { failover: true, .. } => 15,
+        Call { is_impatient: true, .. } => 17,
+        _ => 20,
+    }
+}
+
+/// Asks the worker to look at its rails: there is a new connection, a port is down, or a tick is due.
+pub struct Attention;
+
+pub struct VerbsConnector {
+    pub(super) worker: Arc<WorkerShared>,
+    pub(super) events: EventSender<Attention>,
+    pub(super) ports: Vec<Arc<PortResources>>,
+    pub(super) epoch: Option<Arc<Epoch>>,
+}
+
+impl VerbsConnector {
+    fn resources(&self, path: Path) -> &PortResources {
+        &self.ports[usize::from(path.local)]
+    }
+}
+
+impl Connector for VerbsConnector {
+    fn preview(&self, remote: &Address) -> Vec<LaneInfo> {
+        let candidates = paths::candidates(&self.worker.address, remote);
+        candidates.first().map(|&path| self.resources(path).port.lane_info()).into_iter().collect()
+    }
+
+    /// Connects the rails first. The other paths are tried only if no rail answers in time.
+    async fn dial(self: &Arc<Self>, remote: &Arc<Address>, call: Call, state: &DialState) {
+        let worker = &self.worker;
+        let candidates = paths::candidates(&worker.address, remote);
+        let most = worker.config.max_rndv_rails.max(if call.failover { 2 } else { 1 });
+        let rails = paths::rails(&candidates, most);
+        let (started, linked_at) = (Instant::now(), Cell::new(None::<Instant>));
+        let is_over = || state.is_over() || linked_at.get().is_some_and(|at| at.elapsed() > ROUND);
+        let attempt = async |&path: &Path| {
+            if !rails.contains(&path) {
+                reactor::wait_until(started + ROUND, || linked_at.get().is_some()).await;
+                if linked_at.get().is_some() {
+                    return;
+                }
+            }
+            let result = dial_path(self, remote, call, path, is_over).await;
+            let explain = |error| io::Error::other(format!("{error}{}", ports::remedy(&error)));
+            if state.record(self.resources(path).port.found.name(), result.map_err(explain)) {
+                linked_at.set(linked_at.get().or(Some(Instant::now())));
+                worker.service.wake(worker.job(call.session));
+            }
+        };
+        reactor::join_all(candidates.iter().map(attempt)).await;
+    }
+}
+
+/// This side of a connection that is being made.
+struct Half {
+    pair: QueuePair,
+    share: Share,
+    terms: Terms,
+}
+
+impl Half {
+    fn new(verbs: &VerbsConnector, resources: &PortResources, token: u64) -> io::Result<Half> {
+        let (found, share) = (&resources.port.found, resources.receives.share()?);
+        let queues = (&resources.completions, &resources.receives.queue);
+        // The one request more is the caller's empty message.
+        let depth = DEPTH + MOST_PROBES + 1;
+        let pair = QueuePair::reliable(&found.device, queues, found.home(), depth)?;
+        let terms = Terms {
+            token,
+            port: resources.index,
+            queue_pair: pair.number,
+            first_packet: process::random() as u32 >> 8,
+            window: share.window as u16,
+            reads: found.device.limits.max_qp_rd_atom.clamp(1, MOST_READS) as u8,
+            epoch_address: verbs.epoch.as_ref().map_or(0, |epoch| epoch.address()),
+            epoch_key: resources.epoch.remote_key,
+        };
+        Ok(Half { pair, share, terms })
+    }
+
+    fn hand_over(
+        self,
+        verbs: &VerbsConnector,
+        resources: &PortResources,
+        theirs: Terms,
+        lane: NewLane,
+    ) -> io::Result<Arc<QueuePair>> {
+        let port =
+            lane.remote.ports.get(usize::from(theirs.port)).ok_or_else(handshake::malformed)?;
+        let found = &resources.port.found;
+        let flow = if found.is_ethernet() { theirs.token as u32 >> 12 } else { 0 };
+        let far = Far {
+            route: resources.port.route_to(&verbs.worker.config, port, flow)?,
+            queue_pair: theirs.queue_pair,
+            first_packet: theirs.first_packet,
+            mtu: port.mtu.min(found.attributes.active_mtu as u8),
+            reads: theirs.reads.min(found.device.limits.max_qp_init_rd_atom.min(MOST_READS) as u8),
+            timeout: retry_timeout(lane.call),
+        };
+        self.pair.connect(&far, self.terms.reads, self.terms.first_packet)?;
+        let (pair, path) = (Arc::new(self.pair), resources.port.path_to(&lane.remote, theirs.port));
+        verbs.worker.outages.works(&path);
+        resources.port.paths().insert(path);
+        resources.arrivals().push(Arrival { pair: pair.clone(), share: self.share, theirs, lane });
+        verbs.events.post(Attention);
+        Ok(pair)
+    }
+}
+
+/// Returns a call that finds the way to a door of `remote`.
+fn way_to(
+    verbs: &VerbsConnector,
+    resources: &PortResources,
+    remote: &Address,
+    port: u8,
+) -> io::Result<impl FnOnce() -> io::Result<Destination> + use<>> {
+    let port = *remote.ports.get(usize::from(port)).ok_or_else(handshake::malformed)?;
+    let route = resources.port.route_to(&verbs.worker.config, &port, 0)?;
+    let device = resources.port.found.device.clone();
+    Ok(move || Destination::new(&device, &route, port.door))
+}
+
+/// On Ethernet, each look-up of a host that is down would stop the service thread for a second.
+async fn look_up(
+    verbs: &VerbsConnector,
+    resources: &PortResources,
+    job: Job,
+    remote: &Address,
+    port: u8,
+) -> io::Result<Destination> {
+    let find = way_to(verbs, resources, remote, port)?;
+    if !resources.port.found.is_ethernet() {
+        return find();
+    }
+    let ((sender, receiver), service) = (mpsc::sync_channel(1), verbs.worker.service.clone());
+    thread::spawn_masked("ferrolane-route", move || {
+        _ = sender.send(find());
+        service.wake(job);
+    })?;
+    loop {
+        match receiver.try_recv() {
+            Ok(found) => return found,
+            Err(_) => reactor::pause(&[], 0, None).await,
+        }
+    }
+}
+
+/// Takes a call off its berth's list, also when its task is cancelled.
+struct Listed<'a>(&'a PortResources, u64);
+
+impl Drop for Listed<'_> {
+    fn drop(&mut self) {
+        self.0.calls().remove(&self.1);
+    }
+}
+
+async fn dial_path(
+    verbs: &VerbsConnector,
+    remote: &Arc<Address>,
+    call: Call,
+    path: Path,
+    is_over: impl Fn() -> bool,
+) -> io::Result<()> {
+    let (resources, token) = (verbs.resources(path), process::random());
+    let half = Half::new(verbs, resources, token)?;
+    let _listed = Listed(resources, token);
+    let job = verbs.worker.job(call.session);
+    resources.calls().insert(token, (job, None));
+    let hello = half.terms.pack(handshake::hello(remote, call, token), &verbs.worker.address);
+    let (mut interval, mut next, mut trouble) = (FIRST_REPEAT, Instant::now(), None);
+    let theirs = loop {
+        if let Some(&(_, Some(theirs))) = resources.calls().get(&token) {
+            break theirs;
+        }
+        if is_over() {
+            return Err(trouble.unwrap_or_else(|| io::ErrorKind::TimedOut.into()));
+        }
+        if Instant::now() >= next {
+            let destination = look_up(verbs, resources, job, remote, path.remote).await;
+            trouble = destination.and_then(|to| resources.wireup.send(to, &hello)).err();
+            (next, interval) = (Instant::now() + interval, (2 * interval).min(LAST_REPEAT));
+        } else {
+            reactor::pause(&[], 0, Some(next)).await;
+        }
+    };
+    let lane = NewLane::new(&verbs.worker, Origin::Dialled, remote.clone(), call, token);
+    let pair = half.hand_over(verbs, resources, theirs, lane)?;
+    // SAFETY: the message has no bytes. If it cannot be posted, the lane fails like any other.
+    _ = unsafe { pair.post(&mut [Send::message().named(UNCOUNTED, false)]) };
+    Ok(())
+}
+
+/// Dials a lost path until it is back.
+pub async fn redial(verbs: Arc<VerbsConnector>, remote: Arc<Address>, call: Call, path: Path) {
+    let again = async {
+        while dial_path(&verbs, &remote, call, path, || false).await.is_err() {
+            reactor::sleep(LAST_REPEAT).await;
+        }
+    };
+    let warn = async {
+        let (since, port) = (Instant::now(), &verbs.resources(path).port);
+        reactor::sleep(WARN_AFTER).await;
+        verbs.worker.outages.lost(&port.path_to(&remote, path.remote), since);
+        std::future::pending().await
+    };
+    race(again, warn).await;
+}
+
+/// Answers the hellos that come to a door, and passes answers on to their calls.
+pub async fn serve(verbs: Arc<VerbsConnector>, resources: Arc<PortResources>) {
+    let mut answered: HashMap<u64, (Instant, Terms)> = HashMap::new();
+    let mut swept = Instant::now();
+    loop {
+        let datagrams = resources.wireup.collect();
+        for (theirs, message, sender) in datagrams.iter().flat_map(|bytes| Terms::unpack(bytes)) {
+            match message {
+                // Only the worker that was called has seen the token.
+                Handshake::Answer { status: Status::OK } => {
+                    if let Some((job, answer)) = resources.calls().get_mut(&theirs.token) {
+                        *answer = Some(theirs);
+                        verbs.worker.service.wake(*job);
+                    }
+                }
+                Handshake::Hello { call, .. }
+                    if handshake::is_admitted(&verbs.worker.address, &message) =>
+                {
+                    if let Err(error) =
+                        answer(&verbs, &resources, &mut answered, theirs, call, sender)
+                    {
+                        log!(Diag, "cannot answer a call: {error}{}", ports::remedy(&error));
+                    }
+                }
+                _ => log!(Debug, "turned away a caller on {}", resources.port.found.name()),
+            }
+        }
+        if swept.elapsed() > MEMORY {
+            answered.retain(|_, (heard, _)| heard.elapsed() < MEMORY);
+            swept = Instant::now();
+        }
+        reactor::pause(&[resources.wireup.fd()], READABLE, None).await;
+    }
+}
+
+fn answer(
+    verbs: &VerbsConnector,
+    resources: &PortResources,
+    answered: &mut HashMap<u64, (Instant, Terms)>,
+    theirs: Terms,
+    call: Call,
+    caller: Address,
+) -> io::Result<()> {
+    let (token, remote) = (theirs.token, Arc::new(caller));
+    let terms = match answered.get(&token) {
+        Some(&(_, terms)) => terms,
+        None => {
+            let half = Half::new(verbs, resources, token)?;
+            let terms = half.terms;
+            let lane = NewLane::new(&verbs.worker, Origin::Accepted, remote.clone(), call, token);
+            half.hand_over(verbs, resources, theirs, lane)?;
+            terms
+        }
+    };
+    answered.insert(token, (Instant::now(), terms));
+    // The caller has just been heard, so the way is found at once.
+    let destination = way_to(verbs, resources, &remote, theirs.port)?()?;
+    resources
+        .wireup
+        .send(destination, &terms.pack(handshake::answer(Status::OK), &verbs.worker.address))
+}
