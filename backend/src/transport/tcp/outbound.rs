@@ -13,7 +13,12 @@ use super::{BULK_PIECE, HAS_TRAILER, PREFIX, VOID, WHOLE, footprint, is_transien
 use crate::os::memory::Mapping;
 use crate::os::{readable, socket};
 
-const CAPACITY: usize = footprint(LONGEST_HEADER + BULK_PIECE + 1);
+const CAPACITY: usize = VOID_FRAME + footprint(LONGEST_HEADER + BULK_PIECE + 1);
+/// AMD processors before Zen 5 copy several times slower if the destination lies less than this much
+/// further into its page than the source. The kernel's buffers often start a page, and so do programs'.
+/// In that case a void frame of this size goes first.
+pub(super) const VOID_FRAME: usize = 64;
+const PAGE: usize = 4096;
 
 pub struct Outbound {
     buffer: Mapping,
@@ -91,7 +96,7 @@ impl Outbound {
 
     #[inline]
     pub fn reserve(&self, fd: RawFd, length: usize) -> Option<NonNull<u8>> {
-        let room = footprint(length) <= CAPACITY && self.push(fd, false);
+        let room = VOID_FRAME + footprint(length) <= CAPACITY && self.push(fd, false);
         // SAFETY: the buffer is longer than a prefix.
         room.then(|| unsafe { self.buffer.start().add(PREFIX) })
     }
@@ -125,11 +130,16 @@ impl Outbound {
         if self.reserve(fd, length + 1).is_none() {
             return false;
         }
-        let mut head = [0; PREFIX + LONGEST_HEADER];
-        head[..PREFIX].copy_from_slice(&(length as u32 | HAS_TRAILER).to_le_bytes());
-        header.write(&mut head[PREFIX..]);
+        let ahead = (PREFIX + header.size()).wrapping_sub(payload.as_ptr().addr()) % PAGE;
+        let first = if (1..VOID_FRAME).contains(&ahead) { 0 } else { VOID_FRAME };
+        let mut head = [VOID; VOID_FRAME + PREFIX + LONGEST_HEADER];
+        let (void, frame) = head.split_at_mut(VOID_FRAME);
+        let void_length = (VOID_FRAME - PREFIX - 1) as u32;
+        void[..PREFIX].copy_from_slice(&(void_length | HAS_TRAILER).to_le_bytes());
+        frame[..PREFIX].copy_from_slice(&(length as u32 | HAS_TRAILER).to_le_bytes());
+        header.write(&mut frame[PREFIX..]);
         let tail = &[WHOLE; 8][..footprint(length + 1) - PREFIX - length];
-        let parts = [&head[..PREFIX + header.size()], payload, tail];
+        let parts = [&head[first..VOID_FRAME + PREFIX + header.size()], payload, tail];
         match socket::send_parts(fd, &parts.map(IoSlice::new), more) {
             Err(error) if error.raw_os_error() == Some(libc::EFAULT) => {
                 self.note_read_fault();

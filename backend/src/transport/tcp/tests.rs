@@ -9,8 +9,8 @@ use std::ptr::NonNull;
 use ferrolane_core::wire::Header;
 
 use super::inbound::Inbound;
-use super::outbound::Outbound;
-use super::{PREFIX, VOID};
+use super::outbound::{Outbound, VOID_FRAME};
+use super::{PREFIX, VOID, footprint};
 
 const LENGTH: usize = 2051;
 
@@ -58,6 +58,16 @@ fn received(bytes: &[u8], step: usize) -> std::io::Result<Vec<Vec<u8>>> {
         }
     }
     Ok(frames)
+}
+
+#[test]
+fn a_payload_never_lies_just_ahead_of_its_source() {
+    let header = Header::Tag { tag: 7 };
+    for offset in (0..VOID_FRAME).chain(4096 - VOID_FRAME..4096) {
+        let void = sent(header, offset).0.len() - footprint(header.size() + LENGTH + 1);
+        let ahead = (void + PREFIX + header.size()).wrapping_sub(offset) % 4096;
+        assert!(ahead == 0 || ahead >= VOID_FRAME, "{ahead} bytes ahead of offset {offset}");
+    }
 }
 
 #[test]
