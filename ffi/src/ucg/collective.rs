@@ -12,6 +12,7 @@ use super::{Collective, Group};
 use crate::abi::*;
 use crate::ucp::call::{Call, invalid};
 use crate::ucp::completion;
+use crate::ucp::lock::with_worker;
 
 #[inline(always)]
 unsafe fn object(call: Call, coll: ucg_coll_h) -> Result<Ref<Collective>> {
@@ -58,14 +59,16 @@ pub unsafe extern "C" fn ucg_collective_create(
     Call("ucg_collective_create").status(|call| unsafe {
         let group = call.object(group)?;
         let worker = group.worker();
-        let _guard = worker.platform.lock.enter();
-        let params = call.input(params, "params").inspect_err(|_| group.note_refusal())?;
-        let refused = |_: &Status| note_refusal(&group, params);
-        let result = call.output(coll, "coll").inspect_err(refused)?;
-        let cached = Collective::reuse(&group, &signature(params));
-        let made = cached.map_or_else(|| create(call, group, params).inspect_err(refused), Ok)?;
-        *result = made.as_raw().as_ptr().cast();
-        Ok(())
+        with_worker(&worker, || {
+            let params = call.input(params, "params").inspect_err(|_| group.note_refusal())?;
+            let refused = |_: &Status| note_refusal(&group, params);
+            let result = call.output(coll, "coll").inspect_err(refused)?;
+            let cached = Collective::reuse(&group, &signature(params));
+            let made =
+                cached.map_or_else(|| create(call, group, params).inspect_err(refused), Ok)?;
+            *result = made.as_raw().as_ptr().cast();
+            Ok(())
+        })
     })
 }
 
@@ -74,15 +77,24 @@ unsafe fn start(call: Call, coll: ucg_coll_h, mut options: Options) -> Result<St
     // SAFETY: it is null or live.
     let collective = unsafe { object(call, coll) }?;
     let worker = collective.group().worker();
-    let _guard = worker.platform.lock.enter();
-    let (target, user_data) = (collective.description().callback, std::ptr::null_mut());
-    if !target.is_null() {
-        // SAFETY: a collective's callback has the type that this adapter calls.
-        unsafe {
-            options.set_callback(Callback { run: completion::older_send, target, user_data })
-        };
-    }
-    Ok(collective::start(collective, &options))
+    with_worker(
+        &worker,
+        #[inline(always)]
+        || {
+            let (target, user_data) = (collective.description().callback, std::ptr::null_mut());
+            if !target.is_null() {
+                // SAFETY: a collective's callback has the type that this adapter calls.
+                unsafe {
+                    options.set_callback(Callback {
+                        run: completion::older_send,
+                        target,
+                        user_data,
+                    })
+                };
+            }
+            Ok(collective::start(collective, &options))
+        },
+    )
 }
 
 /// Starts a collective. All members start those of a group in the same order. Returns NULL if it
@@ -106,8 +118,9 @@ pub unsafe extern "C" fn ucg_collective_start_nbr(
         // SAFETY: it is null or live.
         if let Ok(collective) = unsafe { object(call, coll) } {
             let (group, worker) = (collective.group(), collective.group().worker());
-            let _guard = worker.platform.lock.enter();
-            group.note_refusal();
+            with_worker(&worker, || {
+                group.note_refusal();
+            })
         }
         return invalid!(call, "req is {req:p}; pass the 8-byte aligned end of a request's room");
     };
@@ -125,8 +138,9 @@ pub unsafe extern "C" fn ucg_collective_destroy(coll: ucg_coll_h) {
     // SAFETY: it is null or live.
     let Ok(collective) = (unsafe { object(Call("ucg_collective_destroy"), coll) }) else { return };
     let worker = collective.group().worker();
-    let _guard = worker.platform.lock.enter();
-    Collective::destroy(collective);
+    with_worker(&worker, || {
+        Collective::destroy(collective);
+    })
 }
 
 /// Prints this member's plan, one step to a line.
@@ -137,12 +151,13 @@ pub unsafe extern "C" fn ferrolane_ucg_collective_print(coll: ucg_coll_h, stream
         let collective = object(call, coll)?;
         let stream = NonNull::new(stream).ok_or_else(|| call.null("stream"))?;
         let (group, worker) = (collective.group(), collective.group().worker());
-        let _guard = worker.platform.lock.enter();
-        let plan = collective.with_plan(ToString::to_string);
-        let plan = plan.as_deref().unwrap_or("no plan before the hosts have been surveyed\n");
-        let name = collective.description().shape.kind.name();
-        let text = format!("{name}, member {} of {}: {plan}", group.index(), group.size());
-        libc::fwrite(text.as_ptr().cast(), 1, text.len(), stream.as_ptr());
-        Ok(())
+        with_worker(&worker, || {
+            let plan = collective.with_plan(ToString::to_string);
+            let plan = plan.as_deref().unwrap_or("no plan before the hosts have been surveyed\n");
+            let name = collective.description().shape.kind.name();
+            let text = format!("{name}, member {} of {}: {plan}", group.index(), group.size());
+            libc::fwrite(text.as_ptr().cast(), 1, text.len(), stream.as_ptr());
+            Ok(())
+        })
     })
 }

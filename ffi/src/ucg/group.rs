@@ -13,6 +13,7 @@ use super::Group;
 use crate::abi::*;
 use crate::ucp::call::{Call, field, invalid};
 use crate::ucp::handles::{Opaque, handle_of};
+use crate::ucp::lock::with_worker;
 use crate::ucp::{address, worker};
 
 type Resolve =
@@ -170,12 +171,13 @@ pub unsafe extern "C" fn ucg_group_create(
     // SAFETY: each is null or valid, and the callbacks last as long as the group.
     Call("ucg_group_create").status(|call| unsafe {
         let (worker, params) = (call.object(worker)?, call.input(params, "params")?);
-        let _guard = worker.platform.lock.enter();
-        let created = create(call, worker, params, group_p);
-        if created.is_err() && params.field_mask & FERROLANE_UCG_GROUP_PARAM_FIELD_ID == 0 {
-            Group::note_refused_creation(&worker);
-        }
-        created
+        with_worker(&worker, || {
+            let created = create(call, worker, params, group_p);
+            if created.is_err() && params.field_mask & FERROLANE_UCG_GROUP_PARAM_FIELD_ID == 0 {
+                Group::note_refused_creation(&worker);
+            }
+            created
+        })
     })
 }
 
@@ -186,8 +188,9 @@ pub unsafe extern "C" fn ucg_group_destroy(group: ucg_group_h) {
     // SAFETY: it is null or live.
     let Ok(group) = (unsafe { Call("ucg_group_destroy").object(group) }) else { return };
     let worker = group.worker();
-    let _guard = worker.platform.lock.enter();
-    _ = Group::destroy(group);
+    with_worker(&worker, || {
+        _ = Group::destroy(group);
+    })
 }
 
 /// The same as `ucg_worker_progress` on the group's worker.
@@ -210,25 +213,26 @@ pub unsafe extern "C" fn ferrolane_ucg_group_counter(
         // SAFETY: both are null or valid.
         let (group, value) = unsafe { (call.object(group)?, call.output(value_p, "value_p")?) };
         let worker = group.worker();
-        let _guard = worker.platform.lock.enter();
-        let counters = group.counters();
-        *value = match counter {
-            FERROLANE_UCG_PLANS_CREATED => counters.plans_created,
-            FERROLANE_UCG_PLANS_REUSED => counters.plans_reused,
-            FERROLANE_UCG_OPERATIONS_CREATED => counters.operations_created,
-            FERROLANE_UCG_OPERATIONS_REUSED => counters.operations_reused,
-            FERROLANE_UCG_OPERATIONS_STARTED => counters.operations_started,
-            FERROLANE_UCG_OPERATIONS_IMMEDIATE => counters.operations_immediate,
-            FERROLANE_UCG_MEMBERS_CONNECTED => counters.members_connected,
-            FERROLANE_UCG_PLANS_CACHED => counters.plans_cached,
-            FERROLANE_UCG_OPERATIONS_CACHED => counters.operations_cached,
-            _ => {
-                return Err(invalid!(
-                    call,
-                    "there is no counter {counter}; pass a ferrolane_ucg_counter"
-                ));
-            }
-        };
-        Ok(())
+        with_worker(&worker, || {
+            let counters = group.counters();
+            *value = match counter {
+                FERROLANE_UCG_PLANS_CREATED => counters.plans_created,
+                FERROLANE_UCG_PLANS_REUSED => counters.plans_reused,
+                FERROLANE_UCG_OPERATIONS_CREATED => counters.operations_created,
+                FERROLANE_UCG_OPERATIONS_REUSED => counters.operations_reused,
+                FERROLANE_UCG_OPERATIONS_STARTED => counters.operations_started,
+                FERROLANE_UCG_OPERATIONS_IMMEDIATE => counters.operations_immediate,
+                FERROLANE_UCG_MEMBERS_CONNECTED => counters.members_connected,
+                FERROLANE_UCG_PLANS_CACHED => counters.plans_cached,
+                FERROLANE_UCG_OPERATIONS_CACHED => counters.operations_cached,
+                _ => {
+                    return Err(invalid!(
+                        call,
+                        "there is no counter {counter}; pass a ferrolane_ucg_counter"
+                    ));
+                }
+            };
+            Ok(())
+        })
     })
 }

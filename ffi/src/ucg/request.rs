@@ -6,6 +6,7 @@ use ferrolane_core::collective;
 
 use crate::abi::*;
 use crate::ucp::call::Call;
+use crate::ucp::lock::with_worker;
 use crate::ucp::request;
 
 /// Returns `UCS_INPROGRESS`, or how the collective has ended. It makes no progress.
@@ -26,9 +27,10 @@ pub unsafe extern "C" fn ucg_request_cancel(worker: ucp_worker_h, request: *mut 
         // SAFETY: both are null or live.
         let (_, request) = unsafe { (call.object(worker)?, call.request(request)?) };
         let owner = request.worker();
-        let _guard = owner.platform.lock.enter();
-        collective::cancel(request);
-        Ok(())
+        with_worker(&owner, || {
+            collective::cancel(request);
+            Ok(())
+        })
     })
 }
 

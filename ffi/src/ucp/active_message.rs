@@ -11,6 +11,7 @@ use super::call::{Call, field, invalid};
 use super::completion::{self, pointer, received};
 use super::datatype::{Data, Direction, contiguous_length};
 use super::handles::handle_of;
+use super::lock::with_worker;
 use super::shortcut;
 use super::terms::Terms;
 use crate::abi::*;
@@ -50,9 +51,10 @@ unsafe fn deliver_older(handler: &Handler<Host>, delivery: &Delivery<'_, Host>) 
 }
 
 unsafe fn set_handler(worker: &Worker, id: u16, handler: Option<Handler<Host>>) -> Result {
-    let _guard = worker.platform.lock.enter();
-    // SAFETY: the C caller keeps a handler usable while it is set.
-    unsafe { am::set_handler(worker, id, handler) }
+    with_worker(worker, || {
+        // SAFETY: the C caller keeps a handler usable while it is set.
+        unsafe { am::set_handler(worker, id, handler) }
+    })
 }
 
 fn short_id(call: Call, id: c_uint) -> Result<u16> {
@@ -82,9 +84,10 @@ unsafe fn send(
     // SAFETY: these are the C caller's arguments, and it keeps a header that is not copied.
     unsafe {
         let (endpoint, worker) = call.endpoint_with(ep, Features::AM)?;
-        let _guard = worker.platform.lock.enter();
-        data.start(call, Direction::Out, move |buffer| {
-            am::send(endpoint, message, buffer, &terms.options)
+        with_worker(&worker, || {
+            data.start(call, Direction::Out, move |buffer| {
+                am::send(endpoint, message, buffer, &terms.options)
+            })
         })
     }
 }
@@ -274,9 +277,10 @@ pub unsafe extern "C" fn ucp_am_recv_data_nbx(
         let started = Terms::read(call, param, completion::am_data).and_then(|terms| {
             let worker = call.worker_with(worker, Features::AM)?;
             let message = call.kept_data(data_desc)?;
-            let _guard = worker.platform.lock.enter();
-            let buffer = terms.data(buffer, count).buffer(call, Direction::In)?;
-            Ok(am::receive(worker, message, buffer, &terms.options))
+            with_worker(&worker, || {
+                let buffer = terms.data(buffer, count).buffer(call, Direction::In)?;
+                Ok(am::receive(worker, message, buffer, &terms.options))
+            })
         });
         if let Some(report) = received(&started)
             && (*param).op_attr_mask & UCP_OP_ATTR_FIELD_RECV_INFO != 0
@@ -294,8 +298,9 @@ pub unsafe extern "C" fn ucp_am_data_release(worker: ucp_worker_h, data: *mut c_
     Call("ucp_am_data_release").or_default(|call| {
         // SAFETY: both are null or live.
         let (worker, message) = unsafe { (call.object(worker)?, call.kept_data(data)?) };
-        let _guard = worker.platform.lock.enter();
-        am::release(&worker, message);
-        Ok(())
+        with_worker(&worker, || {
+            am::release(&worker, message);
+            Ok(())
+        })
     })
 }

@@ -4,14 +4,16 @@ use ferrolane_core::wire::{self, LONGEST_ADDRESS};
 use ferrolane_core::{Result, Status};
 
 use super::call::Call;
+use super::lock::with_worker;
 use super::sealed;
 use crate::abi::*;
 use crate::platform::{ADDRESS_ROOM, Address, Worker, heap, worker};
 
 pub(super) fn export(worker: &Worker, net_only: bool) -> Result<(*mut ucp_address_t, usize)> {
-    let _guard = worker.platform.lock.enter();
-    let packed = worker::address(worker, net_only).pack();
-    Ok((sealed::export(&packed, ADDRESS_ROOM)?.cast(), packed.len()))
+    with_worker(worker, || {
+        let packed = worker::address(worker, net_only).pack();
+        Ok((sealed::export(&packed, ADDRESS_ROOM)?.cast(), packed.len()))
+    })
 }
 
 /// # Safety

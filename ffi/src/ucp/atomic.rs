@@ -10,6 +10,7 @@ use super::call::{Call, invalid};
 use super::completion::{self, pointer, wait};
 use super::datatype::{BYTES, element};
 use super::handles::peek;
+use super::lock::{needs_lock, with_worker};
 use super::rma::Remote;
 use super::terms::Terms;
 use crate::abi::*;
@@ -62,8 +63,11 @@ unsafe fn start(
         (call.endpoint_with(ep, feature)?, call.object(remote.rkey)?, replacement, reply)
     };
     let atomic = Atomic { opcode, wide: width == 8, operand, replacement };
-    let _guard = worker.platform.lock.enter();
-    Ok(atomic::start(endpoint, atomic, remote.address, key.latest(), reply, &terms.options))
+    with_worker(
+        &worker,
+        #[inline(always)]
+        || Ok(atomic::start(endpoint, atomic, remote.address, key.latest(), reply, &terms.options)),
+    )
 }
 
 unsafe fn post(call: Call, ep: ucp_ep_h, operation: Operation, remote: Remote) -> Status {
@@ -156,11 +160,11 @@ unsafe fn applied_at_once(
             4 => (false, Features::AMO32),
             _ => return None,
         };
-        let host = &endpoint.worker().platform;
+        let worker = endpoint.worker();
         if count != 1
             || buffer.is_null()
-            || !host.features.intersects(feature)
-            || host.lock.is_multi()
+            || !worker.platform.features.intersects(feature)
+            || needs_lock(&worker)
         {
             return None;
         }

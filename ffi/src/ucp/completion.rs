@@ -8,6 +8,7 @@ use ferrolane_core::{Callback, Handle, Ref, Report, Result, Started, Status};
 
 use super::datatype::BYTES;
 use super::handles::Request;
+use super::lock::with_worker;
 use super::terms::Terms;
 use crate::abi::*;
 use crate::platform::{Worker, yield_now};
@@ -65,12 +66,17 @@ pub(super) fn wait(worker: Ref<Worker>, start: impl FnOnce(&Terms) -> Result<Sta
     };
     let mut idle = 0_u32;
     loop {
-        let guard = worker.platform.lock.enter();
-        if let Some(status) = request.status().filter(|&status| status != Status::IN_PROGRESS) {
+        let ended = with_worker(&worker, || {
+            let status = request.status().filter(|&status| status != Status::IN_PROGRESS);
+            if status.is_none() {
+                idle =
+                    if super::worker::progress(&worker) == 0 { idle.saturating_add(1) } else { 0 };
+            }
+            status
+        });
+        if let Some(status) = ended {
             return status.result();
         }
-        idle = if super::worker::progress(&worker) == 0 { idle.saturating_add(1) } else { 0 };
-        drop(guard);
         if idle > PATIENCE {
             yield_now();
         }

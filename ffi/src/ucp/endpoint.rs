@@ -11,6 +11,7 @@ use super::call::{Call, field, invalid};
 use super::completion::status_pointer;
 use super::context::{given_name, store_name};
 use super::handles::handle_of;
+use super::lock::with_worker;
 use crate::abi::*;
 use crate::platform::{Endpoint, Worker, endpoint, name};
 
@@ -103,11 +104,12 @@ pub unsafe extern "C" fn ucp_ep_create(
     Call("ucp_ep_create").status(|call| unsafe {
         let (worker, params) = (call.object(worker)?, call.input(params, "params")?);
         let result = call.output(ep_p, "ep_p")?;
-        let _guard = worker.platform.lock.enter();
-        let endpoint = open(call, &worker, params)?;
-        adjust(&endpoint, params);
-        *result = handle_of(endpoint);
-        Ok(())
+        with_worker(&worker, || {
+            let endpoint = open(call, &worker, params)?;
+            adjust(&endpoint, params);
+            *result = handle_of(endpoint);
+            Ok(())
+        })
     })
 }
 
@@ -127,9 +129,10 @@ pub unsafe extern "C" fn ucp_ep_modify_nb(
             return Err(invalid!(call, "peer and err_mode cannot change; make a new endpoint"));
         }
         let worker = endpoint.worker();
-        let _guard = worker.platform.lock.enter();
-        adjust(&endpoint, params);
-        Ok(())
+        with_worker(&worker, || {
+            adjust(&endpoint, params);
+            Ok(())
+        })
     }))
 }
 
@@ -141,24 +144,25 @@ pub unsafe extern "C" fn ucp_ep_query(ep: ucp_ep_h, attr: *mut ucp_ep_attr_t) ->
         // SAFETY: both are null or valid.
         let (endpoint, attr) = unsafe { (call.object(ep)?, call.output(attr, "attr")?) };
         let (worker, mask) = (endpoint.worker(), attr.field_mask);
-        let _guard = worker.platform.lock.enter();
-        if mask & UCP_EP_ATTR_FIELD_NAME != 0 {
-            store_name(&mut attr.name, &name::of_endpoint(&endpoint));
-        }
-        if mask & UCP_EP_ATTR_FIELD_USER_DATA != 0 {
-            attr.user_data = endpoint.data.user_data.get();
-        }
-        if mask & UCP_EP_ATTR_FIELD_TRANSPORTS != 0 {
-            // SAFETY: the list describes the caller's array.
-            unsafe { list_transports(call, &endpoint, &mut attr.transports) }?;
-        }
-        if mask & UCP_EP_ATTR_FIELD_LOCAL_SOCKADDR != 0 {
-            attr.local_sockaddr = endpoint::sockets(&endpoint)?.0;
-        }
-        if mask & UCP_EP_ATTR_FIELD_REMOTE_SOCKADDR != 0 {
-            attr.remote_sockaddr = endpoint::sockets(&endpoint)?.1;
-        }
-        Ok(())
+        with_worker(&worker, || {
+            if mask & UCP_EP_ATTR_FIELD_NAME != 0 {
+                store_name(&mut attr.name, &name::of_endpoint(&endpoint));
+            }
+            if mask & UCP_EP_ATTR_FIELD_USER_DATA != 0 {
+                attr.user_data = endpoint.data.user_data.get();
+            }
+            if mask & UCP_EP_ATTR_FIELD_TRANSPORTS != 0 {
+                // SAFETY: the list describes the caller's array.
+                unsafe { list_transports(call, &endpoint, &mut attr.transports) }?;
+            }
+            if mask & UCP_EP_ATTR_FIELD_LOCAL_SOCKADDR != 0 {
+                attr.local_sockaddr = endpoint::sockets(&endpoint)?.0;
+            }
+            if mask & UCP_EP_ATTR_FIELD_REMOTE_SOCKADDR != 0 {
+                attr.remote_sockaddr = endpoint::sockets(&endpoint)?.1;
+            }
+            Ok(())
+        })
     })
 }
 
@@ -177,8 +181,9 @@ pub unsafe extern "C" fn ucp_ep_evaluate_perf(
             let bytes = field!(param.message_size, UCP_EP_PERF_PARAM_FIELD_MESSAGE_SIZE)
                 .ok_or_else(|| call.missing("UCP_EP_PERF_PARAM_FIELD_MESSAGE_SIZE"))?;
             let worker = endpoint.worker();
-            let _guard = worker.platform.lock.enter();
-            attr.estimated_time = endpoint::estimate(&endpoint, bytes);
+            with_worker(&worker, || {
+                attr.estimated_time = endpoint::estimate(&endpoint, bytes);
+            })
         }
         Ok(())
     })

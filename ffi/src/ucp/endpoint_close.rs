@@ -7,6 +7,7 @@ use ferrolane_core::{Result, Started, endpoint};
 use super::call::{Call, invalid};
 use super::completion::{self, pointer, status_pointer, wait};
 use super::datatype::BYTES;
+use super::lock::with_worker;
 use super::terms::Terms;
 use crate::abi::*;
 
@@ -14,8 +15,9 @@ unsafe fn close(call: Call, ep: ucp_ep_h, terms: &Terms) -> Result<Started> {
     // SAFETY: this is the C caller's handle.
     let endpoint = unsafe { call.object(ep) }?;
     let worker = endpoint.worker();
-    let _guard = worker.platform.lock.enter();
-    Ok(endpoint::close(endpoint, terms.flags & UCP_EP_CLOSE_FLAG_FORCE != 0, &terms.options))
+    with_worker(&worker, || {
+        Ok(endpoint::close(endpoint, terms.flags & UCP_EP_CLOSE_FLAG_FORCE != 0, &terms.options))
+    })
 }
 
 /// Closes an endpoint, which must not be used again.

@@ -8,6 +8,7 @@ use ferrolane_core::{Result, Started, flush, rma};
 use super::call::Call;
 use super::completion::{self, pointer, wait};
 use super::datatype::BYTES;
+use super::lock::with_worker;
 use super::shortcut;
 use super::terms::Terms;
 use crate::abi::*;
@@ -18,16 +19,22 @@ unsafe fn flush_endpoint(call: Call, ep: ucp_ep_h, terms: &Terms) -> Result<Star
     // SAFETY: this is the C caller's handle.
     let endpoint = unsafe { call.object(ep) }?;
     let worker = endpoint.worker();
-    let _guard = worker.platform.lock.enter();
-    Ok(flush::endpoint(endpoint, &terms.options))
+    with_worker(
+        &worker,
+        #[inline(always)]
+        || Ok(flush::endpoint(endpoint, &terms.options)),
+    )
 }
 
 #[inline(always)]
 unsafe fn flush_worker(call: Call, worker: ucp_worker_h, terms: &Terms) -> Result<Started> {
     // SAFETY: this is the C caller's handle.
     let worker = unsafe { call.object(worker) }?;
-    let _guard = worker.platform.lock.enter();
-    Ok(flush::worker(worker, &terms.options))
+    with_worker(
+        &worker,
+        #[inline(always)]
+        || Ok(flush::worker(worker, &terms.options)),
+    )
 }
 
 /// Completes when the endpoint's earlier puts, gets and atomics have taken effect on both sides.
@@ -121,8 +128,9 @@ pub unsafe extern "C" fn ucp_worker_fence(worker: ucp_worker_h) -> ucs_status_t 
     Call("ucp_worker_fence").status(|call| {
         // SAFETY: it is null or live.
         let worker = unsafe { call.object(worker) }?;
-        let _guard = worker.platform.lock.enter();
-        rma::fence_worker(&worker);
-        Ok(())
+        with_worker(&worker, || {
+            rma::fence_worker(&worker);
+            Ok(())
+        })
     })
 }

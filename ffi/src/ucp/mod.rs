@@ -17,6 +17,7 @@ mod endpoint_close;
 mod flush;
 pub(crate) mod handles;
 mod library;
+pub(crate) mod lock;
 mod memory;
 mod remote_key;
 pub(crate) mod request;

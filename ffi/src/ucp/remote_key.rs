@@ -7,6 +7,7 @@ use ferrolane_core::wire::{PACKED_KEY, PackedKey};
 
 use super::call::{Call, invalid};
 use super::handles::hand_over;
+use super::lock::with_worker;
 use super::sealed;
 use crate::abi::*;
 use crate::platform::{Key, heap};
@@ -96,9 +97,10 @@ pub unsafe extern "C" fn ucp_ep_rkey_unpack(
         // SAFETY: it is null or a packed key.
         let packed = unsafe { import(call, rkey_buffer) }?;
         let worker = endpoint.worker();
-        let _guard = worker.platform.lock.enter();
-        *result = hand_over(heap::boxed(Key::open(&endpoint, packed))?);
-        Ok(())
+        with_worker(&worker, || {
+            *result = hand_over(heap::boxed(Key::open(&endpoint, packed))?);
+            Ok(())
+        })
     })
 }
 

@@ -8,6 +8,7 @@ use ferrolane_core::{Ref, Report, Status, cancel};
 use super::call::{Call, field};
 use super::completion::tag_info;
 use super::handles::{Request, peek_request};
+use super::lock::{needs_lock, with_worker};
 use crate::abi::*;
 use crate::c_string;
 
@@ -26,8 +27,7 @@ pub(crate) fn status_of(request: Ref<Request>) -> Status {
 #[inline(never)]
 fn status_in_callback(request: Ref<Request>) -> Status {
     let worker = request.worker();
-    let _guard = worker.platform.lock.enter();
-    request.report().status
+    with_worker(&worker, || request.report().status)
 }
 
 /// Returns the status, and once the request has ended, stores a part of its report.
@@ -56,9 +56,7 @@ unsafe fn test<T>(
 unsafe fn give_back<const KEEP_CALLBACK: bool>(request: *mut c_void) {
     // SAFETY: this is the C caller's handle.
     match unsafe { peek_request(request) } {
-        Some(request) if !request.worker().platform.lock.is_multi() => {
-            Request::release(request, KEEP_CALLBACK)
-        }
+        Some(request) if !needs_lock(&request.worker()) => Request::release(request, KEEP_CALLBACK),
         // SAFETY: as above.
         _ => unsafe { give_back_locked(request, KEEP_CALLBACK) },
     }
@@ -70,8 +68,9 @@ unsafe fn give_back_locked(request: *mut c_void, keep_callback: bool) {
     // SAFETY: this is the C caller's handle.
     if let Ok(request) = unsafe { call.request(request) } {
         let worker = request.worker();
-        let _guard = worker.platform.lock.enter();
-        Request::release(request, keep_callback);
+        with_worker(&worker, || {
+            Request::release(request, keep_callback);
+        })
     }
 }
 
@@ -146,9 +145,10 @@ pub unsafe extern "C" fn ucp_request_cancel(worker: ucp_worker_h, request: *mut 
         // SAFETY: both are null or live.
         let (_, request) = unsafe { (call.object(worker)?, call.request(request)?) };
         let owner = request.worker();
-        let _guard = owner.platform.lock.enter();
-        cancel::request(request);
-        Ok(())
+        with_worker(&owner, || {
+            cancel::request(request);
+            Ok(())
+        })
     })
 }
 
@@ -168,22 +168,23 @@ pub unsafe extern "C" fn ucp_request_query(
         // SAFETY: both are null or valid.
         let (request, attr) = unsafe { (call.request(request)?, call.output(attr, "attr")?) };
         let worker = request.worker();
-        let _guard = worker.platform.lock.enter();
-        let status = status_of(request);
-        if let Some(place) = field!(attr.debug_string, UCP_REQUEST_ATTR_FIELD_INFO_STRING) {
-            let room = field!(attr.debug_string_size, UCP_REQUEST_ATTR_FIELD_INFO_STRING_SIZE)
-                .ok_or_else(|| call.missing("UCP_REQUEST_ATTR_FIELD_INFO_STRING_SIZE"))?;
-            let mut text = heapless::String::<LONGEST_DESCRIPTION>::new();
-            _ = write!(text, "{}: {status}", request.describe());
-            // SAFETY: the caller's buffer has that much room.
-            unsafe { c_string::store(place, room, text) };
-        }
-        if attr.field_mask & UCP_REQUEST_ATTR_FIELD_STATUS != 0 {
-            attr.status = status;
-        }
-        if attr.field_mask & UCP_REQUEST_ATTR_FIELD_MEM_TYPE != 0 {
-            attr.mem_type = UCS_MEMORY_TYPE_HOST;
-        }
-        Ok(())
+        with_worker(&worker, || {
+            let status = status_of(request);
+            if let Some(place) = field!(attr.debug_string, UCP_REQUEST_ATTR_FIELD_INFO_STRING) {
+                let room = field!(attr.debug_string_size, UCP_REQUEST_ATTR_FIELD_INFO_STRING_SIZE)
+                    .ok_or_else(|| call.missing("UCP_REQUEST_ATTR_FIELD_INFO_STRING_SIZE"))?;
+                let mut text = heapless::String::<LONGEST_DESCRIPTION>::new();
+                _ = write!(text, "{}: {status}", request.describe());
+                // SAFETY: the caller's buffer has that much room.
+                unsafe { c_string::store(place, room, text) };
+            }
+            if attr.field_mask & UCP_REQUEST_ATTR_FIELD_STATUS != 0 {
+                attr.status = status;
+            }
+            if attr.field_mask & UCP_REQUEST_ATTR_FIELD_MEM_TYPE != 0 {
+                attr.mem_type = UCS_MEMORY_TYPE_HOST;
+            }
+            Ok(())
+        })
     })
 }

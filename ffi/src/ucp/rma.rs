@@ -11,6 +11,7 @@ use super::call::Call;
 use super::completion::{self, pointer, wait};
 use super::datatype::{BYTES, Data, Direction};
 use super::handles::peek;
+use super::lock::with_worker;
 use super::terms::Terms;
 use super::{scatter_gather, shortcut};
 use crate::abi::*;
@@ -50,16 +51,28 @@ unsafe fn transfer(
     // SAFETY: these are the C caller's arguments.
     unsafe {
         let (endpoint, worker) = call.endpoint_with(ep, Features::RMA)?;
-        let _guard = worker.platform.lock.enter();
-        let Some(key) = peek(remote.rkey) else {
-            return without_key(call, direction, endpoint, data.count, &terms.options);
-        };
-        data.start(
-            call,
-            direction,
+        with_worker(
+            &worker,
             #[inline(always)]
-            move |buffer| {
-                start(direction, endpoint, buffer, remote.address, key.latest(), &terms.options)
+            || {
+                let Some(key) = peek(remote.rkey) else {
+                    return without_key(call, direction, endpoint, data.count, &terms.options);
+                };
+                data.start(
+                    call,
+                    direction,
+                    #[inline(always)]
+                    move |buffer| {
+                        start(
+                            direction,
+                            endpoint,
+                            buffer,
+                            remote.address,
+                            key.latest(),
+                            &terms.options,
+                        )
+                    },
+                )
             },
         )
     }

@@ -5,6 +5,7 @@ use ferrolane_core::{Buffer, Group, Options, Result, Started};
 use super::call::{Call, field, invalid};
 use super::datatype::{Data, Direction};
 use super::handles::peek;
+use super::lock::with_worker;
 use super::rma;
 use crate::abi::*;
 use crate::platform::Features;
@@ -100,27 +101,31 @@ pub(super) unsafe fn transfer(
     // SAFETY: the caller's promise.
     let ((endpoint, worker), lists) =
         unsafe { (call.endpoint_with(ep, Features::RMA)?, Lists::read(call, data, param)?) };
-    let _guard = worker.platform.lock.enter();
-    let group = Group::begin(worker, options)?;
-    'elements: for (index, &length) in lists.lengths.iter().enumerate() {
-        // SAFETY: a key is null or live.
-        let Some(key) = unsafe { peek(lists.keys[index]) }.filter(|_| length > 0) else { continue };
-        let stride = lists.strides.map_or(0, |strides| strides[index]);
-        for block in 0..lists.blocks(index) {
-            let local = lists.buffers[index].wrapping_byte_add(block.wrapping_mul(stride));
-            let address = lists.addresses[index].wrapping_add((block * length) as u64);
-            // SAFETY: the list describes this block, which lasts until the request has ended.
-            let buffer = unsafe { Buffer::contiguous(local.cast(), length) };
-            let mut refused = false;
-            group.add(|options| {
-                let started = rma::start(direction, endpoint, buffer, address, &key, options);
-                refused = matches!(started, Started::Finished(report) if report.status.is_error());
-                started
-            });
-            if refused {
-                break 'elements;
+    with_worker(&worker, || {
+        let group = Group::begin(worker, options)?;
+        'elements: for (index, &length) in lists.lengths.iter().enumerate() {
+            // SAFETY: a key is null or live.
+            let Some(key) = unsafe { peek(lists.keys[index]) }.filter(|_| length > 0) else {
+                continue;
+            };
+            let stride = lists.strides.map_or(0, |strides| strides[index]);
+            for block in 0..lists.blocks(index) {
+                let local = lists.buffers[index].wrapping_byte_add(block.wrapping_mul(stride));
+                let address = lists.addresses[index].wrapping_add((block * length) as u64);
+                // SAFETY: the list describes this block, which lasts until the request has ended.
+                let buffer = unsafe { Buffer::contiguous(local.cast(), length) };
+                let mut refused = false;
+                group.add(|options| {
+                    let started = rma::start(direction, endpoint, buffer, address, &key, options);
+                    refused =
+                        matches!(started, Started::Finished(report) if report.status.is_error());
+                    started
+                });
+                if refused {
+                    break 'elements;
+                }
             }
         }
-    }
-    Ok(group.finish())
+        Ok(group.finish())
+    })
 }

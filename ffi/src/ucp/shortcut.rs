@@ -10,6 +10,7 @@ use ferrolane_core::Ref;
 use super::call::is_host_memory;
 use super::datatype::contiguous_length;
 use super::handles::peek;
+use super::lock::needs_lock;
 use crate::abi::*;
 use crate::platform::{Endpoint, Features};
 
@@ -84,6 +85,6 @@ pub(super) unsafe fn open<'a>(
 pub(super) unsafe fn endpoint(ep: ucp_ep_h, feature: Features) -> Option<Ref<Endpoint>> {
     // SAFETY: the caller's promise.
     let endpoint = unsafe { peek(ep) }?;
-    let host = &endpoint.worker().platform;
-    (host.features.intersects(feature) && !host.lock.is_multi()).then_some(endpoint)
+    let worker = endpoint.worker();
+    (worker.platform.features.intersects(feature) && !needs_lock(&worker)).then_some(endpoint)
 }

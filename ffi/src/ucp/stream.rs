@@ -9,6 +9,7 @@ use super::call::Call;
 use super::completion::{self, pointer, received, status_pointer};
 use super::datatype::{BYTES, Data, Direction, contiguous_length, element};
 use super::handles::handle_of;
+use super::lock::with_worker;
 use super::shortcut;
 use super::terms::Terms;
 use crate::abi::*;
@@ -28,9 +29,10 @@ unsafe fn send(call: Call, ep: ucp_ep_h, data: Data, terms: &Terms) -> Result<St
     // SAFETY: these are the C caller's arguments.
     unsafe {
         let (endpoint, worker) = call.endpoint_with(ep, Features::STREAM)?;
-        let _guard = worker.platform.lock.enter();
-        data.start(call, Direction::Out, move |buffer| {
-            stream::send(endpoint, buffer, &terms.options)
+        with_worker(&worker, || {
+            data.start(call, Direction::Out, move |buffer| {
+                stream::send(endpoint, buffer, &terms.options)
+            })
         })
     }
 }
@@ -48,14 +50,19 @@ unsafe fn receive(
     // SAFETY: these are the C caller's arguments.
     unsafe {
         let (endpoint, worker) = call.endpoint_with(ep, Features::STREAM)?;
-        let _guard = worker.platform.lock.enter();
-        let started = data.start(call, Direction::In, move |buffer| {
-            stream::receive(endpoint, buffer, element, wait_all, &terms.options)
-        });
-        if let (Some(report), false) = (received(&started), length.is_null()) {
-            length.write(report.length);
-        }
-        started
+        with_worker(
+            &worker,
+            #[inline(always)]
+            || {
+                let started = data.start(call, Direction::In, move |buffer| {
+                    stream::receive(endpoint, buffer, element, wait_all, &terms.options)
+                });
+                if let (Some(report), false) = (received(&started), length.is_null()) {
+                    length.write(report.length);
+                }
+                started
+            },
+        )
     }
 }
 
@@ -202,10 +209,11 @@ pub unsafe extern "C" fn ucp_stream_recv_data_nb(
         // SAFETY: both are null or valid.
         let ((endpoint, worker), length) =
             unsafe { (call.endpoint_with(ep, Features::STREAM)?, call.output(length, "length")?) };
-        let _guard = worker.platform.lock.enter();
-        let data = stream::take_data(endpoint)?;
-        *length = data.map_or(0, |data| data.len());
-        Ok(data.map_or(null_mut(), |data| data.as_ptr().cast()))
+        with_worker(&worker, || {
+            let data = stream::take_data(endpoint)?;
+            *length = data.map_or(0, |data| data.len());
+            Ok(data.map_or(null_mut(), |data| data.as_ptr().cast()))
+        })
     };
     take(Call("ucp_stream_recv_data_nb")).unwrap_or_else(status_pointer)
 }
@@ -216,9 +224,10 @@ pub unsafe extern "C" fn ucp_stream_data_release(ep: ucp_ep_h, data: *mut c_void
     Call("ucp_stream_data_release").or_default(|call| {
         // SAFETY: both are null or live.
         let (worker, block) = unsafe { (call.object(ep)?.worker(), call.kept_data(data)?) };
-        let _guard = worker.platform.lock.enter();
-        stream::release(&worker, block);
-        Ok(())
+        with_worker(&worker, || {
+            stream::release(&worker, block);
+            Ok(())
+        })
     })
 }
 
@@ -237,16 +246,17 @@ pub unsafe extern "C" fn ucp_stream_worker_poll(
         if poll_eps.is_null() && max_eps > 0 {
             return Err(call.null("poll_eps"));
         }
-        let _guard = worker.platform.lock.enter();
-        let mut count = 0;
-        for endpoint in core::iter::from_fn(|| stream::poll(&worker)).take(max_eps) {
-            let (ep, user_data) = (handle_of(endpoint), endpoint.data.user_data.get());
-            let entry = ucp_stream_poll_ep_t { ep, user_data, flags: 0, reserved: [0; 16] };
-            // SAFETY: the array has `max_eps` entries.
-            unsafe { poll_eps.offset(count).write(entry) };
-            count += 1;
-        }
-        Ok(count)
+        with_worker(&worker, || {
+            let mut count = 0;
+            for endpoint in core::iter::from_fn(|| stream::poll(&worker)).take(max_eps) {
+                let (ep, user_data) = (handle_of(endpoint), endpoint.data.user_data.get());
+                let entry = ucp_stream_poll_ep_t { ep, user_data, flags: 0, reserved: [0; 16] };
+                // SAFETY: the array has `max_eps` entries.
+                unsafe { poll_eps.offset(count).write(entry) };
+                count += 1;
+            }
+            Ok(count)
+        })
     };
     list(Call("ucp_stream_worker_poll")).unwrap_or_else(|status| status.0.into())
 }

@@ -9,6 +9,7 @@ use super::call::Call;
 use super::completion::{self, pointer, received, tag_info};
 use super::datatype::{BYTES, Data, Direction, contiguous_length};
 use super::handles::{handle_of, peek};
+use super::lock::{needs_lock, with_worker};
 use super::terms::Terms;
 use crate::abi::*;
 use crate::platform::Features;
@@ -25,13 +26,18 @@ unsafe fn receive(
     // SAFETY: these are the C caller's arguments.
     unsafe {
         let worker = call.worker_with(worker, Features::TAG)?;
-        let _guard = worker.platform.lock.enter();
-        let options = terms.options;
-        data.start(
-            call,
-            Direction::In,
+        with_worker(
+            &worker,
             #[inline(always)]
-            move |buffer| tag::receive(worker, tag, mask, buffer, &options),
+            || {
+                let options = terms.options;
+                data.start(
+                    call,
+                    Direction::In,
+                    #[inline(always)]
+                    move |buffer| tag::receive(worker, tag, mask, buffer, &options),
+                )
+            },
         )
     }
 }
@@ -46,9 +52,10 @@ unsafe fn receive_probed(
     // SAFETY: these are the C caller's arguments.
     unsafe {
         let (worker, message) = (call.worker_with(worker, Features::TAG)?, call.object(message)?);
-        let _guard = worker.platform.lock.enter();
-        let buffer = data.buffer(call, Direction::In)?;
-        Ok(tag::receive_probed(worker, message, buffer, &terms.options))
+        with_worker(&worker, || {
+            let buffer = data.buffer(call, Direction::In)?;
+            Ok(tag::receive_probed(worker, message, buffer, &terms.options))
+        })
     }
 }
 
@@ -112,11 +119,10 @@ unsafe fn posted_at_once(
     unsafe {
         let (worker, param) = (peek(worker)?, param.as_ref()?);
         let has = |bits| param.op_attr_mask & bits != 0;
-        let host = &worker.platform;
         if has(UNUSUAL)
             || buffer.is_null()
-            || host.lock.is_multi()
-            || !host.features.contains(Features::TAG)
+            || needs_lock(&worker)
+            || !worker.platform.features.contains(Features::TAG)
         {
             return None;
         }
@@ -199,14 +205,15 @@ pub unsafe extern "C" fn ucp_tag_probe_nb(
     Call("ucp_tag_probe_nb").or_default(|call| {
         // SAFETY: both are null or valid.
         let (worker, info) = unsafe { (call.worker_with(worker, Features::TAG)?, info.as_mut()) };
-        let _guard = worker.platform.lock.enter();
-        let Some(message) = tag::probe(&worker, tag, tag_mask, remove != 0) else {
-            return Ok(null_mut());
-        };
-        if let Some(info) = info {
-            *info = ucp_tag_recv_info_t { sender_tag: message.tag(), length: message.length() };
-        }
-        Ok(handle_of(message))
+        with_worker(&worker, || {
+            let Some(message) = tag::probe(&worker, tag, tag_mask, remove != 0) else {
+                return Ok(null_mut());
+            };
+            if let Some(info) = info {
+                *info = ucp_tag_recv_info_t { sender_tag: message.tag(), length: message.length() };
+            }
+            Ok(handle_of(message))
+        })
     })
 }
 

@@ -8,6 +8,7 @@ use ferrolane_core::{Result, Started, tag};
 use super::call::Call;
 use super::completion::{self, pointer};
 use super::datatype::{Data, Direction, contiguous_length};
+use super::lock::with_worker;
 use super::shortcut;
 use super::terms::Terms;
 use crate::abi::*;
@@ -39,9 +40,10 @@ unsafe fn send(
     // SAFETY: these are the C caller's arguments.
     unsafe {
         let (endpoint, worker) = call.endpoint_with(ep, Features::TAG)?;
-        let _guard = worker.platform.lock.enter();
-        data.start(call, Direction::Out, move |buffer| {
-            tag::send(endpoint, tag, buffer, synchronous, &terms.options)
+        with_worker(&worker, || {
+            data.start(call, Direction::Out, move |buffer| {
+                tag::send(endpoint, tag, buffer, synchronous, &terms.options)
+            })
         })
     }
 }

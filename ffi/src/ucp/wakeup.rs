@@ -6,6 +6,7 @@ use core::sync::atomic::{AtomicU8, Ordering};
 use ferrolane_core::Status;
 
 use super::call::Call;
+use super::lock::with_worker;
 use crate::abi::*;
 use crate::platform::{Features, sleep, worker, yield_now};
 
@@ -31,8 +32,7 @@ pub unsafe extern "C" fn ucp_worker_arm(worker: ucp_worker_h) -> ucs_status_t {
     Call("ucp_worker_arm").status(|call| {
         // SAFETY: it is null or live.
         let worker = unsafe { call.worker_with(worker, Features::WAKEUP) }?;
-        let _guard = worker.platform.lock.enter();
-        sleep::arm(&worker)
+        with_worker(&worker, || sleep::arm(&worker))
     })
 }
 
@@ -42,10 +42,7 @@ pub unsafe extern "C" fn ucp_worker_wait(worker: ucp_worker_h) -> ucs_status_t {
     Call("ucp_worker_wait").status(|call| {
         // SAFETY: it is null or live.
         let worker = unsafe { call.worker_with(worker, Features::WAKEUP) }?;
-        let guard = worker.platform.lock.enter();
-        let armed = sleep::arm(&worker);
-        drop(guard);
-        match armed {
+        match with_worker(&worker, || sleep::arm(&worker)) {
             Ok(()) => sleep::block(&worker),
             Err(Status::BUSY) => Ok(()),
             failed => failed,

@@ -8,6 +8,7 @@ use super::address;
 use super::call::{Call, field, invalid};
 use super::context::{given_name, store_name};
 use super::handles::handle_of;
+use super::lock::{needs_lock, with_worker};
 use super::request::LONGEST_DESCRIPTION;
 use crate::abi::*;
 use crate::platform::leftovers::{self, Kind};
@@ -29,9 +30,7 @@ pub(crate) fn progress(worker: &Worker) -> c_uint {
 
 #[inline(never)]
 fn progress_locked(worker: &Worker) -> c_uint {
-    let guard = worker.platform.lock.enter();
-    let events = progress(worker);
-    drop(guard);
+    let events = with_worker(worker, || progress(worker));
     if events == 0 {
         worker.platform.lock.give_way();
     }
@@ -97,7 +96,7 @@ pub unsafe extern "C" fn ucp_worker_destroy(worker: ucp_worker_h) {
 pub unsafe extern "C" fn ucp_worker_progress(worker: ucp_worker_h) -> c_uint {
     // SAFETY: it is null or live.
     match unsafe { Call("ucp_worker_progress").object(worker) } {
-        Ok(worker) if worker.platform.lock.is_multi() => progress_locked(&worker),
+        Ok(worker) if needs_lock(&worker) => progress_locked(&worker),
         Ok(worker) => worker.progress(),
         Err(_) => 0,
     }

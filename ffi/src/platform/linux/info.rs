@@ -11,6 +11,7 @@ use libc::FILE;
 
 use crate::abi::*;
 use crate::ucp::call::{Call, invalid};
+use crate::ucp::lock::{needs_lock, with_worker};
 use crate::ucs::c_text;
 
 /// Consumers pass memory streams, which have no descriptor, so this has to be stdio.
@@ -51,14 +52,18 @@ pub unsafe extern "C" fn ucp_worker_print_info(worker: ucp_worker_h, stream: *mu
     Call("ucp_worker_print_info").or_default(|call| unsafe {
         let worker = call.object(worker)?;
         let host = &worker.platform;
-        let _guard = host.lock.enter();
-        let lines = [
-            fact("address", format_args!("{} bytes", host.address(false).pack().len())),
-            fact("threads", if host.lock.is_multi() { "several at once" } else { "one at a time" }),
-            fact("lanes", worker.lane_count()),
-            fact("unexpected data", format_args!("{} bytes", worker.unexpected_bytes())),
-        ];
-        print(call, stream, &format!("UCP worker '{}'", host.name), &lines)
+        with_worker(&worker, || {
+            let lines = [
+                fact("address", format_args!("{} bytes", host.address(false).pack().len())),
+                fact(
+                    "threads",
+                    if needs_lock(&worker) { "several at once" } else { "one at a time" },
+                ),
+                fact("lanes", worker.lane_count()),
+                fact("unexpected data", format_args!("{} bytes", worker.unexpected_bytes())),
+            ];
+            print(call, stream, &format!("UCP worker '{}'", host.name), &lines)
+        })
     })
 }
 
@@ -69,22 +74,23 @@ pub unsafe extern "C" fn ucp_ep_print_info(ep: ucp_ep_h, stream: *mut FILE) {
     Call("ucp_ep_print_info").or_default(|call| unsafe {
         let endpoint = call.object(ep)?;
         let worker = endpoint.worker();
-        let _guard = worker.platform.lock.enter();
-        let mut lines = vec![fact("status", endpoint.refusal().unwrap_or(Status::OK))];
-        for (index, (transport, device)) in endpoint::transports(&endpoint).iter().enumerate() {
-            let [transport, device] = [transport, device].map(|name| name.to_string_lossy());
-            lines.push(fact(&format!("lane[{index}]"), format_args!("{transport}/{device}")));
-        }
-        lines.extend(endpoint.profile().map(|profile| match profile.tag_rendezvous() {
-            usize::MAX => fact("rendezvous", "only on request"),
-            bytes => fact("rendezvous", format_args!("from {bytes} bytes")),
-        }));
-        print(
-            call,
-            stream,
-            &format!("UCP endpoint '{}'", super::name::of_endpoint(&endpoint)),
-            &lines,
-        )
+        with_worker(&worker, || {
+            let mut lines = vec![fact("status", endpoint.refusal().unwrap_or(Status::OK))];
+            for (index, (transport, device)) in endpoint::transports(&endpoint).iter().enumerate() {
+                let [transport, device] = [transport, device].map(|name| name.to_string_lossy());
+                lines.push(fact(&format!("lane[{index}]"), format_args!("{transport}/{device}")));
+            }
+            lines.extend(endpoint.profile().map(|profile| match profile.tag_rendezvous() {
+                usize::MAX => fact("rendezvous", "only on request"),
+                bytes => fact("rendezvous", format_args!("from {bytes} bytes")),
+            }));
+            print(
+                call,
+                stream,
+                &format!("UCP endpoint '{}'", super::name::of_endpoint(&endpoint)),
+                &lines,
+            )
+        })
     })
 }
 

@@ -10,6 +10,7 @@ use super::worker::notes;
 use crate::abi::*;
 use crate::ucp::call::{Call, field, invalid};
 use crate::ucp::handles::{hand_over, handle_of, opaque};
+use crate::ucp::lock::with_worker;
 
 opaque! {
     ucp_listener => Listener, "listener", "ucp_listener_create";
@@ -68,11 +69,12 @@ pub unsafe extern "C" fn ucp_listener_create(
             let address = socket_address::import(call, address)?;
             (worker, params, address, call.output(listener_p, "listener_p")?)
         };
-        let _guard = worker.platform.lock.enter();
-        let listener = Listener::new(&worker, address, handler(call, worker, params)?)?;
-        *result = hand_over(Box::new(listener));
-        notes(&worker, |notes| notes.listeners.push(result.expose_provenance()));
-        Ok(())
+        with_worker(&worker, || {
+            let listener = Listener::new(&worker, address, handler(call, worker, params)?)?;
+            *result = hand_over(Box::new(listener));
+            notes(&worker, |notes| notes.listeners.push(result.expose_provenance()));
+            Ok(())
+        })
     })
 }
 
@@ -83,10 +85,11 @@ pub unsafe extern "C" fn ucp_listener_destroy(listener: ucp_listener_h) {
         // SAFETY: it is null or live, and the caller gives it up.
         let object = unsafe { call.take_back(listener) }?;
         let worker = object.worker();
-        let _guard = worker.platform.lock.enter();
-        notes(&worker, |notes| notes.listeners.retain(|&other| other != listener.addr()));
-        drop(object);
-        Ok(())
+        with_worker(&worker, || {
+            notes(&worker, |notes| notes.listeners.retain(|&other| other != listener.addr()));
+            drop(object);
+            Ok(())
+        })
     })
 }
 
@@ -116,9 +119,10 @@ pub unsafe extern "C" fn ucp_listener_reject(
         // SAFETY: both are null or live, and the caller gives up the request.
         let (worker, request) =
             unsafe { (call.object(listener)?.worker(), call.take_back(conn_request)?) };
-        let _guard = worker.platform.lock.enter();
-        request.reject();
-        Ok(())
+        with_worker(&worker, || {
+            request.reject();
+            Ok(())
+        })
     })
 }
 

@@ -11,6 +11,7 @@ use super::context::Shared;
 use super::{Address, listener};
 use crate::abi::*;
 use crate::ucp::call::{Call, field};
+use crate::ucp::lock::with_worker;
 use crate::ucp::worker::Basics;
 
 /// No fast path needs these.
@@ -77,6 +78,5 @@ pub fn descriptor(call: Call, worker: &Worker) -> Result<c_int> {
         let why = format_args!("the worker was made with an event_fd; wait on that one");
         return Err(call.refuse(Status::UNSUPPORTED, why));
     }
-    let _guard = worker.platform.lock.enter();
-    Ok(sleep::descriptor(worker))
+    with_worker(worker, || Ok(sleep::descriptor(worker)))
 }
