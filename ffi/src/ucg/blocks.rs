@@ -6,7 +6,7 @@ use ferrolane_core::Result;
 use ferrolane_core::collective::{Block, Blocks};
 
 use crate::abi::*;
-use crate::ucp::call::{Call, invalid};
+use crate::ucp::api_fn::{ApiFn, invalid};
 
 #[derive(Default)]
 pub(super) struct Table {
@@ -29,7 +29,7 @@ impl Blocks for Table {
 /// # Safety
 /// The side's arrays are null or have `count` items.
 pub(super) unsafe fn read(
-    call: Call,
+    api: ApiFn,
     name: &str,
     side: &ucg_collective_side,
     count: usize,
@@ -41,11 +41,11 @@ pub(super) unsafe fn read(
         let lengths = if one_datatype {
             std::slice::from_ref(&side.dt_len.one)
         } else {
-            call.array(side.dt_len.each, count, &format!("{name}.dts_len"))?
+            api.array(side.dt_len.each, count, &format!("{name}.dts_len"))?
         };
         (
-            call.array(side.count.each, count, &format!("{name}.counts"))?,
-            call.array(displacements, count, &format!("{name}.displs"))?,
+            api.array(side.count.each, count, &format!("{name}.counts"))?,
+            api.array(displacements, count, &format!("{name}.displs"))?,
             lengths,
         )
     };
@@ -62,7 +62,7 @@ pub(super) unsafe fn read(
         };
         measure().ok_or_else(|| {
             invalid!(
-                call,
+                api,
                 "{name}.counts[{index}] is {count}, with elements of {element} bytes; pass a count \
                  from zero up that fits in memory"
             )
@@ -70,7 +70,7 @@ pub(super) unsafe fn read(
     };
     let blocks = (0..count).map(block).collect::<Result<Vec<_>>>()?;
     if total > 0 && side.buf.addr() <= FERROLANE_UCG_IN_PLACE {
-        return Err(invalid!(call, "{name}.buf is missing, but not all of its counts are zero"));
+        return Err(invalid!(api, "{name}.buf is missing, but not all of its counts are zero"));
     }
     Ok(blocks)
 }

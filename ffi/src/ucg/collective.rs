@@ -10,14 +10,14 @@ use libc::FILE;
 use super::description::{complete, describe, signature};
 use super::{Collective, Group};
 use crate::abi::*;
-use crate::ucp::call::{Call, invalid};
+use crate::ucp::api_fn::{ApiFn, invalid};
 use crate::ucp::completion;
 use crate::ucp::lock::with_worker;
 
 #[inline(always)]
-unsafe fn object(call: Call, coll: ucg_coll_h) -> Result<Ref<Collective>> {
+unsafe fn object(api: ApiFn, coll: ucg_coll_h) -> Result<Ref<Collective>> {
     let object = NonNull::new(coll).ok_or_else(|| {
-        invalid!(call, "the collective is NULL; pass one from ucg_collective_create")
+        invalid!(api, "the collective is NULL; pass one from ucg_collective_create")
     })?;
     // SAFETY: it is not null, so it is live.
     Ok(unsafe { Ref::from_raw(object.cast()) })
@@ -25,17 +25,17 @@ unsafe fn object(call: Call, coll: ucg_coll_h) -> Result<Ref<Collective>> {
 
 #[inline(never)]
 unsafe fn create(
-    call: Call,
+    api: ApiFn,
     group: Ref<Group>,
     params: &ucg_collective_params_t,
 ) -> Result<Ref<Collective>> {
-    let mut description = describe(call, &group, params)?;
+    let mut description = describe(api, &group, params)?;
     // SAFETY: the arrays are the C caller's, and these two functions check what the core needs.
     unsafe {
         if !description.shape.kind.is_variable() {
             return Collective::create(group, &description, None);
         }
-        let table = complete(call, &group, params, &mut description.shape)?;
+        let table = complete(api, &group, params, &mut description.shape)?;
         Collective::create(group, &description, Some(&table))
     }
 }
@@ -56,16 +56,16 @@ pub unsafe extern "C" fn ucg_collective_create(
     coll: *mut ucg_coll_h,
 ) -> ucs_status_t {
     // SAFETY: each is null or valid.
-    Call("ucg_collective_create").status(|call| unsafe {
-        let group = call.object(group)?;
+    ApiFn("ucg_collective_create").status(|api| unsafe {
+        let group = api.object(group)?;
         let worker = group.worker();
         with_worker(&worker, || {
-            let params = call.input(params, "params").inspect_err(|_| group.note_refusal())?;
+            let params = api.input(params, "params").inspect_err(|_| group.note_refusal())?;
             let refused = |_: &Status| note_refusal(&group, params);
-            let result = call.output(coll, "coll").inspect_err(refused)?;
+            let result = api.output(coll, "coll").inspect_err(refused)?;
             let cached = Collective::reuse(&group, &signature(params));
             let made =
-                cached.map_or_else(|| create(call, group, params).inspect_err(refused), Ok)?;
+                cached.map_or_else(|| create(api, group, params).inspect_err(refused), Ok)?;
             *result = made.as_raw().as_ptr().cast();
             Ok(())
         })
@@ -73,9 +73,9 @@ pub unsafe extern "C" fn ucg_collective_create(
 }
 
 #[inline(always)]
-unsafe fn start(call: Call, coll: ucg_coll_h, mut options: Options) -> Result<Started> {
+unsafe fn start(api: ApiFn, coll: ucg_coll_h, mut options: Options) -> Result<Started> {
     // SAFETY: it is null or live.
-    let collective = unsafe { object(call, coll) }?;
+    let collective = unsafe { object(api, coll) }?;
     let worker = collective.group().worker();
     with_worker(
         &worker,
@@ -83,7 +83,7 @@ unsafe fn start(call: Call, coll: ucg_coll_h, mut options: Options) -> Result<St
         || {
             let (target, user_data) = (collective.description().callback, std::ptr::null_mut());
             if !target.is_null() {
-                // SAFETY: a collective's callback has the type that this adapter calls.
+                // SAFETY: a collective's callback has the type that this trampoline calls.
                 unsafe {
                     options.set_callback(Callback {
                         run: completion::older_send,
@@ -103,7 +103,9 @@ unsafe fn start(call: Call, coll: ucg_coll_h, mut options: Options) -> Result<St
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ucg_collective_start_nb(coll: ucg_coll_h) -> ucs_status_ptr_t {
     // SAFETY: the handle is passed on under the same contract.
-    completion::pointer(unsafe { start(Call("ucg_collective_start_nb"), coll, Options::default()) })
+    completion::pointer(unsafe {
+        start(ApiFn("ucg_collective_start_nb"), coll, Options::default())
+    })
 }
 
 /// Like `ucg_collective_start_nb` with a request of the caller's, and `UCS_INPROGRESS` while that
@@ -113,22 +115,22 @@ pub unsafe extern "C" fn ucg_collective_start_nbr(
     coll: ucg_coll_h,
     req: *mut c_void,
 ) -> ucs_status_t {
-    let call = Call("ucg_collective_start_nbr");
+    let api = ApiFn("ucg_collective_start_nbr");
     let Some(handle) = NonNull::new(req).filter(|req| req.cast::<u64>().is_aligned()) else {
         // SAFETY: it is null or live.
-        if let Ok(collective) = unsafe { object(call, coll) } {
+        if let Ok(collective) = unsafe { object(api, coll) } {
             let (group, worker) = (collective.group(), collective.group().worker());
             with_worker(&worker, || {
                 group.note_refusal();
             })
         }
-        return invalid!(call, "req is {req:p}; pass the 8-byte aligned end of a request's room");
+        return invalid!(api, "req is {req:p}; pass the 8-byte aligned end of a request's room");
     };
     let mut options = Options::default();
     // SAFETY: the caller's room lasts until the collective has ended.
     unsafe {
         options.set_storage(handle);
-        completion::status(start(call, coll, options))
+        completion::status(start(api, coll, options))
     }
 }
 
@@ -136,7 +138,7 @@ pub unsafe extern "C" fn ucg_collective_start_nbr(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ucg_collective_destroy(coll: ucg_coll_h) {
     // SAFETY: it is null or live.
-    let Ok(collective) = (unsafe { object(Call("ucg_collective_destroy"), coll) }) else { return };
+    let Ok(collective) = (unsafe { object(ApiFn("ucg_collective_destroy"), coll) }) else { return };
     let worker = collective.group().worker();
     with_worker(&worker, || {
         Collective::destroy(collective);
@@ -147,9 +149,9 @@ pub unsafe extern "C" fn ucg_collective_destroy(coll: ucg_coll_h) {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ferrolane_ucg_collective_print(coll: ucg_coll_h, stream: *mut FILE) {
     // SAFETY: both are null or valid.
-    Call("ferrolane_ucg_collective_print").or_default(|call| unsafe {
-        let collective = object(call, coll)?;
-        let stream = NonNull::new(stream).ok_or_else(|| call.null("stream"))?;
+    ApiFn("ferrolane_ucg_collective_print").or_default(|api| unsafe {
+        let collective = object(api, coll)?;
+        let stream = NonNull::new(stream).ok_or_else(|| api.null("stream"))?;
         let (group, worker) = (collective.group(), collective.group().worker());
         with_worker(&worker, || {
             let plan = collective.with_plan(ToString::to_string);

@@ -11,7 +11,7 @@ use ferrolane_core::{Result, Status};
 use super::Group;
 use super::blocks::{self, Table};
 use crate::abi::*;
-use crate::ucp::call::{Call, invalid};
+use crate::ucp::api_fn::{ApiFn, invalid};
 
 const SOURCE: u16 = UCG_GROUP_COLLECTIVE_MODIFIER_SINGLE_SOURCE;
 const DESTINATION: u16 = UCG_GROUP_COLLECTIVE_MODIFIER_SINGLE_DESTINATION;
@@ -28,7 +28,7 @@ const MOCK: u16 = UCG_GROUP_COLLECTIVE_MODIFIER_MOCK_EPS;
 const SCANS: u16 = UCG_GROUP_COLLECTIVE_MODIFIER_AGGREGATE_PARTIAL
     | UCG_GROUP_COLLECTIVE_MODIFIER_AGGREGATE_EXCLUDE;
 
-fn kind(call: Call, modifiers: u16) -> Result<Kind> {
+fn kind(api: ApiFn, modifiers: u16) -> Result<Kind> {
     let pattern = modifiers & !(STABLE | IN_PLACE | PERSISTENT | BARRIER | MOCK);
     Ok(match pattern {
         0 => Kind::Alltoall,
@@ -44,11 +44,11 @@ fn kind(call: Call, modifiers: u16) -> Result<Kind> {
         _ if pattern == NEIGHBOR | LENGTHS | DATATYPES => Kind::Neighbours,
         _ if pattern & SCANS != 0 => {
             let why = format_args!("there are no scans; use an allgather and reduce locally");
-            return Err(call.refuse(Status::UNSUPPORTED, why));
+            return Err(api.refuse(Status::UNSUPPORTED, why));
         }
         _ => {
             return Err(invalid!(
-                call,
+                api,
                 "the modifiers {modifiers:#x} name no collective; start from an entry of \
                  ucg_predefined_modifiers"
             ));
@@ -76,23 +76,23 @@ impl Side<'_> {
     }
 
     /// The bytes of one block, of which there may be one for each of `size` members.
-    fn length(self, call: Call, size: usize) -> Result<usize> {
+    fn length(self, api: ApiFn, size: usize) -> Result<usize> {
         let length = usize::try_from(self.count()).ok().and_then(|n| n.checked_mul(self.element()));
         let fits = |length: &usize| length.checked_mul(size).is_some_and(|n| n <= usize::MAX / 8);
         match length.filter(fits) {
             Some(length) if length == 0 || !self.is_absent() => Ok(length),
-            fitting => Err(self.refuse(call, fitting.is_some())),
+            fitting => Err(self.refuse(api, fitting.is_some())),
         }
     }
 
     #[cold]
-    fn refuse(self, call: Call, fits: bool) -> Status {
+    fn refuse(self, api: ApiFn, fits: bool) -> Status {
         let (name, count, element) = (self.0, self.count(), self.element());
         if fits {
-            return invalid!(call, "{name}.buf is missing, but {name}.count is {count}");
+            return invalid!(api, "{name}.buf is missing, but {name}.count is {count}");
         }
         invalid!(
-            call,
+            api,
             "{name}.count is {count}, with elements of {element} bytes; pass a count from zero up \
              that fits in memory"
         )
@@ -148,26 +148,26 @@ pub(super) fn signature(params: &ucg_collective_params_t) -> Signature {
 
 /// For a kind of variable length, `complete` must follow.
 pub(super) fn describe(
-    call: Call,
+    api: ApiFn,
     group: &Group,
     params: &ucg_collective_params_t,
 ) -> Result<Description> {
     let (modifiers, root) = params.type_.split();
-    let (mut kind, size) = (kind(call, modifiers)?, group.size());
+    let (mut kind, size) = (kind(api, modifiers)?, group.size());
     let root = if kind.has_root() { root } else { 0 };
     if root >= size as u64 {
-        return Err(invalid!(call, "the root is {root}; pass one below member_count, {size}"));
+        return Err(invalid!(api, "the root is {root}; pass one below member_count, {size}"));
     }
     let is_root = !kind.has_root() || root as usize == group.index();
     let [read, written] = sides(kind, params, is_root, modifiers & IN_PLACE != 0);
     let (mut length, mut element, mut operator, mut datatype) = (0, 1, null_mut(), null_mut());
     if let Some(first) = read.or(written).filter(|_| !kind.is_variable()) {
-        length = first.length(call, size)?;
+        length = first.length(api, size)?;
         if let Some(second) = read.and(written) {
-            let received = second.length(call, size)?;
+            let received = second.length(api, size)?;
             if received != length {
                 return Err(invalid!(
-                    call,
+                    api,
                     "send describes {length} bytes for each member and recv {received}; make the \
                      counts agree"
                 ));
@@ -201,25 +201,25 @@ pub(super) fn describe(
 /// # Safety
 /// They are null, or have an item for each member or neighbour.
 pub(super) unsafe fn complete(
-    call: Call,
+    api: ApiFn,
     group: &Group,
     params: &ucg_collective_params_t,
     shape: &mut Shape,
 ) -> Result<Table> {
     let [sources, destinations] = match shape.kind {
         Kind::Neighbours if shape.in_place => {
-            return Err(invalid!(call, "a neighbour exchange cannot be in place; pass send.buf"));
+            return Err(invalid!(api, "a neighbour exchange cannot be in place; pass send.buf"));
         }
         Kind::Neighbours => group.degrees(),
         _ => [group.size(); 2],
     };
     let gathers = shape.kind == Kind::Allgatherv;
     // SAFETY: the caller's promise.
-    let read = |name, side, count| unsafe { blocks::read(call, name, side, count, gathers) };
+    let read = |name, side, count| unsafe { blocks::read(api, name, side, count, gathers) };
     let mut table = Table { received: read("recv", &params.recv, sources)?, ..Table::default() };
     match shape.in_place {
         true => {}
-        false if gathers => shape.length = Side("send", &params.send).length(call, 1)?,
+        false if gathers => shape.length = Side("send", &params.send).length(api, 1)?,
         false => table.sent = read("send", &params.send, destinations)?,
     }
     Ok(table)

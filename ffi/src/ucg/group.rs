@@ -11,7 +11,7 @@ use ferrolane_core::{Ref, Result, Status};
 
 use super::Group;
 use crate::abi::*;
-use crate::ucp::call::{Call, field, invalid};
+use crate::ucp::api_fn::{ApiFn, field, invalid};
 use crate::ucp::handles::{Opaque, handle_of};
 use crate::ucp::lock::with_worker;
 use crate::ucp::{address, worker};
@@ -31,7 +31,7 @@ unsafe fn locate(
     worker: &Worker,
     index: usize,
 ) -> Result<Location<Host>> {
-    let call = Call("resolve_address_f");
+    let api = ApiFn("resolve_address_f");
     let [resolve, release, object] = resolver.context;
     let (mut given, mut length) = (null_mut(), 0);
     // SAFETY: `resolver` stored functions of these types, and only a lone member lacks the first.
@@ -44,16 +44,16 @@ unsafe fn locate(
         );
         if status != Status::OK {
             let why = format_args!("it gave no address for member {index}: {status}");
-            return Err(call.refuse(Status::final_from(status.0), why));
+            return Err(api.refuse(Status::final_from(status.0), why));
         }
-        let address = address::import(call, given);
+        let address = address::import(api, given);
         transmute::<*mut c_void, Option<Release>>(release).inspect(|release| release(given));
         address?
     };
     endpoint::locate(worker, address)
 }
 
-fn resolver(call: Call, params: &ucg_group_params_t, size: usize) -> Result<Resolver<Host>> {
+fn resolver(api: ApiFn, params: &ucg_group_params_t, size: usize) -> Result<Resolver<Host>> {
     const BIT: u64 = UCG_GROUP_PARAM_FIELD_RESOLVER_CB;
     let context = match field!(params.resolve_address_f, BIT) {
         Some(Some(resolve)) => {
@@ -61,20 +61,20 @@ fn resolver(call: Call, params: &ucg_group_params_t, size: usize) -> Result<Reso
             [resolve as *mut c_void, release, params.cb_group_obj]
         }
         _ if size == 1 => [null_mut(); 3],
-        Some(None) => return Err(call.null("resolve_address_f")),
-        None => return Err(call.missing("UCG_GROUP_PARAM_FIELD_RESOLVER_CB")),
+        Some(None) => return Err(api.null("resolve_address_f")),
+        None => return Err(api.missing("UCG_GROUP_PARAM_FIELD_RESOLVER_CB")),
     };
     Ok(Resolver { run: locate, context })
 }
 
-fn first_on_host(call: Call, distances: &[u8], index: usize) -> Result<Option<usize>> {
+fn first_on_host(api: ApiFn, distances: &[u8], index: usize) -> Result<Option<usize>> {
     let is_wrong = |&(member, &distance): &(usize, &u8)| {
         distance == UCG_GROUP_MEMBER_DISTANCE_LAST
             || (distance == UCG_GROUP_MEMBER_DISTANCE_SELF) != (member == index)
     };
     if let Some((member, distance)) = distances.iter().enumerate().find(is_wrong) {
         return Err(invalid!(
-            call,
+            api,
             "distance[{member}] is {distance}; give SELF to member_index {index} alone, and \
              CACHE, SOCKET, HOST or NET to the others"
         ));
@@ -84,18 +84,16 @@ fn first_on_host(call: Call, distances: &[u8], index: usize) -> Result<Option<us
 }
 
 /// The sources and the destinations.
-unsafe fn neighbours(call: Call, params: &ucg_group_params_t) -> Result<Option<[Vec<u32>; 2]>> {
+unsafe fn neighbours(api: ApiFn, params: &ucg_group_params_t) -> Result<Option<[Vec<u32>; 2]>> {
     if params.field_mask & FERROLANE_UCG_GROUP_PARAM_FIELD_NEIGHBORS == 0 {
         return Ok(None);
     }
     let size = params.member_count;
     let list = |start, count, name| {
         // SAFETY: it is null or has that many items.
-        let list: &[u64] = unsafe { call.array(start, count, name) }?;
+        let list: &[u64] = unsafe { api.array(start, count, name) }?;
         match list.iter().find(|&&member| member >= size) {
-            Some(member) => {
-                Err(invalid!(call, "{name} names member {member} of a group of {size}"))
-            }
+            Some(member) => Err(invalid!(api, "{name} names member {member} of a group of {size}")),
             None => Ok(list.iter().map(|&member| member as u32).collect::<Vec<_>>()),
         }
     };
@@ -105,7 +103,7 @@ unsafe fn neighbours(call: Call, params: &ucg_group_params_t) -> Result<Option<[
         |list: &[u32]| list.iter().filter(|&&m| u64::from(m) == params.member_index).count();
     if loops(&sources) != loops(&destinations) {
         return Err(invalid!(
-            call,
+            api,
             "the member must be its own source as often as its own destination"
         ));
     }
@@ -113,16 +111,16 @@ unsafe fn neighbours(call: Call, params: &ucg_group_params_t) -> Result<Option<[
 }
 
 /// The count of members, and the index of this one.
-fn place(call: Call, params: &ucg_group_params_t) -> Result<(usize, usize)> {
+fn place(api: ApiFn, params: &ucg_group_params_t) -> Result<(usize, usize)> {
     let size = field!(params.member_count, UCG_GROUP_PARAM_FIELD_MEMBER_COUNT)
-        .ok_or_else(|| call.missing("UCG_GROUP_PARAM_FIELD_MEMBER_COUNT"))?;
+        .ok_or_else(|| api.missing("UCG_GROUP_PARAM_FIELD_MEMBER_COUNT"))?;
     let index = field!(params.member_index, UCG_GROUP_PARAM_FIELD_MEMBER_INDEX)
-        .ok_or_else(|| call.missing("UCG_GROUP_PARAM_FIELD_MEMBER_INDEX"))?;
+        .ok_or_else(|| api.missing("UCG_GROUP_PARAM_FIELD_MEMBER_INDEX"))?;
     if !(1..=MOST_MEMBERS as u64).contains(&size) {
-        return Err(invalid!(call, "member_count is {size}; pass 1 to {MOST_MEMBERS}"));
+        return Err(invalid!(api, "member_count is {size}; pass 1 to {MOST_MEMBERS}"));
     }
     if index >= size {
-        return Err(invalid!(call, "member_index is {index}; pass one below member_count, {size}"));
+        return Err(invalid!(api, "member_index is {index}; pass one below member_count, {size}"));
     }
     Ok((size as usize, index as usize))
 }
@@ -130,29 +128,29 @@ fn place(call: Call, params: &ucg_group_params_t) -> Result<(usize, usize)> {
 /// # Safety
 /// As for `ucg_group_create`.
 unsafe fn create(
-    call: Call,
+    api: ApiFn,
     worker: Ref<Worker>,
     params: &ucg_group_params_t,
     group_p: *mut ucg_group_h,
 ) -> Result {
     // SAFETY: each pointer is null or valid, and the callbacks last as long as the group.
     unsafe {
-        let (result, (size, index)) = (call.output(group_p, "group_p")?, place(call, params)?);
+        let (result, (size, index)) = (api.output(group_p, "group_p")?, place(api, params)?);
         let id = field!(params.id, FERROLANE_UCG_GROUP_PARAM_FIELD_ID);
         if let Some(id) = id.filter(|&id| id > LARGEST_ID.into()) {
-            return Err(invalid!(call, "id is {id}; pass one up to {LARGEST_ID}"));
+            return Err(invalid!(api, "id is {id}; pass one up to {LARGEST_ID}"));
         }
         let distances = field!(params.distance, UCG_GROUP_PARAM_FIELD_DISTANCES)
-            .map_or(Ok(&[][..]), |distances| call.array(distances, size, "distance"))?;
-        let neighbours = neighbours(call, params)?;
+            .map_or(Ok(&[][..]), |distances| api.array(distances, size, "distance"))?;
+        let neighbours = neighbours(api, params)?;
         let params = GroupParams {
             id: id.map(|id| id as u32),
             size,
             index,
-            first_on_host: first_on_host(call, distances, index)?,
+            first_on_host: first_on_host(api, distances, index)?,
             neighbours: neighbours.as_ref().map(|[from, to]| [&from[..], &to[..]]),
             reducer: field!(params.mpi_reduce_f, UCG_GROUP_PARAM_FIELD_REDUCE_CB).flatten(),
-            resolver: resolver(call, params, size)?,
+            resolver: resolver(api, params, size)?,
             tuning: worker.platform.context.collective_tuning(),
             first_number: 0,
         };
@@ -169,10 +167,10 @@ pub unsafe extern "C" fn ucg_group_create(
     group_p: *mut ucg_group_h,
 ) -> ucs_status_t {
     // SAFETY: each is null or valid, and the callbacks last as long as the group.
-    Call("ucg_group_create").status(|call| unsafe {
-        let (worker, params) = (call.object(worker)?, call.input(params, "params")?);
+    ApiFn("ucg_group_create").status(|api| unsafe {
+        let (worker, params) = (api.object(worker)?, api.input(params, "params")?);
         with_worker(&worker, || {
-            let created = create(call, worker, params, group_p);
+            let created = create(api, worker, params, group_p);
             if created.is_err() && params.field_mask & FERROLANE_UCG_GROUP_PARAM_FIELD_ID == 0 {
                 Group::note_refused_creation(&worker);
             }
@@ -186,7 +184,7 @@ pub unsafe extern "C" fn ucg_group_create(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ucg_group_destroy(group: ucg_group_h) {
     // SAFETY: it is null or live.
-    let Ok(group) = (unsafe { Call("ucg_group_destroy").object(group) }) else { return };
+    let Ok(group) = (unsafe { ApiFn("ucg_group_destroy").object(group) }) else { return };
     let worker = group.worker();
     with_worker(&worker, || {
         _ = Group::destroy(group);
@@ -197,8 +195,8 @@ pub unsafe extern "C" fn ucg_group_destroy(group: ucg_group_h) {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ucg_group_progress(group: ucg_group_h) -> c_uint {
     // SAFETY: it is null or live, and so is its worker.
-    Call("ucg_group_progress").or_default(|call| unsafe {
-        Ok(worker::ucp_worker_progress(handle_of(call.object(group)?.worker())))
+    ApiFn("ucg_group_progress").or_default(|api| unsafe {
+        Ok(worker::ucp_worker_progress(handle_of(api.object(group)?.worker())))
     })
 }
 
@@ -209,9 +207,9 @@ pub unsafe extern "C" fn ferrolane_ucg_group_counter(
     counter: c_uint,
     value_p: *mut u64,
 ) -> ucs_status_t {
-    Call("ferrolane_ucg_group_counter").status(|call| {
+    ApiFn("ferrolane_ucg_group_counter").status(|api| {
         // SAFETY: both are null or valid.
-        let (group, value) = unsafe { (call.object(group)?, call.output(value_p, "value_p")?) };
+        let (group, value) = unsafe { (api.object(group)?, api.output(value_p, "value_p")?) };
         let worker = group.worker();
         with_worker(&worker, || {
             let counters = group.counters();
@@ -227,7 +225,7 @@ pub unsafe extern "C" fn ferrolane_ucg_group_counter(
                 FERROLANE_UCG_OPERATIONS_CACHED => counters.operations_cached,
                 _ => {
                     return Err(invalid!(
-                        call,
+                        api,
                         "there is no counter {counter}; pass a ferrolane_ucg_counter"
                     ));
                 }

@@ -5,7 +5,7 @@ use std::ffi::c_void;
 use ferrolane_core::collective;
 
 use crate::abi::*;
-use crate::ucp::call::Call;
+use crate::ucp::api_fn::ApiFn;
 use crate::ucp::lock::with_worker;
 use crate::ucp::request;
 
@@ -13,7 +13,7 @@ use crate::ucp::request;
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ucg_request_check_status(request: *mut c_void) -> ucs_status_t {
     // SAFETY: it is null, a status or live.
-    match unsafe { Call("ucg_request_check_status").request(request) } {
+    match unsafe { ApiFn("ucg_request_check_status").request(request) } {
         Ok(request) => request::status_of(request),
         Err(status) => status,
     }
@@ -23,9 +23,9 @@ pub unsafe extern "C" fn ucg_request_check_status(request: *mut c_void) -> ucs_s
 /// unless it has ended already. Wait for the request as usual. The group stays usable.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ucg_request_cancel(worker: ucp_worker_h, request: *mut c_void) {
-    Call("ucg_request_cancel").or_default(|call| {
+    ApiFn("ucg_request_cancel").or_default(|api| {
         // SAFETY: both are null or live.
-        let (_, request) = unsafe { (call.object(worker)?, call.request(request)?) };
+        let (_, request) = unsafe { (api.object(worker)?, api.request(request)?) };
         let owner = request.worker();
         with_worker(&owner, || {
             collective::cancel(request);

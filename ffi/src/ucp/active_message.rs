@@ -7,13 +7,13 @@ use core::ptr::{null, null_mut};
 use ferrolane_core::am::{self, Custody, Delivery, Handler, Outgoing};
 use ferrolane_core::{Result, Started, Status};
 
-use super::call::{Call, field, invalid};
+use super::api_fn::{ApiFn, field, invalid};
 use super::completion::{self, pointer, received};
 use super::datatype::{Data, Direction, contiguous_length};
+use super::fast_path;
 use super::handles::handle_of;
 use super::lock::with_worker;
-use super::shortcut;
-use super::terms::Terms;
+use super::request_params::RequestParams;
 use crate::abi::*;
 use crate::platform::{Features, Host, MAX_AM_HEADER, Worker};
 
@@ -57,9 +57,8 @@ unsafe fn set_handler(worker: &Worker, id: u16, handler: Option<Handler<Host>>) 
     })
 }
 
-fn short_id(call: Call, id: c_uint) -> Result<u16> {
-    id.try_into()
-        .map_err(|_| invalid!(call, "the id {id} is too large; use one up to {}", u16::MAX))
+fn short_id(api: ApiFn, id: c_uint) -> Result<u16> {
+    id.try_into().map_err(|_| invalid!(api, "the id {id} is too large; use one up to {}", u16::MAX))
 }
 
 #[inline(always)]
@@ -75,18 +74,18 @@ fn outgoing(id: u16, header: &[u8], flags: u32) -> Outgoing<'_> {
 
 #[inline(never)]
 unsafe fn send(
-    call: Call,
+    api: ApiFn,
     ep: ucp_ep_h,
     message: &Outgoing<'_>,
     data: Data,
-    terms: &Terms,
+    params: &RequestParams,
 ) -> Result<Started> {
     // SAFETY: these are the C caller's arguments, and it keeps a header that is not copied.
     unsafe {
-        let (endpoint, worker) = call.endpoint_with(ep, Features::AM)?;
+        let (endpoint, worker) = api.endpoint_with(ep, Features::AM)?;
         with_worker(&worker, || {
-            data.start(call, Direction::Out, move |buffer| {
-                am::send(endpoint, message, buffer, &terms.options)
+            data.start(api, Direction::Out, move |buffer| {
+                am::send(endpoint, message, buffer, &params.options)
             })
         })
     }
@@ -100,24 +99,24 @@ unsafe fn send_nbx(
     (buffer, count): (*const c_void, usize),
     param: *const ucp_request_param_t,
 ) -> Result<Started> {
-    let call = Call("ucp_am_send_nbx");
+    let api = ApiFn("ucp_am_send_nbx");
     // SAFETY: this is the C caller's argument, with a callback for a send.
-    let terms = unsafe { Terms::read(call, param, completion::send) }?;
+    let params = unsafe { RequestParams::read(api, param, completion::send) }?;
     if header_length > MAX_AM_HEADER {
         return Err(invalid!(
-            call,
+            api,
             "the header has {header_length} bytes and the limit is {MAX_AM_HEADER}; \
              move the rest into the payload"
         ));
     }
-    if terms.flags & PROTOCOLS == PROTOCOLS {
-        return Err(invalid!(call, "the flags EAGER and RNDV exclude each other; set at most one"));
+    if params.flags & PROTOCOLS == PROTOCOLS {
+        return Err(invalid!(api, "the flags EAGER and RNDV exclude each other; set at most one"));
     }
     // SAFETY: these are the C caller's arguments.
     unsafe {
-        let header = call.array(header.cast(), header_length, "the header")?;
-        let message = outgoing(short_id(call, id)?, header, terms.flags);
-        send(call, ep, &message, terms.data(buffer, count), &terms)
+        let header = api.array(header.cast(), header_length, "the header")?;
+        let message = outgoing(short_id(api, id)?, header, params.flags);
+        send(api, ep, &message, params.data(buffer, count), &params)
     }
 }
 
@@ -127,14 +126,14 @@ pub unsafe extern "C" fn ucp_worker_set_am_recv_handler(
     worker: ucp_worker_h,
     param: *const ucp_am_handler_param_t,
 ) -> ucs_status_t {
-    Call("ucp_worker_set_am_recv_handler").status(|call| {
+    ApiFn("ucp_worker_set_am_recv_handler").status(|api| {
         // SAFETY: both are null or valid.
         let (worker, param) =
-            unsafe { (call.worker_with(worker, Features::AM)?, call.input(param, "param")?) };
+            unsafe { (api.worker_with(worker, Features::AM)?, api.input(param, "param")?) };
         let id = field!(param.id, UCP_AM_HANDLER_PARAM_FIELD_ID)
-            .ok_or_else(|| call.missing("UCP_AM_HANDLER_PARAM_FIELD_ID"))?;
+            .ok_or_else(|| api.missing("UCP_AM_HANDLER_PARAM_FIELD_ID"))?;
         let target = field!(param.cb, UCP_AM_HANDLER_PARAM_FIELD_CB)
-            .ok_or_else(|| call.missing("UCP_AM_HANDLER_PARAM_FIELD_CB"))?;
+            .ok_or_else(|| api.missing("UCP_AM_HANDLER_PARAM_FIELD_CB"))?;
         let flags = field!(param.flags, UCP_AM_HANDLER_PARAM_FIELD_FLAGS).unwrap_or(0);
         let handler = target.map(|target| Handler {
             run: deliver,
@@ -144,7 +143,7 @@ pub unsafe extern "C" fn ucp_worker_set_am_recv_handler(
             takes_offers: true,
         });
         // SAFETY: `deliver` fits the target.
-        unsafe { set_handler(&worker, short_id(call, id)?, handler) }
+        unsafe { set_handler(&worker, short_id(api, id)?, handler) }
     })
 }
 
@@ -165,8 +164,8 @@ pub unsafe extern "C" fn ucp_worker_set_am_handler(
         takes_offers: false,
     });
     // SAFETY: the worker is null or live, and `deliver_older` fits the target.
-    Call("ucp_worker_set_am_handler").status(|call| unsafe {
-        let worker = call.worker_with(worker, Features::AM)?;
+    ApiFn("ucp_worker_set_am_handler").status(|api| unsafe {
+        let worker = api.worker_with(worker, Features::AM)?;
         set_handler(&worker, id, handler)
     })
 }
@@ -184,7 +183,7 @@ pub unsafe extern "C" fn ucp_am_send_nbx(
 ) -> ucs_status_ptr_t {
     // SAFETY: the arguments are passed on under the same contract.
     unsafe {
-        let length = shortcut::tiny_length(param, count).filter(|_| header_length == 0);
+        let length = fast_path::tiny_length(param, count).filter(|_| header_length == 0);
         if sent_at_once(ep, id, (header, 0), (buffer, length), param) {
             return null_mut();
         }
@@ -203,9 +202,9 @@ unsafe fn sent_at_once(
 ) -> bool {
     // SAFETY: these are the C caller's arguments.
     unsafe {
-        if let Some((endpoint, data)) = shortcut::open(ep, Features::AM, buffer, length)
+        if let Some((endpoint, data)) = fast_path::open(ep, Features::AM, buffer, length)
             && header_length <= MAX_AM_HEADER
-            && let (Ok(id), Some(header)) = (id.try_into(), shortcut::bytes(header, header_length))
+            && let (Ok(id), Some(header)) = (id.try_into(), fast_path::bytes(header, header_length))
         {
             let has_flags = (*param).op_attr_mask & UCP_OP_ATTR_FIELD_FLAGS != 0;
             let message = outgoing(id, header, if has_flags { (*param).flags } else { 0 });
@@ -227,7 +226,7 @@ unsafe extern "C" fn send_longer(
 ) -> ucs_status_ptr_t {
     // SAFETY: these are the C caller's arguments.
     unsafe {
-        let length = shortcut::length(param, count);
+        let length = fast_path::length(param, count);
         if sent_at_once(ep, id, (header, header_length), (buffer, length), param) {
             return null_mut();
         }
@@ -250,13 +249,13 @@ pub unsafe extern "C" fn ucp_am_send_nb(
     // SAFETY: the arguments are passed on under the same contract.
     unsafe {
         if let Some((endpoint, data)) =
-            shortcut::open(ep, Features::AM, buffer, contiguous_length(datatype, count))
+            fast_path::open(ep, Features::AM, buffer, contiguous_length(datatype, count))
             && am::try_send(&endpoint, &message(), data)
         {
             return null_mut();
         }
-        let terms = Terms::older_send(datatype, 0, cb);
-        pointer(send(Call("ucp_am_send_nb"), ep, &message(), terms.data(buffer, count), &terms))
+        let params = RequestParams::older_send(datatype, 0, cb);
+        pointer(send(ApiFn("ucp_am_send_nb"), ep, &message(), params.data(buffer, count), &params))
     }
 }
 
@@ -270,16 +269,16 @@ pub unsafe extern "C" fn ucp_am_recv_data_nbx(
     count: usize,
     param: *const ucp_request_param_t,
 ) -> ucs_status_ptr_t {
-    let call = Call("ucp_am_recv_data_nbx");
+    let api = ApiFn("ucp_am_recv_data_nbx");
     // SAFETY: the arguments are passed on under the same contract, with a callback for such data.
     // `param` is used again only after a receive has started, so it is not null then.
     unsafe {
-        let started = Terms::read(call, param, completion::am_data).and_then(|terms| {
-            let worker = call.worker_with(worker, Features::AM)?;
-            let message = call.kept_data(data_desc)?;
+        let started = RequestParams::read(api, param, completion::am_data).and_then(|params| {
+            let worker = api.worker_with(worker, Features::AM)?;
+            let message = api.kept_data(data_desc)?;
             with_worker(&worker, || {
-                let buffer = terms.data(buffer, count).buffer(call, Direction::In)?;
-                Ok(am::receive(worker, message, buffer, &terms.options))
+                let buffer = params.data(buffer, count).buffer(api, Direction::In)?;
+                Ok(am::receive(worker, message, buffer, &params.options))
             })
         });
         if let Some(report) = received(&started)
@@ -295,9 +294,9 @@ pub unsafe extern "C" fn ucp_am_recv_data_nbx(
 /// Gives back data that a handler kept by returning `UCS_INPROGRESS`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ucp_am_data_release(worker: ucp_worker_h, data: *mut c_void) {
-    Call("ucp_am_data_release").or_default(|call| {
+    ApiFn("ucp_am_data_release").or_default(|api| {
         // SAFETY: both are null or live.
-        let (worker, message) = unsafe { (call.object(worker)?, call.kept_data(data)?) };
+        let (worker, message) = unsafe { (api.object(worker)?, api.kept_data(data)?) };
         with_worker(&worker, || {
             am::release(&worker, message);
             Ok(())

@@ -3,29 +3,29 @@
 use ferrolane_core::wire::{self, LONGEST_ADDRESS};
 use ferrolane_core::{Result, Status};
 
-use super::call::Call;
+use super::api_fn::ApiFn;
+use super::blob;
 use super::lock::with_worker;
-use super::sealed;
 use crate::abi::*;
 use crate::platform::{ADDRESS_ROOM, Address, Worker, heap, worker};
 
 pub(super) fn export(worker: &Worker, net_only: bool) -> Result<(*mut ucp_address_t, usize)> {
     with_worker(worker, || {
         let packed = worker::address(worker, net_only).pack();
-        Ok((sealed::export(&packed, ADDRESS_ROOM)?.cast(), packed.len()))
+        Ok((blob::export(&packed, ADDRESS_ROOM)?.cast(), packed.len()))
     })
 }
 
 /// # Safety
 /// `address` is null, or the bytes of an address.
-pub(crate) unsafe fn import(call: Call, address: *const ucp_address_t) -> Result<Address> {
+pub(crate) unsafe fn import(api: ApiFn, address: *const ucp_address_t) -> Result<Address> {
     if address.is_null() {
-        return Err(call.null("the worker address"));
+        return Err(api.null("the worker address"));
     }
     // SAFETY: the caller's promise.
-    let packed = unsafe { sealed::import(address.cast(), wire::Address::MAGIC, LONGEST_ADDRESS) };
+    let packed = unsafe { blob::import(address.cast(), wire::Address::MAGIC, LONGEST_ADDRESS) };
     packed.and_then(Address::unpack).map_err(|flaw| {
-        call.refuse(Status::INVALID_ADDR, format_args!("cannot use the worker address: {flaw}"))
+        api.refuse(Status::INVALID_ADDR, format_args!("cannot use the worker address: {flaw}"))
     })
 }
 
@@ -37,9 +37,9 @@ pub unsafe extern "C" fn ucp_worker_get_address(
     address_length_p: *mut usize,
 ) -> ucs_status_t {
     // SAFETY: each is null or valid.
-    Call("ucp_worker_get_address").status(|call| unsafe {
-        let (worker, address) = (call.object(worker)?, call.output(address_p, "address_p")?);
-        let length = call.output(address_length_p, "address_length_p")?;
+    ApiFn("ucp_worker_get_address").status(|api| unsafe {
+        let (worker, address) = (api.object(worker)?, api.output(address_p, "address_p")?);
+        let length = api.output(address_length_p, "address_length_p")?;
         (*address, *length) = export(&worker, false)?;
         Ok(())
     })
@@ -51,7 +51,7 @@ pub unsafe extern "C" fn ucp_worker_release_address(
     _worker: ucp_worker_h,
     address: *mut ucp_address_t,
 ) {
-    // SAFETY: it is null or came from `sealed::export`, and the caller gives it up.
+    // SAFETY: it is null or came from `blob::export`, and the caller gives it up.
     unsafe { heap::free(address.cast()) };
 }
 
@@ -61,9 +61,9 @@ pub unsafe extern "C" fn ucp_worker_address_query(
     address: *mut ucp_address_t,
     attr: *mut ucp_worker_address_attr_t,
 ) -> ucs_status_t {
-    Call("ucp_worker_address_query").status(|call| {
+    ApiFn("ucp_worker_address_query").status(|api| {
         // SAFETY: both are null or valid.
-        let (address, attr) = unsafe { (import(call, address)?, call.output(attr, "attr")?) };
+        let (address, attr) = unsafe { (import(api, address)?, api.output(attr, "attr")?) };
         if attr.field_mask & UCP_WORKER_ADDRESS_ATTR_FIELD_UID != 0 {
             attr.worker_uid = address.worker;
         }

@@ -6,13 +6,13 @@ use core::ptr::{NonNull, null_mut};
 use ferrolane_core::atomic::{self, Atomic, Opcode};
 use ferrolane_core::{Buffer, Result, Started, Status};
 
-use super::call::{Call, invalid};
+use super::api_fn::{ApiFn, invalid};
 use super::completion::{self, pointer, wait};
 use super::datatype::{BYTES, element};
 use super::handles::peek;
 use super::lock::{needs_lock, with_worker};
+use super::request_params::RequestParams;
 use super::rma::Remote;
-use super::terms::Terms;
 use crate::abi::*;
 use crate::platform::Features;
 
@@ -40,44 +40,53 @@ unsafe fn load(place: *const c_void, width: usize) -> u64 {
 
 #[inline(always)]
 unsafe fn start(
-    call: Call,
+    api: ApiFn,
     ep: ucp_ep_h,
     operation: Operation,
     remote: Remote,
-    terms: &Terms,
+    params: &RequestParams,
 ) -> Result<Started> {
     let Operation { opcode, width, operand, reply } = operation;
     let feature = match width {
         4 => Features::AMO32,
         8 => Features::AMO64,
-        _ => return Err(bad_size(call, 1, width)),
+        _ => return Err(bad_size(api, 1, width)),
     };
     // SAFETY: these are the C caller's arguments, and a reply buffer is as wide as the atomic.
     let ((endpoint, worker), key, replacement, reply) = unsafe {
         let replacement = match opcode {
-            Opcode::CompareSwap if reply.is_null() => return Err(call.null("the reply buffer")),
+            Opcode::CompareSwap if reply.is_null() => return Err(api.null("the reply buffer")),
             Opcode::CompareSwap => load(reply, width),
             _ => 0,
         };
         let reply = Buffer::contiguous(reply.cast(), if reply.is_null() { 0 } else { width });
-        (call.endpoint_with(ep, feature)?, call.object(remote.rkey)?, replacement, reply)
+        (api.endpoint_with(ep, feature)?, api.object(remote.rkey)?, replacement, reply)
     };
     let atomic = Atomic { opcode, wide: width == 8, operand, replacement };
     with_worker(
         &worker,
         #[inline(always)]
-        || Ok(atomic::start(endpoint, atomic, remote.address, key.latest(), reply, &terms.options)),
+        || {
+            Ok(atomic::start(
+                endpoint,
+                atomic,
+                remote.address,
+                key.latest(),
+                reply,
+                &params.options,
+            ))
+        },
     )
 }
 
-unsafe fn post(call: Call, ep: ucp_ep_h, operation: Operation, remote: Remote) -> Status {
+unsafe fn post(api: ApiFn, ep: ucp_ep_h, operation: Operation, remote: Remote) -> Status {
     // SAFETY: these are the C caller's arguments.
-    completion::status(unsafe { start(call, ep, operation, remote, &Terms::DETACHED) })
+    completion::status(unsafe { start(api, ep, operation, remote, &RequestParams::DETACHED) })
 }
 
 /// `swap` is the new value of a compare-and-swap.
 unsafe fn fetch_and_wait<T: Copy + Into<u64>>(
-    call: Call,
+    api: ApiFn,
     ep: ucp_ep_h,
     (opcode, operand, swap): (Opcode, T, Option<T>),
     remote: Remote,
@@ -88,11 +97,11 @@ unsafe fn fetch_and_wait<T: Copy + Into<u64>>(
     let operation = Operation { opcode, width: size_of::<T>(), operand: operand.into(), reply };
     // SAFETY: these are the C caller's arguments, and `word` outlasts the wait.
     unsafe {
-        let worker = call.object(ep)?.worker();
+        let worker = api.object(ep)?.worker();
         if result.is_null() {
-            return Err(call.null("result"));
+            return Err(api.null("result"));
         }
-        wait(worker, |terms| start(call, ep, operation, remote, terms))?;
+        wait(worker, |params| start(api, ep, operation, remote, params))?;
         result.write(word);
     }
     Ok(())
@@ -100,17 +109,17 @@ unsafe fn fetch_and_wait<T: Copy + Into<u64>>(
 
 #[cold]
 #[inline(never)]
-fn bad_size(call: Call, count: usize, width: usize) -> Status {
+fn bad_size(api: ApiFn, count: usize, width: usize) -> Status {
     invalid!(
-        call,
+        api,
         "an atomic cannot have {count} contiguous elements of {width} bytes; use one of 4 or 8"
     )
 }
 
 #[cold]
 #[inline(never)]
-fn bad_opcode(call: Call, opcode: c_uint) -> Status {
-    invalid!(call, "there is no atomic operation {opcode}; pass a constant of the opcode's type")
+fn bad_opcode(api: ApiFn, opcode: c_uint) -> Status {
+    invalid!(api, "there is no atomic operation {opcode}; pass a constant of the opcode's type")
 }
 
 /// Applies an atomic operation to one word of 4 or 8 bytes, as `param->datatype` says.
@@ -137,7 +146,7 @@ pub unsafe extern "C" fn ucp_atomic_op_nbx(
     }
 }
 
-/// It refuses nothing: whatever is not plain takes the full way, where the checks are.
+/// It refuses nothing: whatever it declines takes the slow path, where the checks are.
 #[inline(always)]
 unsafe fn applied_at_once(
     ep: ucp_ep_h,
@@ -193,21 +202,21 @@ unsafe extern "C" fn start_nbx(
     rkey: ucp_rkey_h,
     param: *const ucp_request_param_t,
 ) -> ucs_status_ptr_t {
-    let (call, remote) = (Call("ucp_atomic_op_nbx"), Remote { address: remote_addr, rkey });
+    let (api, remote) = (ApiFn("ucp_atomic_op_nbx"), Remote { address: remote_addr, rkey });
     // SAFETY: the arguments are passed on under the same contract, with a callback for a send. Once
     // it was read, `param` is known not to be null.
     pointer(unsafe {
-        Terms::read(call, param, completion::send).and_then(|terms| {
-            let opcode = Opcode::from_number(opcode).ok_or_else(|| bad_opcode(call, opcode))?;
-            let width = element(terms.datatype).unwrap_or(0);
+        RequestParams::read(api, param, completion::send).and_then(|params| {
+            let opcode = Opcode::from_number(opcode).ok_or_else(|| bad_opcode(api, opcode))?;
+            let width = element(params.datatype).unwrap_or(0);
             let operand = match (count, width) {
-                (1, 4 | 8) if buffer.is_null() => return Err(call.null("the operand")),
+                (1, 4 | 8) if buffer.is_null() => return Err(api.null("the operand")),
                 (1, 4 | 8) => load(buffer, width),
-                _ => return Err(bad_size(call, count, width)),
+                _ => return Err(bad_size(api, count, width)),
             };
             let fetches = (*param).op_attr_mask & UCP_OP_ATTR_FIELD_REPLY_BUFFER != 0;
             let reply = if fetches { (*param).reply_buffer } else { null_mut() };
-            start(call, ep, Operation { opcode, width, operand, reply }, remote, &terms)
+            start(api, ep, Operation { opcode, width, operand, reply }, remote, &params)
         })
     })
 }
@@ -222,17 +231,17 @@ pub unsafe extern "C" fn ucp_atomic_post(
     remote_addr: u64,
     rkey: ucp_rkey_h,
 ) -> ucs_status_t {
-    let (call, remote) = (Call("ucp_atomic_post"), Remote { address: remote_addr, rkey });
+    let (api, remote) = (ApiFn("ucp_atomic_post"), Remote { address: remote_addr, rkey });
     let opcode = match opcode {
         UCP_ATOMIC_POST_OP_ADD => Opcode::Add,
         UCP_ATOMIC_POST_OP_AND => Opcode::And,
         UCP_ATOMIC_POST_OP_OR => Opcode::Or,
         UCP_ATOMIC_POST_OP_XOR => Opcode::Xor,
-        _ => return bad_opcode(call, opcode),
+        _ => return bad_opcode(api, opcode),
     };
     let operation = Operation { opcode, width: op_size, operand: value, reply: null_mut() };
     // SAFETY: the arguments are passed on under the same contract.
-    unsafe { post(call, ep, operation, remote) }
+    unsafe { post(api, ep, operation, remote) }
 }
 
 /// The older form of `ucp_atomic_op_nbx` with `result` as the reply buffer.
@@ -247,18 +256,16 @@ pub unsafe extern "C" fn ucp_atomic_fetch_nb(
     rkey: ucp_rkey_h,
     cb: ucp_send_callback_t,
 ) -> ucs_status_ptr_t {
-    let (call, remote) = (Call("ucp_atomic_fetch_nb"), Remote { address: remote_addr, rkey });
+    let (api, remote) = (ApiFn("ucp_atomic_fetch_nb"), Remote { address: remote_addr, rkey });
     // Its operations are numbered like those of `ucp_atomic_op_t`.
-    pointer(Opcode::from_number(opcode).ok_or_else(|| bad_opcode(call, opcode)).and_then(
-        |opcode| {
-            if result.is_null() {
-                return Err(call.null("result"));
-            }
-            let operation = Operation { opcode, width: op_size, operand: value, reply: result };
-            // SAFETY: the arguments are passed on under the same contract.
-            unsafe { start(call, ep, operation, remote, &Terms::older_send(BYTES, 0, cb)) }
-        },
-    ))
+    pointer(Opcode::from_number(opcode).ok_or_else(|| bad_opcode(api, opcode)).and_then(|opcode| {
+        if result.is_null() {
+            return Err(api.null("result"));
+        }
+        let operation = Operation { opcode, width: op_size, operand: value, reply: result };
+        // SAFETY: the arguments are passed on under the same contract.
+        unsafe { start(api, ep, operation, remote, &RequestParams::older_send(BYTES, 0, cb)) }
+    }))
 }
 
 /// Adds to a word of 4 bytes. A flush tells that it has taken effect.
@@ -269,11 +276,11 @@ pub unsafe extern "C" fn ucp_atomic_add32(
     remote_addr: u64,
     rkey: ucp_rkey_h,
 ) -> ucs_status_t {
-    let (call, remote) = (Call("ucp_atomic_add32"), Remote { address: remote_addr, rkey });
+    let (api, remote) = (ApiFn("ucp_atomic_add32"), Remote { address: remote_addr, rkey });
     let operation =
         Operation { opcode: Opcode::Add, width: 4, operand: add.into(), reply: null_mut() };
     // SAFETY: the arguments are passed on under the same contract.
-    unsafe { post(call, ep, operation, remote) }
+    unsafe { post(api, ep, operation, remote) }
 }
 
 /// Adds to a word of 8 bytes. A flush tells that it has taken effect.
@@ -284,10 +291,10 @@ pub unsafe extern "C" fn ucp_atomic_add64(
     remote_addr: u64,
     rkey: ucp_rkey_h,
 ) -> ucs_status_t {
-    let (call, remote) = (Call("ucp_atomic_add64"), Remote { address: remote_addr, rkey });
+    let (api, remote) = (ApiFn("ucp_atomic_add64"), Remote { address: remote_addr, rkey });
     let operation = Operation { opcode: Opcode::Add, width: 8, operand: add, reply: null_mut() };
     // SAFETY: the arguments are passed on under the same contract.
-    unsafe { post(call, ep, operation, remote) }
+    unsafe { post(api, ep, operation, remote) }
 }
 
 /// Adds to a word of 4 bytes, and waits for its old value.
@@ -299,9 +306,9 @@ pub unsafe extern "C" fn ucp_atomic_fadd32(
     rkey: ucp_rkey_h,
     result: *mut u32,
 ) -> ucs_status_t {
-    let (call, remote) = (Call("ucp_atomic_fadd32"), Remote { address: remote_addr, rkey });
+    let (api, remote) = (ApiFn("ucp_atomic_fadd32"), Remote { address: remote_addr, rkey });
     // SAFETY: the arguments are passed on under the same contract.
-    unsafe { fetch_and_wait(call, ep, (Opcode::Add, add, None), remote, result) }.into()
+    unsafe { fetch_and_wait(api, ep, (Opcode::Add, add, None), remote, result) }.into()
 }
 
 /// Adds to a word of 8 bytes, and waits for its old value.
@@ -313,9 +320,9 @@ pub unsafe extern "C" fn ucp_atomic_fadd64(
     rkey: ucp_rkey_h,
     result: *mut u64,
 ) -> ucs_status_t {
-    let (call, remote) = (Call("ucp_atomic_fadd64"), Remote { address: remote_addr, rkey });
+    let (api, remote) = (ApiFn("ucp_atomic_fadd64"), Remote { address: remote_addr, rkey });
     // SAFETY: the arguments are passed on under the same contract.
-    unsafe { fetch_and_wait(call, ep, (Opcode::Add, add, None), remote, result) }.into()
+    unsafe { fetch_and_wait(api, ep, (Opcode::Add, add, None), remote, result) }.into()
 }
 
 /// Replaces a word of 4 bytes, and waits for its old value.
@@ -327,9 +334,9 @@ pub unsafe extern "C" fn ucp_atomic_swap32(
     rkey: ucp_rkey_h,
     result: *mut u32,
 ) -> ucs_status_t {
-    let (call, remote) = (Call("ucp_atomic_swap32"), Remote { address: remote_addr, rkey });
+    let (api, remote) = (ApiFn("ucp_atomic_swap32"), Remote { address: remote_addr, rkey });
     // SAFETY: the arguments are passed on under the same contract.
-    unsafe { fetch_and_wait(call, ep, (Opcode::Swap, swap, None), remote, result) }.into()
+    unsafe { fetch_and_wait(api, ep, (Opcode::Swap, swap, None), remote, result) }.into()
 }
 
 /// Replaces a word of 8 bytes, and waits for its old value.
@@ -341,9 +348,9 @@ pub unsafe extern "C" fn ucp_atomic_swap64(
     rkey: ucp_rkey_h,
     result: *mut u64,
 ) -> ucs_status_t {
-    let (call, remote) = (Call("ucp_atomic_swap64"), Remote { address: remote_addr, rkey });
+    let (api, remote) = (ApiFn("ucp_atomic_swap64"), Remote { address: remote_addr, rkey });
     // SAFETY: the arguments are passed on under the same contract.
-    unsafe { fetch_and_wait(call, ep, (Opcode::Swap, swap, None), remote, result) }.into()
+    unsafe { fetch_and_wait(api, ep, (Opcode::Swap, swap, None), remote, result) }.into()
 }
 
 /// Replaces a word of 4 bytes if it equals `compare`, and waits for its old value.
@@ -356,9 +363,9 @@ pub unsafe extern "C" fn ucp_atomic_cswap32(
     rkey: ucp_rkey_h,
     result: *mut u32,
 ) -> ucs_status_t {
-    let (call, remote) = (Call("ucp_atomic_cswap32"), Remote { address: remote_addr, rkey });
+    let (api, remote) = (ApiFn("ucp_atomic_cswap32"), Remote { address: remote_addr, rkey });
     // SAFETY: the arguments are passed on under the same contract.
-    unsafe { fetch_and_wait(call, ep, (Opcode::CompareSwap, compare, Some(swap)), remote, result) }
+    unsafe { fetch_and_wait(api, ep, (Opcode::CompareSwap, compare, Some(swap)), remote, result) }
         .into()
 }
 
@@ -372,8 +379,8 @@ pub unsafe extern "C" fn ucp_atomic_cswap64(
     rkey: ucp_rkey_h,
     result: *mut u64,
 ) -> ucs_status_t {
-    let (call, remote) = (Call("ucp_atomic_cswap64"), Remote { address: remote_addr, rkey });
+    let (api, remote) = (ApiFn("ucp_atomic_cswap64"), Remote { address: remote_addr, rkey });
     // SAFETY: the arguments are passed on under the same contract.
-    unsafe { fetch_and_wait(call, ep, (Opcode::CompareSwap, compare, Some(swap)), remote, result) }
+    unsafe { fetch_and_wait(api, ep, (Opcode::CompareSwap, compare, Some(swap)), remote, result) }
         .into()
 }

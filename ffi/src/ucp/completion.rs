@@ -9,12 +9,12 @@ use ferrolane_core::{Callback, Handle, Ref, Report, Result, Started, Status};
 use super::datatype::BYTES;
 use super::handles::Request;
 use super::lock::with_worker;
-use super::terms::Terms;
+use super::request_params::RequestParams;
 use crate::abi::*;
 use crate::platform::{Worker, yield_now};
 
 /// A blocking call lets other threads run after this many idle progress calls in a row.
-const PATIENCE: u32 = 1024;
+const SPIN_LIMIT: u32 = 1024;
 
 #[inline(always)]
 pub(super) fn status_pointer(status: Status) -> ucs_status_ptr_t {
@@ -53,13 +53,16 @@ pub(super) fn tag_info(report: &Report) -> ucp_tag_recv_info_t {
     ucp_tag_recv_info_t { sender_tag: report.tag, length: report.length }
 }
 
-/// Starts an operation on the terms that it is given, and makes progress until it has ended.
-pub(super) fn wait(worker: Ref<Worker>, start: impl FnOnce(&Terms) -> Result<Started>) -> Result {
+/// Starts an operation with the parameters that it is given, and makes progress until it has ended.
+pub(super) fn wait(
+    worker: Ref<Worker>,
+    start: impl FnOnce(&RequestParams) -> Result<Started>,
+) -> Result {
     let mut room = MaybeUninit::<Request>::uninit();
-    let mut terms = Terms::of(BYTES, 0);
+    let mut params = RequestParams::of(BYTES, 0);
     // SAFETY: the room lasts until this function returns, which is after the operation has ended.
-    unsafe { terms.options.set_storage(NonNull::from(&mut room).add(1).cast()) };
-    let request = match start(&terms)? {
+    unsafe { params.options.set_storage(NonNull::from(&mut room).add(1).cast()) };
+    let request = match start(&params)? {
         Started::Finished(report) => return report.status.result(),
         // SAFETY: it is the request in `room`.
         Started::Pending(handle) => unsafe { Request::from_handle(handle) },
@@ -77,20 +80,20 @@ pub(super) fn wait(worker: Ref<Worker>, start: impl FnOnce(&Terms) -> Result<Sta
         if let Some(status) = ended {
             return status.result();
         }
-        if idle > PATIENCE {
+        if idle > SPIN_LIMIT {
             yield_now();
         }
     }
 }
 
-/// Calls a callback's target, which must be of the C type that the adapter is made for.
-pub(super) type Adapter = unsafe fn(&Callback, Handle, &Report);
+/// Calls a callback's target, which must be of the C type that the trampoline is made for.
+pub(super) type Trampoline = unsafe fn(&Callback, Handle, &Report);
 
-macro_rules! adapters {
+macro_rules! trampolines {
     ($($name:ident: $target:ty = |$callback:pat, $report:ident| ($($argument:expr),*);)*) => {$(
         pub(crate) unsafe fn $name(callback: &Callback, request: Handle, $report: &Report) {
             let $callback = callback;
-            // SAFETY: the target has this type, as promised to `Terms::calling`.
+            // SAFETY: the target has this type, as promised to `RequestParams::calling`.
             unsafe {
                 let target = transmute::<*const c_void, $target>(callback.target);
                 target.unwrap_unchecked()(request.as_ptr(), $report.status, $($argument),*)
@@ -99,7 +102,7 @@ macro_rules! adapters {
     )*};
 }
 
-adapters! {
+trampolines! {
     send: ucp_send_nbx_callback_t = |c, report| (c.user_data);
     tag: ucp_tag_recv_nbx_callback_t = |c, report| (&tag_info(report), c.user_data);
     stream: ucp_stream_recv_nbx_callback_t = |c, report| (report.length, c.user_data);

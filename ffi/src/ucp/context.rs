@@ -4,12 +4,12 @@ use core::ffi::{c_char, c_uint};
 
 use ferrolane_core::{Extension, Result, Status};
 
-use super::call::{Call, field};
-use super::handles::hand_over;
+use super::api_fn::{ApiFn, field};
+use super::handles::into_handle;
 use super::request::REQUEST_SIZE;
 use crate::abi::*;
 use crate::c_string;
-use crate::platform::{Features, Name, context, heap, leftovers, log, name};
+use crate::platform::{Features, Name, children, context, heap, log, name};
 
 pub(crate) struct Context {
     pub shared: context::Shared,
@@ -32,11 +32,11 @@ pub(super) fn store_name(place: &mut [c_char; UCP_ENTITY_NAME_MAX], name: &Name)
     unsafe { c_string::store(place.as_mut_ptr(), place.len(), name) };
 }
 
-fn features(call: Call, params: &ucp_params_t) -> Result<Features> {
+fn features(api: ApiFn, params: &ucp_params_t) -> Result<Features> {
     let bits = field!(params.features, UCP_PARAM_FIELD_FEATURES)
-        .ok_or_else(|| call.missing("UCP_PARAM_FIELD_FEATURES"))?;
+        .ok_or_else(|| api.missing("UCP_PARAM_FIELD_FEATURES"))?;
     if bits & UCP_FEATURE_DEVICE != 0 {
-        return Err(call.refuse(
+        return Err(api.refuse(
             Status::UNSUPPORTED,
             format_args!("Ferrolane has no GPU device API; leave out UCP_FEATURE_DEVICE"),
         ));
@@ -53,10 +53,10 @@ pub unsafe extern "C" fn ucp_init_version(
     config: *const ucp_config_t,
     context_p: *mut ucp_context_h,
 ) -> ucs_status_t {
-    Call("ucp_init").status(|call| {
+    ApiFn("ucp_init").status(|api| {
         // SAFETY: each is null or valid.
         let (params, result) =
-            unsafe { (call.input(params, "params")?, call.output(context_p, "context_p")?) };
+            unsafe { (api.input(params, "params")?, api.output(context_p, "context_p")?) };
         if api_major_version != UCP_API_MAJOR || api_minor_version > UCP_API_MINOR {
             log!(
                 Warn,
@@ -65,7 +65,7 @@ pub unsafe extern "C" fn ucp_init_version(
                  rebuild it with this library's headers"
             );
         }
-        let features = features(call, params)?;
+        let features = features(api, params)?;
         // SAFETY: both functions are declared to take the caller's part of a request.
         let extension = unsafe {
             Extension::new(
@@ -84,7 +84,7 @@ pub unsafe extern "C" fn ucp_init_version(
             None | Some(0) => UCS_THREAD_MODE_SINGLE,
             Some(_) => UCS_THREAD_MODE_MULTI,
         };
-        *result = hand_over(heap::boxed(Context { shared, name, thread_mode })?);
+        *result = into_handle(heap::boxed(Context { shared, name, thread_mode })?);
         Ok(())
     })
 }
@@ -94,8 +94,8 @@ pub unsafe extern "C" fn ucp_init_version(
 pub unsafe extern "C" fn ucp_cleanup(context_p: ucp_context_h) {
     // SAFETY: it is null or live, and the caller gives it up.
     unsafe {
-        leftovers::end(context_p);
-        drop(Call("ucp_cleanup").take_back(context_p));
+        children::end(context_p);
+        drop(ApiFn("ucp_cleanup").take_boxed(context_p));
     }
 }
 
@@ -105,9 +105,9 @@ pub unsafe extern "C" fn ucp_context_query(
     context_p: ucp_context_h,
     attr: *mut ucp_context_attr_t,
 ) -> ucs_status_t {
-    Call("ucp_context_query").status(|call| {
+    ApiFn("ucp_context_query").status(|api| {
         // SAFETY: both are null or valid.
-        let (context, attr) = unsafe { (call.object(context_p)?, call.output(attr, "attr")?) };
+        let (context, attr) = unsafe { (api.object(context_p)?, api.output(attr, "attr")?) };
         let mask = attr.field_mask;
         if mask & UCP_ATTR_FIELD_REQUEST_SIZE != 0 {
             attr.request_size = REQUEST_SIZE;

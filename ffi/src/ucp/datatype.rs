@@ -5,7 +5,7 @@ use core::ptr;
 
 use ferrolane_core::{Buffer, Result, Segment, Started, Status};
 
-use super::call::{Call, field, invalid};
+use super::api_fn::{ApiFn, field, invalid};
 use crate::abi::*;
 use crate::platform::heap::{self, Box};
 
@@ -60,7 +60,7 @@ impl Data {
     #[inline(always)]
     pub unsafe fn start(
         self,
-        call: Call,
+        api: ApiFn,
         direction: Direction,
         start: impl FnOnce(Buffer) -> Started,
     ) -> Result<Started> {
@@ -70,7 +70,7 @@ impl Data {
                 Some(length) if !self.start.is_null() || length == 0 => {
                     Ok(start(Buffer::contiguous(self.start.cast(), length)))
                 }
-                _ => self.start_otherwise(call, direction, start),
+                _ => self.start_otherwise(api, direction, start),
             }
         }
     }
@@ -79,46 +79,46 @@ impl Data {
     #[inline(never)]
     unsafe fn start_otherwise(
         self,
-        call: Call,
+        api: ApiFn,
         direction: Direction,
         start: impl FnOnce(Buffer) -> Started,
     ) -> Result<Started> {
         // SAFETY: promised to `Data::start`.
-        unsafe { self.buffer(call, direction) }.map(start)
+        unsafe { self.buffer(api, direction) }.map(start)
     }
 
     /// # Safety
     /// As for `start`. The result must reach an operation, or be finished.
     #[inline(never)]
-    pub unsafe fn buffer(self, call: Call, direction: Direction) -> Result<Buffer> {
+    pub unsafe fn buffer(self, api: ApiFn, direction: Direction) -> Result<Buffer> {
         const { assert!(size_of::<Segment>() == size_of::<ucp_dt_iov_t>()) };
         let Data { start, count, datatype } = self;
         // SAFETY: the caller's promise, and a `Segment` is laid out like a `ucp_dt_iov_t`.
         unsafe {
             match datatype & UCP_DATATYPE_CLASS_MASK {
                 UCP_DATATYPE_CONTIG => match contiguous_length(datatype, count) {
-                    None => Err(too_long(call)),
-                    Some(1..) if start.is_null() => Err(call.null("the buffer")),
+                    None => Err(too_long(api)),
+                    Some(1..) if start.is_null() => Err(api.null("the buffer")),
                     Some(length) => Ok(Buffer::contiguous(start.cast(), length)),
                 },
                 UCP_DATATYPE_IOV => {
-                    let list = call.array(start.cast::<Segment>(), count, "the iov array")?;
+                    let list = api.array(start.cast::<Segment>(), count, "the iov array")?;
                     if list.iter().any(|segment| segment.start.is_null() && segment.length > 0) {
-                        return Err(call.null("the buffer of an iov entry"));
+                        return Err(api.null("the buffer of an iov entry"));
                     }
-                    Buffer::segments(list).map_err(|_| too_long(call))
+                    Buffer::segments(list).map_err(|_| too_long(api))
                 }
                 UCP_DATATYPE_GENERIC if !generic(datatype).is_null() => {
                     (*generic(datatype)).begin(self, direction).ok_or_else(|| {
                         invalid!(
-                            call,
+                            api,
                             "the generic datatype lacks a function that this call needs; \
                              fill in all of ucp_generic_dt_ops_t"
                         )
                     })
                 }
                 _ => Err(invalid!(
-                    call,
+                    api,
                     "it does not take the datatype {datatype:#x}; use ucp_dt_make_contig, \
                      ucp_dt_make_iov or ucp_dt_create_generic"
                 )),
@@ -127,8 +127,8 @@ impl Data {
     }
 }
 
-fn too_long(call: Call) -> Status {
-    invalid!(call, "the buffer would be longer than the address space; check count and datatype")
+fn too_long(api: ApiFn) -> Status {
+    invalid!(api, "the buffer would be longer than the address space; check count and datatype")
 }
 
 impl Generic {
@@ -162,10 +162,10 @@ pub unsafe extern "C" fn ucp_dt_create_generic(
     context: *mut c_void,
     datatype_p: *mut ucp_datatype_t,
 ) -> ucs_status_t {
-    Call("ucp_dt_create_generic").status(|call| {
+    ApiFn("ucp_dt_create_generic").status(|api| {
         // SAFETY: both are null or valid.
         let (&ops, datatype) =
-            unsafe { (call.input(ops, "ops")?, call.output(datatype_p, "datatype_p")?) };
+            unsafe { (api.input(ops, "ops")?, api.output(datatype_p, "datatype_p")?) };
         let address = Box::into_raw(heap::boxed(Generic { ops, context })?).expose_provenance();
         *datatype = address as ucp_datatype_t | UCP_DATATYPE_GENERIC;
         Ok(())
@@ -187,22 +187,22 @@ pub unsafe extern "C" fn ucp_dt_query(
     datatype: ucp_datatype_t,
     attr: *mut ucp_datatype_attr_t,
 ) -> ucs_status_t {
-    Call("ucp_dt_query").status(|call| {
+    ApiFn("ucp_dt_query").status(|api| {
         // SAFETY: it is null or valid.
-        let attr = unsafe { call.output(attr, "attr") }?;
+        let attr = unsafe { api.output(attr, "attr") }?;
         if attr.field_mask & UCP_DATATYPE_ATTR_FIELD_PACKED_SIZE == 0 {
             return Ok(());
         }
         let count = field!(attr.count, UCP_DATATYPE_ATTR_FIELD_COUNT).unwrap_or(1);
         if element(datatype).is_some() {
-            attr.packed_size = contiguous_length(datatype, count).ok_or_else(|| too_long(call))?;
+            attr.packed_size = contiguous_length(datatype, count).ok_or_else(|| too_long(api))?;
             return Ok(());
         }
         let start = field!(attr.buffer, UCP_DATATYPE_ATTR_FIELD_BUFFER)
-            .ok_or_else(|| call.missing("UCP_DATATYPE_ATTR_FIELD_BUFFER"))?;
+            .ok_or_else(|| api.missing("UCP_DATATYPE_ATTR_FIELD_BUFFER"))?;
         let data = Data { start: start.cast_mut(), count, datatype };
         // SAFETY: the buffer is as the datatype says, and is finished at once.
-        let buffer = unsafe { data.buffer(call, Direction::Out) }?;
+        let buffer = unsafe { data.buffer(api, Direction::Out) }?;
         attr.packed_size = buffer.length();
         buffer.finish();
         Ok(())

@@ -7,7 +7,7 @@ use ferrolane_core::endpoint::ErrorMode;
 use ferrolane_core::{Ref, Result};
 
 use super::address;
-use super::call::{Call, field, invalid};
+use super::api_fn::{ApiFn, field, invalid};
 use super::completion::status_pointer;
 use super::context::{given_name, store_name};
 use super::handles::handle_of;
@@ -15,9 +15,9 @@ use super::lock::with_worker;
 use crate::abi::*;
 use crate::platform::{Endpoint, Worker, endpoint, name};
 
-fn error_mode(call: Call, mode: ucp_err_handling_mode_t) -> Result<ErrorMode> {
+fn error_mode(api: ApiFn, mode: ucp_err_handling_mode_t) -> Result<ErrorMode> {
     if mode > UCP_ERR_HANDLING_MODE_FAILOVER {
-        return Err(invalid!(call, "there is no err_mode {mode}; pass a ucp_err_handling_mode_t"));
+        return Err(invalid!(api, "there is no err_mode {mode}; pass a ucp_err_handling_mode_t"));
     }
     Ok(ErrorMode {
         handles_errors: mode != UCP_ERR_HANDLING_MODE_NONE,
@@ -25,25 +25,25 @@ fn error_mode(call: Call, mode: ucp_err_handling_mode_t) -> Result<ErrorMode> {
     })
 }
 
-unsafe fn open(call: Call, worker: &Worker, params: &ucp_ep_params_t) -> Result<Ref<Endpoint>> {
+unsafe fn open(api: ApiFn, worker: &Worker, params: &ucp_ep_params_t) -> Result<Ref<Endpoint>> {
     let flags = field!(params.flags, UCP_EP_PARAM_FIELD_FLAGS).unwrap_or(0);
     let asked = field!(params.err_mode, UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE);
-    let mode = error_mode(call, asked.unwrap_or(UCP_ERR_HANDLING_MODE_NONE))?;
+    let mode = error_mode(api, asked.unwrap_or(UCP_ERR_HANDLING_MODE_NONE))?;
     // SAFETY: each field that the mask names is as the header says.
     unsafe {
         if flags & UCP_EP_PARAMS_FLAGS_CLIENT_SERVER != 0 {
-            endpoint::request(call, worker, params, flags, mode)
+            endpoint::request(api, worker, params, flags, mode)
         } else if let Some(request) = field!(params.conn_request, UCP_EP_PARAM_FIELD_CONN_REQUEST) {
-            endpoint::accept(call, worker, request, asked.map(|_| mode))
+            endpoint::accept(api, worker, request, asked.map(|_| mode))
         } else if let Some(peer) = field!(params.address, UCP_EP_PARAM_FIELD_REMOTE_ADDRESS) {
-            let peer = address::import(call, peer)?;
+            let peer = address::import(api, peer)?;
             if flags & UCP_EP_PARAMS_FLAGS_NO_LOOPBACK != 0 && peer.worker == worker.settings.id {
                 return endpoint::connect_twin(worker, mode);
             }
             endpoint::connect(worker, &peer, mode)
         } else {
             Err(invalid!(
-                call,
+                api,
                 "no peer is named; set address, conn_request, or sockaddr with \
                  UCP_EP_PARAMS_FLAGS_CLIENT_SERVER"
             ))
@@ -69,9 +69,9 @@ unsafe fn adjust(endpoint: &Endpoint, params: &ucp_ep_params_t) {
 }
 
 /// The caller's entries may be shorter or longer than ours.
-unsafe fn list_transports(call: Call, endpoint: &Endpoint, list: &mut ucp_transports_t) -> Result {
+unsafe fn list_transports(api: ApiFn, endpoint: &Endpoint, list: &mut ucp_transports_t) -> Result {
     if list.entries.is_null() && list.num_entries > 0 {
-        return Err(call.null("transports.entries"));
+        return Err(api.null("transports.entries"));
     }
     let transports = endpoint::transports(endpoint);
     list.num_entries = list.num_entries.min(transports.len() as c_uint);
@@ -101,11 +101,11 @@ pub unsafe extern "C" fn ucp_ep_create(
     ep_p: *mut ucp_ep_h,
 ) -> ucs_status_t {
     // SAFETY: each is null or valid, and the fields of `params` are as the header says.
-    Call("ucp_ep_create").status(|call| unsafe {
-        let (worker, params) = (call.object(worker)?, call.input(params, "params")?);
-        let result = call.output(ep_p, "ep_p")?;
+    ApiFn("ucp_ep_create").status(|api| unsafe {
+        let (worker, params) = (api.object(worker)?, api.input(params, "params")?);
+        let result = api.output(ep_p, "ep_p")?;
         with_worker(&worker, || {
-            let endpoint = open(call, &worker, params)?;
+            let endpoint = open(api, &worker, params)?;
             adjust(&endpoint, params);
             *result = handle_of(endpoint);
             Ok(())
@@ -123,10 +123,10 @@ pub unsafe extern "C" fn ucp_ep_modify_nb(
         | UCP_EP_PARAM_FIELD_SOCK_ADDR
         | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE;
     // SAFETY: both are null or valid, and the fields of `params` are as the header says.
-    status_pointer(Call("ucp_ep_modify_nb").status(|call| unsafe {
-        let (endpoint, params) = (call.object(ep)?, call.input(params, "params")?);
+    status_pointer(ApiFn("ucp_ep_modify_nb").status(|api| unsafe {
+        let (endpoint, params) = (api.object(ep)?, api.input(params, "params")?);
         if params.field_mask & FIXED != 0 {
-            return Err(invalid!(call, "peer and err_mode cannot change; make a new endpoint"));
+            return Err(invalid!(api, "peer and err_mode cannot change; make a new endpoint"));
         }
         let worker = endpoint.worker();
         with_worker(&worker, || {
@@ -140,9 +140,9 @@ pub unsafe extern "C" fn ucp_ep_modify_nb(
 /// does not have gives `UCS_ERR_NOT_CONNECTED`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ucp_ep_query(ep: ucp_ep_h, attr: *mut ucp_ep_attr_t) -> ucs_status_t {
-    Call("ucp_ep_query").status(|call| {
+    ApiFn("ucp_ep_query").status(|api| {
         // SAFETY: both are null or valid.
-        let (endpoint, attr) = unsafe { (call.object(ep)?, call.output(attr, "attr")?) };
+        let (endpoint, attr) = unsafe { (api.object(ep)?, api.output(attr, "attr")?) };
         let (worker, mask) = (endpoint.worker(), attr.field_mask);
         with_worker(&worker, || {
             if mask & UCP_EP_ATTR_FIELD_NAME != 0 {
@@ -153,7 +153,7 @@ pub unsafe extern "C" fn ucp_ep_query(ep: ucp_ep_h, attr: *mut ucp_ep_attr_t) ->
             }
             if mask & UCP_EP_ATTR_FIELD_TRANSPORTS != 0 {
                 // SAFETY: the list describes the caller's array.
-                unsafe { list_transports(call, &endpoint, &mut attr.transports) }?;
+                unsafe { list_transports(api, &endpoint, &mut attr.transports) }?;
             }
             if mask & UCP_EP_ATTR_FIELD_LOCAL_SOCKADDR != 0 {
                 attr.local_sockaddr = endpoint::sockets(&endpoint)?.0;
@@ -173,13 +173,13 @@ pub unsafe extern "C" fn ucp_ep_evaluate_perf(
     param: *const ucp_ep_evaluate_perf_param_t,
     attr: *mut ucp_ep_evaluate_perf_attr_t,
 ) -> ucs_status_t {
-    Call("ucp_ep_evaluate_perf").status(|call| {
+    ApiFn("ucp_ep_evaluate_perf").status(|api| {
         // SAFETY: each is null or valid.
         let (endpoint, param, attr) =
-            unsafe { (call.object(ep)?, call.input(param, "param")?, call.output(attr, "attr")?) };
+            unsafe { (api.object(ep)?, api.input(param, "param")?, api.output(attr, "attr")?) };
         if attr.field_mask & UCP_EP_PERF_ATTR_FIELD_ESTIMATED_TIME != 0 {
             let bytes = field!(param.message_size, UCP_EP_PERF_PARAM_FIELD_MESSAGE_SIZE)
-                .ok_or_else(|| call.missing("UCP_EP_PERF_PARAM_FIELD_MESSAGE_SIZE"))?;
+                .ok_or_else(|| api.missing("UCP_EP_PERF_PARAM_FIELD_MESSAGE_SIZE"))?;
             let worker = endpoint.worker();
             with_worker(&worker, || {
                 attr.estimated_time = endpoint::estimate(&endpoint, bytes);

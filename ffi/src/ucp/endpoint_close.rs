@@ -4,19 +4,19 @@ use core::ffi::c_uint;
 
 use ferrolane_core::{Result, Started, endpoint};
 
-use super::call::{Call, invalid};
+use super::api_fn::{ApiFn, invalid};
 use super::completion::{self, pointer, status_pointer, wait};
 use super::datatype::BYTES;
 use super::lock::with_worker;
-use super::terms::Terms;
+use super::request_params::RequestParams;
 use crate::abi::*;
 
-unsafe fn close(call: Call, ep: ucp_ep_h, terms: &Terms) -> Result<Started> {
+unsafe fn close(api: ApiFn, ep: ucp_ep_h, params: &RequestParams) -> Result<Started> {
     // SAFETY: this is the C caller's handle.
-    let endpoint = unsafe { call.object(ep) }?;
+    let endpoint = unsafe { api.object(ep) }?;
     let worker = endpoint.worker();
     with_worker(&worker, || {
-        Ok(endpoint::close(endpoint, terms.flags & UCP_EP_CLOSE_FLAG_FORCE != 0, &terms.options))
+        Ok(endpoint::close(endpoint, params.flags & UCP_EP_CLOSE_FLAG_FORCE != 0, &params.options))
     })
 }
 
@@ -29,43 +29,43 @@ pub unsafe extern "C" fn ucp_ep_close_nbx(
     ep: ucp_ep_h,
     param: *const ucp_request_param_t,
 ) -> ucs_status_ptr_t {
-    let call = Call("ucp_ep_close_nbx");
+    let api = ApiFn("ucp_ep_close_nbx");
     // SAFETY: the arguments are passed on under the same contract, with a callback for a send.
     pointer(unsafe {
-        Terms::read(call, param, completion::send).and_then(|terms| close(call, ep, &terms))
+        RequestParams::read(api, param, completion::send).and_then(|params| close(api, ep, &params))
     })
 }
 
 /// The older form of `ucp_ep_close_nbx`, with a `ucp_ep_close_mode`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ucp_ep_close_nb(ep: ucp_ep_h, mode: c_uint) -> ucs_status_ptr_t {
-    let call = Call("ucp_ep_close_nb");
+    let api = ApiFn("ucp_ep_close_nb");
     let flags = match mode {
         UCP_EP_CLOSE_MODE_FORCE => UCP_EP_CLOSE_FLAG_FORCE,
         UCP_EP_CLOSE_MODE_FLUSH => 0,
         _ => {
             return status_pointer(invalid!(
-                call,
+                api,
                 "there is no mode {mode}; pass a ucp_ep_close_mode"
             ));
         }
     };
     // SAFETY: the handle is passed on under the same contract.
-    pointer(unsafe { close(call, ep, &Terms::of(BYTES, flags)) })
+    pointer(unsafe { close(api, ep, &RequestParams::of(BYTES, flags)) })
 }
 
 /// The same as `ucp_ep_close_nb` with `UCP_EP_CLOSE_MODE_FLUSH`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ucp_disconnect_nb(ep: ucp_ep_h) -> ucs_status_ptr_t {
     // SAFETY: the handle is passed on under the same contract.
-    pointer(unsafe { close(Call("ucp_disconnect_nb"), ep, &Terms::of(BYTES, 0)) })
+    pointer(unsafe { close(ApiFn("ucp_disconnect_nb"), ep, &RequestParams::of(BYTES, 0)) })
 }
 
 /// Like `ucp_disconnect_nb`, but it makes progress until the endpoint is closed.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ucp_ep_destroy(ep: ucp_ep_h) {
     // SAFETY: the handle is passed on under the same contract.
-    Call("ucp_ep_destroy").or_default(|call| unsafe {
-        wait(call.object(ep)?.worker(), |terms| close(call, ep, terms))
+    ApiFn("ucp_ep_destroy").or_default(|api| unsafe {
+        wait(api.object(ep)?.worker(), |params| close(api, ep, params))
     })
 }

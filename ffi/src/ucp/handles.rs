@@ -7,7 +7,7 @@ use core::ptr::NonNull;
 
 use ferrolane_core::{Ref, Result, Status};
 
-use super::call::{Call, invalid};
+use super::api_fn::{ApiFn, invalid};
 use super::context::Context;
 use crate::abi::*;
 use crate::platform::heap::Box;
@@ -49,8 +49,8 @@ pub(crate) fn handle_of<H: Opaque>(object: Ref<H::Object>) -> *mut H {
     object.as_raw().as_ptr().cast()
 }
 
-/// Gives an object to the caller, until `Call::take_back`.
-pub(crate) fn hand_over<H: Opaque>(object: Box<H::Object>) -> *mut H {
+/// Gives an object to the caller, until `ApiFn::take_boxed`.
+pub(crate) fn into_handle<H: Opaque>(object: Box<H::Object>) -> *mut H {
     Box::into_raw(object).cast()
 }
 
@@ -70,16 +70,16 @@ pub(super) unsafe fn peek_request(request: *mut c_void) -> Option<Ref<Request>> 
     (!is_status).then(|| unsafe { Request::from_handle(NonNull::new_unchecked(request)) })
 }
 
-impl Call {
+impl ApiFn {
     #[inline(always)]
     pub(crate) unsafe fn object<H: Opaque>(self, handle: *mut H) -> Result<Ref<H::Object>> {
         // SAFETY: the same contract.
         unsafe { peek(handle) }.ok_or_else(|| self.null_handle::<H>())
     }
 
-    /// The handle came from `hand_over`, and is not used again.
-    pub(crate) unsafe fn take_back<H: Opaque>(self, handle: *mut H) -> Result<Box<H::Object>> {
-        // SAFETY: `hand_over` made it from a box.
+    /// The handle came from `into_handle`, and is not used again.
+    pub(crate) unsafe fn take_boxed<H: Opaque>(self, handle: *mut H) -> Result<Box<H::Object>> {
+        // SAFETY: `into_handle` made it from a box.
         unsafe { Ok(Box::from_raw(self.object(handle)?.as_raw().as_ptr())) }
     }
 

@@ -2,7 +2,7 @@
 
 use core::ffi::{c_char, c_uint};
 
-use super::call::Call;
+use super::api_fn::ApiFn;
 use crate::abi::*;
 use crate::platform::WIDEST_THREAD_MODE;
 
@@ -31,9 +31,9 @@ pub unsafe extern "C" fn ucp_get_version_string() -> *const c_char {
 /// Fills in the fields that `attr->field_mask` names.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ucp_lib_query(attr: *mut ucp_lib_attr_t) -> ucs_status_t {
-    Call("ucp_lib_query").status(|call| {
+    ApiFn("ucp_lib_query").status(|api| {
         // SAFETY: it is null or valid.
-        let attr = unsafe { call.output(attr, "attr") }?;
+        let attr = unsafe { api.output(attr, "attr") }?;
         if attr.field_mask & UCP_LIB_ATTR_FIELD_MAX_THREAD_LEVEL != 0 {
             attr.max_thread_level = WIDEST_THREAD_MODE;
         }

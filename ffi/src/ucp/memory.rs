@@ -5,23 +5,23 @@ use core::ffi::c_void;
 use ferrolane_core::regions::Rights;
 use ferrolane_core::{Result, Status};
 
-use super::call::{Call, field, invalid};
+use super::api_fn::{ApiFn, field, invalid};
 use super::context::Context;
-use super::handles::hand_over;
+use super::handles::into_handle;
 use super::remote_key;
 use crate::abi::*;
-use crate::platform::leftovers::{self, Kind};
+use crate::platform::children::{self, Kind};
 use crate::platform::memory::{self, is_page_start};
 use crate::platform::{Region, heap};
 
 /// Host memory is of use only in its own process, so that is as far as a handle can be taken.
-unsafe fn import(call: Call, context: &Context, exported: *const c_void) -> Result<Region> {
+unsafe fn import(api: ApiFn, context: &Context, exported: *const c_void) -> Result<Region> {
     // SAFETY: it is null or a packed handle.
-    let key = unsafe { remote_key::import(call, exported) }?;
-    if !leftovers::has_key(&key) {
+    let key = unsafe { remote_key::import(api, exported) }?;
+    if !children::has_key(&key) {
         let why = "the exported memory is unmapped, or belongs to another process; \
                    reach another process's memory with a remote key";
-        return Err(call.refuse(Status::UNREACHABLE, format_args!("{why}")));
+        return Err(api.refuse(Status::UNREACHABLE, format_args!("{why}")));
     }
     let start = core::ptr::with_exposed_provenance_mut(key.base as usize);
     let rights = Rights::from_bits_truncate(key.rights);
@@ -39,25 +39,25 @@ fn rights(params: &ucp_mem_map_params_t) -> Rights {
     rights
 }
 
-unsafe fn map(call: Call, context: &Context, params: &ucp_mem_map_params_t) -> Result<Region> {
+unsafe fn map(api: ApiFn, context: &Context, params: &ucp_mem_map_params_t) -> Result<Region> {
     if let Some(exported) =
         field!(params.exported_memh_buffer, UCP_MEM_MAP_PARAM_FIELD_EXPORTED_MEMH_BUFFER)
     {
         // SAFETY: it is the C caller's argument.
-        return unsafe { import(call, context, exported) };
+        return unsafe { import(api, context, exported) };
     }
     if let Some(kind) = field!(params.memory_type, UCP_MEM_MAP_PARAM_FIELD_MEMORY_TYPE) {
-        call.require_host_memory(kind)?;
+        api.require_host_memory(kind)?;
     }
     let length = field!(params.length, UCP_MEM_MAP_PARAM_FIELD_LENGTH)
-        .ok_or_else(|| call.missing("UCP_MEM_MAP_PARAM_FIELD_LENGTH"))?;
+        .ok_or_else(|| api.missing("UCP_MEM_MAP_PARAM_FIELD_LENGTH"))?;
     let address: *mut u8 =
         field!(params.address, UCP_MEM_MAP_PARAM_FIELD_ADDRESS).unwrap_or_default().cast();
     let flags = field!(params.flags, UCP_MEM_MAP_PARAM_FIELD_FLAGS).unwrap_or(0);
     let has = |flag| flags & flag != 0;
     if has(UCP_MEM_MAP_FIXED) && !(has(UCP_MEM_MAP_ALLOCATE) && is_page_start(address)) {
         return Err(invalid!(
-            call,
+            api,
             "cannot place memory at {address:p}; UCP_MEM_MAP_FIXED needs UCP_MEM_MAP_ALLOCATE and \
              the address of a page"
         ));
@@ -68,9 +68,9 @@ unsafe fn map(call: Call, context: &Context, params: &ucp_mem_map_params_t) -> R
         // SAFETY: with the flag for a place the C caller gives up the range, as with `mmap`.
         unsafe { memory::allocate(&context.shared, length, place, populate, rights(params)) }?
     } else if address.is_null() && length > 0 {
-        return Err(invalid!(call, "the address is NULL; pass one, or set UCP_MEM_MAP_ALLOCATE"));
+        return Err(invalid!(api, "the address is NULL; pass one, or set UCP_MEM_MAP_ALLOCATE"));
     } else if address.addr().checked_add(length).is_none() {
-        return Err(invalid!(call, "{length} bytes do not fit at {address:p}; check the length"));
+        return Err(invalid!(api, "{length} bytes do not fit at {address:p}; check the length"));
     } else {
         // SAFETY: the C caller keeps the memory until it unmaps it.
         unsafe { Region::register(&context.shared, address, length, rights(params)) }?
@@ -90,11 +90,11 @@ pub unsafe extern "C" fn ucp_mem_map(
     memh_p: *mut ucp_mem_h,
 ) -> ucs_status_t {
     // SAFETY: each is null or valid, and the fields of `params` are as the header says.
-    Call("ucp_mem_map").status(|call| unsafe {
-        let (owner, params) = (call.object(context)?, call.input(params, "params")?);
-        let result = call.output(memh_p, "memh_p")?;
-        *result = hand_over(heap::boxed(map(call, &owner, params)?)?);
-        leftovers::add(context, *result, Kind::Memory);
+    ApiFn("ucp_mem_map").status(|api| unsafe {
+        let (owner, params) = (api.object(context)?, api.input(params, "params")?);
+        let result = api.output(memh_p, "memh_p")?;
+        *result = into_handle(heap::boxed(map(api, &owner, params)?)?);
+        children::add(context, *result, Kind::Memory);
         Ok(())
     })
 }
@@ -103,19 +103,19 @@ pub unsafe extern "C" fn ucp_mem_map(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ucp_mem_unmap(context: ucp_context_h, memh: ucp_mem_h) -> ucs_status_t {
     // SAFETY: both are null or live, and the caller gives up the memory handle.
-    Call("ucp_mem_unmap").status(|call| unsafe {
-        call.object(context)?;
-        leftovers::remove(memh);
-        call.take_back(memh).map(drop)
+    ApiFn("ucp_mem_unmap").status(|api| unsafe {
+        api.object(context)?;
+        children::remove(memh);
+        api.take_boxed(memh).map(drop)
     })
 }
 
 /// Fills in the fields that `attr->field_mask` names. The address is the one that was mapped.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ucp_mem_query(memh: ucp_mem_h, attr: *mut ucp_mem_attr_t) -> ucs_status_t {
-    Call("ucp_mem_query").status(|call| {
+    ApiFn("ucp_mem_query").status(|api| {
         // SAFETY: both are null or valid.
-        let (region, attr) = unsafe { (call.object(memh)?, call.output(attr, "attr")?) };
+        let (region, attr) = unsafe { (api.object(memh)?, api.output(attr, "attr")?) };
         if attr.field_mask & UCP_MEM_ATTR_FIELD_ADDRESS != 0 {
             attr.address = region.address().cast();
         }
@@ -139,18 +139,18 @@ pub unsafe extern "C" fn ucp_mem_advise(
     const ALL: u64 = UCP_MEM_ADVISE_PARAM_FIELD_ADDRESS
         | UCP_MEM_ADVISE_PARAM_FIELD_LENGTH
         | UCP_MEM_ADVISE_PARAM_FIELD_ADVICE;
-    Call("ucp_mem_advise").status(|call| {
+    ApiFn("ucp_mem_advise").status(|api| {
         // SAFETY: each is null or valid.
         let (_, region, params) =
-            unsafe { (call.object(context)?, call.object(memh)?, call.input(params, "params")?) };
+            unsafe { (api.object(context)?, api.object(memh)?, api.input(params, "params")?) };
         if params.field_mask & ALL != ALL {
-            return Err(call.missing("the bits for address, length and advice"));
+            return Err(api.missing("the bits for address, length and advice"));
         }
         let ucp_mem_advise_params_t { address, length, advice, .. } = *params;
         let offset = address.addr().wrapping_sub(region.address().addr());
         if region.length().checked_sub(offset).is_none_or(|room| length > room) {
             return Err(invalid!(
-                call,
+                api,
                 "{length} bytes at {address:p} are outside the memory handle; pass a part of it"
             ));
         }
@@ -158,7 +158,7 @@ pub unsafe extern "C" fn ucp_mem_advise(
             UCP_MADV_NORMAL => {}
             UCP_MADV_WILLNEED => region.will_need(address.cast(), length),
             _ => {
-                return Err(invalid!(call, "there is no advice {advice}; pass a ucp_mem_advice_t"));
+                return Err(invalid!(api, "there is no advice {advice}; pass a ucp_mem_advice_t"));
             }
         }
         Ok(())

@@ -5,33 +5,32 @@ use core::ffi::{c_int, c_void};
 use ferrolane_core::Result;
 use ferrolane_core::wire::{PACKED_KEY, PackedKey};
 
-use super::call::{Call, invalid};
-use super::handles::hand_over;
+use super::api_fn::{ApiFn, invalid};
+use super::blob;
+use super::handles::into_handle;
 use super::lock::with_worker;
-use super::sealed;
 use crate::abi::*;
 use crate::platform::{Key, heap};
 
 /// # Safety
 /// `packed` is null or a packed key.
-pub(super) unsafe fn import(call: Call, packed: *const c_void) -> Result<PackedKey> {
+pub(super) unsafe fn import(api: ApiFn, packed: *const c_void) -> Result<PackedKey> {
     if packed.is_null() {
-        return Err(call.null("the packed key"));
+        return Err(api.null("the packed key"));
     }
     // SAFETY: the caller's promise.
-    unsafe { sealed::import(packed.cast(), PackedKey::MAGIC, PACKED_KEY) }
+    unsafe { blob::import(packed.cast(), PackedKey::MAGIC, PACKED_KEY) }
         .and_then(PackedKey::unpack)
-        .map_err(|flaw| invalid!(call, "cannot use the remote key: {flaw}"))
+        .map_err(|flaw| invalid!(api, "cannot use the remote key: {flaw}"))
 }
 
-unsafe fn pack(call: Call, memh: ucp_mem_h, buffer: *mut *mut c_void, size: *mut usize) -> Result {
+unsafe fn pack(api: ApiFn, memh: ucp_mem_h, buffer: *mut *mut c_void, size: *mut usize) -> Result {
     // SAFETY: these are the C caller's arguments.
     let (region, buffer, size) = unsafe {
-        let (region, buffer) =
-            (call.object(memh)?, call.output(buffer, "the place for the buffer")?);
-        (region, buffer, call.output(size, "the place for the size")?)
+        let (region, buffer) = (api.object(memh)?, api.output(buffer, "the place for the buffer")?);
+        (region, buffer, api.output(size, "the place for the size")?)
     };
-    (*buffer, *size) = (sealed::export(&region.key().pack(), PACKED_KEY)?, PACKED_KEY);
+    (*buffer, *size) = (blob::export(&region.key().pack(), PACKED_KEY)?, PACKED_KEY);
     Ok(())
 }
 
@@ -45,10 +44,10 @@ pub unsafe extern "C" fn ucp_memh_pack(
     buffer_size_p: *mut usize,
 ) -> ucs_status_t {
     // SAFETY: each is null or valid.
-    Call("ucp_memh_pack").status(|call| unsafe {
+    ApiFn("ucp_memh_pack").status(|api| unsafe {
         // A key serves as an exported handle too, so the flags make no difference.
-        call.input(params, "params")?;
-        pack(call, memh, buffer_p, buffer_size_p)
+        api.input(params, "params")?;
+        pack(api, memh, buffer_p, buffer_size_p)
     })
 }
 
@@ -61,9 +60,9 @@ pub unsafe extern "C" fn ucp_rkey_pack(
     size_p: *mut usize,
 ) -> ucs_status_t {
     // SAFETY: each is null or valid.
-    Call("ucp_rkey_pack").status(|call| unsafe {
-        call.object(context)?;
-        pack(call, memh, rkey_buffer_p, size_p)
+    ApiFn("ucp_rkey_pack").status(|api| unsafe {
+        api.object(context)?;
+        pack(api, memh, rkey_buffer_p, size_p)
     })
 }
 
@@ -73,14 +72,14 @@ pub unsafe extern "C" fn ucp_memh_buffer_release(
     buffer: *mut c_void,
     _params: *const ucp_memh_buffer_release_params_t,
 ) {
-    // SAFETY: it is null or came from `sealed::export`, and the caller gives it up.
+    // SAFETY: it is null or came from `blob::export`, and the caller gives it up.
     unsafe { heap::free(buffer) };
 }
 
 /// The older form of `ucp_memh_buffer_release`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ucp_rkey_buffer_release(rkey_buffer: *mut c_void) {
-    // SAFETY: it is null or came from `sealed::export`, and the caller gives it up.
+    // SAFETY: it is null or came from `blob::export`, and the caller gives it up.
     unsafe { heap::free(rkey_buffer) };
 }
 
@@ -91,14 +90,14 @@ pub unsafe extern "C" fn ucp_ep_rkey_unpack(
     rkey_buffer: *const c_void,
     rkey_p: *mut ucp_rkey_h,
 ) -> ucs_status_t {
-    Call("ucp_ep_rkey_unpack").status(|call| {
+    ApiFn("ucp_ep_rkey_unpack").status(|api| {
         // SAFETY: both are null or valid.
-        let (endpoint, result) = unsafe { (call.object(ep)?, call.output(rkey_p, "rkey_p")?) };
+        let (endpoint, result) = unsafe { (api.object(ep)?, api.output(rkey_p, "rkey_p")?) };
         // SAFETY: it is null or a packed key.
-        let packed = unsafe { import(call, rkey_buffer) }?;
+        let packed = unsafe { import(api, rkey_buffer) }?;
         let worker = endpoint.worker();
         with_worker(&worker, || {
-            *result = hand_over(heap::boxed(Key::open(&endpoint, packed))?);
+            *result = into_handle(heap::boxed(Key::open(&endpoint, packed))?);
             Ok(())
         })
     })
@@ -108,7 +107,7 @@ pub unsafe extern "C" fn ucp_ep_rkey_unpack(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ucp_rkey_destroy(rkey: ucp_rkey_h) {
     // SAFETY: it is null or live, and the caller gives it up.
-    drop(unsafe { Call("ucp_rkey_destroy").take_back(rkey) });
+    drop(unsafe { ApiFn("ucp_rkey_destroy").take_boxed(rkey) });
 }
 
 /// Gives a local pointer to a remote address. Memory that is not mapped into this process gives
@@ -119,13 +118,13 @@ pub unsafe extern "C" fn ucp_rkey_ptr(
     raddr: u64,
     addr_p: *mut *mut c_void,
 ) -> ucs_status_t {
-    Call("ucp_rkey_ptr").status(|call| {
+    ApiFn("ucp_rkey_ptr").status(|api| {
         // SAFETY: both are null or valid.
-        let (key, result) = unsafe { (call.object(rkey)?, call.output(addr_p, "addr_p")?) };
+        let (key, result) = unsafe { (api.object(rkey)?, api.output(addr_p, "addr_p")?) };
         *result = match key.pointer(raddr) {
             Err(status @ UCS_ERR_INVALID_ADDR) => {
                 let why = format_args!("the key does not cover {raddr:#x}; use one that does");
-                return Err(call.refuse(status, why));
+                return Err(api.refuse(status, why));
             }
             other => other?.cast(),
         };
@@ -143,12 +142,12 @@ pub unsafe extern "C" fn ucp_rkey_compare(
     result: *mut c_int,
 ) -> ucs_status_t {
     // SAFETY: each is null or valid.
-    Call("ucp_rkey_compare").status(|call| unsafe {
-        let (_, first, second) = (call.object(worker)?, call.object(rkey1)?, call.object(rkey2)?);
-        if call.input(params, "params")?.field_mask != 0 {
-            return Err(invalid!(call, "params has no fields; set its mask to 0"));
+    ApiFn("ucp_rkey_compare").status(|api| unsafe {
+        let (_, first, second) = (api.object(worker)?, api.object(rkey1)?, api.object(rkey2)?);
+        if api.input(params, "params")?.field_mask != 0 {
+            return Err(invalid!(api, "params has no fields; set its mask to 0"));
         }
-        *call.output(result, "result")? = first.packed.cmp(&second.packed) as c_int;
+        *api.output(result, "result")? = first.packed.cmp(&second.packed) as c_int;
         Ok(())
     })
 }

@@ -5,7 +5,7 @@ use core::fmt::Write;
 
 use ferrolane_core::{Ref, Report, Status, cancel};
 
-use super::call::{Call, field};
+use super::api_fn::{ApiFn, field};
 use super::completion::tag_info;
 use super::handles::{Request, peek_request};
 use super::lock::{needs_lock, with_worker};
@@ -33,14 +33,14 @@ fn status_in_callback(request: Ref<Request>) -> Status {
 /// Returns the status, and once the request has ended, stores a part of its report.
 #[inline(always)]
 unsafe fn test<T>(
-    call: Call,
+    api: ApiFn,
     request: *mut c_void,
     place: *mut T,
     part: impl FnOnce(&Report) -> T,
 ) -> Status {
     // SAFETY: these are the C caller's arguments.
     unsafe {
-        let request = match call.request(request) {
+        let request = match api.request(request) {
             Ok(request) => request,
             Err(status) => return status,
         };
@@ -64,9 +64,9 @@ unsafe fn give_back<const KEEP_CALLBACK: bool>(request: *mut c_void) {
 
 #[inline(never)]
 unsafe fn give_back_locked(request: *mut c_void, keep_callback: bool) {
-    let call = Call(if keep_callback { "ucp_request_release" } else { "ucp_request_free" });
+    let api = ApiFn(if keep_callback { "ucp_request_release" } else { "ucp_request_free" });
     // SAFETY: this is the C caller's handle.
-    if let Ok(request) = unsafe { call.request(request) } {
+    if let Ok(request) = unsafe { api.request(request) } {
         let worker = request.worker();
         with_worker(&worker, || {
             Request::release(request, keep_callback);
@@ -78,7 +78,7 @@ unsafe fn give_back_locked(request: *mut c_void, keep_callback: bool) {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ucp_request_check_status(request: *mut c_void) -> ucs_status_t {
     // SAFETY: it is null, a status or live.
-    match unsafe { Call("ucp_request_check_status").request(request) } {
+    match unsafe { ApiFn("ucp_request_check_status").request(request) } {
         Ok(request) => status_of(request),
         Err(status) => status,
     }
@@ -88,7 +88,7 @@ pub unsafe extern "C" fn ucp_request_check_status(request: *mut c_void) -> ucs_s
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ucp_request_is_completed(request: *mut c_void) -> c_int {
     // SAFETY: it is null, a status or live.
-    let status = unsafe { Call("ucp_request_is_completed").request(request) }.map(status_of);
+    let status = unsafe { ApiFn("ucp_request_is_completed").request(request) }.map(status_of);
     (status != Ok(Status::IN_PROGRESS)).into()
 }
 
@@ -99,7 +99,7 @@ pub unsafe extern "C" fn ucp_tag_recv_request_test(
     info: *mut ucp_tag_recv_info_t,
 ) -> ucs_status_t {
     // SAFETY: the arguments are passed on under the same contract.
-    unsafe { test(Call("ucp_tag_recv_request_test"), request, info, tag_info) }
+    unsafe { test(ApiFn("ucp_tag_recv_request_test"), request, info, tag_info) }
 }
 
 /// The older form of `ucp_tag_recv_request_test`. It takes any request, and `info` may be NULL.
@@ -109,7 +109,7 @@ pub unsafe extern "C" fn ucp_request_test(
     info: *mut ucp_tag_recv_info_t,
 ) -> ucs_status_t {
     // SAFETY: the arguments are passed on under the same contract.
-    unsafe { test(Call("ucp_request_test"), request, info, tag_info) }
+    unsafe { test(ApiFn("ucp_request_test"), request, info, tag_info) }
 }
 
 /// Like `ucp_request_check_status`, and gives the length of a stream receive that has ended.
@@ -119,7 +119,9 @@ pub unsafe extern "C" fn ucp_stream_recv_request_test(
     length_p: *mut usize,
 ) -> ucs_status_t {
     // SAFETY: the arguments are passed on under the same contract.
-    unsafe { test(Call("ucp_stream_recv_request_test"), request, length_p, |report| report.length) }
+    unsafe {
+        test(ApiFn("ucp_stream_recv_request_test"), request, length_p, |report| report.length)
+    }
 }
 
 /// Gives a request back. An operation in flight goes on, but its callback will not run.
@@ -141,9 +143,9 @@ pub unsafe extern "C" fn ucp_request_release(request: *mut c_void) {
 /// freed.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ucp_request_cancel(worker: ucp_worker_h, request: *mut c_void) {
-    Call("ucp_request_cancel").or_default(|call| {
+    ApiFn("ucp_request_cancel").or_default(|api| {
         // SAFETY: both are null or live.
-        let (_, request) = unsafe { (call.object(worker)?, call.request(request)?) };
+        let (_, request) = unsafe { (api.object(worker)?, api.request(request)?) };
         let owner = request.worker();
         with_worker(&owner, || {
             cancel::request(request);
@@ -164,15 +166,15 @@ pub unsafe extern "C" fn ucp_request_query(
     request: *mut c_void,
     attr: *mut ucp_request_attr_t,
 ) -> ucs_status_t {
-    Call("ucp_request_query").status(|call| {
+    ApiFn("ucp_request_query").status(|api| {
         // SAFETY: both are null or valid.
-        let (request, attr) = unsafe { (call.request(request)?, call.output(attr, "attr")?) };
+        let (request, attr) = unsafe { (api.request(request)?, api.output(attr, "attr")?) };
         let worker = request.worker();
         with_worker(&worker, || {
             let status = status_of(request);
             if let Some(place) = field!(attr.debug_string, UCP_REQUEST_ATTR_FIELD_INFO_STRING) {
                 let room = field!(attr.debug_string_size, UCP_REQUEST_ATTR_FIELD_INFO_STRING_SIZE)
-                    .ok_or_else(|| call.missing("UCP_REQUEST_ATTR_FIELD_INFO_STRING_SIZE"))?;
+                    .ok_or_else(|| api.missing("UCP_REQUEST_ATTR_FIELD_INFO_STRING_SIZE"))?;
                 let mut text = heapless::String::<LONGEST_DESCRIPTION>::new();
                 _ = write!(text, "{}: {status}", request.describe());
                 // SAFETY: the caller's buffer has that much room.

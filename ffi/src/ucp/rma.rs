@@ -7,13 +7,13 @@ use core::slice;
 use ferrolane_core::wire::PackedKey;
 use ferrolane_core::{Buffer, Options, Ref, RemoteKey, Result, Started, rma};
 
-use super::call::Call;
+use super::api_fn::ApiFn;
 use super::completion::{self, pointer, wait};
 use super::datatype::{BYTES, Data, Direction};
 use super::handles::peek;
 use super::lock::with_worker;
-use super::terms::Terms;
-use super::{scatter_gather, shortcut};
+use super::request_params::RequestParams;
+use super::{fast_path, scatter_gather};
 use crate::abi::*;
 use crate::platform::{Endpoint, Features};
 
@@ -41,25 +41,25 @@ pub(super) fn start(
 
 #[inline(always)]
 unsafe fn transfer(
-    call: Call,
+    api: ApiFn,
     direction: Direction,
     ep: ucp_ep_h,
     data: Data,
     remote: Remote,
-    terms: &Terms,
+    params: &RequestParams,
 ) -> Result<Started> {
     // SAFETY: these are the C caller's arguments.
     unsafe {
-        let (endpoint, worker) = call.endpoint_with(ep, Features::RMA)?;
+        let (endpoint, worker) = api.endpoint_with(ep, Features::RMA)?;
         with_worker(
             &worker,
             #[inline(always)]
             || {
                 let Some(key) = peek(remote.rkey) else {
-                    return without_key(call, direction, endpoint, data.count, &terms.options);
+                    return without_key(api, direction, endpoint, data.count, &params.options);
                 };
                 data.start(
-                    call,
+                    api,
                     direction,
                     #[inline(always)]
                     move |buffer| {
@@ -69,7 +69,7 @@ unsafe fn transfer(
                             buffer,
                             remote.address,
                             key.latest(),
-                            &terms.options,
+                            &params.options,
                         )
                     },
                 )
@@ -82,20 +82,20 @@ unsafe fn transfer(
 #[cold]
 #[inline(never)]
 fn without_key(
-    call: Call,
+    api: ApiFn,
     direction: Direction,
     endpoint: Ref<Endpoint>,
     count: usize,
     options: &Options,
 ) -> Result<Started> {
     if count > 0 {
-        return Err(call.null_handle::<ucp_rkey>());
+        return Err(api.null_handle::<ucp_rkey>());
     }
     Ok(start(direction, endpoint, Buffer::EMPTY, 0, &RemoteKey::new(PackedKey::default()), options))
 }
 
 #[inline(always)]
-unsafe fn shortest_way<const PUT: bool>(
+unsafe fn try_fast_path<const PUT: bool>(
     ep: ucp_ep_h,
     buffer: *const c_void,
     count: usize,
@@ -105,8 +105,9 @@ unsafe fn shortest_way<const PUT: bool>(
 ) -> ucs_status_ptr_t {
     // SAFETY: these are the C caller's arguments.
     unsafe {
-        if let Some(length) = shortcut::length(param, count).filter(|_| !buffer.is_null())
-            && let (Some(endpoint), Some(key)) = (shortcut::endpoint(ep, Features::RMA), peek(rkey))
+        if let Some(length) = fast_path::length(param, count).filter(|_| !buffer.is_null())
+            && let (Some(endpoint), Some(key)) =
+                (fast_path::endpoint(ep, Features::RMA), peek(rkey))
             && if PUT {
                 rma::try_put(&endpoint, slice::from_raw_parts(buffer.cast(), length), address, &key)
             } else {
@@ -116,12 +117,12 @@ unsafe fn shortest_way<const PUT: bool>(
         {
             return null_mut();
         }
-        full_way::<PUT>(ep, buffer, count, address, rkey, param)
+        slow_path::<PUT>(ep, buffer, count, address, rkey, param)
     }
 }
 
 #[inline(never)]
-unsafe extern "C" fn full_way<const PUT: bool>(
+unsafe extern "C" fn slow_path<const PUT: bool>(
     ep: ucp_ep_h,
     buffer: *const c_void,
     count: usize,
@@ -129,19 +130,19 @@ unsafe extern "C" fn full_way<const PUT: bool>(
     rkey: ucp_rkey_h,
     param: *const ucp_request_param_t,
 ) -> ucs_status_ptr_t {
-    let (call, direction) = if PUT {
-        (Call("ucp_put_nbx"), Direction::Out)
+    let (api, direction) = if PUT {
+        (ApiFn("ucp_put_nbx"), Direction::Out)
     } else {
-        (Call("ucp_get_nbx"), Direction::In)
+        (ApiFn("ucp_get_nbx"), Direction::In)
     };
     let remote = Remote { address, rkey };
     // SAFETY: these are the C caller's arguments.
-    pointer(unsafe { transfer_nbx(call, direction, ep, (buffer, count), remote, param) })
+    pointer(unsafe { transfer_nbx(api, direction, ep, (buffer, count), remote, param) })
 }
 
 #[inline(always)]
 unsafe fn transfer_nbx(
-    call: Call,
+    api: ApiFn,
     direction: Direction,
     ep: ucp_ep_h,
     (buffer, count): (*const c_void, usize),
@@ -151,19 +152,19 @@ unsafe fn transfer_nbx(
     // SAFETY: these are the C caller's arguments, with a callback for a send. Once it was read,
     // `param` is known not to be null.
     unsafe {
-        let terms = Terms::read(call, param, completion::send)?;
-        if terms.datatype == UCP_DATATYPE_SGL
+        let params = RequestParams::read(api, param, completion::send)?;
+        if params.datatype == UCP_DATATYPE_SGL
             || (*param).op_attr_mask & UCP_OP_ATTR_FIELD_REMOTE_DATATYPE != 0
         {
-            let data = terms.data(buffer, count);
-            return scatter_gather::transfer(call, direction, ep, data, &*param, &terms.options);
+            let data = params.data(buffer, count);
+            return scatter_gather::transfer(api, direction, ep, data, &*param, &params.options);
         }
-        transfer(call, direction, ep, terms.data(buffer, count), remote, &terms)
+        transfer(api, direction, ep, params.data(buffer, count), remote, &params)
     }
 }
 
 unsafe fn transfer_and_wait(
-    call: Call,
+    api: ApiFn,
     direction: Direction,
     ep: ucp_ep_h,
     (buffer, length): (*const c_void, usize),
@@ -171,8 +172,8 @@ unsafe fn transfer_and_wait(
 ) -> Result {
     // SAFETY: these are the C caller's arguments.
     unsafe {
-        wait(call.object(ep)?.worker(), |terms| {
-            transfer(call, direction, ep, terms.data(buffer, length), remote, terms)
+        wait(api.object(ep)?.worker(), |params| {
+            transfer(api, direction, ep, params.data(buffer, length), remote, params)
         })
     }
 }
@@ -190,7 +191,7 @@ pub unsafe extern "C" fn ucp_put_nbx(
     param: *const ucp_request_param_t,
 ) -> ucs_status_ptr_t {
     // SAFETY: the arguments are passed on under the same contract.
-    unsafe { shortest_way::<true>(ep, buffer, count, remote_addr, rkey, param) }
+    unsafe { try_fast_path::<true>(ep, buffer, count, remote_addr, rkey, param) }
 }
 
 /// Reads from a peer's memory. It takes the same datatypes as `ucp_put_nbx`.
@@ -204,7 +205,7 @@ pub unsafe extern "C" fn ucp_get_nbx(
     param: *const ucp_request_param_t,
 ) -> ucs_status_ptr_t {
     // SAFETY: the arguments are passed on under the same contract.
-    unsafe { shortest_way::<false>(ep, buffer, count, remote_addr, rkey, param) }
+    unsafe { try_fast_path::<false>(ep, buffer, count, remote_addr, rkey, param) }
 }
 
 /// The older form of `ucp_put_nbx`.
@@ -217,11 +218,11 @@ pub unsafe extern "C" fn ucp_put_nb(
     rkey: ucp_rkey_h,
     cb: ucp_send_callback_t,
 ) -> ucs_status_ptr_t {
-    let (call, remote) = (Call("ucp_put_nb"), Remote { address: remote_addr, rkey });
-    let terms = Terms::older_send(BYTES, 0, cb);
+    let (api, remote) = (ApiFn("ucp_put_nb"), Remote { address: remote_addr, rkey });
+    let params = RequestParams::older_send(BYTES, 0, cb);
     // SAFETY: the arguments are passed on under the same contract.
     pointer(unsafe {
-        transfer(call, Direction::Out, ep, terms.data(buffer, length), remote, &terms)
+        transfer(api, Direction::Out, ep, params.data(buffer, length), remote, &params)
     })
 }
 
@@ -235,11 +236,11 @@ pub unsafe extern "C" fn ucp_get_nb(
     rkey: ucp_rkey_h,
     cb: ucp_send_callback_t,
 ) -> ucs_status_ptr_t {
-    let (call, remote) = (Call("ucp_get_nb"), Remote { address: remote_addr, rkey });
-    let terms = Terms::older_send(BYTES, 0, cb);
+    let (api, remote) = (ApiFn("ucp_get_nb"), Remote { address: remote_addr, rkey });
+    let params = RequestParams::older_send(BYTES, 0, cb);
     // SAFETY: the arguments are passed on under the same contract.
     pointer(unsafe {
-        transfer(call, Direction::In, ep, terms.data(buffer, length), remote, &terms)
+        transfer(api, Direction::In, ep, params.data(buffer, length), remote, &params)
     })
 }
 
@@ -252,11 +253,11 @@ pub unsafe extern "C" fn ucp_put_nbi(
     remote_addr: u64,
     rkey: ucp_rkey_h,
 ) -> ucs_status_t {
-    let (call, remote) = (Call("ucp_put_nbi"), Remote { address: remote_addr, rkey });
-    let terms = &Terms::DETACHED;
+    let (api, remote) = (ApiFn("ucp_put_nbi"), Remote { address: remote_addr, rkey });
+    let params = &RequestParams::DETACHED;
     // SAFETY: the arguments are passed on under the same contract.
     completion::status(unsafe {
-        transfer(call, Direction::Out, ep, terms.data(buffer, length), remote, terms)
+        transfer(api, Direction::Out, ep, params.data(buffer, length), remote, params)
     })
 }
 
@@ -269,11 +270,11 @@ pub unsafe extern "C" fn ucp_get_nbi(
     remote_addr: u64,
     rkey: ucp_rkey_h,
 ) -> ucs_status_t {
-    let (call, remote) = (Call("ucp_get_nbi"), Remote { address: remote_addr, rkey });
-    let terms = &Terms::DETACHED;
+    let (api, remote) = (ApiFn("ucp_get_nbi"), Remote { address: remote_addr, rkey });
+    let params = &RequestParams::DETACHED;
     // SAFETY: the arguments are passed on under the same contract.
     completion::status(unsafe {
-        transfer(call, Direction::In, ep, terms.data(buffer, length), remote, terms)
+        transfer(api, Direction::In, ep, params.data(buffer, length), remote, params)
     })
 }
 
@@ -286,9 +287,9 @@ pub unsafe extern "C" fn ucp_put(
     remote_addr: u64,
     rkey: ucp_rkey_h,
 ) -> ucs_status_t {
-    let (call, remote) = (Call("ucp_put"), Remote { address: remote_addr, rkey });
+    let (api, remote) = (ApiFn("ucp_put"), Remote { address: remote_addr, rkey });
     // SAFETY: the arguments are passed on under the same contract.
-    unsafe { transfer_and_wait(call, Direction::Out, ep, (buffer, length), remote) }.into()
+    unsafe { transfer_and_wait(api, Direction::Out, ep, (buffer, length), remote) }.into()
 }
 
 /// A get that makes progress until the data is there.
@@ -300,7 +301,7 @@ pub unsafe extern "C" fn ucp_get(
     remote_addr: u64,
     rkey: ucp_rkey_h,
 ) -> ucs_status_t {
-    let (call, remote) = (Call("ucp_get"), Remote { address: remote_addr, rkey });
+    let (api, remote) = (ApiFn("ucp_get"), Remote { address: remote_addr, rkey });
     // SAFETY: the arguments are passed on under the same contract.
-    unsafe { transfer_and_wait(call, Direction::In, ep, (buffer, length), remote) }.into()
+    unsafe { transfer_and_wait(api, Direction::In, ep, (buffer, length), remote) }.into()
 }

@@ -2,7 +2,7 @@
 
 use ferrolane_core::{Buffer, Group, Options, Result, Started};
 
-use super::call::{Call, field, invalid};
+use super::api_fn::{ApiFn, field, invalid};
 use super::datatype::{Data, Direction};
 use super::handles::peek;
 use super::lock::with_worker;
@@ -22,7 +22,7 @@ struct Lists<'a> {
 
 impl Lists<'_> {
     /// Checks all that can be checked before the first element moves.
-    unsafe fn read(call: Call, data: Data, param: &ucp_request_param_t) -> Result<Self> {
+    unsafe fn read(api: ApiFn, data: Data, param: &ucp_request_param_t) -> Result<Self> {
         const REMOTE: u32 = UCP_OP_ATTR_FIELD_REMOTE_DATATYPE
             | UCP_OP_ATTR_FIELD_REMOTE
             | UCP_OP_ATTR_FIELD_REMOTE_COUNT;
@@ -32,7 +32,7 @@ impl Lists<'_> {
             || param.remote_count != count
         {
             return Err(invalid!(
-                call,
+                api,
                 "the two sides differ; set datatype and remote_datatype to ucp_dt_make_sgl(), \
                  remote to its list, and remote_count to {count}"
             ));
@@ -40,18 +40,18 @@ impl Lists<'_> {
         macro_rules! array {
             ($list:ident.$field:ident, $bit:ident) => {
                 field!($list.$field, $bit)
-                    .map(|start| call.array(start, count, stringify!($field)))
+                    .map(|start| api.array(start, count, stringify!($field)))
                     .transpose()?
             };
             ($list:ident.$field:ident, mandatory $bit:ident) => {
-                array!($list.$field, $bit).ok_or_else(|| call.missing(stringify!($bit)))?
+                array!($list.$field, $bit).ok_or_else(|| api.missing(stringify!($bit)))?
             };
         }
         // SAFETY: the descriptors are null or valid, and each of their arrays has `count` entries.
         let (lists, remote_lengths) = unsafe {
-            let local = call.input(data.start.cast::<ucp_dt_local_sgl_t>(), "the local list")?;
+            let local = api.input(data.start.cast::<ucp_dt_local_sgl_t>(), "the local list")?;
             let remote =
-                call.input(param.remote.cast::<ucp_dt_remote_sgl_t>(), "the remote list")?;
+                api.input(param.remote.cast::<ucp_dt_remote_sgl_t>(), "the remote list")?;
             let lists = Lists {
                 buffers: array!(local.buffers, mandatory UCP_DT_LOCAL_SGL_FIELD_BUFFERS),
                 lengths: array!(local.lengths, mandatory UCP_DT_LOCAL_SGL_FIELD_LENGTHS),
@@ -67,13 +67,13 @@ impl Lists<'_> {
             let matches = |remote: &[usize]| [total, Some(length)].contains(&Some(remote[index]));
             if total.is_none() || !remote_lengths.is_none_or(matches) {
                 return Err(invalid!(
-                    call,
+                    api,
                     "the lengths of element {index} differ; make them equal"
                 ));
             }
             if total != Some(0) && (lists.buffers[index].is_null() || lists.keys[index].is_null()) {
                 return Err(invalid!(
-                    call,
+                    api,
                     "element {index} has a NULL buffer or key; fill in both"
                 ));
             }
@@ -91,7 +91,7 @@ impl Lists<'_> {
 #[cold]
 #[inline(never)]
 pub(super) unsafe fn transfer(
-    call: Call,
+    api: ApiFn,
     direction: Direction,
     ep: ucp_ep_h,
     data: Data,
@@ -100,7 +100,7 @@ pub(super) unsafe fn transfer(
 ) -> Result<Started> {
     // SAFETY: the caller's promise.
     let ((endpoint, worker), lists) =
-        unsafe { (call.endpoint_with(ep, Features::RMA)?, Lists::read(call, data, param)?) };
+        unsafe { (api.endpoint_with(ep, Features::RMA)?, Lists::read(api, data, param)?) };
     with_worker(&worker, || {
         let group = Group::begin(worker, options)?;
         'elements: for (index, &length) in lists.lengths.iter().enumerate() {

@@ -5,33 +5,33 @@ use core::ptr::null_mut;
 
 use ferrolane_core::{Buffer, Handle, Result, Started, stream};
 
-use super::call::Call;
+use super::api_fn::ApiFn;
 use super::completion::{self, pointer, received, status_pointer};
 use super::datatype::{BYTES, Data, Direction, contiguous_length, element};
+use super::fast_path;
 use super::handles::handle_of;
 use super::lock::with_worker;
-use super::shortcut;
-use super::terms::Terms;
+use super::request_params::RequestParams;
 use crate::abi::*;
 use crate::platform::Features;
 
 #[inline(always)]
 unsafe fn sent_at_once(ep: ucp_ep_h, buffer: *const c_void, length: Option<usize>) -> bool {
     // SAFETY: these are the C caller's arguments.
-    match unsafe { shortcut::open(ep, Features::STREAM, buffer, length) } {
+    match unsafe { fast_path::open(ep, Features::STREAM, buffer, length) } {
         Some((endpoint, bytes)) => stream::try_send(&endpoint, bytes),
         None => false,
     }
 }
 
 #[inline(never)]
-unsafe fn send(call: Call, ep: ucp_ep_h, data: Data, terms: &Terms) -> Result<Started> {
+unsafe fn send(api: ApiFn, ep: ucp_ep_h, data: Data, params: &RequestParams) -> Result<Started> {
     // SAFETY: these are the C caller's arguments.
     unsafe {
-        let (endpoint, worker) = call.endpoint_with(ep, Features::STREAM)?;
+        let (endpoint, worker) = api.endpoint_with(ep, Features::STREAM)?;
         with_worker(&worker, || {
-            data.start(call, Direction::Out, move |buffer| {
-                stream::send(endpoint, buffer, &terms.options)
+            data.start(api, Direction::Out, move |buffer| {
+                stream::send(endpoint, buffer, &params.options)
             })
         })
     }
@@ -39,23 +39,23 @@ unsafe fn send(call: Call, ep: ucp_ep_h, data: Data, terms: &Terms) -> Result<St
 
 #[inline(always)]
 unsafe fn receive(
-    call: Call,
+    api: ApiFn,
     ep: ucp_ep_h,
     data: Data,
     length: *mut usize,
-    terms: &Terms,
+    params: &RequestParams,
 ) -> Result<Started> {
     let element = element(data.datatype).unwrap_or(1);
-    let wait_all = terms.flags & UCP_STREAM_RECV_FLAG_WAITALL != 0;
+    let wait_all = params.flags & UCP_STREAM_RECV_FLAG_WAITALL != 0;
     // SAFETY: these are the C caller's arguments.
     unsafe {
-        let (endpoint, worker) = call.endpoint_with(ep, Features::STREAM)?;
+        let (endpoint, worker) = api.endpoint_with(ep, Features::STREAM)?;
         with_worker(
             &worker,
             #[inline(always)]
             || {
-                let started = data.start(call, Direction::In, move |buffer| {
-                    stream::receive(endpoint, buffer, element, wait_all, &terms.options)
+                let started = data.start(api, Direction::In, move |buffer| {
+                    stream::receive(endpoint, buffer, element, wait_all, &params.options)
                 });
                 if let (Some(report), false) = (received(&started), length.is_null()) {
                     length.write(report.length);
@@ -76,7 +76,7 @@ pub unsafe extern "C" fn ucp_stream_send_nbx(
 ) -> ucs_status_ptr_t {
     // SAFETY: the arguments are passed on under the same contract.
     unsafe {
-        if sent_at_once(ep, buffer, shortcut::tiny_length(param, count)) {
+        if sent_at_once(ep, buffer, fast_path::tiny_length(param, count)) {
             return null_mut();
         }
         send_longer(ep, buffer, count, param)
@@ -90,14 +90,14 @@ unsafe extern "C" fn send_longer(
     count: usize,
     param: *const ucp_request_param_t,
 ) -> ucs_status_ptr_t {
-    let call = Call("ucp_stream_send_nbx");
+    let api = ApiFn("ucp_stream_send_nbx");
     // SAFETY: the arguments are passed on under the same contract, with a callback for a send.
     unsafe {
-        if sent_at_once(ep, buffer, shortcut::length(param, count)) {
+        if sent_at_once(ep, buffer, fast_path::length(param, count)) {
             return null_mut();
         }
-        let terms = Terms::read(call, param, completion::send);
-        pointer(terms.and_then(|terms| send(call, ep, terms.data(buffer, count), &terms)))
+        let params = RequestParams::read(api, param, completion::send);
+        pointer(params.and_then(|params| send(api, ep, params.data(buffer, count), &params)))
     }
 }
 
@@ -116,8 +116,8 @@ pub unsafe extern "C" fn ucp_stream_send_nb(
         if sent_at_once(ep, buffer, contiguous_length(datatype, count)) {
             return null_mut();
         }
-        let terms = Terms::older_send(datatype, flags, cb);
-        pointer(send(Call("ucp_stream_send_nb"), ep, terms.data(buffer, count), &terms))
+        let params = RequestParams::older_send(datatype, flags, cb);
+        pointer(send(ApiFn("ucp_stream_send_nb"), ep, params.data(buffer, count), &params))
     }
 }
 
@@ -140,7 +140,7 @@ pub unsafe extern "C" fn ucp_stream_recv_nbx(
     }
 }
 
-/// It refuses nothing: whatever is not plain takes the full way, where the checks are.
+/// It refuses nothing: whatever it declines takes the slow path, where the checks are.
 #[inline(always)]
 unsafe fn posted_at_once(
     ep: ucp_ep_h,
@@ -148,17 +148,17 @@ unsafe fn posted_at_once(
     count: usize,
     param: *const ucp_request_param_t,
 ) -> Option<Handle> {
-    const USUAL: u32 = UCP_OP_ATTR_FIELD_FLAGS | shortcut::CALLBACK;
+    const USUAL: u32 = UCP_OP_ATTR_FIELD_FLAGS | fast_path::CALLBACK;
     // SAFETY: these are the C caller's arguments, with a callback for a stream.
     unsafe {
         let param =
             param.as_ref().filter(|it| it.op_attr_mask & !USUAL == 0 && !buffer.is_null())?;
-        let endpoint = shortcut::endpoint(ep, Features::STREAM)?;
+        let endpoint = fast_path::endpoint(ep, Features::STREAM)?;
         let wait_all = param.op_attr_mask & UCP_OP_ATTR_FIELD_FLAGS != 0
             && param.flags & UCP_STREAM_RECV_FLAG_WAITALL != 0;
-        let terms = Terms::of(BYTES, 0).with_callback_of(param, completion::stream);
+        let params = RequestParams::of(BYTES, 0).with_callback_of(param, completion::stream);
         let buffer = Buffer::contiguous(buffer.cast(), count);
-        stream::try_post(endpoint, buffer, wait_all, &terms.options)
+        stream::try_post(endpoint, buffer, wait_all, &params.options)
     }
 }
 
@@ -170,11 +170,11 @@ unsafe extern "C" fn receive_nbx(
     length: *mut usize,
     param: *const ucp_request_param_t,
 ) -> ucs_status_ptr_t {
-    let call = Call("ucp_stream_recv_nbx");
+    let api = ApiFn("ucp_stream_recv_nbx");
     // SAFETY: the arguments are passed on under the same contract, with a callback for a stream.
     pointer(unsafe {
-        Terms::read(call, param, completion::stream)
-            .and_then(|terms| receive(call, ep, terms.data(buffer, count), length, &terms))
+        RequestParams::read(api, param, completion::stream)
+            .and_then(|params| receive(api, ep, params.data(buffer, count), length, &params))
     })
 }
 
@@ -189,12 +189,15 @@ pub unsafe extern "C" fn ucp_stream_recv_nb(
     length: *mut usize,
     flags: c_uint,
 ) -> ucs_status_ptr_t {
-    let (call, target) = (Call("ucp_stream_recv_nb"), cb.map(|f| f as _));
-    // SAFETY: the arguments are passed on under the same contract, and the adapter fits `cb`.
+    let (api, target) = (ApiFn("ucp_stream_recv_nb"), cb.map(|f| f as _));
+    // SAFETY: the arguments are passed on under the same contract, and the trampoline fits `cb`.
     pointer(unsafe {
-        let terms =
-            Terms::of(datatype, flags).calling(completion::older_stream, target, null_mut());
-        receive(call, ep, terms.data(buffer, count), length, &terms)
+        let params = RequestParams::of(datatype, flags).calling(
+            completion::older_stream,
+            target,
+            null_mut(),
+        );
+        receive(api, ep, params.data(buffer, count), length, &params)
     })
 }
 
@@ -205,25 +208,25 @@ pub unsafe extern "C" fn ucp_stream_recv_data_nb(
     ep: ucp_ep_h,
     length: *mut usize,
 ) -> ucs_status_ptr_t {
-    let take = |call: Call| {
+    let take = |api: ApiFn| {
         // SAFETY: both are null or valid.
         let ((endpoint, worker), length) =
-            unsafe { (call.endpoint_with(ep, Features::STREAM)?, call.output(length, "length")?) };
+            unsafe { (api.endpoint_with(ep, Features::STREAM)?, api.output(length, "length")?) };
         with_worker(&worker, || {
             let data = stream::take_data(endpoint)?;
             *length = data.map_or(0, |data| data.len());
             Ok(data.map_or(null_mut(), |data| data.as_ptr().cast()))
         })
     };
-    take(Call("ucp_stream_recv_data_nb")).unwrap_or_else(status_pointer)
+    take(ApiFn("ucp_stream_recv_data_nb")).unwrap_or_else(status_pointer)
 }
 
 /// Gives back what `ucp_stream_recv_data_nb` returned.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ucp_stream_data_release(ep: ucp_ep_h, data: *mut c_void) {
-    Call("ucp_stream_data_release").or_default(|call| {
+    ApiFn("ucp_stream_data_release").or_default(|api| {
         // SAFETY: both are null or live.
-        let (worker, block) = unsafe { (call.object(ep)?.worker(), call.kept_data(data)?) };
+        let (worker, block) = unsafe { (api.object(ep)?.worker(), api.kept_data(data)?) };
         with_worker(&worker, || {
             stream::release(&worker, block);
             Ok(())
@@ -240,11 +243,11 @@ pub unsafe extern "C" fn ucp_stream_worker_poll(
     max_eps: usize,
     _flags: c_uint,
 ) -> ssize_t {
-    let list = |call: Call| {
+    let list = |api: ApiFn| {
         // SAFETY: it is null or live.
-        let worker = unsafe { call.worker_with(worker, Features::STREAM) }?;
+        let worker = unsafe { api.worker_with(worker, Features::STREAM) }?;
         if poll_eps.is_null() && max_eps > 0 {
-            return Err(call.null("poll_eps"));
+            return Err(api.null("poll_eps"));
         }
         with_worker(&worker, || {
             let mut count = 0;
@@ -258,5 +261,5 @@ pub unsafe extern "C" fn ucp_stream_worker_poll(
             Ok(count)
         })
     };
-    list(Call("ucp_stream_worker_poll")).unwrap_or_else(|status| status.0.into())
+    list(ApiFn("ucp_stream_worker_poll")).unwrap_or_else(|status| status.0.into())
 }

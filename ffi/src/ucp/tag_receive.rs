@@ -5,34 +5,34 @@ use core::ptr::null_mut;
 
 use ferrolane_core::{Buffer, Handle, Result, Started, tag};
 
-use super::call::Call;
+use super::api_fn::ApiFn;
 use super::completion::{self, pointer, received, tag_info};
 use super::datatype::{BYTES, Data, Direction, contiguous_length};
 use super::handles::{handle_of, peek};
 use super::lock::{needs_lock, with_worker};
-use super::terms::Terms;
+use super::request_params::RequestParams;
 use crate::abi::*;
 use crate::platform::Features;
 
 #[inline(always)]
 unsafe fn receive(
-    call: Call,
+    api: ApiFn,
     worker: ucp_worker_h,
     data: Data,
     tag: ucp_tag_t,
     mask: ucp_tag_t,
-    terms: &Terms,
+    params: &RequestParams,
 ) -> Result<Started> {
     // SAFETY: these are the C caller's arguments.
     unsafe {
-        let worker = call.worker_with(worker, Features::TAG)?;
+        let worker = api.worker_with(worker, Features::TAG)?;
         with_worker(
             &worker,
             #[inline(always)]
             || {
-                let options = terms.options;
+                let options = params.options;
                 data.start(
-                    call,
+                    api,
                     Direction::In,
                     #[inline(always)]
                     move |buffer| tag::receive(worker, tag, mask, buffer, &options),
@@ -43,18 +43,18 @@ unsafe fn receive(
 }
 
 unsafe fn receive_probed(
-    call: Call,
+    api: ApiFn,
     worker: ucp_worker_h,
     data: Data,
     message: ucp_tag_message_h,
-    terms: &Terms,
+    params: &RequestParams,
 ) -> Result<Started> {
     // SAFETY: these are the C caller's arguments.
     unsafe {
-        let (worker, message) = (call.worker_with(worker, Features::TAG)?, call.object(message)?);
+        let (worker, message) = (api.worker_with(worker, Features::TAG)?, api.object(message)?);
         with_worker(&worker, || {
-            let buffer = data.buffer(call, Direction::In)?;
-            Ok(tag::receive_probed(worker, message, buffer, &terms.options))
+            let buffer = data.buffer(api, Direction::In)?;
+            Ok(tag::receive_probed(worker, message, buffer, &params.options))
         })
     }
 }
@@ -75,10 +75,10 @@ unsafe fn answer(started: Result<Started>, param: *const ucp_request_param_t) ->
 }
 
 #[inline(always)]
-fn older_terms(datatype: ucp_datatype_t, cb: ucp_tag_recv_callback_t) -> Terms {
-    let terms = Terms::of(datatype, 0).always_with_request();
-    // SAFETY: that is the adapter for this type of callback.
-    unsafe { terms.calling(completion::older_tag, cb.map(|f| f as _), null_mut()) }
+fn older_params(datatype: ucp_datatype_t, cb: ucp_tag_recv_callback_t) -> RequestParams {
+    let params = RequestParams::of(datatype, 0).always_with_request();
+    // SAFETY: that is the trampoline for this type of callback.
+    unsafe { params.calling(completion::older_tag, cb.map(|f| f as _), null_mut()) }
 }
 
 /// Receives the oldest message whose tag equals `tag` in the bits of `tag_mask`.
@@ -103,7 +103,7 @@ pub unsafe extern "C" fn ucp_tag_recv_nbx(
     }
 }
 
-/// It refuses nothing: whatever is not plain takes the full way, where the checks are.
+/// It refuses nothing: whatever it declines takes the slow path, where the checks are.
 #[inline(always)]
 unsafe fn posted_at_once(
     worker: ucp_worker_h,
@@ -131,8 +131,8 @@ unsafe fn posted_at_once(
         } else {
             count
         };
-        let terms = Terms::of(BYTES, 0).with_callback_of(param, completion::tag);
-        tag::try_post(worker, tag, mask, Buffer::contiguous(buffer.cast(), length), &terms.options)
+        let params = RequestParams::of(BYTES, 0).with_callback_of(param, completion::tag);
+        tag::try_post(worker, tag, mask, Buffer::contiguous(buffer.cast(), length), &params.options)
     }
 }
 
@@ -145,12 +145,12 @@ unsafe extern "C" fn receive_nbx(
     tag_mask: ucp_tag_t,
     param: *const ucp_request_param_t,
 ) -> ucs_status_ptr_t {
-    let call = Call("ucp_tag_recv_nbx");
+    let api = ApiFn("ucp_tag_recv_nbx");
     // SAFETY: the arguments are passed on under the same contract, with a callback for a receive.
     unsafe {
-        let terms = Terms::read(call, param, completion::tag);
-        let started = terms.and_then(|terms| {
-            receive(call, worker, terms.data(buffer, count), tag, tag_mask, &terms)
+        let params = RequestParams::read(api, param, completion::tag);
+        let started = params.and_then(|params| {
+            receive(api, worker, params.data(buffer, count), tag, tag_mask, &params)
         });
         answer(started, param)
     }
@@ -167,9 +167,9 @@ pub unsafe extern "C" fn ucp_tag_recv_nb(
     tag_mask: ucp_tag_t,
     cb: ucp_tag_recv_callback_t,
 ) -> ucs_status_ptr_t {
-    let (call, terms) = (Call("ucp_tag_recv_nb"), older_terms(datatype, cb));
+    let (api, params) = (ApiFn("ucp_tag_recv_nb"), older_params(datatype, cb));
     // SAFETY: the arguments are passed on under the same contract.
-    pointer(unsafe { receive(call, worker, terms.data(buffer, count), tag, tag_mask, &terms) })
+    pointer(unsafe { receive(api, worker, params.data(buffer, count), tag, tag_mask, &params) })
 }
 
 /// Receives with the caller's own request. After `UCS_OK`, the outcome is found in that request.
@@ -184,9 +184,10 @@ pub unsafe extern "C" fn ucp_tag_recv_nbr(
     req: *mut c_void,
 ) -> ucs_status_t {
     // SAFETY: the arguments are passed on under the same contract.
-    Call("ucp_tag_recv_nbr").status(|call| unsafe {
-        let terms = Terms::of(datatype, 0).always_with_request().stored_before(call, req)?;
-        let started = receive(call, worker, terms.data(buffer, count), tag, tag_mask, &terms);
+    ApiFn("ucp_tag_recv_nbr").status(|api| unsafe {
+        let params =
+            RequestParams::of(datatype, 0).always_with_request().stored_before(api, req)?;
+        let started = receive(api, worker, params.data(buffer, count), tag, tag_mask, &params);
         completion::status(started).result()
     })
 }
@@ -202,9 +203,9 @@ pub unsafe extern "C" fn ucp_tag_probe_nb(
     remove: c_int,
     info: *mut ucp_tag_recv_info_t,
 ) -> ucp_tag_message_h {
-    Call("ucp_tag_probe_nb").or_default(|call| {
+    ApiFn("ucp_tag_probe_nb").or_default(|api| {
         // SAFETY: both are null or valid.
-        let (worker, info) = unsafe { (call.worker_with(worker, Features::TAG)?, info.as_mut()) };
+        let (worker, info) = unsafe { (api.worker_with(worker, Features::TAG)?, info.as_mut()) };
         with_worker(&worker, || {
             let Some(message) = tag::probe(&worker, tag, tag_mask, remove != 0) else {
                 return Ok(null_mut());
@@ -226,12 +227,12 @@ pub unsafe extern "C" fn ucp_tag_msg_recv_nbx(
     message: ucp_tag_message_h,
     param: *const ucp_request_param_t,
 ) -> ucs_status_ptr_t {
-    let call = Call("ucp_tag_msg_recv_nbx");
+    let api = ApiFn("ucp_tag_msg_recv_nbx");
     // SAFETY: the arguments are passed on under the same contract, with a callback for a receive.
     unsafe {
-        let terms = Terms::read(call, param, completion::tag);
-        let started = terms.and_then(|terms| {
-            receive_probed(call, worker, terms.data(buffer, count), message, &terms)
+        let params = RequestParams::read(api, param, completion::tag);
+        let started = params.and_then(|params| {
+            receive_probed(api, worker, params.data(buffer, count), message, &params)
         });
         answer(started, param)
     }
@@ -247,7 +248,7 @@ pub unsafe extern "C" fn ucp_tag_msg_recv_nb(
     message: ucp_tag_message_h,
     cb: ucp_tag_recv_callback_t,
 ) -> ucs_status_ptr_t {
-    let (call, terms) = (Call("ucp_tag_msg_recv_nb"), older_terms(datatype, cb));
+    let (api, params) = (ApiFn("ucp_tag_msg_recv_nb"), older_params(datatype, cb));
     // SAFETY: the arguments are passed on under the same contract.
-    pointer(unsafe { receive_probed(call, worker, terms.data(buffer, count), message, &terms) })
+    pointer(unsafe { receive_probed(api, worker, params.data(buffer, count), message, &params) })
 }

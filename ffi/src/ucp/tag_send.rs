@@ -5,12 +5,12 @@ use core::ptr::null_mut;
 
 use ferrolane_core::{Result, Started, tag};
 
-use super::call::Call;
+use super::api_fn::ApiFn;
 use super::completion::{self, pointer};
 use super::datatype::{Data, Direction, contiguous_length};
+use super::fast_path;
 use super::lock::with_worker;
-use super::shortcut;
-use super::terms::Terms;
+use super::request_params::RequestParams;
 use crate::abi::*;
 use crate::platform::Features;
 
@@ -22,7 +22,7 @@ unsafe fn sent_at_once(
     tag: ucp_tag_t,
 ) -> bool {
     // SAFETY: these are the C caller's arguments.
-    match unsafe { shortcut::open(ep, Features::TAG, buffer, length) } {
+    match unsafe { fast_path::open(ep, Features::TAG, buffer, length) } {
         Some((endpoint, bytes)) => tag::try_send(&endpoint, tag, bytes),
         None => false,
     }
@@ -30,19 +30,19 @@ unsafe fn sent_at_once(
 
 #[inline(never)]
 unsafe fn send(
-    call: Call,
+    api: ApiFn,
     ep: ucp_ep_h,
     data: Data,
     tag: ucp_tag_t,
     synchronous: bool,
-    terms: &Terms,
+    params: &RequestParams,
 ) -> Result<Started> {
     // SAFETY: these are the C caller's arguments.
     unsafe {
-        let (endpoint, worker) = call.endpoint_with(ep, Features::TAG)?;
+        let (endpoint, worker) = api.endpoint_with(ep, Features::TAG)?;
         with_worker(&worker, || {
-            data.start(call, Direction::Out, move |buffer| {
-                tag::send(endpoint, tag, buffer, synchronous, &terms.options)
+            data.start(api, Direction::Out, move |buffer| {
+                tag::send(endpoint, tag, buffer, synchronous, &params.options)
             })
         })
     }
@@ -56,11 +56,11 @@ unsafe extern "C" fn send_nbx<const SYNCHRONOUS: bool>(
     tag: ucp_tag_t,
     param: *const ucp_request_param_t,
 ) -> ucs_status_ptr_t {
-    let call = Call(if SYNCHRONOUS { "ucp_tag_send_sync_nbx" } else { "ucp_tag_send_nbx" });
+    let api = ApiFn(if SYNCHRONOUS { "ucp_tag_send_sync_nbx" } else { "ucp_tag_send_nbx" });
     // SAFETY: these are the C caller's arguments, with a callback for a send.
     pointer(unsafe {
-        Terms::read(call, param, completion::send)
-            .and_then(|terms| send(call, ep, terms.data(buffer, count), tag, SYNCHRONOUS, &terms))
+        RequestParams::read(api, param, completion::send)
+            .and_then(|params| send(api, ep, params.data(buffer, count), tag, SYNCHRONOUS, &params))
     })
 }
 
@@ -76,7 +76,7 @@ pub unsafe extern "C" fn ucp_tag_send_nbx(
 ) -> ucs_status_ptr_t {
     // SAFETY: the arguments are passed on under the same contract.
     unsafe {
-        if sent_at_once(ep, buffer, shortcut::tiny_length(param, count), tag) {
+        if sent_at_once(ep, buffer, fast_path::tiny_length(param, count), tag) {
             return null_mut();
         }
         send_longer(ep, buffer, count, tag, param)
@@ -93,7 +93,7 @@ unsafe extern "C" fn send_longer(
 ) -> ucs_status_ptr_t {
     // SAFETY: these are the C caller's arguments.
     unsafe {
-        if sent_at_once(ep, buffer, shortcut::length(param, count), tag) {
+        if sent_at_once(ep, buffer, fast_path::length(param, count), tag) {
             return null_mut();
         }
         send_nbx::<false>(ep, buffer, count, tag, param)
@@ -128,8 +128,8 @@ pub unsafe extern "C" fn ucp_tag_send_nb(
         if sent_at_once(ep, buffer, contiguous_length(datatype, count), tag) {
             return null_mut();
         }
-        let terms = Terms::older_send(datatype, 0, cb);
-        pointer(send(Call("ucp_tag_send_nb"), ep, terms.data(buffer, count), tag, false, &terms))
+        let params = RequestParams::older_send(datatype, 0, cb);
+        pointer(send(ApiFn("ucp_tag_send_nb"), ep, params.data(buffer, count), tag, false, &params))
     }
 }
 
@@ -143,17 +143,18 @@ pub unsafe extern "C" fn ucp_tag_send_nbr(
     tag: ucp_tag_t,
     req: *mut c_void,
 ) -> ucs_status_t {
-    let call = Call("ucp_tag_send_nbr");
+    let api = ApiFn("ucp_tag_send_nbr");
     // SAFETY: the arguments are passed on under the same contract.
     unsafe {
         if sent_at_once(ep, buffer, contiguous_length(datatype, count), tag) {
             return UCS_OK;
         }
-        let mut terms = Terms::of(datatype, 0);
-        terms.options.is_blocking = true;
-        let terms = terms.stored_before(call, req);
+        let mut params = RequestParams::of(datatype, 0);
+        params.options.is_blocking = true;
+        let params = params.stored_before(api, req);
         completion::status(
-            terms.and_then(|terms| send(call, ep, terms.data(buffer, count), tag, false, &terms)),
+            params
+                .and_then(|params| send(api, ep, params.data(buffer, count), tag, false, &params)),
         )
     }
 }
@@ -168,7 +169,7 @@ pub unsafe extern "C" fn ucp_tag_send_sync_nb(
     tag: ucp_tag_t,
     cb: ucp_send_callback_t,
 ) -> ucs_status_ptr_t {
-    let (call, terms) = (Call("ucp_tag_send_sync_nb"), Terms::older_send(datatype, 0, cb));
+    let (api, params) = (ApiFn("ucp_tag_send_sync_nb"), RequestParams::older_send(datatype, 0, cb));
     // SAFETY: the arguments are passed on under the same contract.
-    pointer(unsafe { send(call, ep, terms.data(buffer, count), tag, true, &terms) })
+    pointer(unsafe { send(api, ep, params.data(buffer, count), tag, true, &params) })
 }

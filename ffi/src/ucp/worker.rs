@@ -5,17 +5,17 @@ use core::ffi::c_uint;
 use ferrolane_core::Result;
 
 use super::address;
-use super::call::{Call, field, invalid};
+use super::api_fn::{ApiFn, field, invalid};
 use super::context::{given_name, store_name};
 use super::handles::handle_of;
 use super::lock::{needs_lock, with_worker};
 use super::request::LONGEST_DESCRIPTION;
 use crate::abi::*;
-use crate::platform::leftovers::{self, Kind};
+use crate::platform::children::{self, Kind};
 use crate::platform::{MAX_AM_HEADER, Name, Worker, name, worker};
 
 /// What every platform reads from a `ucp_worker_params_t`.
-pub(crate) struct Basics {
+pub(crate) struct CommonParams {
     pub thread_mode: ucs_thread_mode_t,
     pub name: Name,
     /// A power of two.
@@ -37,23 +37,23 @@ fn progress_locked(worker: &Worker) -> c_uint {
     events
 }
 
-unsafe fn convert(call: Call, params: &ucp_worker_params_t) -> Result<Basics> {
+unsafe fn convert(api: ApiFn, params: &ucp_worker_params_t) -> Result<CommonParams> {
     let thread_mode = field!(params.thread_mode, UCP_WORKER_PARAM_FIELD_THREAD_MODE)
         .unwrap_or(UCS_THREAD_MODE_SINGLE);
     if thread_mode >= UCS_THREAD_MODE_LAST {
         return Err(invalid!(
-            call,
+            api,
             "there is no thread mode {thread_mode}; pass a ucs_thread_mode_t"
         ));
     }
     let am_alignment =
         field!(params.am_alignment, UCP_WORKER_PARAM_FIELD_AM_ALIGNMENT).unwrap_or(1).max(1);
     if !am_alignment.is_power_of_two() {
-        return Err(invalid!(call, "am_alignment is {am_alignment}; pass a power of two"));
+        return Err(invalid!(api, "am_alignment is {am_alignment}; pass a power of two"));
     }
     // SAFETY: it is null or a string.
     let given = unsafe { given_name(field!(params.name, UCP_WORKER_PARAM_FIELD_NAME)) };
-    Ok(Basics { thread_mode, name: given.unwrap_or_else(name::of_worker), am_alignment })
+    Ok(CommonParams { thread_mode, name: given.unwrap_or_else(name::of_worker), am_alignment })
 }
 
 /// Makes a worker, in exactly the thread mode that is asked for.
@@ -63,19 +63,15 @@ pub unsafe extern "C" fn ucp_worker_create(
     params: *const ucp_worker_params_t,
     worker_p: *mut ucp_worker_h,
 ) -> ucs_status_t {
-    Call("ucp_worker_create").status(|call| {
+    ApiFn("ucp_worker_create").status(|api| {
         // SAFETY: each is null or valid.
         let (owner, params, result) = unsafe {
-            (
-                call.object(context)?,
-                call.input(params, "params")?,
-                call.output(worker_p, "worker_p")?,
-            )
+            (api.object(context)?, api.input(params, "params")?, api.output(worker_p, "worker_p")?)
         };
         // SAFETY: its fields are as the header says.
-        let basics = unsafe { convert(call, params) }?;
-        *result = handle_of(worker::create(&owner.shared, basics, params)?);
-        leftovers::add(context, *result, Kind::Worker);
+        let common = unsafe { convert(api, params) }?;
+        *result = handle_of(worker::create(&owner.shared, common, params)?);
+        children::add(context, *result, Kind::Worker);
         Ok(())
     })
 }
@@ -84,8 +80,8 @@ pub unsafe extern "C" fn ucp_worker_create(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ucp_worker_destroy(worker: ucp_worker_h) {
     // SAFETY: it is null or live.
-    let Ok(object) = (unsafe { Call("ucp_worker_destroy").object(worker) }) else { return };
-    leftovers::remove(worker);
+    let Ok(object) = (unsafe { ApiFn("ucp_worker_destroy").object(worker) }) else { return };
+    children::remove(worker);
     // SAFETY: the caller gives up the worker and all that belongs to it.
     unsafe { worker::destroy(object) };
 }
@@ -95,7 +91,7 @@ pub unsafe extern "C" fn ucp_worker_destroy(worker: ucp_worker_h) {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ucp_worker_progress(worker: ucp_worker_h) -> c_uint {
     // SAFETY: it is null or live.
-    match unsafe { Call("ucp_worker_progress").object(worker) } {
+    match unsafe { ApiFn("ucp_worker_progress").object(worker) } {
         Ok(worker) if needs_lock(&worker) => progress_locked(&worker),
         Ok(worker) => worker.progress(),
         Err(_) => 0,
@@ -108,9 +104,9 @@ pub unsafe extern "C" fn ucp_worker_query(
     worker: ucp_worker_h,
     attr: *mut ucp_worker_attr_t,
 ) -> ucs_status_t {
-    Call("ucp_worker_query").status(|call| {
+    ApiFn("ucp_worker_query").status(|api| {
         // SAFETY: both are null or valid.
-        let (worker, attr) = unsafe { (call.object(worker)?, call.output(attr, "attr")?) };
+        let (worker, attr) = unsafe { (api.object(worker)?, api.output(attr, "attr")?) };
         let mask = attr.field_mask;
         if mask & UCP_WORKER_ATTR_FIELD_THREAD_MODE != 0 {
             attr.thread_mode = worker::thread_mode(&worker);

@@ -8,11 +8,11 @@ use ferrolane_core::bare::Arena;
 use ferrolane_core::regions::Regions;
 use ferrolane_core::{Level, Result, Status};
 
-use super::leftovers::Entry;
+use super::children::Entry;
 use super::limits::ferrolane_limits_t;
 use super::{heap, report};
 use crate::abi::*;
-use crate::ucp::call::Call;
+use crate::ucp::api_fn::ApiFn;
 
 /// What the library needs of a board. Each function gets `arg`, and must not call the library. The
 /// last four may be NULL.
@@ -100,12 +100,12 @@ unsafe fn set_up(board: &ferrolane_board_t) -> Result {
 /// `ferrolane_arena_size` gives `UCS_ERR_BUFFER_TOO_SMALL`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ferrolane_setup(board: *const ferrolane_board_t) -> ucs_status_t {
-    Call("ferrolane_setup").status(|call| {
+    ApiFn("ferrolane_setup").status(|api| {
         if setup().is_some() {
-            return Err(call.refuse(Status::ALREADY_EXISTS, format_args!("it was called before")));
+            return Err(api.refuse(Status::ALREADY_EXISTS, format_args!("it was called before")));
         }
         // SAFETY: it is null or valid, and so is the arena.
-        unsafe { set_up(call.input(board, "board")?) }
+        unsafe { set_up(api.input(board, "board")?) }
     })
 }
 

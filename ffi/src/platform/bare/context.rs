@@ -7,7 +7,7 @@ use ferrolane_core::{Extension, Features, Result, Status};
 
 use super::board::{Setup, setup};
 use crate::abi::*;
-use crate::ucp::call::Call;
+use crate::ucp::api_fn::ApiFn;
 
 pub struct Shared {
     pub(super) setup: &'static Setup,
@@ -30,9 +30,9 @@ unsafe extern "C" fn ucp_config_read(
     _filename: *const c_char,
     config_p: *mut *mut ucp_config_t,
 ) -> ucs_status_t {
-    Call("ucp_config_read").status(|call| {
+    ApiFn("ucp_config_read").status(|api| {
         // SAFETY: it is null or valid.
-        *unsafe { call.output(config_p, "config_p") }? = NonNull::dangling().as_ptr();
+        *unsafe { api.output(config_p, "config_p") }? = NonNull::dangling().as_ptr();
         Ok(())
     })
 }
@@ -44,7 +44,7 @@ extern "C" fn ucp_config_modify(
     _value: *const c_char,
 ) -> ucs_status_t {
     let why = format_args!("a board has no settings by name; see ferrolane_limits_t");
-    Call("ucp_config_modify").refuse(Status::UNSUPPORTED, why)
+    ApiFn("ucp_config_modify").refuse(Status::UNSUPPORTED, why)
 }
 
 #[unsafe(no_mangle)]

@@ -9,7 +9,7 @@ use ferrolane_core::{Ref, Result, Status};
 use super::name::Name;
 use super::{Address, Endpoint, Host, Worker, log};
 use crate::abi::*;
-use crate::ucp::call::Call;
+use crate::ucp::api_fn::ApiFn;
 use crate::ucp::handles::handle_of;
 
 #[derive(Default)]
@@ -27,28 +27,28 @@ pub fn connect_twin(worker: &Worker, mode: ErrorMode) -> Result<Ref<Endpoint>> {
     Host::connect(worker, worker.settings.id, mode.handles_errors)
 }
 
-fn no_sockets(call: Call) -> Result<Ref<Endpoint>> {
+fn no_sockets(api: ApiFn) -> Result<Ref<Endpoint>> {
     let why = format_args!("a board has no sockets; name the peer by the address of a link");
-    Err(call.refuse(Status::UNSUPPORTED, why))
+    Err(api.refuse(Status::UNSUPPORTED, why))
 }
 
 pub unsafe fn request(
-    call: Call,
+    api: ApiFn,
     _: &Worker,
     _: &ucp_ep_params_t,
     _flags: u32,
     _: ErrorMode,
 ) -> Result<Ref<Endpoint>> {
-    no_sockets(call)
+    no_sockets(api)
 }
 
 pub unsafe fn accept(
-    call: Call,
+    api: ApiFn,
     _: &Worker,
     _: ucp_conn_request_h,
     _: Option<ErrorMode>,
 ) -> Result<Ref<Endpoint>> {
-    no_sockets(call)
+    no_sockets(api)
 }
 
 pub fn sockets(_: &Endpoint) -> Result<(sockaddr_storage, sockaddr_storage)> {

@@ -4,7 +4,7 @@ use ferrolane_core::bare::{Arena, Limits};
 use ferrolane_core::regions::KeySlot;
 use ferrolane_core::wire::PACKED_KEY;
 
-use super::leftovers::Entry;
+use super::children::Entry;
 use super::worker::Firmware;
 use super::{ADDRESS_ROOM, Key, Region, heap, shared_link};
 use crate::ucp::context::Context;

@@ -5,21 +5,21 @@ use ferrolane_core::{Result, Status};
 
 use super::{ADDRESS_ROOM, Address, heap};
 use crate::abi::*;
-use crate::ucp::call::Call;
+use crate::ucp::api_fn::ApiFn;
 
 /// Adds the port, and stores the address of its other end.
 ///
 /// # Safety
 /// `worker` is null or live, and `peer_p` is null or writable.
 pub(super) unsafe fn add(
-    call: Call,
+    api: ApiFn,
     worker: ucp_worker_h,
     (longest_frame, port): (usize, impl Port + 'static),
     peer_p: *mut *mut ucp_address_t,
 ) -> Result {
     // SAFETY: the caller's promise. The block is new, and as long as an address.
     unsafe {
-        let (worker, peer) = (call.object(worker)?, call.output(peer_p, "peer_p")?);
+        let (worker, peer) = (api.object(worker)?, api.output(peer_p, "peer_p")?);
         // A link cannot be taken back, so what else may fail comes first.
         let block = heap::zeroed(ADDRESS_ROOM);
         if block.is_null() {

@@ -2,10 +2,10 @@
 #![allow(non_camel_case_types)]
 
 mod board;
+pub mod children;
 pub mod context;
 pub mod endpoint;
 pub mod heap;
-pub mod leftovers;
 mod limits;
 mod link;
 pub mod memory;

@@ -9,7 +9,7 @@ use ferrolane_core::bare::{Limits, SerialPort, Uart, widen_time};
 use super::worker::Firmware;
 use super::{board, link, shared_link};
 use crate::abi::*;
-use crate::ucp::call::{Call, invalid};
+use crate::ucp::api_fn::{ApiFn, invalid};
 
 // The arena is sized for the other kind of link, and `FERROLANE_SERIAL_SIZE` has these numbers.
 const _: () = assert!(
@@ -68,21 +68,21 @@ pub unsafe extern "C" fn ferrolane_worker_add_serial_link(
     peer_p: *mut *mut ucp_address_t,
 ) -> ucs_status_t {
     // SAFETY: each is null or valid, and the firmware leaves the buffer to the link.
-    Call("ferrolane_worker_add_serial_link").status(|call| unsafe {
+    ApiFn("ferrolane_worker_add_serial_link").status(|api| unsafe {
         let ferrolane_serial_link_t { buffer, size, ring, silence_limit, arg, read, write } =
-            *call.input(link, "link")?;
-        let start = NonNull::new(buffer.cast()).ok_or_else(|| call.null("buffer"))?;
-        let (read, write) = read.zip(write).ok_or_else(|| call.null("read or write"))?;
+            *api.input(link, "link")?;
+        let start = NonNull::new(buffer.cast()).ok_or_else(|| api.null("buffer"))?;
+        let (read, write) = read.zip(write).ok_or_else(|| api.null("read or write"))?;
         let buffer = NonNull::slice_from_raw_parts(start, size);
         let limit = (silence_limit > 0).then_some(silence_limit.into());
         let port = SerialPort::new(buffer, ring, limit, Hooks { arg, read, write });
         let port = port.ok_or_else(|| {
             invalid!(
-                call,
+                api,
                 "cannot make rings of {ring} bytes in {size}; \
                  pass a power of two from 512 to 32768, and at least FERROLANE_SERIAL_SIZE(ring, 1)"
             )
         })?;
-        link::add(call, worker, (port.longest_frame(), port), peer_p)
+        link::add(api, worker, (port.longest_frame(), port), peer_p)
     })
 }

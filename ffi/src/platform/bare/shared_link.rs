@@ -8,7 +8,7 @@ use ferrolane_core::bare::{Coupling, Limits, SharedPort};
 use super::link;
 use super::worker::Firmware;
 use crate::abi::*;
-use crate::ucp::call::{Call, invalid};
+use crate::ucp::api_fn::{ApiFn, invalid};
 
 pub(super) const PORT_SIZE: usize = Limits::port_size::<Firmware, SharedPort<Hooks>>();
 
@@ -76,19 +76,19 @@ pub unsafe extern "C" fn ferrolane_worker_add_shared_link(
     peer_p: *mut *mut ucp_address_t,
 ) -> ucs_status_t {
     // SAFETY: each is null or valid, and the firmware leaves the region to the link.
-    Call("ferrolane_worker_add_shared_link").status(|call| unsafe {
+    ApiFn("ferrolane_worker_add_shared_link").status(|api| unsafe {
         let ferrolane_shared_link_t { region, size, side, arg, doorbell, clean, invalidate } =
-            *call.input(link, "link")?;
-        let start = NonNull::new(region.cast()).ok_or_else(|| call.null("region"))?;
+            *api.input(link, "link")?;
+        let start = NonNull::new(region.cast()).ok_or_else(|| api.null("region"))?;
         let region = NonNull::slice_from_raw_parts(start, size);
         let port = SharedPort::new(region, side == 1, Hooks { arg, doorbell, clean, invalidate });
         let port = port.filter(|_| side <= 1).ok_or_else(|| {
             invalid!(
-                call,
+                api,
                 "cannot be side {side} of {size} bytes at {start:p}; \
                  pass side 0 or 1, and at least 1152 bytes at a multiple of 64"
             )
         })?;
-        link::add(call, worker, (port.longest_frame(), port), peer_p)
+        link::add(api, worker, (port.longest_frame(), port), peer_p)
     })
 }

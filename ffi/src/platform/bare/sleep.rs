@@ -7,7 +7,7 @@ use ferrolane_core::{Result, Status};
 
 use super::{Host, Worker};
 use crate::abi::*;
-use crate::ucp::call::Call;
+use crate::ucp::api_fn::ApiFn;
 
 /// `BUSY` means that progress has work now, or that the worker was signalled.
 pub fn arm(worker: &Worker) -> Result {
@@ -37,8 +37,8 @@ pub fn signal(worker: &Worker) -> Result {
 /// due even if no link stirs, or `UINT32_MAX`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ferrolane_worker_sleep_limit(worker: ucp_worker_h) -> u32 {
-    Call("ferrolane_worker_sleep_limit").or_default(|call| {
+    ApiFn("ferrolane_worker_sleep_limit").or_default(|api| {
         // SAFETY: it is null or live.
-        unsafe { call.object(worker) }.map(|worker| limit(&worker))
+        unsafe { api.object(worker) }.map(|worker| limit(&worker))
     })
 }

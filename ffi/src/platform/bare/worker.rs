@@ -11,10 +11,10 @@ use ferrolane_core::{Features, Level, Owned, Ref, Result, Status};
 use super::board::Setup;
 use super::context::Shared;
 use super::name::Name;
-use super::{Address, Endpoint, Host, Worker, endpoint, leftovers, log, report};
+use super::{Address, Endpoint, Host, Worker, children, endpoint, log, report};
 use crate::abi::*;
-use crate::ucp::call::Call;
-use crate::ucp::worker::Basics;
+use crate::ucp::api_fn::ApiFn;
+use crate::ucp::worker::CommonParams;
 
 /// One thread is in the library at a time, so there is nothing to lock.
 pub struct Lock;
@@ -78,14 +78,18 @@ impl Board for Firmware {
     }
 }
 
-pub fn create(context: &Shared, basics: Basics, _: &ucp_worker_params_t) -> Result<Ref<Worker>> {
-    let (Basics { thread_mode, name, am_alignment }, setup) = (basics, context.setup);
+pub fn create(
+    context: &Shared,
+    common: CommonParams,
+    _: &ucp_worker_params_t,
+) -> Result<Ref<Worker>> {
+    let (CommonParams { thread_mode, name, am_alignment }, setup) = (common, context.setup);
     let limits = &setup.board.limits;
     if thread_mode == UCS_THREAD_MODE_MULTI {
         log!(Error, "a board has no locks; ask for UCS_THREAD_MODE_SERIALIZED, and hold your own");
         return Err(Status::UNSUPPORTED);
     }
-    if leftovers::count_workers() == limits.workers() {
+    if children::count_workers() == limits.workers() {
         log!(Error, "no more workers can be made; raise the limit `workers`");
         return Err(Status::EXCEEDS_LIMIT);
     }
@@ -110,7 +114,7 @@ pub fn thread_mode(worker: &Worker) -> ucs_thread_mode_t {
     worker.platform.thread_mode
 }
 
-pub fn descriptor(call: Call, _: &Worker) -> Result<c_int> {
+pub fn descriptor(api: ApiFn, _: &Worker) -> Result<c_int> {
     let why = format_args!("a board has no descriptors; sleep with ucp_worker_wait");
-    Err(call.refuse(Status::UNSUPPORTED, why))
+    Err(api.refuse(Status::UNSUPPORTED, why))
 }

@@ -8,13 +8,13 @@ use ferrolane_core::{Ref, Result, Status};
 
 use super::socket_address;
 use crate::abi::*;
-use crate::ucp::call::{Call, field};
+use crate::ucp::api_fn::{ApiFn, field};
 use crate::ucp::handles::handle_of;
 
 /// # Safety
 /// The fields of `params` are as the header says.
 pub unsafe fn request(
-    call: Call,
+    api: ApiFn,
     worker: &Worker,
     params: &ucp_ep_params_t,
     flags: u32,
@@ -23,10 +23,10 @@ pub unsafe fn request(
     // SAFETY: the caller's promise.
     unsafe {
         let server = field!(params.sockaddr, UCP_EP_PARAM_FIELD_SOCK_ADDR)
-            .ok_or_else(|| call.missing("UCP_EP_PARAM_FIELD_SOCK_ADDR"))?;
-        let server = socket_address::import(call, server)?;
+            .ok_or_else(|| api.missing("UCP_EP_PARAM_FIELD_SOCK_ADDR"))?;
+        let server = socket_address::import(api, server)?;
         let local = field!(params.local_sockaddr, UCP_EP_PARAM_FIELD_LOCAL_SOCK_ADDR)
-            .map(|local| socket_address::import(call, local))
+            .map(|local| socket_address::import(api, local))
             .transpose()?;
         let send_client_id = flags & UCP_EP_PARAMS_FLAGS_SEND_CLIENT_ID != 0;
         endpoint::request(worker, server, local, send_client_id, mode)
@@ -38,13 +38,13 @@ pub unsafe fn request(
 /// # Safety
 /// The request is null or live, and the caller gives it up.
 pub unsafe fn accept(
-    call: Call,
+    api: ApiFn,
     worker: &Worker,
     request: ucp_conn_request_h,
     mode: Option<ErrorMode>,
 ) -> Result<Ref<Endpoint>> {
     // SAFETY: the caller's promise.
-    let request = unsafe { call.take_back(request) }?;
+    let request = unsafe { api.take_boxed(request) }?;
     let mode = mode.unwrap_or(request.mode());
     endpoint::accept(worker, request, mode)
 }

@@ -10,14 +10,14 @@ use ferrolane_core::{Result, Status};
 use libc::FILE;
 
 use crate::abi::*;
-use crate::ucp::call::{Call, invalid};
+use crate::ucp::api_fn::{ApiFn, invalid};
 use crate::ucp::lock::{needs_lock, with_worker};
 use crate::ucs::c_text;
 
 /// Consumers pass memory streams, which have no descriptor, so this has to be stdio.
-unsafe fn print(call: Call, stream: *mut FILE, title: &str, lines: &[String]) -> Result {
+unsafe fn print(api: ApiFn, stream: *mut FILE, title: &str, lines: &[String]) -> Result {
     if stream.is_null() {
-        return Err(invalid!(call, "stream is NULL; pass an open stream, such as stdout"));
+        return Err(invalid!(api, "stream is NULL; pass an open stream, such as stdout"));
     }
     let body: String = lines.iter().map(|line| format!("#{line}\n")).collect();
     let text = format!("#\n# {title}\n#\n{body}#\n");
@@ -34,14 +34,14 @@ fn fact(name: &str, value: impl std::fmt::Display) -> String {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ucp_context_print_info(context: ucp_context_h, stream: *mut FILE) {
     // SAFETY: both are null or valid.
-    Call("ucp_context_print_info").or_default(|call| unsafe {
-        let context = call.object(context)?;
+    ApiFn("ucp_context_print_info").or_default(|api| unsafe {
+        let context = api.object(context)?;
         let mut lines = vec![fact("library", concat!("Ferrolane ", env!("CARGO_PKG_VERSION")))];
         lines.extend(context.shared.resources().iter().enumerate().map(|(index, resource)| {
             let place = format!("{}/{}", resource.transport, resource.device);
             format!("      resource {index:<2} :  md {index:<2} dev {index:<2} flags -- {place}")
         }));
-        print(call, stream, &format!("UCP context '{}'", context.name), &lines)
+        print(api, stream, &format!("UCP context '{}'", context.name), &lines)
     })
 }
 
@@ -49,8 +49,8 @@ pub unsafe extern "C" fn ucp_context_print_info(context: ucp_context_h, stream: 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ucp_worker_print_info(worker: ucp_worker_h, stream: *mut FILE) {
     // SAFETY: both are null or valid.
-    Call("ucp_worker_print_info").or_default(|call| unsafe {
-        let worker = call.object(worker)?;
+    ApiFn("ucp_worker_print_info").or_default(|api| unsafe {
+        let worker = api.object(worker)?;
         let host = &worker.platform;
         with_worker(&worker, || {
             let lines = [
@@ -62,7 +62,7 @@ pub unsafe extern "C" fn ucp_worker_print_info(worker: ucp_worker_h, stream: *mu
                 fact("lanes", worker.lane_count()),
                 fact("unexpected data", format_args!("{} bytes", worker.unexpected_bytes())),
             ];
-            print(call, stream, &format!("UCP worker '{}'", host.name), &lines)
+            print(api, stream, &format!("UCP worker '{}'", host.name), &lines)
         })
     })
 }
@@ -71,8 +71,8 @@ pub unsafe extern "C" fn ucp_worker_print_info(worker: ucp_worker_h, stream: *mu
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ucp_ep_print_info(ep: ucp_ep_h, stream: *mut FILE) {
     // SAFETY: both are null or valid.
-    Call("ucp_ep_print_info").or_default(|call| unsafe {
-        let endpoint = call.object(ep)?;
+    ApiFn("ucp_ep_print_info").or_default(|api| unsafe {
+        let endpoint = api.object(ep)?;
         let worker = endpoint.worker();
         with_worker(&worker, || {
             let mut lines = vec![fact("status", endpoint.refusal().unwrap_or(Status::OK))];
@@ -85,7 +85,7 @@ pub unsafe extern "C" fn ucp_ep_print_info(ep: ucp_ep_h, stream: *mut FILE) {
                 bytes => fact("rendezvous", format_args!("from {bytes} bytes")),
             }));
             print(
-                call,
+                api,
                 stream,
                 &format!("UCP endpoint '{}'", super::name::of_endpoint(&endpoint)),
                 &lines,
@@ -102,14 +102,14 @@ pub unsafe extern "C" fn ucp_mem_print_info(
     stream: *mut FILE,
 ) {
     // SAFETY: each is null or valid.
-    Call("ucp_mem_print_info").or_default(|call| unsafe {
-        let (spec, context) = (c_text::text(mem_spec), call.object(context)?);
+    ApiFn("ucp_mem_print_info").or_default(|api| unsafe {
+        let (spec, context) = (c_text::text(mem_spec), api.object(context)?);
         let (size, kind) = spec.split_once(',').unwrap_or((&spec, "host"));
         let length = parse_size(size.trim())
-            .map_err(|_| invalid!(call, "'{size}' is not a size; write it like 32768 or 1m"))?;
+            .map_err(|_| invalid!(api, "'{size}' is not a size; write it like 32768 or 1m"))?;
         if !kind.trim().eq_ignore_ascii_case("host") {
             let why = format_args!("Ferrolane has no '{kind}' memory; ask for host memory");
-            return Err(call.refuse(Status::UNSUPPORTED, why));
+            return Err(api.refuse(Status::UNSUPPORTED, why));
         }
         let placement = Placement::default();
         let region = Region::allocate(&context.shared, length, placement, Rights::all())?;
@@ -118,6 +118,6 @@ pub unsafe extern "C" fn ucp_mem_print_info(
             fact("neighbours map it", if region.key().is_mappable() { "yes" } else { "no" }),
             fact("packed key", format_args!("{PACKED_KEY} bytes")),
         ];
-        print(call, stream, "UCP memory allocation", &lines)
+        print(api, stream, "UCP memory allocation", &lines)
     })
 }

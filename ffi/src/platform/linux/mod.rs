@@ -1,11 +1,11 @@
 //! Linux under the C API, and the calls that need an operating system.
 
+pub mod children;
 mod config;
 pub mod context;
 pub mod endpoint;
 pub mod heap;
 pub mod info;
-pub mod leftovers;
 mod listener;
 pub mod memory;
 pub mod name;

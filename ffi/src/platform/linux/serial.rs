@@ -5,8 +5,8 @@ use ferrolane_core::Status;
 
 use super::ADDRESS_ROOM;
 use crate::abi::*;
-use crate::ucp::call::Call;
-use crate::ucp::sealed;
+use crate::ucp::api_fn::ApiFn;
+use crate::ucp::blob;
 
 /// Gives the address of whoever is at the other end of a serial device. `index` counts the devices
 /// of `FERROLANE_SERIAL_DEVICES` from zero. The other end need not be up, and the address stays good
@@ -17,18 +17,18 @@ pub unsafe extern "C" fn ferrolane_worker_get_serial_address(
     index: std::ffi::c_uint,
     address_p: *mut *mut ucp_address_t,
 ) -> ucs_status_t {
-    Call("ferrolane_worker_get_serial_address").status(|call| {
+    ApiFn("ferrolane_worker_get_serial_address").status(|api| {
         // SAFETY: each is null or valid.
         let (worker, output) =
-            unsafe { (call.object(worker)?, call.output(address_p, "address_p")?) };
+            unsafe { (api.object(worker)?, api.output(address_p, "address_p")?) };
         let address = endpoint::serial_address(&worker, index as usize).ok_or_else(|| {
             let why = format_args!(
                 "the worker has no serial device {index}; name it in FERROLANE_SERIAL_DEVICES, \
                  let UCX_TLS include serial, and use the first worker of the context"
             );
-            call.refuse(Status::NO_DEVICE, why)
+            api.refuse(Status::NO_DEVICE, why)
         })?;
-        *output = sealed::export(&address.pack(), ADDRESS_ROOM)?.cast();
+        *output = blob::export(&address.pack(), ADDRESS_ROOM)?.cast();
         Ok(())
     })
 }

@@ -6,14 +6,14 @@ use ferrolane_core::Result;
 use libc::{AF_INET, AF_INET6, in_addr, in6_addr, sa_family_t, sockaddr_in, sockaddr_in6};
 
 use crate::abi::*;
-use crate::ucp::call::{Call, invalid};
+use crate::ucp::api_fn::{ApiFn, invalid};
 
 /// # Safety
 /// The address is null, or as long as it says.
-pub(super) unsafe fn import(call: Call, given: ucs_sock_addr_t) -> Result<SocketAddr> {
+pub(super) unsafe fn import(api: ApiFn, given: ucs_sock_addr_t) -> Result<SocketAddr> {
     let (start, length) = (given.addr, given.addrlen as usize);
     if start.is_null() {
-        return Err(call.null("the socket address"));
+        return Err(api.null("the socket address"));
     }
     // SAFETY: each read is within the length.
     unsafe {
@@ -31,7 +31,7 @@ pub(super) unsafe fn import(call: Call, given: ucs_sock_addr_t) -> Result<Socket
                 Ok(SocketAddrV6::new(ip, port, v6.sin6_flowinfo, v6.sin6_scope_id).into())
             }
             _ => Err(invalid!(
-                call,
+                api,
                 "the socket address of {length} bytes is neither IPv4 nor IPv6; \
                  pass a sockaddr_in or a sockaddr_in6 with its size"
             )),

@@ -10,32 +10,32 @@ use ferrolane_core::{Ref, Result, Status};
 use super::context::Shared;
 use super::{Address, listener};
 use crate::abi::*;
-use crate::ucp::call::{Call, field};
+use crate::ucp::api_fn::{ApiFn, field};
 use crate::ucp::lock::with_worker;
-use crate::ucp::worker::Basics;
+use crate::ucp::worker::CommonParams;
 
 /// No fast path needs these.
 #[derive(Default)]
-pub(super) struct Notes {
+pub(super) struct Extras {
     pub thread_mode: ucs_thread_mode_t,
     pub has_callers_epoll: bool,
     /// The addresses of its listeners, which end with it.
     pub listeners: Vec<usize>,
 }
 
-static NOTES: Mutex<BTreeMap<usize, Notes>> = Mutex::new(BTreeMap::new());
+static EXTRAS: Mutex<BTreeMap<usize, Extras>> = Mutex::new(BTreeMap::new());
 
-pub(super) fn notes<R>(worker: &Worker, visit: impl FnOnce(&mut Notes) -> R) -> R {
-    let mut all = NOTES.lock().unwrap_or_else(PoisonError::into_inner);
+pub(super) fn extras<R>(worker: &Worker, visit: impl FnOnce(&mut Extras) -> R) -> R {
+    let mut all = EXTRAS.lock().unwrap_or_else(PoisonError::into_inner);
     visit(all.entry(core::ptr::from_ref(worker).addr()).or_default())
 }
 
 pub fn create(
     context: &Shared,
-    basics: Basics,
+    common: CommonParams,
     params: &ucp_worker_params_t,
 ) -> Result<Ref<Worker>> {
-    let Basics { thread_mode, name, am_alignment } = basics;
+    let CommonParams { thread_mode, name, am_alignment } = common;
     let events = field!(params.events, UCP_WORKER_PARAM_FIELD_EVENTS).unwrap_or(0);
     let user_data = field!(params.user_data, UCP_WORKER_PARAM_FIELD_USER_DATA).unwrap_or_default();
     let params = WorkerParams {
@@ -49,7 +49,9 @@ pub fn create(
     };
     let has_callers_epoll = params.event_fd.is_some();
     let worker = worker::create(context, params)?;
-    notes(&worker, |notes| *notes = Notes { thread_mode, has_callers_epoll, listeners: vec![] });
+    extras(&worker, |extras| {
+        *extras = Extras { thread_mode, has_callers_epoll, listeners: vec![] }
+    });
     Ok(worker)
 }
 
@@ -57,10 +59,13 @@ pub fn create(
 /// The caller gives up the worker and all that belongs to it.
 pub unsafe fn destroy(worker: Ref<Worker>) {
     let address = worker.as_raw().addr().get();
-    let notes = NOTES.lock().unwrap_or_else(PoisonError::into_inner).remove(&address);
+    let extras = EXTRAS.lock().unwrap_or_else(PoisonError::into_inner).remove(&address);
     // SAFETY: the caller's promise.
     unsafe {
-        notes.into_iter().flat_map(|notes| notes.listeners).for_each(|left| listener::free(left));
+        extras
+            .into_iter()
+            .flat_map(|extras| extras.listeners)
+            .for_each(|left| listener::free(left));
         worker::destroy(worker);
     }
 }
@@ -70,13 +75,13 @@ pub fn address(worker: &Worker, net_only: bool) -> Address {
 }
 
 pub fn thread_mode(worker: &Worker) -> ucs_thread_mode_t {
-    notes(worker, |notes| notes.thread_mode)
+    extras(worker, |extras| extras.thread_mode)
 }
 
-pub fn descriptor(call: Call, worker: &Worker) -> Result<c_int> {
-    if notes(worker, |notes| notes.has_callers_epoll) {
+pub fn descriptor(api: ApiFn, worker: &Worker) -> Result<c_int> {
+    if extras(worker, |extras| extras.has_callers_epoll) {
         let why = format_args!("the worker was made with an event_fd; wait on that one");
-        return Err(call.refuse(Status::UNSUPPORTED, why));
+        return Err(api.refuse(Status::UNSUPPORTED, why));
     }
     with_worker(worker, || Ok(sleep::descriptor(worker)))
 }

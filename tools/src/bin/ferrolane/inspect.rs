@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::{complain, render};
 
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 
 fn status(pid: i32, key: &str) -> Option<String> {
     system_fact(&format!("/proc/{pid}/status"), key)
@@ -117,7 +117,7 @@ fn report(pid: i32, workers: &[u64], limit: u32) -> Result<Value> {
             Err(error) => bail!("cannot call worker {id:#x}: {error}"),
         };
         let answer = call
-            .ask(limit, PATIENCE)
+            .ask(limit, TIMEOUT)
             .map_err(|error| anyhow!("worker {id:#x} did not answer: {error}"))?;
         let mut worker = serde_json::from_slice(&answer).with_context(|| {
             format!("worker {id:#x} ended, or ran out of descriptors, while it answered")

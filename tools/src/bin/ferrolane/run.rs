@@ -52,10 +52,10 @@ fn merged(variable: &str, ours: impl Iterator<Item = PathBuf>) -> Result<OsStrin
     Ok(env::join_paths(first.into_iter().chain(ours).chain(last))?)
 }
 
-struct Witness(PathBuf);
+struct UsageMarker(PathBuf);
 
-impl Witness {
-    fn create() -> io::Result<Witness> {
+impl UsageMarker {
+    fn create() -> io::Result<UsageMarker> {
         let template = std::path::absolute(env::temp_dir())?.join("ferrolane-run-XXXXXX");
         let mut name = CString::new(template.into_os_string().into_vec())?.into_bytes_with_nul();
         // SAFETY: the name is a writable C string, and the descriptor is not used.
@@ -66,7 +66,7 @@ impl Witness {
             };
         }
         name.pop();
-        Ok(Witness(OsString::from_vec(name).into()))
+        Ok(UsageMarker(OsString::from_vec(name).into()))
     }
 
     fn warning(&self) -> Option<&'static str> {
@@ -93,7 +93,7 @@ impl Witness {
     }
 }
 
-impl Drop for Witness {
+impl Drop for UsageMarker {
     fn drop(&mut self) {
         _ = fs::remove_file(&self.0);
     }
@@ -144,7 +144,7 @@ fn end_by(signal: i32) -> u8 {
 
 pub fn run(words: &[OsString], failover: bool) -> Result<u8> {
     let folder = library_folder()?;
-    let witness = Witness::create().context("cannot make a temporary file; check TMPDIR")?;
+    let marker = UsageMarker::create().context("cannot make a temporary file; check TMPDIR")?;
     let mut exported = Variables::from([
         // An RPATH beats the search path, but not a library of the same name that is loaded already.
         (
@@ -152,7 +152,7 @@ pub fn run(words: &[OsString], failover: bool) -> Result<u8> {
             merged("LD_PRELOAD", LIBRARIES.iter().map(|name| folder.join(name)))?,
         ),
         ("LD_LIBRARY_PATH".into(), merged("LD_LIBRARY_PATH", [folder].into_iter())?),
-        (usage_marker::VARIABLE.into(), witness.0.clone().into()),
+        (usage_marker::VARIABLE.into(), marker.0.clone().into()),
     ]);
     if failover {
         exported.insert("FERROLANE_FAILOVER".into(), "y".into());
@@ -168,7 +168,9 @@ pub fn run(words: &[OsString], failover: bool) -> Result<u8> {
             });
         }
     };
-    witness.warning().inspect(|warning| complain(&format!("warning: {warning}")));
-    drop(witness);
+    if let Some(warning) = marker.warning() {
+        complain(&format!("warning: {warning}"));
+    }
+    drop(marker);
     Ok(status.signal().map_or_else(|| status.code().unwrap_or_default() as u8, end_by))
 }

@@ -15,7 +15,7 @@ use crate::system::read_line;
 
 const TRANSPORTS: [&str; 5] = ["self", "posix", "cma", "tcp", "rc_verbs"];
 
-type Verdict = Result<Profile, String>;
+type Probe = Result<Profile, String>;
 
 fn entries(folder: &str) -> Vec<String> {
     let found = fs::read_dir(folder).into_iter().flatten().flatten();
@@ -39,9 +39,9 @@ fn devices_of(transport: &str) -> Vec<String> {
             names
         }
         "rc_verbs" => {
-            let ports = |adapter: String| {
-                let numbers = entries(&format!("/sys/class/infiniband/{adapter}/ports"));
-                numbers.into_iter().map(move |number| format!("{adapter}:{number}"))
+            let ports = |nic: String| {
+                let numbers = entries(&format!("/sys/class/infiniband/{nic}/ports"));
+                numbers.into_iter().map(move |number| format!("{nic}:{number}"))
             };
             entries("/sys/class/infiniband").into_iter().flat_map(ports).collect()
         }
@@ -59,8 +59,8 @@ fn devices_in_use(config: Config, transport: &str) -> Result<Vec<String>> {
 
 /// Why a network device was passed over, although the settings allow it.
 fn diagnose(transport: &str, device: &str) -> String {
-    if let Some((adapter, port)) = device.split_once(':').filter(|_| transport == "rc_verbs") {
-        let state = read_line(&format!("/sys/class/infiniband/{adapter}/ports/{port}/state"));
+    if let Some((nic, port)) = device.split_once(':').filter(|_| transport == "rc_verbs") {
+        let state = read_line(&format!("/sys/class/infiniband/{nic}/ports/{port}/state"));
         return match (state, ucp::open_library(c"libibverbs.so.1")) {
             (Some(state), _) if !state.ends_with("ACTIVE") => {
                 format!("the port's state is {state}")
@@ -100,7 +100,7 @@ fn attach_obstacle(config: &Config) -> Option<String> {
     }
 }
 
-fn judge(config: &Config, transport: &str, device: &str) -> Verdict {
+fn probe(config: &Config, transport: &str, device: &str) -> Probe {
     let chosen = &config.transports;
     let (is_chosen, selection) = match transport {
         "self" => (chosen.own, "self"),
@@ -125,9 +125,8 @@ fn judge(config: &Config, transport: &str, device: &str) -> Verdict {
         let found = native::config(&[("TLS", &with_self)])
             .and_then(|config| devices_in_use(config, transport));
         if !found.map_err(explain)?.iter().any(|name| name == device) {
-            let adapter = device.split(':').next().unwrap_or(device);
-            let is_allowed =
-                config.net_devices.allows(device) || config.net_devices.allows(adapter);
+            let nic = device.split(':').next().unwrap_or(device);
+            let is_allowed = config.net_devices.allows(device) || config.net_devices.allows(nic);
             return Err(if is_allowed {
                 diagnose(transport, device)
             } else {
@@ -190,7 +189,7 @@ pub fn print(only: Option<&str>) -> Result<()> {
             println!("#       Unusable: {transport}: there is no device in {place}\n#");
         }
         for device in devices {
-            match judge(&config, transport, &device) {
+            match probe(&config, transport, &device) {
                 Ok(profile) => print_usable(transport, &device, &profile),
                 Err(why) => println!(
                     "#       Unusable: {}\n#",

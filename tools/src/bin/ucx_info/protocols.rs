@@ -28,17 +28,17 @@ pub fn threshold(bytes: usize) -> String {
 type Row = (usize, &'static str, String);
 
 fn messages(profile: &Profile, rendezvous: usize, lanes: &[String]) -> Vec<Row> {
-    let (carrier, last) = (&lanes[0], &lanes[lanes.len() - 1]);
+    let (transport_names, last) = (&lanes[0], &lanes[lanes.len() - 1]);
     let rendezvous = rendezvous.max(1);
     let direct = if profile.local {
         "rendezvous, a direct copy or frames if faster"
     } else {
         "rendezvous, moved by the adapter"
     };
-    let bulk_lanes = if profile.local { carrier.clone() } else { lanes.join(" ") };
+    let bulk_lanes = if profile.local { transport_names.clone() } else { lanes.join(" ") };
     vec![
-        (0, "eager, in one frame", carrier.clone()),
-        ((profile.piece + 1).min(rendezvous), "eager, in fragments", carrier.clone()),
+        (0, "eager, in one frame", transport_names.clone()),
+        ((profile.piece + 1).min(rendezvous), "eager, in fragments", transport_names.clone()),
         (rendezvous, "rendezvous, in frames", bulk_lanes.clone()),
         (
             profile.direct.max(rendezvous),
@@ -62,7 +62,7 @@ fn table(title: &str, rows: &[Row]) {
 
 pub fn print(config: &Config, placement: Placement, features: u64) -> Result<()> {
     let (profile, lanes) = probe(config, placement)?;
-    let carrier = lanes.first().context("the endpoint has no lane")?;
+    let transport_names = lanes.first().context("the endpoint has no lane")?;
     let attach = lanes.iter().find(|lane| lane.starts_with("cma/") || lane.starts_with("self/"));
     let always = |description, lane: &String| [(0, description, lane.clone())];
     let by_network = if profile.direct == usize::MAX {
@@ -81,26 +81,27 @@ pub fn print(config: &Config, placement: Placement, features: u64) -> Result<()>
         table(
             "Streams",
             &[
-                (0, "one frame", carrier.clone()),
-                (profile.piece + 1, "several frames", carrier.clone()),
+                (0, "one frame", transport_names.clone()),
+                (profile.piece + 1, "several frames", transport_names.clone()),
             ],
         );
     }
     if has(UCP_FEATURE_RMA) && profile.local {
         table(
             "Put and get, on memory that the library allocated",
-            &always("a copy through a mapping", carrier),
+            &always("a copy through a mapping", transport_names),
         );
-        let other = attach.map_or(always("frames, which the target applies", carrier), |lane| {
-            always("a direct copy", lane)
-        });
+        let other = attach
+            .map_or(always("frames, which the target applies", transport_names), |lane| {
+                always("a direct copy", lane)
+            });
         table("Put and get, on other memory", &other);
     } else if has(UCP_FEATURE_RMA) {
-        table("Put and get", &always(by_network, carrier));
+        table("Put and get", &always(by_network, transport_names));
     }
     if has(UCP_FEATURE_AMO64) {
         let way = if profile.local { "on a mapping, or else by the target" } else { by_network };
-        println!("# Atomics\n# {:>20} | {way:<46} | {carrier}\n#", "4, 8");
+        println!("# Atomics\n# {:>20} | {way:<46} | {transport_names}\n#", "4, 8");
     }
     Ok(())
 }

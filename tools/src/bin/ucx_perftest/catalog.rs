@@ -64,7 +64,7 @@ const fn single(
     Test { ping_pong: false, ..turns(name, layer, operation, summary) }
 }
 
-const fn flood(
+const fn bandwidth(
     name: &'static str,
     layer: Layer,
     operation: Operation,
@@ -75,28 +75,28 @@ const fn flood(
 
 pub const TESTS: [Test; 26] = [
     turns("tag_lat", Protocol, Tag, "tagged messages, back and forth"),
-    flood("tag_bw", Protocol, Tag, "tagged messages, one way"),
+    bandwidth("tag_bw", Protocol, Tag, "tagged messages, one way"),
     turns("tag_sync_lat", Protocol, TagSync, "synchronous tagged messages, back and forth"),
-    flood("tag_sync_bw", Protocol, TagSync, "synchronous tagged messages, one way"),
+    bandwidth("tag_sync_bw", Protocol, TagSync, "synchronous tagged messages, one way"),
     turns("stream_lat", Protocol, Stream, "a byte stream, back and forth"),
-    flood("stream_bw", Protocol, Stream, "a byte stream, one way"),
+    bandwidth("stream_bw", Protocol, Stream, "a byte stream, one way"),
     turns("ucp_am_lat", Protocol, Am, "active messages, back and forth"),
-    flood("ucp_am_bw", Protocol, Am, "active messages, one way"),
+    bandwidth("ucp_am_bw", Protocol, Am, "active messages, one way"),
     turns("ucp_put_lat", Protocol, Put, "puts, back and forth"),
-    flood("ucp_put_bw", Protocol, Put, "puts, one way"),
+    bandwidth("ucp_put_bw", Protocol, Put, "puts, one way"),
     single("ucp_get", Protocol, Get, "gets"),
     single("ucp_add", Protocol, Add, "atomic additions"),
     single("ucp_fadd", Protocol, FetchAdd, "atomic additions that fetch"),
     single("ucp_swap", Protocol, Swap, "atomic swaps"),
     single("ucp_cswap", Protocol, CompareSwap, "atomic conditional swaps"),
     turns("am_lat", Transport, Am, "frames on a bare transport, back and forth"),
-    flood("am_bw", Transport, Am, "frames on a bare transport, one way"),
+    bandwidth("am_bw", Transport, Am, "frames on a bare transport, one way"),
     turns("put_lat", Transport, Put, "puts on a bare transport, back and forth"),
-    flood("put_bw", Transport, Put, "puts on a bare transport, one way"),
+    bandwidth("put_bw", Transport, Put, "puts on a bare transport, one way"),
     single("get", Transport, Get, "gets on a bare transport, one at a time"),
-    flood("get_bw", Transport, Get, "gets on a bare transport, many at once"),
+    bandwidth("get_bw", Transport, Get, "gets on a bare transport, many at once"),
     turns("add_lat", Transport, Add, "atomic additions on a bare transport, back and forth"),
-    flood("add_mr", Transport, Add, "atomic additions on a bare transport, one way"),
+    bandwidth("add_mr", Transport, Add, "atomic additions on a bare transport, one way"),
     single("fadd", Transport, FetchAdd, "fetching additions on a bare transport"),
     single("swap", Transport, Swap, "swaps on a bare transport"),
     single("cswap", Transport, CompareSwap, "conditional swaps on a bare transport"),

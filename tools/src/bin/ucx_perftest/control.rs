@@ -17,9 +17,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::spec::Spec;
 
-const GREETING: &[u8; 21] = b"ferrolane-perftest 1\n";
+const HELLO: &[u8; 21] = b"ferrolane-perftest 1\n";
 const LONGEST_LINE: u64 = 16 << 20;
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 /// Scripts start both sides at once, so a client waits this long for its server to listen.
 const HEAD_START: Duration = Duration::from_secs(3);
 
@@ -27,19 +27,19 @@ pub static QUIET: AtomicBool = AtomicBool::new(false);
 
 /// How to reach one worker and its memory.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Card {
+pub struct PeerInfo {
     pub address: Vec<u8>,
     pub key: Vec<u8>,
     pub base: u64,
 }
 
 #[derive(Serialize, Deserialize)]
-pub enum Note {
+pub enum Message {
     Test(Box<Spec>),
-    Cards(Vec<Card>),
+    PeerInfos(Vec<PeerInfo>),
     Arrived,
     Failed(String),
-    Goodbye,
+    End,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -51,13 +51,13 @@ pub enum Role {
 
 pub struct Control {
     pub role: Role,
-    peer: Option<(TcpStream, Mutex<Receiver<Note>>)>,
+    peer: Option<(TcpStream, Mutex<Receiver<Message>>)>,
 }
 
 /// Other threads may be inside the library, so nothing is cleaned up.
 fn die_after(message: &str, last_act: impl FnOnce()) -> ! {
-    static LAST_WORD: Mutex<()> = Mutex::new(());
-    let _only = LAST_WORD.lock();
+    static LAST_MESSAGE: Mutex<()> = Mutex::new(());
+    let _only = LAST_MESSAGE.lock();
     if !QUIET.load(Ordering::Relaxed) {
         eprintln!("ucx_perftest: {}", printable(message));
     }
@@ -84,7 +84,7 @@ impl Control {
     pub const ALONE: Control = Control { role: Role::Both, peer: None };
 
     pub fn accept(listener: TcpListener) -> Result<Control> {
-        Control::greet(listener.accept().context("cannot accept a client")?.0, Role::Server)
+        Control::handshake(listener.accept().context("cannot accept a client")?.0, Role::Server)
     }
 
     pub fn call(host: &str, port: u16, ipv6: bool) -> Result<Control> {
@@ -97,8 +97,8 @@ impl Control {
         loop {
             let mut error = io::ErrorKind::NotFound.into();
             for address in &addresses {
-                match TcpStream::connect_timeout(address, PATIENCE) {
-                    Ok(stream) => return Control::greet(stream, Role::Client),
+                match TcpStream::connect_timeout(address, TIMEOUT) {
+                    Ok(stream) => return Control::handshake(stream, Role::Client),
                     Err(latest) => error = latest,
                 }
             }
@@ -110,13 +110,13 @@ impl Control {
         }
     }
 
-    fn greet(mut stream: TcpStream, role: Role) -> Result<Control> {
+    fn handshake(mut stream: TcpStream, role: Role) -> Result<Control> {
         stream.set_nodelay(true)?;
-        stream.set_read_timeout(Some(PATIENCE))?;
+        stream.set_read_timeout(Some(TIMEOUT))?;
         notice_silence(&stream);
-        let mut theirs = [0; GREETING.len()];
-        let swapped = stream.write_all(GREETING).and_then(|()| stream.read_exact(&mut theirs));
-        if swapped.is_err() || theirs != *GREETING {
+        let mut theirs = [0; HELLO.len()];
+        let swapped = stream.write_all(HELLO).and_then(|()| stream.read_exact(&mut theirs));
+        if swapped.is_err() || theirs != *HELLO {
             bail!("the other side is not this ucx_perftest; run Ferrolane's on both sides");
         }
         stream.set_read_timeout(None)?;
@@ -126,15 +126,15 @@ impl Control {
     }
 
     /// If the peer has gone, the watching thread says so.
-    pub fn tell(&self, note: &Note) {
+    pub fn send(&self, message: &Message) {
         if let Some((stream, _)) = &self.peer {
-            let line = serde_json::to_string(note).expect("notes are plain data") + "\n";
+            let line = serde_json::to_string(message).expect("notes are plain data") + "\n";
             _ = (&*stream).write_all(line.as_bytes());
         }
     }
 
     /// With `idle`, it polls and does not sleep.
-    pub fn hear(&self, mut idle: Option<&mut dyn FnMut()>) -> Result<Note> {
+    pub fn receive(&self, mut idle: Option<&mut dyn FnMut()>) -> Result<Message> {
         let (_, notes) = self.peer.as_ref().context("there is no peer")?;
         let notes = notes.lock().unwrap_or_else(PoisonError::into_inner);
         while let Some(idle) = &mut idle {
@@ -147,20 +147,20 @@ impl Control {
     }
 
     pub fn barrier(&self, idle: Option<&mut dyn FnMut()>) -> Result<()> {
-        self.tell(&Note::Arrived);
-        let in_step = self.role == Role::Both || matches!(self.hear(idle)?, Note::Arrived);
+        self.send(&Message::Arrived);
+        let in_step = self.role == Role::Both || matches!(self.receive(idle)?, Message::Arrived);
         ensure!(in_step, "the peer is out of step");
         Ok(())
     }
 
-    pub fn swap(&self, ours: Vec<Card>) -> Result<Vec<Card>> {
+    pub fn swap(&self, ours: Vec<PeerInfo>) -> Result<Vec<PeerInfo>> {
         if self.role == Role::Both {
             return Ok(ours);
         }
         let count = ours.len();
-        self.tell(&Note::Cards(ours));
-        match self.hear(None)? {
-            Note::Cards(theirs) if theirs.len() == count => Ok(theirs),
+        self.send(&Message::PeerInfos(ours));
+        match self.receive(None)? {
+            Message::PeerInfos(theirs) if theirs.len() == count => Ok(theirs),
             _ => bail!("the peer is out of step"),
         }
     }
@@ -168,11 +168,11 @@ impl Control {
     pub fn fail(&self, error: &anyhow::Error) -> ! {
         let message = format!("{error:#}");
         // The peer's exit must not be reported in place of its cause.
-        die_after(&message, || self.tell(&Note::Failed(message.clone())))
+        die_after(&message, || self.send(&Message::Failed(message.clone())))
     }
 }
 
-fn watch(stream: TcpStream, notes: &SyncSender<Note>) {
+fn watch(stream: TcpStream, notes: &SyncSender<Message>) {
     let mut lines = BufReader::new(stream);
     loop {
         let mut line = Vec::new();
@@ -182,9 +182,9 @@ fn watch(stream: TcpStream, notes: &SyncSender<Note>) {
             Ok(_) => {}
         }
         match serde_json::from_slice(&line) {
-            Ok(Note::Failed(reason)) => die(&format!("the peer failed: {reason}")),
-            Ok(Note::Goodbye) => return drop(notes.send(Note::Goodbye)),
-            Ok(note) => _ = notes.send(note),
+            Ok(Message::Failed(reason)) => die(&format!("the peer failed: {reason}")),
+            Ok(Message::End) => return drop(notes.send(Message::End)),
+            Ok(message) => _ = notes.send(message),
             Err(error) => die(&format!("the peer sent nonsense: {error}")),
         }
     }

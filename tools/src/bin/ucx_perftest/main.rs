@@ -2,13 +2,13 @@
 
 mod catalog;
 mod control;
-mod crew;
 mod meter;
 mod mpi;
 mod options;
 mod payload;
 mod protocol;
 mod report;
+mod runner;
 mod spec;
 mod transport;
 
@@ -18,11 +18,11 @@ use anyhow::{Result, bail};
 use clap::Parser;
 
 use crate::catalog::Layer;
-use crate::control::{Control, Note, Role};
-use crate::crew::Crew;
+use crate::control::{Control, Message, Role};
 use crate::meter::Figures;
 use crate::options::{Options, Run};
 use crate::report::Report;
+use crate::runner::Runner;
 use crate::spec::Spec;
 
 pub struct Outcome {
@@ -37,15 +37,15 @@ fn main() {
     let (control, runs) = prepare(&options).unwrap_or_else(|error| Control::ALONE.fail(&error));
     let report = Report { style: options.style.clone(), label_titles: options.label_titles() };
     let result = match control.role {
-        Role::Server => follow(&options, &control, &report),
-        _ => lead(&options, &control, &report, &runs),
+        Role::Server => run_server(&options, &control, &report),
+        _ => run_client(&options, &control, &report, &runs),
     };
     result.unwrap_or_else(|error| control.fail(&error));
 }
 
 fn prepare(options: &Options) -> Result<(Control, Vec<Run>)> {
     options.validate()?;
-    (0..options.cpus.len()).rev().try_for_each(|thread| crew::pin(&options.cpus, thread))?;
+    (0..options.cpus.len()).rev().try_for_each(|thread| runner::pin(&options.cpus, thread))?;
     let job = mpi::Job::detect();
     if options.host.is_none() && !options.loopback && job.is_none() {
         let listener = control::listen(options.port, options.ipv6)?;
@@ -55,37 +55,37 @@ fn prepare(options: &Options) -> Result<(Control, Vec<Run>)> {
     let runs = options.runs(std::env::args_os().collect())?;
     let control = match (&options.host, job) {
         (Some(host), _) => Control::call(host, options.port, options.ipv6)?,
-        (None, Some(job)) if !options.loopback => job.meet(options.ipv6)?,
+        (None, Some(job)) if !options.loopback => job.barrier(options.ipv6)?,
         _ => Control::ALONE,
     };
     Ok((control, runs))
 }
 
-fn lead(options: &Options, control: &Control, report: &Report, runs: &[Run]) -> Result<()> {
+fn run_client(options: &Options, control: &Control, report: &Report, runs: &[Run]) -> Result<()> {
     let first = runs[0].spec.validate()?;
     if control.role == Role::Both && runs.len() == 1 && report.is_table() {
         report::describe(&runs[0].spec, first);
     }
     report.header(first);
     for run in runs {
-        control.tell(&Note::Test(run.spec.clone().into()));
+        control.send(&Message::Test(run.spec.clone().into()));
         report.begin(run);
         let running = |thread, figures| report.running(run, thread, figures);
         let outcome = perform(options, control, &run.spec, &running)?;
         report.last(run, outcome.figures, &outcome.lanes);
     }
-    control.tell(&Note::Goodbye);
+    control.send(&Message::End);
     if control.role == Role::Client {
-        control.hear(None)?;
+        control.receive(None)?;
     }
     Ok(())
 }
 
-fn follow(options: &Options, control: &Control, report: &Report) -> Result<()> {
+fn run_server(options: &Options, control: &Control, report: &Report) -> Result<()> {
     loop {
-        let mut spec = match control.hear(None)? {
-            Note::Test(spec) => spec,
-            Note::Goodbye => break,
+        let mut spec = match control.receive(None)? {
+            Message::Test(spec) => spec,
+            Message::End => break,
             _ => bail!("the peer is out of step"),
         };
         spec.device = options.spec.device.clone().or(spec.device);
@@ -95,7 +95,7 @@ fn follow(options: &Options, control: &Control, report: &Report) -> Result<()> {
         }
         perform(options, control, &spec, &|_, _| {})?;
     }
-    control.tell(&Note::Goodbye);
+    control.send(&Message::End);
     Ok(())
 }
 
@@ -106,10 +106,10 @@ fn perform(
     report: &(dyn Fn(usize, Figures) + Sync),
 ) -> Result<Outcome> {
     let (test, cpus, rank) = (spec.validate()?, &options.cpus, options.style.rank);
-    let (arrivals, meetings) = Default::default();
-    let crew = Crew { control, spec, test, cpus, rank, report, arrivals, meetings };
+    let (arrivals, barriers) = Default::default();
+    let runner = Runner { control, spec, test, cpus, rank, report, arrivals, barriers };
     match test.layer {
-        Layer::Protocol => protocol::perform(&crew),
-        Layer::Transport => transport::perform(&crew),
+        Layer::Protocol => protocol::perform(&runner),
+        Layer::Transport => transport::perform(&runner),
     }
 }

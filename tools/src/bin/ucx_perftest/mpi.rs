@@ -33,7 +33,7 @@ impl Job {
         of("OMPI_COMM_WORLD", true).or_else(|| of("PMI", false)).filter(|job| job.size > 1)
     }
 
-    pub fn meet(&self, ipv6: bool) -> Result<Control> {
+    pub fn barrier(&self, ipv6: bool) -> Result<Control> {
         ensure!(self.size == 2, "the job has {} ranks; start exactly two", self.size);
         let own_host = std::fs::read_to_string("/proc/sys/kernel/hostname")?.trim().to_owned();
         let listener = (self.rank == 0).then(|| control::listen(0, ipv6)).transpose()?;

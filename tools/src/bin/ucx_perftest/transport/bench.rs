@@ -9,8 +9,8 @@ use ferrolane_tools::native::Explain;
 use super::Reach;
 use super::end::{self, End};
 use crate::catalog::{Operation, Test};
-use crate::crew::{Bench, Spinner};
 use crate::payload::{self, Shape};
+use crate::runner::{Bench, Spinner};
 use crate::spec::{Layout, Spec};
 
 /// Each end has one region, so a frame need not name it.

@@ -15,7 +15,7 @@ use ferrolane_core::{Platform, Status};
 use ferrolane_tools::native::{Explain, Node};
 
 use crate::catalog::{Operation, Test};
-use crate::control::Card;
+use crate::control::PeerInfo;
 use crate::payload;
 use crate::spec::Spec;
 
@@ -112,16 +112,16 @@ impl End {
         })
     }
 
-    pub fn card(&self) -> Card {
+    pub fn peer_info(&self) -> PeerInfo {
         let (address, key) = (self.node.platform.address(false), self.region.key());
-        Card { address: address.pack().to_vec(), key: key.pack().to_vec(), base: key.base }
+        PeerInfo { address: address.pack().to_vec(), key: key.pack().to_vec(), base: key.base }
     }
 
     pub fn progress(&self) {
         self.node.progress();
     }
 
-    pub fn await_call(&self, meanwhile: impl Fn()) {
+    pub fn await_lane(&self, meanwhile: impl Fn()) {
         while self.node.lane_count() == 0 {
             self.progress();
             meanwhile();
@@ -129,10 +129,10 @@ impl End {
         }
     }
 
-    pub fn connect(&mut self, card: &Card, meanwhile: impl FnMut()) -> Result<()> {
+    pub fn connect(&mut self, peer_info: &PeerInfo, meanwhile: impl FnMut()) -> Result<()> {
         let address =
-            Address::unpack(&card.address).ok().context("the peer's address is damaged")?;
-        let key = PackedKey::unpack(&card.key).ok().context("the peer's key is damaged")?;
+            Address::unpack(&peer_info.address).ok().context("the peer's address is damaged")?;
+        let key = PackedKey::unpack(&peer_info.key).ok().context("the peer's key is damaged")?;
         ensure!(key.length >= self.length.max(8) as u64, "the peer's memory is too small");
         let endpoint = self.node.connect(&address, meanwhile)?;
         self.key = Some(Key::open(&endpoint, key));
@@ -181,7 +181,7 @@ impl End {
     pub fn poll(&mut self) -> Result<()> {
         Host::poll(&self.node);
         let link = self.link();
-        if !self.pay() {
+        if !self.send_owed() {
             return Ok(());
         }
         match link.next() {
@@ -193,14 +193,14 @@ impl End {
                 let (header, bytes) = parsed.context("the peer sent a malformed frame")?;
                 self.owed = self.handle(header, bytes)?;
                 link.release();
-                self.pay();
+                self.send_owed();
                 Ok(())
             }
         }
     }
 
     #[inline(always)]
-    fn pay(&mut self) -> bool {
+    fn send_owed(&mut self) -> bool {
         let Some(header) = self.owed else { return true };
         let bytes = if matches!(header, Header::Piece { .. }) { self.memory() } else { &[] };
         self.owed = self.owed.filter(|_| !self.link().send(header, bytes));

@@ -12,7 +12,7 @@ use self::end::End;
 use crate::Outcome;
 use crate::catalog::Operation;
 use crate::control::Role;
-use crate::crew::Crew;
+use crate::runner::Runner;
 
 /// How one-sided operations reach the peer's memory.
 #[derive(Clone, Copy, PartialEq)]
@@ -22,10 +22,10 @@ enum Reach {
     Frames,
 }
 
-fn configure(crew: &Crew, transport: &str) -> Result<(Config, Reach, String)> {
-    let (spec, test) = (crew.spec, crew.test);
+fn configure(runner: &Runner, transport: &str) -> Result<(Config, Reach, String)> {
+    let (spec, test) = (runner.spec, runner.test);
     let (selection, reach) = match transport {
-        "self" if crew.control.role != Role::Both => bail!("self stays within a process; add -l"),
+        "self" if runner.control.role != Role::Both => bail!("self stays within a process; add -l"),
         "self" => ("self", Reach::Mapping),
         "posix" | "sysv" | "mm" | "sm" | "shm" => ("posix", Reach::Mapping),
         "cma" if matches!(test.operation, Operation::Put | Operation::Get) => {
@@ -47,26 +47,26 @@ fn configure(crew: &Crew, transport: &str) -> Result<(Config, Reach, String)> {
     Ok((native::config(&changes)?, reach, format!("{transport}/{device}")))
 }
 
-pub fn perform(crew: &Crew) -> Result<Outcome> {
-    let Crew { spec, test, control, .. } = *crew;
+pub fn perform(runner: &Runner) -> Result<Outcome> {
+    let Runner { spec, test, control, .. } = *runner;
     let transport = spec.transport.as_deref().unwrap_or_default();
-    let (config, reach, lane) = configure(crew, transport)?;
+    let (config, reach, lane) = configure(runner, transport)?;
     let new_end = || {
         End::new(config.clone(), spec, test)
             .with_context(|| format!("{lane} is not usable; see ucx_info -d"))
     };
     let mut near = new_end()?;
     let mut far = (control.role == Role::Both && transport != "self").then(new_end).transpose()?;
-    let card = control.swap(vec![far.as_ref().unwrap_or(&near).card()])?.remove(0);
+    let peer_info = control.swap(vec![far.as_ref().unwrap_or(&near).peer_info()])?.remove(0);
 
     // Only one side calls, so that there is a single lane.
     if control.role == Role::Server {
-        near.await_call(|| {});
+        near.await_lane(|| {});
     }
-    near.connect(&card, || _ = far.as_ref().map(End::progress))?;
+    near.connect(&peer_info, || _ = far.as_ref().map(End::progress))?;
     if let Some(far) = &mut far {
-        far.await_call(|| near.progress());
-        far.connect(&near.card(), || near.progress())?;
+        far.await_lane(|| near.progress());
+        far.connect(&near.peer_info(), || near.progress())?;
     }
     control.barrier(Some(&mut || {
         near.progress();
@@ -74,6 +74,6 @@ pub fn perform(crew: &Crew) -> Result<Outcome> {
     }))?;
     // From here on, a worker must not see the test's frames.
     control.barrier(None)?;
-    let figures = crew.work(0, &mut Wire::new(near, far, reach, spec, test)?);
+    let figures = runner.work(0, &mut Wire::new(near, far, reach, spec, test)?);
     Ok(Outcome { figures, lanes: vec![lane] })
 }

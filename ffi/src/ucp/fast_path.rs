@@ -1,27 +1,27 @@
 //! The test for a send that needs no lock, no request and no conversion.
 //!
-//! It refuses nothing: whatever fails it takes the full way, where the checks are.
+//! It refuses nothing: whatever fails it takes the slow path, where the checks are.
 
 use core::ffi::c_void;
 use core::slice;
 
 use ferrolane_core::Ref;
 
-use super::call::is_host_memory;
+use super::api_fn::is_host_memory;
 use super::datatype::contiguous_length;
 use super::handles::peek;
 use super::lock::needs_lock;
 use crate::abi::*;
 use crate::platform::{Endpoint, Features};
 
-/// Up to here, a frame fits a cache line. The shortcut then needs no call and no saved register, so
-/// it stands once for these lengths and once, apart, for the others.
+/// Up to this length, a frame fits a cache line. The fast path then needs no call and no saved
+/// register, so it is compiled twice: inline for these lengths, and out of line for longer ones.
 const TINY: usize = 40;
 
 /// The fields that matter only to an operation that has to wait.
 pub(super) const CALLBACK: u32 = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA;
 
-/// The length in bytes, if the parameters allow the shortcut.
+/// The length in bytes, if the parameters allow the fast path.
 ///
 /// # Safety
 /// `param` is null or readable.

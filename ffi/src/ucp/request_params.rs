@@ -1,124 +1,139 @@
-//! The terms of an operation, from a `ucp_request_param_t` or the arguments of an older call.
+//! The parameters of an operation, from a `ucp_request_param_t` or the arguments of an older call.
 
 use core::ffi::c_void;
 use core::ptr::{NonNull, null_mut};
 
 use ferrolane_core::{Callback, Immediacy, Options, Result, Status};
 
-use super::call::{Call, invalid};
-use super::completion::Adapter;
+use super::api_fn::{ApiFn, invalid};
+use super::completion::Trampoline;
 use super::datatype::{BYTES, Data};
 use super::handles::Request;
 use crate::abi::*;
 
 #[derive(Clone, Copy)]
-pub(super) struct Terms {
+pub(super) struct RequestParams {
     pub datatype: ucp_datatype_t,
     pub flags: u32,
     pub options: Options,
 }
 
-impl Terms {
+impl RequestParams {
     /// For an operation that only a flush waits for.
-    pub const DETACHED: Terms = Terms { datatype: BYTES, flags: 0, options: Options::DETACHED };
+    pub const DETACHED: RequestParams =
+        RequestParams { datatype: BYTES, flags: 0, options: Options::DETACHED };
 
     #[inline(always)]
-    pub fn of(datatype: ucp_datatype_t, flags: u32) -> Terms {
-        Terms { datatype, flags, options: Options::default() }
+    pub fn of(datatype: ucp_datatype_t, flags: u32) -> RequestParams {
+        RequestParams { datatype, flags, options: Options::default() }
     }
 
     /// # Safety
-    /// `param` is null or readable, and `adapter` fits the callback in it.
+    /// `param` is null or readable, and `trampoline` fits the callback in it.
     #[inline(always)]
     pub unsafe fn read(
-        call: Call,
+        api: ApiFn,
         param: *const ucp_request_param_t,
-        adapter: Adapter,
-    ) -> Result<Terms> {
+        trampoline: Trampoline,
+    ) -> Result<RequestParams> {
         const UNUSUAL: u32 = UCP_OP_ATTR_FIELD_REQUEST
             | UCP_OP_ATTR_FIELD_MEMORY_TYPE
             | UCP_OP_ATTR_FLAG_NO_IMM_CMPL
             | UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL;
         // SAFETY: the caller's promise.
-        let param = unsafe { call.input(param, "param") }?;
+        let param = unsafe { api.input(param, "param") }?;
         let has = |bits| param.op_attr_mask & bits != 0;
-        let mut terms = Terms::of(
+        let mut params = RequestParams::of(
             if has(UCP_OP_ATTR_FIELD_DATATYPE) { param.datatype } else { BYTES },
             if has(UCP_OP_ATTR_FIELD_FLAGS) { param.flags } else { 0 },
         );
-        terms.options.is_blocking =
+        params.options.is_blocking =
             cfg!(not(target_os = "none")) && has(UCP_OP_ATTR_FLAG_FAST_CMPL);
         // SAFETY: the caller's promise.
-        terms = unsafe { terms.with_callback_of(param, adapter) };
+        params = unsafe { params.with_callback_of(param, trampoline) };
         if !has(UNUSUAL) {
-            return Ok(terms);
+            return Ok(params);
         }
         if has(UCP_OP_ATTR_FIELD_MEMORY_TYPE) {
-            call.require_host_memory(param.memory_type)?;
+            api.require_host_memory(param.memory_type)?;
         }
         if has(UCP_OP_ATTR_FIELD_REQUEST) {
             // SAFETY: the header asks for room before this address.
-            terms = unsafe { terms.stored_before(call, param.request) }?;
+            params = unsafe { params.stored_before(api, param.request) }?;
         }
-        terms.options.immediacy =
+        params.options.immediacy =
             match (has(UCP_OP_ATTR_FLAG_NO_IMM_CMPL), has(UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL)) {
                 (false, false) => Immediacy::Allowed,
                 (true, false) => Immediacy::Never,
                 (false, true) => Immediacy::Required,
-                (true, true) => return Err(contradiction(call)),
+                (true, true) => return Err(contradiction(api)),
             };
-        Ok(terms)
+        Ok(params)
     }
 
     /// # Safety
-    /// `adapter` fits the callback in `param`.
+    /// `trampoline` fits the callback in `param`.
     #[inline(always)]
-    pub unsafe fn with_callback_of(self, param: &ucp_request_param_t, adapter: Adapter) -> Terms {
+    pub unsafe fn with_callback_of(
+        self,
+        param: &ucp_request_param_t,
+        trampoline: Trampoline,
+    ) -> RequestParams {
         let has = |bits| param.op_attr_mask & bits != 0;
         if !has(UCP_OP_ATTR_FIELD_CALLBACK) {
             return self;
         }
         let user_data = if has(UCP_OP_ATTR_FIELD_USER_DATA) { param.user_data } else { null_mut() };
-        // SAFETY: every member of the union is a function pointer, and the adapter fits it.
-        unsafe { self.calling(adapter, param.cb.send.map(|f| f as _), user_data) }
+        // SAFETY: every member of the union is a function pointer, and the trampoline fits it.
+        unsafe { self.calling(trampoline, param.cb.send.map(|f| f as _), user_data) }
     }
 
     /// # Safety
-    /// `adapter` fits the function at `target`.
+    /// `trampoline` fits the function at `target`.
     #[inline(always)]
     pub unsafe fn calling(
         mut self,
-        adapter: Adapter,
+        trampoline: Trampoline,
         target: Option<*const c_void>,
         user_data: *mut c_void,
-    ) -> Terms {
+    ) -> RequestParams {
         if let Some(target) = target {
             // SAFETY: the caller's promise.
-            unsafe { self.options.set_callback(Callback { run: adapter, target, user_data }) };
+            unsafe { self.options.set_callback(Callback { run: trampoline, target, user_data }) };
         }
         self
     }
 
-    /// The terms of an older call that takes a `ucp_send_callback_t`.
+    /// The parameters of an older call that takes a `ucp_send_callback_t`.
     #[inline(always)]
-    pub fn older_send(datatype: ucp_datatype_t, flags: u32, cb: ucp_send_callback_t) -> Terms {
-        let adapter = super::completion::older_send;
-        // SAFETY: that is the adapter for this type of callback.
-        unsafe { Terms::of(datatype, flags).calling(adapter, cb.map(|f| f as _), null_mut()) }
+    pub fn older_send(
+        datatype: ucp_datatype_t,
+        flags: u32,
+        cb: ucp_send_callback_t,
+    ) -> RequestParams {
+        let trampoline = super::completion::older_send;
+        // SAFETY: that is the trampoline for this type of callback.
+        unsafe {
+            RequestParams::of(datatype, flags).calling(trampoline, cb.map(|f| f as _), null_mut())
+        }
     }
 
     /// # Safety
     /// `handle` is null, or has room for a request before it until the operation has ended.
     #[inline(always)]
-    pub unsafe fn stored_before(mut self, call: Call, handle: *mut c_void) -> Result<Terms> {
+    pub unsafe fn stored_before(
+        mut self,
+        api: ApiFn,
+        handle: *mut c_void,
+    ) -> Result<RequestParams> {
         let usable = NonNull::new(handle).filter(|handle| handle.cast::<Request>().is_aligned());
         // SAFETY: the caller's promise, and the alignment is checked.
-        unsafe { self.options.set_storage(usable.ok_or_else(|| misplaced(call, handle))?) };
+        unsafe { self.options.set_storage(usable.ok_or_else(|| misplaced(api, handle))?) };
         Ok(self)
     }
 
     #[inline(always)]
-    pub fn always_with_request(mut self) -> Terms {
+    pub fn always_with_request(mut self) -> RequestParams {
         self.options.immediacy = Immediacy::Never;
         self
     }
@@ -131,15 +146,15 @@ impl Terms {
 
 #[cold]
 #[inline(never)]
-fn contradiction(call: Call) -> Status {
-    invalid!(call, "NO_IMM_CMPL and FORCE_IMM_CMPL exclude each other; set at most one")
+fn contradiction(api: ApiFn) -> Status {
+    invalid!(api, "NO_IMM_CMPL and FORCE_IMM_CMPL exclude each other; set at most one")
 }
 
 #[cold]
 #[inline(never)]
-fn misplaced(call: Call, handle: *mut c_void) -> Status {
+fn misplaced(api: ApiFn, handle: *mut c_void) -> Status {
     invalid!(
-        call,
+        api,
         "the caller's request at {handle:p} is NULL or misaligned; pass the end of request_size \
          bytes, at a multiple of {}",
         align_of::<Request>()

@@ -1,4 +1,4 @@
-//! The course of a test, which every thread of both sides follows in step.
+//! Runs the phases of a test, with a barrier for all threads of both sides after each.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -42,7 +42,7 @@ impl Spinner {
     }
 }
 
-pub struct Crew<'a> {
+pub struct Runner<'a> {
     pub control: &'a Control,
     pub spec: &'a Spec,
     pub test: Test,
@@ -50,10 +50,10 @@ pub struct Crew<'a> {
     pub rank: f64,
     pub report: &'a (dyn Fn(usize, Figures) + Sync),
     pub arrivals: AtomicUsize,
-    pub meetings: AtomicUsize,
+    pub barriers: AtomicUsize,
 }
 
-impl Crew<'_> {
+impl Runner<'_> {
     /// Any failure ends the program, since the other threads cannot be called back.
     pub fn work(&self, thread: usize, bench: &mut impl Bench) -> Figures {
         self.try_work(thread, bench).unwrap_or_else(|error| self.control.fail(&error))
@@ -65,22 +65,22 @@ impl Crew<'_> {
         let scale = Scale { bytes: self.spec.length(), messages, rank: self.rank };
         let (warmup, role) = (self.spec.warmup(), self.control.role);
         let total = warmup + self.spec.iterations;
-        self.meet(thread, bench, true)?;
+        self.barrier(thread, bench, true)?;
         self.exchange(bench, 0..warmup, &mut Meter::start(scale, &|_| {}))?;
-        self.meet(thread, bench, true)?;
+        self.barrier(thread, bench, true)?;
 
         let report = |figures| (self.report)(thread, figures);
         let mut meter = Meter::start(scale, &report);
         self.exchange(bench, warmup..total, &mut meter)?;
         let figures = if role == Role::Server { Figures::default() } else { meter.finish() };
         let is_passive = self.spec.passive_target && role == Role::Server && self.has_idle_target();
-        self.meet(thread, bench, !is_passive)?;
+        self.barrier(thread, bench, !is_passive)?;
 
         if self.spec.check && role != Role::Client {
             bench.verify_target(total)?;
         }
         let serving = bench.close();
-        self.meet(thread, bench, serving)?;
+        self.barrier(thread, bench, serving)?;
         Ok(figures)
     }
 
@@ -119,8 +119,8 @@ impl Crew<'_> {
         bench.flush()
     }
 
-    /// Waits for every thread of both sides. Thread 0 speaks for this one.
-    fn meet(&self, thread: usize, bench: &mut impl Bench, serving: bool) -> Result<()> {
+    /// Waits for every thread of both sides. Thread 0 signals for this side.
+    fn barrier(&self, thread: usize, bench: &mut impl Bench, serving: bool) -> Result<()> {
         let mut spinner = Spinner::default();
         let mut idle = || {
             if serving {
@@ -128,16 +128,16 @@ impl Crew<'_> {
             }
             spinner.spin();
         };
-        let before = self.meetings.load(Ordering::Acquire);
+        let before = self.barriers.load(Ordering::Acquire);
         self.arrivals.fetch_add(1, Ordering::AcqRel);
         if thread == 0 {
             while self.arrivals.load(Ordering::Acquire) < (before + 1) * self.spec.threads {
                 idle();
             }
             self.control.barrier(Some(&mut idle))?;
-            self.meetings.store(before + 1, Ordering::Release);
+            self.barriers.store(before + 1, Ordering::Release);
         }
-        while self.meetings.load(Ordering::Acquire) == before {
+        while self.barriers.load(Ordering::Acquire) == before {
             idle();
         }
         Ok(())

@@ -1,4 +1,4 @@
-//! The call in progress: the checks that all calls share, and the one log line of a refusal.
+//! The C function in progress: the checks that all calls share, and the one log line of a refusal.
 
 use core::fmt;
 
@@ -9,12 +9,12 @@ use crate::platform::{Features, Worker, log};
 
 /// The name of the C function.
 #[derive(Clone, Copy)]
-pub(crate) struct Call(pub &'static str);
+pub(crate) struct ApiFn(pub &'static str);
 
 /// Logs the cause and the remedy, and gives `INVALID_PARAM`.
 macro_rules! invalid {
-    ($call:expr, $($text:tt)*) => {
-        $call.refuse(ferrolane_core::Status::INVALID_PARAM, format_args!($($text)*))
+    ($api:expr, $($text:tt)*) => {
+        $api.refuse(ferrolane_core::Status::INVALID_PARAM, format_args!($($text)*))
     };
 }
 pub(crate) use invalid;
@@ -27,16 +27,16 @@ macro_rules! field {
 }
 pub(crate) use field;
 
-impl Call {
+impl ApiFn {
     /// Runs the body of a call that returns a status.
     #[inline(always)]
-    pub fn status(self, body: impl FnOnce(Call) -> Result) -> Status {
+    pub fn status(self, body: impl FnOnce(ApiFn) -> Result) -> Status {
         body(self).into()
     }
 
     /// Runs the body of a call that has no way to return a refusal, except the log.
     #[inline(always)]
-    pub fn or_default<T: Default>(self, body: impl FnOnce(Call) -> Result<T>) -> T {
+    pub fn or_default<T: Default>(self, body: impl FnOnce(ApiFn) -> Result<T>) -> T {
         body(self).unwrap_or_default()
     }
 

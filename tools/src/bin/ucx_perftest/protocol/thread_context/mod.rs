@@ -11,22 +11,22 @@ use anyhow::Result;
 use ferrolane_tools::abi::*;
 use ferrolane_tools::ucp::{Context, Memory, Worker};
 
-use super::inbox::Inbox;
-use super::ledger::Flow;
+use super::flow::Flow;
+use super::receiver::Receiver;
 use crate::catalog::{Operation, Test};
-use crate::control::{Card, Control};
-use crate::crew::Bench;
+use crate::control::{Control, PeerInfo};
 use crate::payload::{self, Shape};
+use crate::runner::Bench;
 use crate::spec::{Spec, ThreadMode, WaitMode};
 
-pub struct Station {
+pub struct ThreadContext {
     // First, so that it ends before the memory and the flows that its requests use.
     worker: Worker,
     endpoint: ucp_ep_h,
     key: ucp_rkey_h,
     remote: u64,
     outgoing: Box<Flow>,
-    inbox: Box<Inbox>,
+    receiver: Box<Receiver>,
     source: Memory,
     target: Memory,
     header: Vec<u8>,
@@ -37,11 +37,11 @@ pub struct Station {
     spec: Spec,
 }
 
-// SAFETY: a station goes to one thread whole, and nothing else points into it.
-unsafe impl Send for Station {}
+// SAFETY: the context goes to one thread whole, and nothing else points into it.
+unsafe impl Send for ThreadContext {}
 
-impl Station {
-    pub fn new(context: &Arc<Context>, spec: &Spec, test: Test) -> Result<Station> {
+impl ThreadContext {
+    pub fn new(context: &Arc<Context>, spec: &Spec, test: Test) -> Result<ThreadContext> {
         let mode = match spec.thread_mode {
             ThreadMode::Single if spec.threads == 1 => UCS_THREAD_MODE_SINGLE,
             ThreadMode::Multi => UCS_THREAD_MODE_MULTI,
@@ -83,7 +83,7 @@ impl Station {
         outgoing.seal(false, spec.check && !operation.is_atomic());
         incoming.seal(true, spec.check);
         let (check, copy, memory) = (spec.check, spec.copy_active, target.start);
-        let inbox = Box::new(Inbox {
+        let receiver = Box::new(Receiver {
             api,
             worker: worker.handle,
             flow: incoming,
@@ -96,15 +96,15 @@ impl Station {
             // SAFETY: the memory is that long, and no peer knows of it yet.
             payload::fill(unsafe { slice::from_raw_parts_mut(memory, length) }, 0, 0);
         } else if operation == Operation::Am {
-            inbox.install()?;
+            receiver.install()?;
         }
-        Ok(Station {
+        Ok(ThreadContext {
             worker,
             endpoint: null_mut(),
             key: null_mut(),
             remote: 0,
             outgoing,
-            inbox,
+            receiver,
             source,
             target,
             header: vec![0; spec.header.unwrap_or(0)],
@@ -118,19 +118,19 @@ impl Station {
         })
     }
 
-    pub fn card(&self) -> Result<Card> {
+    pub fn peer_info(&self) -> Result<PeerInfo> {
         let key =
             if self.test.operation.is_one_sided() { self.target.packed_key()? } else { Vec::new() };
-        Ok(Card { address: self.worker.address(false)?, key, base: self.target.start as u64 })
+        Ok(PeerInfo { address: self.worker.address(false)?, key, base: self.target.start as u64 })
     }
 
-    pub fn connect(&mut self, card: &Card, control: &Control) -> Result<()> {
-        self.endpoint = self.worker.connect(&card.address, self.spec.handle_errors)?;
+    pub fn connect(&mut self, peer_info: &PeerInfo, control: &Control) -> Result<()> {
+        self.endpoint = self.worker.connect(&peer_info.address, self.spec.handle_errors)?;
         self.flush()?;
         if self.test.operation.is_one_sided() {
             // SAFETY: the endpoint is open.
-            self.key = unsafe { self.worker.unpack_key(self.endpoint, &card.key) }?;
-            self.remote = card.base;
+            self.key = unsafe { self.worker.unpack_key(self.endpoint, &peer_info.key) }?;
+            self.remote = peer_info.base;
         }
         control.barrier(Some(&mut || {
             self.worker.progress();

@@ -1,4 +1,4 @@
-//! Addresses and keys on their way to and from the caller, who passes them without a length.
+//! Packed addresses and keys, which the C API passes without a length.
 
 use core::ffi::c_void;
 use core::slice;
@@ -21,7 +21,7 @@ pub(crate) fn export(bytes: &[u8], room: usize) -> Result<*mut c_void> {
     }
 }
 
-/// The whole value, of which no part is read before the one before it has vouched for it.
+/// The whole value. The magic is checked before the length is read, and the length before the rest.
 ///
 /// # Safety
 /// `start` is the start of an address or a key, ours or another library's, that lasts for `'a`.

@@ -52,7 +52,7 @@ pub enum Contents {
     Incoming(u64),
 }
 
-struct Parcel {
+struct CheckedOp {
     flow: *const Flow,
     contents: Contents,
     memory: Vec<u8>,
@@ -142,15 +142,15 @@ impl Flow {
         }
         let view = View::new(memory.as_mut_ptr(), &self.shape);
         let lent = View { _list: Vec::new(), ..view };
-        let parcel = Box::into_raw(Box::new(Parcel { flow: self, contents, memory, view }));
+        let checked = Box::into_raw(Box::new(CheckedOp { flow: self, contents, memory, view }));
         // SAFETY: the parameters are plain data.
         let param = ucp_request_param_t {
-            user_data: parcel.cast(),
+            user_data: checked.cast(),
             ..unsafe { std::ptr::read(&self.param) }
         };
         if let Some(status) = immediate(call(&lent, &param)) {
-            // SAFETY: without a request there is no callback, so the parcel is still ours.
-            unsafe { open(parcel, status) };
+            // SAFETY: without a request there is no callback, so the operation is still ours.
+            unsafe { open(checked, status) };
         }
     }
 
@@ -161,10 +161,10 @@ impl Flow {
 }
 
 /// # Safety
-/// The parcel's operation has ended, and its flow outlives `'a`.
-unsafe fn open<'a>(parcel: *mut Parcel, status: Status) -> &'a Flow {
+/// The operation has ended, and its flow outlives `'a`.
+unsafe fn open<'a>(checked: *mut CheckedOp, status: Status) -> &'a Flow {
     // SAFETY: promised by the caller.
-    let Parcel { flow, contents, memory, view } = *unsafe { Box::from_raw(parcel) };
+    let CheckedOp { flow, contents, memory, view } = *unsafe { Box::from_raw(checked) };
     drop(view);
     // SAFETY: promised by the caller.
     let flow = unsafe { &*flow };
@@ -180,7 +180,7 @@ unsafe extern "C" fn on_end<const CHECKED: bool>(
     status: Status,
     owner: *mut c_void,
 ) {
-    // SAFETY: `start` passed a parcel or a flow, flows outlive their worker, and the request is over.
+    // SAFETY: `start` passed a `CheckedOp` or a flow, flows outlive their worker, and the request is over.
     unsafe {
         let flow = if CHECKED { open(owner.cast(), status) } else { &*owner.cast::<Flow>() };
         if !CHECKED {

@@ -12,23 +12,23 @@ use ferrolane_tools::abi::*;
 use ferrolane_tools::ucp::{Worker, immediate, request_param, require};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use super::Station;
+use super::ThreadContext;
 use crate::catalog::Operation;
-use crate::crew::{Bench, Spinner};
 use crate::payload;
-use crate::protocol::inbox::AM_ID;
-use crate::protocol::ledger::Contents;
+use crate::protocol::flow::Contents;
+use crate::protocol::receiver::AM_ID;
+use crate::runner::{Bench, Spinner};
 use crate::spec::StreamMode;
 
 const TAG: ucp_tag_t = 0x7e57;
 
-impl Station {
+impl ThreadContext {
     #[inline(always)]
     fn wait(&self, mut is_over: impl FnMut() -> bool) -> Result<()> {
         let mut spinner = Spinner::default();
         loop {
             self.outgoing.health()?;
-            self.inbox.flow.health()?;
+            self.receiver.flow.health()?;
             if is_over() {
                 return Ok(());
             }
@@ -53,7 +53,7 @@ impl Station {
 
     /// The marker is the last byte. To be checked, the rest has to land before it.
     fn put_marked(&self, number: u64) -> Result<()> {
-        let (api, last) = (self.worker.api, self.inbox.length - 1);
+        let (api, last) = (self.worker.api, self.receiver.length - 1);
         let (endpoint, key, remote) = (self.endpoint, self.key, self.remote);
         // SAFETY: the handles are live, both sides' memory is that long, and the last put has ended.
         unsafe {
@@ -83,7 +83,7 @@ impl Station {
 
     #[inline(always)]
     fn atomic(&self, opcode: ucp_atomic_op_t, operand: u64, number: u64) -> Result<()> {
-        let (words, width) = (self.source.start.cast::<[u8; 8]>(), self.inbox.length);
+        let (words, width) = (self.source.start.cast::<[u8; 8]>(), self.receiver.length);
         // SAFETY: the handles are live, and the memory has room for both words.
         unsafe {
             words.write(payload::word(operand, width));
@@ -111,7 +111,7 @@ impl Station {
 
     /// Reads the stream in the library's memory, up to the end of that message.
     fn take_stream_data(&mut self, number: u64) -> Result<()> {
-        let (api, size) = (self.worker.api, self.inbox.length as u64);
+        let (api, size) = (self.worker.api, self.receiver.length as u64);
         while self.stream_bytes < (number + 1) * size {
             let (mut data, mut length) = (null_mut::<c_void>(), 0);
             self.wait(|| {
@@ -127,7 +127,7 @@ impl Station {
             while self.spec.check && !rest.is_empty() {
                 let at = self.stream_bytes + (length - rest.len()) as u64;
                 let (part, later) = rest.split_at(rest.len().min((size - at % size) as usize));
-                self.inbox.flow.verify(part, at / size, (at % size) as usize);
+                self.receiver.flow.verify(part, at / size, (at % size) as usize);
                 rest = later;
             }
             self.stream_bytes += length as u64;
@@ -139,11 +139,11 @@ impl Station {
 
     fn target_bytes(&self) -> &[u8] {
         // SAFETY: the memory is that long, and it is read only while the peer waits for us.
-        unsafe { slice::from_raw_parts(self.target.start, self.inbox.length) }
+        unsafe { slice::from_raw_parts(self.target.start, self.receiver.length) }
     }
 }
 
-impl Bench for Station {
+impl Bench for ThreadContext {
     #[inline(always)]
     fn send(&mut self, number: u64) -> Result<()> {
         if self.outgoing.in_flight() >= self.window {
@@ -193,14 +193,14 @@ impl Bench for Station {
 
     #[inline(always)]
     fn receive(&mut self, number: u64) -> Result<()> {
-        let (api, worker, flow) = (self.worker.api, self.worker.handle, &self.inbox.flow);
+        let (api, worker, flow) = (self.worker.api, self.worker.handle, &self.receiver.flow);
         let (operation, mask) =
             (self.test.operation, if self.spec.wildcard { 0 } else { u64::MAX });
         match operation {
             Operation::Am => return self.wait(|| flow.ended.get() > number),
             Operation::Put => {
-                let last = self.inbox.length - 1;
-                // SAFETY: the byte lies in memory that lives as long as the station.
+                let last = self.receiver.length - 1;
+                // SAFETY: the byte lies in memory that lives as long as the thread context.
                 let marker = unsafe { AtomicU8::from_ptr(self.target.start.add(last)) };
                 self.wait(|| marker.load(Ordering::Acquire) == payload::marker(number))?;
                 return if self.spec.check {
@@ -238,7 +238,7 @@ impl Bench for Station {
 
     #[inline(always)]
     fn await_receives(&mut self) -> Result<()> {
-        self.wait(|| self.inbox.flow.in_flight() == 0)
+        self.wait(|| self.receiver.flow.in_flight() == 0)
     }
 
     fn flush(&mut self) -> Result<()> {
