@@ -85,7 +85,7 @@ LINK_ucs = -Wl,--no-as-needed -lm
 LINK_ucp = -Wl,--no-as-needed $(LIB)/libucs.so.0 -Wl,--enable-new-dtags,-rpath,'$$ORIGIN' \
 	-Wl,-Bsymbolic-functions,-z,nodelete $(if $(inserts_sections),-T ffi/rare.ld)
 inserts_sections = $(shell $(CC) $(LDFLAGS) -Wl,--version 2>/dev/null | grep -E '^(GNU ld|.*LLD) ')
-CHECK_ucp = READELF=$(READELF) ffi/check-rare $< $(if $(FEATURES),,verbs)
+CHECK_ucp = READELF=$(READELF) ffi/check-rare $<
 $(LIB)/libucp.so.0.0.0: ffi/rare.ld ffi/check-rare | $(LIB)/libucs.so.0
 
 # The collectives' code lives in libucp, with the state that it needs.
