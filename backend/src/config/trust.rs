@@ -10,7 +10,7 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::{mem, ptr};
 
-use rustix::fs::getxattr;
+use rustix::fs::getxattr_query;
 use rustix::process::getegid;
 
 use crate::os::process;
@@ -113,7 +113,7 @@ fn check(path: &Path, entry: &Metadata, folder: &Path, writers: Writers) -> Resu
 
 /// With such a list, the group's bits of a mode are the most that any entry grants.
 fn has_access_list(path: &Path) -> bool {
-    getxattr(path, c"system.posix_acl_access", &mut [0_u8; 0]).is_ok_and(|size| size > 0)
+    getxattr_query(path, c"system.posix_acl_access").is_ok_and(|size| size > 0)
 }
 
 /// Many systems give each user a group of the same name, and then a umask of 002.
