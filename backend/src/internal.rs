@@ -64,7 +64,7 @@ pub mod config {
 
 pub mod endpoint {
     pub use crate::worker::endpoint::{
-        accept, connect, connect_twin, locate, request, serial_address,
+        accept, connect, connect_loopback, locate, request, serial_address,
     };
     pub use crate::worker::route::{estimate, transports};
 }

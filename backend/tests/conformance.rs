@@ -26,18 +26,9 @@ fn between_workers() -> impl Iterator<Item = &'static str> {
 #[test]
 fn lengths_around_every_limit_arrive_whole() {
     on_each(|pair| {
-        let profile = pair.endpoints[0].profile().unwrap();
-        let limits = [
-            1,
-            8,
-            16,
-            48,
-            2048,
-            profile.piece,
-            2 * profile.bulk_piece,
-            profile.rendezvous,
-            3 << 20,
-        ];
+        let caps = pair.endpoints[0].caps().unwrap();
+        let limits =
+            [1, 8, 16, 48, 2048, caps.max_frag, 2 * caps.max_bulk_frag, caps.rndv_thresh, 3 << 20];
         for length in limits.into_iter().flat_map(|limit| limit - 1..=limit + 1) {
             let (sent, mut room) = (pattern(length, length), vec![0; length + 1]);
             let (receive, send) = (pair.receive(7, &mut room), pair.send(7, &sent));
@@ -83,7 +74,7 @@ fn a_message_wakes_a_sleeping_worker() {
 #[test]
 fn a_resting_lane_is_polled_again() {
     on_each(|pair| {
-        let patience = pair.endpoints[0].profile().unwrap().patience;
+        let patience = pair.endpoints[0].caps().unwrap().spin_limit;
         for polls in [patience - 1, patience, 2 * patience, 3 * patience] {
             (0..polls).for_each(|_| pair.progress());
             let send = pair.send(2, b"late");

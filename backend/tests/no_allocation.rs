@@ -64,15 +64,20 @@ fn exchange(pair: &Pair, sent: &[u8], room: &mut [u8], key: &Key) {
         .for_each(|started| _ = pair.succeed(started));
 
     let before = HANDLED.get();
-    let message =
-        Outgoing { id: 3, header: b"head", wants_reply: true, eager: None, copy_header: true };
+    let message = Outgoing {
+        id: 3,
+        header: b"head",
+        wants_reply: true,
+        protocol: am::Protocol::Auto,
+        copy_header: true,
+    };
     // SAFETY: the header is copied.
     pair.succeed(unsafe { am::send(from, &message, lend(sent), &plain) });
     pair.until(|| HANDLED.get() > before);
 
     let base = key.packed.base;
     pair.succeed(rma::put(from, lend(sent), base, key, &plain));
-    pair.succeed(flush::worker(pair.workers[0], &plain));
+    pair.succeed(flush::worker(&pair.workers[0], &plain));
     room.fill(0);
     pair.succeed(rma::get(from, lend_mut(room), base, key, &plain));
     assert!(room == sent);
@@ -91,7 +96,7 @@ fn traffic_takes_no_memory_after_warm_up() {
         let pair = Pair::new(transports, failover);
         let (target, argument) = (std::ptr::null(), std::ptr::null_mut());
         let handler =
-            Handler { run: count_message, target, argument, keeps_data: true, takes_offers: true };
+            Handler { run: count_message, target, argument, keeps_data: true, takes_rndv: true };
         // SAFETY: the handler uses neither pointer, and the memory outlives the region.
         let region = unsafe {
             am::set_handler(&pair.workers[1], 3, Some(handler)).unwrap();

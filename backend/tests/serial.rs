@@ -112,7 +112,7 @@ fn a_restart_before_the_first_endpoint_does_not_fail_it() {
     std::thread::sleep(Duration::from_millis(500));
     let pair = Pair { workers, endpoints: workers.map(on_line), cable: Some(cable) };
     let mut room = [0; 3];
-    pair.succeed(tag::receive(idle, 7, u64::MAX, lend_mut(&mut room), &Options::default()));
+    pair.succeed(tag::receive(&idle, 7, u64::MAX, lend_mut(&mut room), &Options::default()));
     assert_eq!(&room, b"old");
     pair.succeed(flush::endpoint(pair.endpoints[0], &Options::default()));
     exchange(&pair);

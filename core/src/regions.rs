@@ -9,16 +9,9 @@ use core::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
 
 use spin::mutex::SpinMutex;
 
+pub use crate::wire::Rights;
 use crate::wire::{PackedKey, Target};
 use crate::{Result, Status};
-
-bitflags::bitflags! {
-    #[derive(Clone, Copy, Debug, PartialEq)]
-    pub struct Rights: u8 {
-        const READ = 1;
-        const WRITE = 2;
-    }
-}
 
 /// All zero while it is free. A stamp is two words, for machines without wider atomics.
 #[derive(Default)]
@@ -42,21 +35,22 @@ pub(crate) fn contains(base: u64, size: u64, address: u64, length: u64) -> bool 
 
 impl KeySlot {
     #[inline]
-    pub(crate) fn bears(&self, stamp: u64) -> bool {
+    pub(crate) fn has_generation(&self, generation: u64) -> bool {
         let live = self.live.load(Ordering::SeqCst);
-        live != 0 && u64::from(self.secret.load(Ordering::Relaxed)) << 32 | u64::from(live) == stamp
+        live != 0
+            && u64::from(self.secret.load(Ordering::Relaxed)) << 32 | u64::from(live) == generation
     }
 
     /// Whether a key claims no more than the region in this slot grants.
     pub fn describes(&self, key: &PackedKey) -> bool {
-        let target = Target { slot: key.slot, stamp: key.stamp, address: key.base };
+        let target = Target { slot: key.slot, generation: key.generation, address: key.base };
         self.base.load(Ordering::Relaxed) as u64 == key.base
             && self.allows(target, key.length, Rights::from_bits_truncate(key.rights)).is_ok()
     }
 
     #[inline]
     pub(crate) fn allows(&self, target: Target, length: u64, needed: Rights) -> Result {
-        let allowed = self.bears(target.stamp) && {
+        let allowed = self.has_generation(target.generation) && {
             let rights = Rights::from_bits_truncate(self.rights.load(Ordering::Relaxed) as u8);
             let [base, size] = [&self.base, &self.length].map(|w| w.load(Ordering::Relaxed) as u64);
             rights.contains(needed) && contains(base, size, target.address, length)
@@ -70,7 +64,7 @@ const NO_SLOT: u32 = u32::MAX;
 struct Vacancies {
     never_used: u32,
     freed: u32,
-    serial: u32,
+    counter: u32,
 }
 
 pub struct Regions {
@@ -87,7 +81,7 @@ impl Regions {
     /// # Safety
     /// The slots are zeroed, and outlive the table.
     pub unsafe fn new(slots: NonNull<[KeySlot]>) -> Regions {
-        let vacancies = Vacancies { never_used: 0, freed: NO_SLOT, serial: 0 };
+        let vacancies = Vacancies { never_used: 0, freed: NO_SLOT, counter: 0 };
         Regions { slots, vacancies: SpinMutex::new(vacancies) }
     }
 
@@ -110,17 +104,17 @@ impl Regions {
         } else {
             vacancies.never_used += 1;
         }
-        vacancies.serial = vacancies.serial.wrapping_add(1).max(1);
+        vacancies.counter = vacancies.counter.wrapping_add(1).max(1);
         slot.base.store(memory.expose_provenance(), Ordering::Relaxed);
         slot.length.store(memory.len(), Ordering::Relaxed);
         slot.rights.store(rights.bits().into(), Ordering::Relaxed);
         slot.secret.store(secret, Ordering::Relaxed);
-        slot.live.store(vacancies.serial, Ordering::SeqCst);
-        Ok((index, u64::from(secret) << 32 | u64::from(vacancies.serial)))
+        slot.live.store(vacancies.counter, Ordering::SeqCst);
+        Ok((index, u64::from(secret) << 32 | u64::from(vacancies.counter)))
     }
 
-    /// `stop_neighbours` runs when no new access can start, before the slot can be reused.
-    pub fn remove(&self, index: u32, stop_neighbours: impl FnOnce()) {
+    /// `stop_local_peers` runs when no new access can start, before the slot can be reused.
+    pub fn remove(&self, index: u32, stop_local_peers: impl FnOnce()) {
         let Some(slot) = self.slots().get(index as usize) else { return };
         if slot.live.swap(0, Ordering::SeqCst) == 0 {
             return;
@@ -128,7 +122,7 @@ impl Regions {
         while slot.pins.load(Ordering::SeqCst) != 0 {
             core::hint::spin_loop();
         }
-        stop_neighbours();
+        stop_local_peers();
         let mut vacancies = self.vacancies.lock();
         slot.rights.store(core::mem::replace(&mut vacancies.freed, index), Ordering::Relaxed);
     }

@@ -8,7 +8,7 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use ferrolane_core::ring::{LINE, Reader, Storage, Writer};
+use ferrolane_core::shm::ring::{LINE, Reader, Storage, Writer};
 use loom::cell::UnsafeCell;
 use loom::sync::atomic::AtomicU32;
 use loom::thread;

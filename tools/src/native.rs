@@ -59,11 +59,12 @@ impl Node {
                     std::thread::yield_now();
                 }
                 let status = request.report().status;
-                Request::release(request, false);
+                // SAFETY: this is the only handle to the request, and it is not used again.
+                unsafe { Request::release(request, false) };
                 status
             }
         };
-        while status == Status::OK && endpoint.profile().is_none() && endpoint.refusal().is_none() {
+        while status == Status::OK && endpoint.caps().is_none() && endpoint.refusal().is_none() {
             self.progress();
             meanwhile();
             std::thread::yield_now();

@@ -6,7 +6,7 @@ use std::mem::{self, ManuallyDrop};
 use std::ptr::NonNull;
 use std::rc::Rc;
 
-use ferrolane_core::am::{self, Custody, Delivery, Outgoing};
+use ferrolane_core::am::{self, DataOwnership, Delivery, Outgoing};
 use ferrolane_core::{Message, Ref, Report, Started, Status};
 
 use super::engine::Engine;
@@ -77,7 +77,8 @@ impl ActiveMessage {
         let kind = Kind::receiving("the receive of an active message");
         Request::start(&self.engine, kind, buffer, |buffer, options| {
             let message = self.arrival.message.ok_or(Status::NO_ELEM)?;
-            let started = am::receive(self.engine.core, message, buffer, options);
+            // SAFETY: a handler kept the message, which is forgotten unless the call is refused.
+            let started = unsafe { am::receive(&self.engine.core, message, buffer, options) };
             // Only this refusal leaves the message with us.
             if !matches!(started, Started::Finished(Report { status: Status::NO_MEMORY, .. })) {
                 self.arrival.message = None;
@@ -96,7 +97,8 @@ impl ActiveMessage {
 impl Drop for ActiveMessage {
     fn drop(&mut self) {
         if let Some(message) = self.arrival.message.take() {
-            am::release(&self.engine.core, message);
+            // SAFETY: a handler kept the message, and `take` has forgotten it.
+            unsafe { am::release(&self.engine.core, message) };
         }
         self.engine.inbox.recycle(mem::take(&mut self.arrival.header));
     }
@@ -113,7 +115,8 @@ impl Endpoint {
         reply: Reply,
     ) -> Request<Vec<u8>> {
         let wants_reply = reply == Reply::Wanted;
-        let message = Outgoing { id, header, wants_reply, eager: None, copy_header: true };
+        let message =
+            Outgoing { id, header, wants_reply, protocol: am::Protocol::Auto, copy_header: true };
         self.start(Kind::giving_back("an active message"), data, |endpoint, data, options| {
             if header.len() > MAX_AM_HEADER {
                 let length = header.len();
@@ -143,7 +146,7 @@ impl Worker {
             argument: std::ptr::without_provenance_mut(id.into()),
             // Data that is merely lent lies in a ring that the peer can write.
             keeps_data: true,
-            takes_offers: true,
+            takes_rndv: true,
         };
         // SAFETY: the inbox outlives the core's worker.
         explained("setting a handler", || unsafe {
@@ -169,7 +172,7 @@ unsafe fn enqueue(handler: &am::Handler<Host>, delivery: &Delivery<'_, Host>) ->
         id: handler.argument.addr() as u16,
         header: inbox.spare_with(delivery.header),
         message: Some(message),
-        data: (delivery.custody == Custody::Keepable).then_some(data),
+        data: (delivery.ownership == DataOwnership::Keepable).then_some(data),
         length: delivery.length,
         reply: delivery.reply.map(|endpoint| inbox.connection(endpoint)),
     }));

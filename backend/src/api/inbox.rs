@@ -5,6 +5,7 @@ use std::collections::{HashMap, VecDeque};
 use std::ptr::NonNull;
 use std::rc::Rc;
 
+use ferrolane_core::RawBytes;
 use ferrolane_core::{Ref, Status, flush};
 
 use super::Error;
@@ -111,12 +112,13 @@ impl Inbox {
         drop(handlers);
     }
 
-    pub fn spare_with(&self, bytes: &[u8]) -> Vec<u8> {
+    pub fn spare_with(&self, bytes: RawBytes<'_>) -> Vec<u8> {
         if bytes.is_empty() {
             return Vec::new();
         }
         let mut spare = self.spares.borrow_mut().pop().unwrap_or_default();
-        spare.extend_from_slice(bytes);
+        spare.resize(bytes.len(), 0);
+        bytes.copy_to(&mut spare);
         spare
     }
 

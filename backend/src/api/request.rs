@@ -203,7 +203,8 @@ impl<T> Drop for Request<T> {
         }
         if has_ended(&request) {
             self.heir.as_ref().inspect(|heir| heir.note_unwatched(request.report().status));
-            CoreRequest::release(request, false);
+            // SAFETY: this is the drop of the only handle to the request.
+            unsafe { CoreRequest::release(request, false) };
         } else {
             self.engine.orphans.adopt(request, mem::take(&mut self.buffer), self.heir.take());
         }
@@ -257,5 +258,10 @@ unsafe fn tell_heir(callback: &Callback, _: Handle, report: &Report) {
 }
 
 fn release_if_ended(request: Ref<CoreRequest>) -> bool {
-    has_ended(&request).then(|| CoreRequest::release(request, false)).is_some()
+    let has_ended = has_ended(&request);
+    if has_ended {
+        // SAFETY: the caller forgets an orphan for which this returns true.
+        unsafe { CoreRequest::release(request, false) };
+    }
+    has_ended
 }

@@ -163,7 +163,7 @@ impl Endpoint {
             old
         };
         let kind = Kind { action: "an atomic", role: Role::Ask, output };
-        let reply = self.engine.inbox.spare_with(&[0; size_of::<u64>()][..size_of::<W>()]);
+        let reply = self.engine.inbox.spare_with([0; size_of::<u64>()][..size_of::<W>()].into());
         self.access(key, kind, reply, |endpoint, reply, options| {
             atomic::start(endpoint, operation.lower(), key.address(offset), &key.0, reply, options)
         })
@@ -187,7 +187,7 @@ impl Worker {
     /// endpoint's own flush and [`on_failure`](Endpoint::on_failure) always report.
     pub fn flush(&self) -> Request<()> {
         Request::start(&self.engine, Kind::without_output("a flush"), Vec::new(), |_, options| {
-            Ok(flush::worker(self.engine.core, options))
+            Ok(flush::worker(&self.engine.core, options))
         })
     }
 

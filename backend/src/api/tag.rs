@@ -32,7 +32,7 @@ impl Worker {
     /// It names no peer, so no peer's death ends it before it has matched.
     pub fn receive_tag(&self, tag: u64, mask: u64, buffer: Vec<u8>) -> Request<Received> {
         Request::start(&self.engine, Kind::receiving("a tag receive"), buffer, |buffer, options| {
-            Ok(tag::receive(self.engine.core, tag, mask, buffer, options))
+            Ok(tag::receive(&self.engine.core, tag, mask, buffer, options))
         })
     }
 

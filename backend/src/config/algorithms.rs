@@ -1,6 +1,6 @@
 //! The choice of an algorithm for each collective.
 
-use ferrolane_core::collective::{Algorithm, Kind};
+use ferrolane_core::coll::{Algorithm, Kind};
 
 use super::value::{self, Parsed};
 

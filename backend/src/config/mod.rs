@@ -27,7 +27,7 @@ use std::path::Path;
 
 use std::time::Duration;
 
-use ferrolane_core::collective::Tuning;
+use ferrolane_core::coll::Tuning;
 
 pub use devices::NetDevices;
 pub use manual::manual;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use ferrolane_core::wire::{Address, Call};
+use ferrolane_core::wire::{Address, SessionIds};
 
 use super::{Event, report_silence};
 use crate::log;
@@ -28,7 +28,7 @@ pub struct Dial {
     pub connectors: Connectors,
     pub events: EventSender<Event>,
     pub remote: Arc<Address>,
-    pub call: Call,
+    pub call: SessionIds,
 }
 
 impl Dial {

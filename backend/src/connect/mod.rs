@@ -7,7 +7,7 @@ pub mod dial;
 pub mod listener;
 
 use ferrolane_core::Result;
-use ferrolane_core::wire::Call;
+use ferrolane_core::wire::SessionIds;
 
 use self::client::Accepted;
 use self::listener::ConnectionRequest;
@@ -16,7 +16,7 @@ use crate::transport::dial::{CONNECT_TIMEOUT, REMIND_EVERY};
 
 pub enum Event {
     /// No host has answered a dial to this worker for as long as an endpoint that handles errors waits.
-    DialOverdue(u64, Call),
+    DialOverdue(u64, SessionIds),
     /// The same for this channel's request to a listener.
     RequestOverdue(u64),
     Request {

@@ -59,11 +59,11 @@ impl<C: RegionOwner> Region<C> {
             (context.registry(), std::ptr::slice_from_raw_parts_mut(start, length));
         // SAFETY: promised by the caller.
         let added = unsafe { registry.keys.regions.add(memory, rights, process::random() as u32) };
-        let (slot, stamp) = added
+        let (slot, generation) = added
             .inspect_err(|_| log!(Error, "a context holds at most {SLOTS} regions; unmap some"))?;
         let key = PackedKey {
             context: registry.context,
-            ..PackedKey::of_region(slot, stamp, memory, rights)
+            ..PackedKey::of_region(slot, generation, memory, rights)
         };
         Ok(Region { key, registrations: OnceLock::new(), context: context.clone(), mapping: None })
     }
@@ -99,7 +99,7 @@ impl<C: RegionOwner> Region<C> {
         region.mapping = Some(mapping);
         if !matches!(memory, Shared::Private) {
             (region.key.memory, region.key.table) = (memory.name(), registry.keys.name);
-            locked(&registry.files).insert((region.key.slot, region.key.stamp), memory.into());
+            locked(&registry.files).insert((region.key.slot, region.key.generation), memory.into());
         }
         Ok(region)
     }
@@ -143,7 +143,7 @@ impl<C: RegionOwner> Drop for Region<C> {
         if self.context.is_inherited() {
             _ = std::mem::ManuallyDrop::new(self.registrations.take());
         } else {
-            locked(files).remove(&(self.key.slot, self.key.stamp));
+            locked(files).remove(&(self.key.slot, self.key.generation));
             keys.regions.remove(self.key.slot, || self.context.revoke_writes(self.key.slot));
         }
     }

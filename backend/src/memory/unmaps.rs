@@ -78,9 +78,9 @@ impl Monitor {
         // Unmapping it would wait for a reader.
         let start = ManuallyDrop::new(Mapping::private(page_size())?).start().addr().get();
         let page = start..start + page_size();
-        let seemed_watched = self.is_watched(&page);
+        let seemed_watched = self.has_error_handling(&page);
         self.watch(page.clone())?;
-        let is_sound = !seemed_watched && self.is_watched(&page);
+        let is_sound = !seemed_watched && self.has_error_handling(&page);
         is_sound.then_some(()).ok_or_else(|| io::Error::other("it takes Linux 5.13"))
     }
 
@@ -124,7 +124,7 @@ impl Monitor {
     /// map and send new ones there before the reader has even woken. And `shmat` replaces pages
     /// without any event. This request fails with `EAGAIN` in the first case and with `ENOENT` in
     /// the second. Otherwise it is refused as not meant for private memory, and changes nothing.
-    fn is_watched(&self, pages: &Range<usize>) -> bool {
+    fn has_error_handling(&self, pages: &Range<usize>) -> bool {
         let result = self.control(IOCTL_CONTINUE, [pages.start as u64, pages.len() as u64, 0, 0]);
         result.is_err_and(|error| error.raw_os_error() == Some(libc::EINVAL))
     }
@@ -156,7 +156,7 @@ impl Watch {
         let end = range.end.next_multiple_of(page_size());
         let part_in = |mapping: Range<usize>| {
             let part = mapping.start.max(start)..mapping.end.min(end);
-            if !self.monitor.is_watched(&part) {
+            if !self.monitor.has_error_handling(&part) {
                 // Whatever was watched here before has gone, perhaps without an event.
                 self.monitor.history().note(mapping.clone());
             }
@@ -168,7 +168,7 @@ impl Watch {
 
     /// Whether the next `catch_up` will name all that has happened to the parts of a cover.
     pub fn vouches_for(&self, parts: &[Range<usize>]) -> bool {
-        parts.iter().all(|part| self.monitor.is_watched(part))
+        parts.iter().all(|part| self.monitor.has_error_handling(part))
     }
 
     /// Passes on every range whose end was heard of since the last call, or more.

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use ferrolane_core::link::Window;
+use ferrolane_core::shm::Window;
 
 use super::checked;
 use super::memory::page_size;

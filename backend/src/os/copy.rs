@@ -5,7 +5,8 @@ use std::arch::x86_64::{
     __m256i, _mm_lfence, _mm_mfence, _mm_sfence, _mm256_loadu_si256, _mm256_stream_si256, _rdtsc,
 };
 
-use ferrolane_core::ring::LINE;
+use ferrolane_core::RawBytes;
+use ferrolane_core::shm::ring::LINE;
 
 use super::cache::prefetch_for_read;
 use super::processor::habits;
@@ -16,22 +17,22 @@ const AHEAD: usize = 1024;
 
 /// Copies from or to lines that another core may hold.
 #[inline(always)]
-pub fn foreign(to: &mut [u8], from: &[u8]) {
-    if from.len() < STRING_FROM { to.copy_from_slice(from) } else { long_foreign(to, from) }
+pub fn foreign(to: &mut [u8], from: RawBytes<'_>) {
+    if from.len() < STRING_FROM { from.copy_to(to) } else { long_foreign(to, from) }
 }
 
 #[inline(never)]
-fn long_foreign(to: &mut [u8], from: &[u8]) {
+fn long_foreign(to: &mut [u8], from: RawBytes<'_>) {
     if habits().has_slow_strings && is_x86_feature_detected!("avx") {
         // SAFETY: the processor has the feature.
         unsafe { by_vectors(to, from) }
     } else {
-        to.copy_from_slice(from);
+        from.copy_to(to);
     }
 }
 
 #[target_feature(enable = "avx")]
-fn by_vectors(to: &mut [u8], from: &[u8]) {
+fn by_vectors(to: &mut [u8], from: RawBytes<'_>) {
     let length = from.len();
     assert!(to.len() == length && length >= AHEAD);
     let (to, from) = (to.as_mut_ptr(), from.as_ptr());
@@ -73,17 +74,21 @@ fn by_vectors(to: &mut [u8], from: &[u8]) {
 }
 
 /// Copies without bringing `to` into the caches. Returns false if the processor cannot.
-pub fn past_caches(to: &mut [u8], from: &[u8]) -> bool {
+pub fn past_caches(to: &mut [u8], from: RawBytes<'_>) -> bool {
     #[repr(C, align(64))]
     struct Line([__m256i; 2]);
 
     #[target_feature(enable = "avx")]
-    fn stream(to: &mut [Line], from: &[u8]) {
-        for (line, bytes) in to.iter_mut().zip(from.chunks_exact(size_of::<Line>())) {
-            for (half, bytes) in line.0.iter_mut().zip(bytes.chunks_exact(size_of::<__m256i>())) {
-                // SAFETY: both are as long as a vector, and the fence comes before any other access.
-                unsafe { _mm256_stream_si256(half, _mm256_loadu_si256(bytes.as_ptr().cast())) };
-            }
+    fn stream(to: &mut [Line], from: RawBytes<'_>) {
+        assert!(from.len() == size_of_val(to));
+        for (index, half) in to.iter_mut().flat_map(|line| &mut line.0).enumerate() {
+            // SAFETY: `from` is as long as `to`, and the fence comes before any other access.
+            unsafe {
+                _mm256_stream_si256(
+                    half,
+                    _mm256_loadu_si256(from.as_ptr().cast::<__m256i>().add(index)),
+                )
+            };
         }
         _mm_sfence();
     }
@@ -95,8 +100,8 @@ pub fn past_caches(to: &mut [u8], from: &[u8]) -> bool {
     let (front, lines, back) = unsafe { to.align_to_mut::<Line>() };
     let (first, rest) = from.split_at(front.len());
     let (middle, last) = rest.split_at(size_of_val(lines));
-    front.copy_from_slice(first);
-    back.copy_from_slice(last);
+    first.copy_to(front);
+    last.copy_to(back);
     // SAFETY: the processor has the feature.
     unsafe { stream(lines, middle) };
     true
@@ -120,12 +125,12 @@ pub fn cycles_for(work: impl FnOnce()) -> u64 {
 mod tests {
     use super::*;
 
-    fn check(copy: impl Fn(&mut [u8], &[u8])) {
+    fn check(copy: impl Fn(&mut [u8], RawBytes<'_>)) {
         let source: Vec<u8> = (0..5000).map(|at| (at % 251 + 1) as u8).collect();
         for length in (AHEAD..AHEAD + 2 * LINE).chain([STRING_FROM, 4097]) {
             for start in 0..=LINE {
                 let (mut room, from) = (vec![0; 5000], &source[start * 7 % LINE..][..length]);
-                copy(&mut room[start..][..length], from);
+                copy(&mut room[start..][..length], from.into());
                 assert_eq!(&room[start..][..length], from);
                 assert_eq!(room.iter().filter(|&&byte| byte != 0).count(), length);
             }

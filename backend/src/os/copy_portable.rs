@@ -1,11 +1,13 @@
 //! `copy.rs` for processors on which the C library's copy is the only one.
 
+use ferrolane_core::RawBytes;
+
 #[inline(always)]
-pub fn foreign(to: &mut [u8], from: &[u8]) {
-    to.copy_from_slice(from);
+pub fn foreign(to: &mut [u8], from: RawBytes<'_>) {
+    from.copy_to(to);
 }
 
-pub fn past_caches(_to: &mut [u8], _from: &[u8]) -> bool {
+pub fn past_caches(_to: &mut [u8], _from: RawBytes<'_>) -> bool {
     false
 }
 

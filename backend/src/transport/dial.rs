@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use ferrolane_core::wire::Call;
+use ferrolane_core::wire::SessionIds;
 
 use super::WorkerShared;
 use crate::config::Config;
@@ -158,7 +158,7 @@ impl Drop for Listed<'_> {
 /// the peer's dials get through, each loss would otherwise leave one more task behind.
 pub fn spawn_redial<F: Future<Output = ()> + 'static>(
     worker: &Arc<WorkerShared>,
-    call: Call,
+    call: SessionIds,
     path: u64,
     redial: impl FnOnce() -> F + Send + 'static,
 ) {

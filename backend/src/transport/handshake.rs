@@ -6,7 +6,7 @@
 use std::io::{self, ErrorKind};
 
 use ferrolane_core::Status;
-use ferrolane_core::wire::{Address, Call, Handshake};
+use ferrolane_core::wire::{Address, Handshake, SessionIds};
 
 use super::{NewLane, Origin, WorkerShared};
 
@@ -25,7 +25,7 @@ pub fn parse(bytes: &[u8]) -> io::Result<Message> {
         .map_err(|flaw| io::Error::new(ErrorKind::InvalidData, flaw.to_string()))
 }
 
-pub fn hello(remote: &Address, call: Call, token: u64) -> Handshake {
+pub fn hello(remote: &Address, call: SessionIds, token: u64) -> Handshake {
     Handshake::Hello { worker: remote.worker, secret: remote.secret, call, token }
 }
 

@@ -28,9 +28,9 @@ use std::io;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use ferrolane_core::adapter::Finished;
 use ferrolane_core::link::Link;
-use ferrolane_core::wire::{Address, Call};
+use ferrolane_core::link::WorkCompletion;
+use ferrolane_core::wire::{Address, SessionIds};
 use ferrolane_core::{LaneEvent, Result};
 
 use self::dial::DialState;
@@ -79,7 +79,8 @@ pub trait Connector: Send + Sync + 'static {
 
     /// Makes a connection on every path that works, and records each result in `state`. A transport
     /// whose [`Transport::start_dial`] takes all of its dials does not need this.
-    async fn dial(self: &Arc<Self>, _remote: &Arc<Address>, _call: Call, _state: &DialState) {}
+    async fn dial(self: &Arc<Self>, _remote: &Arc<Address>, _call: SessionIds, _state: &DialState) {
+    }
 }
 
 /// What a transport gets from its worker when it starts.
@@ -112,7 +113,7 @@ pub trait Transport: Sized {
 
     /// Starts a dial that only this transport can serve, such as one that restores its lost `path`.
     /// Returns false for any other dial.
-    fn start_dial(&self, remote: &Arc<Address>, call: Call, path: Option<u64>) -> bool;
+    fn start_dial(&self, remote: &Arc<Address>, call: SessionIds, path: Option<u64>) -> bool;
 
     fn on_event(&self, event: Self::Event, sink: &impl LinkSink<Self::Link>);
 
@@ -171,10 +172,10 @@ pub trait LinkSink<L> {
     fn report_overdue(&self, id: u64);
 
     /// Whether an endpoint that uses the link wants to hear of a silence early.
-    fn is_watched(&self, id: u64) -> bool;
+    fn has_error_handling(&self, id: u64) -> bool;
 
     /// Reports the end of an RDMA operation. This may run user code.
-    fn complete_rdma(&self, finished: &Finished);
+    fn complete_rdma(&self, finished: &WorkCompletion);
 
     /// Turns the calls of [`Transport::poll`] on or off.
     fn set_polled(&self, is_polled: bool);

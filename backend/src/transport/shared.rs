@@ -8,7 +8,7 @@ use std::net::Ipv6Addr;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
-use ferrolane_core::wire::{Address, Call};
+use ferrolane_core::wire::{Address, SessionIds};
 
 use super::dial::Redials;
 use super::doorbell::Doorbell;
@@ -93,12 +93,12 @@ impl WorkerShared {
     }
 
     /// Reports that a dial has failed. `gone` says that the peer's host answered, without the peer.
-    pub fn give_up(&self, remote: &Arc<Address>, call: Call, gone: bool, reason: String) {
+    pub fn give_up(&self, remote: &Arc<Address>, call: SessionIds, gone: bool, reason: String) {
         self.unreachable.post(Unreachable { remote: remote.clone(), call, gone, reason });
     }
 
     /// Reports that the peer is gone, for a dial that goes on trying and so will report it again.
-    pub fn remind_gone(&self, remote: &Arc<Address>, call: Call, reason: String) {
+    pub fn remind_gone(&self, remote: &Arc<Address>, call: SessionIds, reason: String) {
         self.unreachable.remind(Unreachable { remote: remote.clone(), call, gone: true, reason });
     }
 
@@ -119,7 +119,7 @@ impl WorkerShared {
 /// A dial that has failed.
 pub struct Unreachable {
     pub remote: Arc<Address>,
-    pub call: Call,
+    pub call: SessionIds,
     pub gone: bool,
     pub reason: String,
 }
@@ -169,7 +169,7 @@ pub struct NewLane {
     pub id: u64,
     /// Names the link at both ends.
     pub token: u64,
-    pub call: Call,
+    pub call: SessionIds,
     pub origin: Origin,
     pub remote: Arc<Address>,
     pending: Cell<Option<Pending>>,
@@ -180,7 +180,7 @@ impl NewLane {
         worker: &WorkerShared,
         origin: Origin,
         remote: Arc<Address>,
-        call: Call,
+        call: SessionIds,
         token: u64,
     ) -> NewLane {
         let pending = (origin == Origin::Accepted).then(|| Pending::new(worker, remote.worker));

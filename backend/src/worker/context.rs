@@ -53,7 +53,7 @@ impl Context {
         &self.shared.config
     }
 
-    pub fn collective_tuning(&self) -> ferrolane_core::collective::Tuning {
+    pub fn collective_tuning(&self) -> ferrolane_core::coll::Tuning {
         self.config().collectives
     }
 

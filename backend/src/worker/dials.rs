@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use ferrolane_core::callbacks::Task;
-use ferrolane_core::wire::{Address, Call};
+use ferrolane_core::wire::{Address, SessionIds};
 
 use super::host::Host;
 use super::{Worker, task};
@@ -28,7 +28,7 @@ impl Dials {
     }
 }
 
-pub fn start(host: &Host, remote: &Arc<Address>, call: Call, path: Option<u64>) {
+pub fn start(host: &Host, remote: &Arc<Address>, call: SessionIds, path: Option<u64>) {
     if host.transports.start_dial(remote, call, path) || path.is_some() {
         return;
     }

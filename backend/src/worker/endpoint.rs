@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use ferrolane_core::collective::Location;
+use ferrolane_core::coll::Location;
 pub use ferrolane_core::endpoint::ErrorMode;
 use ferrolane_core::endpoint::{self, Remote};
 use ferrolane_core::wire::Address;
@@ -72,13 +72,13 @@ pub fn connect(worker: &Worker, address: &Address, mode: ErrorMode) -> Result<Re
     let (route, allows_failover) = route_to(&worker.platform, address)?;
     let failover = allows_failover && configured(worker, mode).failover;
     let remote = Remote { id: route.worker, route: &route };
-    endpoint::connect(worker.as_ref(), &remote, ErrorMode { failover, ..mode })
+    endpoint::connect(worker, &remote, ErrorMode { failover, ..mode })
 }
 
 /// An endpoint within the worker, which pairs with the next or the previous one made this way.
-pub fn connect_twin(worker: &Worker, mode: ErrorMode) -> Result<Ref<Endpoint>> {
+pub fn connect_loopback(worker: &Worker, mode: ErrorMode) -> Result<Ref<Endpoint>> {
     let route = Arc::new(worker.platform.address(false));
-    endpoint::connect_twin(worker.as_ref(), &route, mode.handles_errors)
+    endpoint::connect_loopback(worker, &route, mode.handles_errors)
 }
 
 /// The way to a member of a group, which needs no endpoint.
@@ -101,7 +101,7 @@ pub fn request(
     mode: ErrorMode,
 ) -> Result<Ref<Endpoint>> {
     let effective = configured(worker, mode);
-    let endpoint = endpoint::request(worker.as_ref(), effective)?;
+    let endpoint = endpoint::request(worker, effective)?;
     let host = &worker.platform;
     let client_id = send_client_id.then_some(host.client_id);
     let (channel, failover) = (endpoint.channel(), effective.failover);
@@ -115,7 +115,7 @@ pub fn request(
 pub(super) fn on_reply(worker: &Worker, channel: u64, outcome: Result<Accepted>) {
     let bound = outcome.and_then(|Accepted { server, sockets, failover }| {
         let remote = Remote { id: server.worker, route: &server };
-        if let Some(endpoint) = endpoint::accepted(worker.as_ref(), &remote, channel, failover)? {
+        if let Some(endpoint) = endpoint::accepted(worker, &remote, channel, failover)? {
             endpoint.data.sockets.replace(Some(sockets.into()));
         }
         Ok(())
@@ -135,7 +135,7 @@ pub fn accept(
     let host = &worker.platform;
     if request.is_withdrawn() {
         // Servers expect a client's end in their error callback, so they get an endpoint that fails.
-        let endpoint = endpoint::request(worker.as_ref(), mode)?;
+        let endpoint = endpoint::request(worker, mode)?;
         endpoint.data.sockets.replace(Some(request.sockets.into()));
         endpoint::refused(worker, endpoint.channel(), Status::CONNECTION_RESET);
         return Ok(endpoint);
@@ -146,7 +146,7 @@ pub fn accept(
         failover: request.mode().failover || configured(worker, mode).failover,
         ..mode
     };
-    let endpoint = endpoint::accept(worker.as_ref(), &client, request.channel, effective)?;
+    let endpoint = endpoint::accept(worker, &client, request.channel, effective)?;
     endpoint.data.sockets.replace(Some(request.sockets.into()));
     request.answer(Status::OK, Some(&host.shared.address));
     Ok(endpoint)

@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 
 use ferrolane_core::callbacks::CallbackQueue;
 use ferrolane_core::regions::Regions;
-use ferrolane_core::wire::{Address, Call, Grants};
+use ferrolane_core::wire::{Address, RKeys, SessionIds};
+use ferrolane_core::{Cpu, EventSource, RawBytes, Stack};
 use ferrolane_core::{Features, Level, Millis, Platform, Ref, Status};
 
 use super::alarm::Alarm;
@@ -85,25 +86,23 @@ impl Platform for Host {
     type Route = Arc<Address>;
     type EndpointData = EndpointData;
 
-    #[inline(always)]
-    fn has_news(&self) -> bool {
-        self.doorbell.has_rung() || self.tasks.has_work(&self.events.tasks)
-    }
+    const GROWS_POOLS: bool = true;
+    const DIALS: bool = true;
+    const FAILOVER: bool = true;
+    const FLOW_CONTROL: bool = true;
+    const TRACKS_LOSS: bool = true;
+    const MATCH_INDEXES: bool = true;
+    const FAST_PATHS: bool = true;
+    const CMA: bool = true;
+    const RDMA: bool = true;
+    const DIRECT_IO: bool = true;
+    const COLLECTIVES: bool = true;
 
-    #[inline(always)]
-    fn poll(worker: &Worker) -> u32 {
-        let host = &worker.platform;
-        if host.doorbell.has_rung() {
-            host.lanes.wake_rung(worker);
-        }
-        host.tasks.dispatch(&host.events.tasks, worker)
-    }
-
-    fn dial(&self, route: &Arc<Address>, call: Call, path: Option<u64>) {
+    fn dial(&self, route: &Arc<Address>, call: SessionIds, path: Option<u64>) {
         dials::start(self, route, call, path);
     }
 
-    fn hang_up(&self, session: u64) {
+    fn cancel_dial(&self, session: u64) {
         self.shared.cancel(session);
         self.transports.rdma().end_session(session);
     }
@@ -171,43 +170,61 @@ impl Platform for Host {
     }
 
     #[inline]
-    fn stir(&self) {
+    fn wake_worker(&self) {
         self.doorbell.wake();
     }
 
-    fn lend(&self, session: u64, send: u64, ports: u8, bytes: &[u8]) -> (Grants, u32) {
-        self.transports.rdma().lend(session, send, ports, bytes)
+    fn expose(&self, session: u64, send: u64, ports: u8, bytes: &[u8]) -> (RKeys, u32) {
+        self.transports.rdma().expose(session, send, ports, bytes)
     }
 
-    fn take_back(&self, session: u64, send: u64) {
-        self.transports.rdma().take_back(session, send);
+    fn unexpose(&self, session: u64, send: u64) {
+        self.transports.rdma().unexpose(session, send);
     }
 
-    fn recall_loans(&self) {
-        self.transports.rdma().recall_loans();
+    fn invalidate_exposed(&self) {
+        self.transports.rdma().invalidate_exposed();
     }
 
-    fn wait_out(worker: &Worker, ticket: u64, patience: bool) {
-        worker.platform.transports.rdma().wait_out(ticket, patience, worker);
+    fn wait_for_rdma(stack: &Stack<Self>, ticket: u64, patience: bool) {
+        stack.platform.transports.rdma().wait_for_rdma(ticket, patience, &*stack.worker());
     }
 
     fn random(&self) -> u64 {
         process::random()
     }
 
-    #[inline(always)]
-    fn copy_arrived(to: &mut [u8], from: &[u8]) {
-        copy::foreign(to, from);
-    }
-
-    #[inline]
-    fn copy_large(to: &mut [u8], from: &[u8], total: usize) -> bool {
-        total >= PAST_CACHE_FROM && copy::past_caches(to, from)
-    }
-
     fn log(&self, level: Level, text: fmt::Arguments<'_>) {
         if log::enabled(level) {
             log::write(level, text);
         }
+    }
+}
+
+impl EventSource for Host {
+    #[inline(always)]
+    fn has_events(&self) -> bool {
+        self.doorbell.has_rung() || self.tasks.has_work(&self.events.tasks)
+    }
+
+    #[inline(always)]
+    fn poll(worker: &Worker) -> u32 {
+        let host = &worker.platform;
+        if host.doorbell.has_rung() {
+            host.lanes.wake_rung(worker);
+        }
+        host.tasks.dispatch(&host.events.tasks, worker)
+    }
+}
+
+impl Cpu for Host {
+    #[inline(always)]
+    fn copy_arrived(to: &mut [u8], from: RawBytes<'_>) {
+        copy::foreign(to, from);
+    }
+
+    #[inline]
+    fn copy_large(to: &mut [u8], from: RawBytes<'_>, total: usize) -> bool {
+        total >= PAST_CACHE_FROM && copy::past_caches(to, from)
     }
 }

@@ -61,7 +61,7 @@ impl Key {
         } else if !packed.is_mappable() {
             return unmapped;
         } else if packed.context == context.id() {
-            let region = shared.memory.file_of(packed.slot, packed.stamp);
+            let region = shared.memory.file_of(packed.slot, packed.generation);
             let mapping =
                 region.ok_or(ErrorKind::NotFound.into()).and_then(|it| map_region(&it, &packed));
             mapping.and_then(|mapping| Key::through(own_view(), Some(mapping), packed))

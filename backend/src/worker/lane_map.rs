@@ -4,8 +4,10 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use ferrolane_core::adapter::{self, Finished};
+use ferrolane_core::Stack;
 use ferrolane_core::callbacks::Task;
+use ferrolane_core::link::WorkCompletion;
+use ferrolane_core::rdma;
 use ferrolane_core::{LaneEvent, LaneId, Ref, peer};
 
 use super::host::Host;
@@ -54,7 +56,7 @@ impl LaneMap {
         let lanes = self.lanes.borrow();
         self.shared.doorbell.take_bits(|bit| {
             for (_, &lane) in lanes.range((bit, 0)..(bit + 1, 0)) {
-                worker.wake(lane);
+                Stack::wake(worker, lane);
             }
         });
     }
@@ -78,7 +80,7 @@ fn attach(worker: &Worker, new: &NewLane, path: u64, link: AnyLink) {
         Origin::Wired => peer::Origin::Wired(&new.remote),
     };
     let lane_id = LaneId { token: new.token, path };
-    match peer::attach(worker.as_ref(), new.remote.worker, origin, lane_id, link) {
+    match peer::attach(worker, new.remote.worker, origin, lane_id, link) {
         Ok(lane) => _ = host.lanes.lanes.borrow_mut().insert((new.id % BITS, new.id), lane),
         Err(status) => log!(Debug, "dropped a lane to {}: {status}", describe(&new.remote)),
     }
@@ -103,7 +105,7 @@ impl<L: Variant> LinkSink<L> for Worker {
     #[inline]
     fn wake(&self, id: u64) {
         if let Some(lane) = self.platform.lanes.get(id) {
-            Worker::wake(self, lane);
+            Stack::wake(self, lane);
         }
     }
 
@@ -119,12 +121,12 @@ impl<L: Variant> LinkSink<L> for Worker {
         }
     }
 
-    fn is_watched(&self, id: u64) -> bool {
-        self.platform.lanes.get(id).is_some_and(peer::is_watched)
+    fn has_error_handling(&self, id: u64) -> bool {
+        self.platform.lanes.get(id).is_some_and(peer::has_error_handling)
     }
 
-    fn complete_rdma(&self, finished: &Finished) {
-        adapter::on_finished(self, finished);
+    fn complete_rdma(&self, finished: &WorkCompletion) {
+        rdma::on_completion(self, finished);
     }
 
     fn set_polled(&self, is_polled: bool) {

@@ -116,7 +116,9 @@ fn build(context: &Arc<Context>, id: u64, params: WorkerParams) -> Result<Ref<Wo
         checks_statuses: !config.exit_on_loss,
         stripes: config.max_rndv_rails,
     };
-    Ok(Worker::new(host, settings)?.into_ref())
+    // SAFETY: the backend forgets a lane with its link. The C API passes the rule for all other objects
+    // on to the program, and the Rust API keeps it by ownership.
+    Ok(unsafe { Worker::new(host, settings) }?.into_ref())
 }
 
 /// The address, before the transports have added their parts.

@@ -56,7 +56,7 @@ impl Listener {
         let table = host.listeners.0.clone();
         table.borrow_mut().insert(id, Rc::downgrade(&on_request));
         Ok(Listener {
-            worker: worker.as_ref(),
+            worker: worker.worker(),
             shared,
             context: host.context.clone(),
             id,

@@ -26,13 +26,12 @@ fn permanent(name: &str) -> &'static CStr {
 fn lanes(endpoint: &Endpoint) -> Vec<LaneInfo> {
     let Some(remote) = endpoint.route() else { return Vec::new() };
     let mut all = Vec::new();
-    endpoint.for_each_link(|link| {
-        all.extend(link.info().into_iter().map(|info| (*link.profile(), info)))
-    });
-    if all.iter().any(|(profile, _)| profile.local) {
-        all.retain(|(profile, _)| profile.local);
+    endpoint
+        .for_each_link(|link| all.extend(link.info().into_iter().map(|info| (*link.caps(), info))));
+    if all.iter().any(|(caps, _)| caps.is_local) {
+        all.retain(|(caps, _)| caps.is_local);
     }
-    all.sort_by_cached_key(|(profile, info)| (profile.rank, info.resource.device.clone()));
+    all.sort_by_cached_key(|(caps, info)| (caps.rank, info.resource.device.clone()));
     let mut lanes: Vec<LaneInfo> = Vec::new();
     for (_, info) in all {
         if lanes.iter().all(|known| known.resource != info.resource) {

@@ -99,7 +99,8 @@ impl Pair {
         let request = unsafe { Request::<ferrolane::internal::Host>::from_handle(handle) };
         self.until(|| request.status() != Some(Status::IN_PROGRESS));
         let report = request.report();
-        Request::release(request, false);
+        // SAFETY: this is the only handle to the request, and it is not used again.
+        unsafe { Request::release(request, false) };
         report
     }
 
@@ -115,7 +116,7 @@ impl Pair {
     }
 
     pub fn receive(&self, tag: u64, room: &mut [u8]) -> Started {
-        tag::receive(self.workers[1], tag, u64::MAX, lend_mut(room), &Options::default())
+        tag::receive(&self.workers[1], tag, u64::MAX, lend_mut(room), &Options::default())
     }
 }
 

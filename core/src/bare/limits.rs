@@ -3,8 +3,8 @@
 use super::port::Mount;
 use super::{Arena, Bare, Board};
 use crate::am::Handler;
-use crate::link::Profile;
-use crate::memory::{Map, Pool, Ref};
+use crate::base::{Map, Pool, Ref};
+use crate::link::Caps;
 use crate::peer::Peer;
 use crate::{Endpoint, Lane, Request, Result, Worker};
 
@@ -31,7 +31,7 @@ impl Limits {
     /// For each link, the answers that may be due and one for the frame in hand. For each endpoint,
     /// the flush or the goodbye of its close.
     const fn own_requests(&self) -> usize {
-        self.links * (Profile::FEW_QUESTIONS as usize + 1) + self.endpoints
+        self.links * (Caps::MIN_READS as usize + 1) + self.endpoints
     }
 
     const fn names(&self) -> usize {
@@ -61,13 +61,9 @@ impl Limits {
     }
 
     pub(super) fn apply<B: Board>(&self, worker: &Worker<Bare<B>>) -> Result {
-        worker.requests.pooled.fix(self.requests)?;
-        worker.requests.internal.fix(self.own_requests())?;
-        worker.endpoints.pool.fix(self.endpoints)?;
-        worker.peers.peer_pool.fix(self.peers())?;
-        worker.peers.lane_pool.fix(self.links)?;
-        worker.requests.named.reserve_for(self.names())?;
-        worker.handlers.reserve_for(self.am_handlers)?;
-        worker.peers.current.reserve_for(self.links)
+        worker.requests.fix(self.requests, self.own_requests(), self.names())?;
+        worker.endpoints.fix(self.endpoints)?;
+        worker.peers.fix(self.peers(), self.links)?;
+        worker.handlers.reserve_for(self.am_handlers)
     }
 }

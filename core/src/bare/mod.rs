@@ -25,10 +25,10 @@ pub use shared::{Coupling, SharedPort};
 use self::port::Mounts;
 use crate::endpoint::{self, ErrorMode, Remote};
 use crate::regions::Regions;
-use crate::wire::Call;
+use crate::wire::SessionIds;
 use crate::{
-    Endpoint, Extension, Level, Millis, Owned, Platform, Ref, Result, Settings, Source, Status,
-    Worker, log,
+    Cpu, Endpoint, EventSource, Extension, Level, Millis, Owned, Platform, Ref, Result, Settings,
+    Source, Status, Worker, log,
 };
 
 /// The longest header of an active message, which the shortest frame of any port takes.
@@ -68,7 +68,10 @@ pub struct Bare<B: Board> {
 
 impl<B: Board> Bare<B> {
     /// Takes all of the worker's pools from `source` at once. `am_alignment` is a power of two.
-    pub fn new_worker(
+    ///
+    /// # Safety
+    /// As for `Worker::new`.
+    pub unsafe fn new_worker(
         board: B,
         source: &'static dyn Source,
         limits: &Limits,
@@ -104,7 +107,8 @@ impl<B: Board> Bare<B> {
             checks_statuses: true,
             stripes: 1,
         };
-        let worker = Worker::new(platform, settings)?;
+        // SAFETY: the caller takes on the same rules.
+        let worker = unsafe { Worker::new(platform, settings) }?;
         limits.apply(&worker)?;
         Ok(worker)
     }
@@ -120,7 +124,7 @@ impl<B: Board> Bare<B> {
             return Err(Status::UNREACHABLE);
         };
         let mode = ErrorMode { handles_errors, failover: false };
-        endpoint::connect(worker.as_ref(), &Remote { id, route: &() }, mode)
+        endpoint::connect(worker, &Remote { id, route: &() }, mode)
     }
 
     /// Returns false if progress has work. Otherwise the next work comes with a signal from a link,
@@ -156,17 +160,9 @@ impl<B: Board> Drop for Bare<B> {
     }
 }
 
-impl<B: Board> Platform for Bare<B> {
-    type Link = Connection<B>;
-    type Route = ();
-    type EndpointData = B::EndpointData;
+impl<B: Board> Cpu for Bare<B> {}
 
-    const IS_BOARD: bool = true;
-
-    fn message_source(&self) -> Option<&'static dyn Source> {
-        Some(self.messages)
-    }
-
+impl<B: Board> EventSource for Bare<B> {
     fn poll(worker: &Worker<Self>) -> u32 {
         let (this, now) = (&worker.platform, worker.platform.now());
         if this.alarm.get().is_some_and(|at| at <= now) {
@@ -175,10 +171,20 @@ impl<B: Board> Platform for Bare<B> {
         }
         this.mounts.poll(worker, now)
     }
+}
 
-    fn dial(&self, _: &(), _: Call, _: Option<u64>) {}
+impl<B: Board> Platform for Bare<B> {
+    type Link = Connection<B>;
+    type Route = ();
+    type EndpointData = B::EndpointData;
 
-    fn hang_up(&self, _: u64) {}
+    fn message_source(&self) -> Option<&'static dyn Source> {
+        Some(self.messages)
+    }
+
+    fn dial(&self, _: &(), _: SessionIds, _: Option<u64>) {}
+
+    fn cancel_dial(&self, _: u64) {}
 
     fn endpoint_failed(&self, endpoint: Ref<Endpoint<Self>>, status: Status, _: bool) {
         B::endpoint_failed(endpoint, status);
@@ -197,7 +203,7 @@ impl<B: Board> Platform for Bare<B> {
         self.alarm.set(Some(at));
     }
 
-    fn stir(&self) {
+    fn wake_worker(&self) {
         if self.is_armed.take() {
             self.board.wake();
         }

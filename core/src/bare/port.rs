@@ -8,11 +8,11 @@ use core::cell::Cell;
 use core::ptr::NonNull;
 
 use super::{Bare, Board, MAX_AM_HEADER};
-use crate::link::{Arrival, Link, Profile, send_by_copy};
-use crate::memory::{Ref, Source};
-use crate::message::Blocks;
-use crate::peer::directory::Directory;
+use crate::base::{Ref, Source};
+use crate::link::{Caps, Link, RxEvent, send_by_copy};
+use crate::peer::PeerTable;
 use crate::peer::{Origin, attach, lanes};
+use crate::proto::message::Messages;
 use crate::stream::SMALLEST_BLOCK;
 use crate::wire::{Header, link_worker};
 use crate::{Lane, LaneId, Millis, Platform, Result, Status, Worker, log};
@@ -56,12 +56,12 @@ pub unsafe trait Port {
 
     fn reserve(&self, length: usize) -> Option<NonNull<u8>>;
     fn commit(&self, length: usize);
-    fn next(&self) -> Arrival;
+    fn receive(&self) -> RxEvent;
     fn release(&self);
-    fn rest(&self) -> bool;
-    fn await_room(&self) -> bool;
+    fn arm_rx(&self) -> bool;
+    fn arm_tx(&self) -> bool;
 
-    fn push(&self) -> bool {
+    fn flush(&self) -> bool {
         true
     }
 
@@ -150,7 +150,7 @@ impl<B: Board> AnyMount<B> {
             (Standing::Waiting, None) => {}
             (Standing::Connected { worker: other, longest_frame }, None) => {
                 self.other_worker.set(Some(other));
-                return self.connect(worker.as_ref(), longest_frame);
+                return self.connect(worker, longest_frame);
             }
             (Standing::Refused(status), None) => {
                 if let Some(peer) = worker.peers.find(self.id) {
@@ -161,19 +161,19 @@ impl<B: Board> AnyMount<B> {
                          give them the same release and the same sizes",
                         self.id / 2 - 1
                     );
-                    lanes::doom(peer, status);
+                    lanes::drain(peer, status);
                 }
             }
         }
         was_closed
     }
 
-    fn connect(&self, worker: Ref<Worker<Bare<B>>>, longest_frame: usize) -> bool {
+    fn connect(&self, worker: &Worker<Bare<B>>, longest_frame: usize) -> bool {
         // While failed peers take up the pool, the connection waits for their endpoints to close.
-        if Directory::find_or_add(worker, self.id, &()).is_err() {
+        if PeerTable::find_or_add(worker, self.id, &()).is_err() {
             return false;
         }
-        let link = Connection { mount: self.into(), profile: Profile::wired(longest_frame) };
+        let link = Connection { mount: self.into(), caps: Caps::wired(longest_frame) };
         let lane = attach(worker, self.id, Origin::Wired(&()), LaneId { token: 1, path: 0 }, link);
         self.lane.set(lane.ok());
         true
@@ -193,7 +193,7 @@ pub fn add_port<B: Board, P: Port + 'static>(
         return Err(Status::EXCEEDS_LIMIT);
     }
     let rooms = [MAX_AM_HEADER, longest_frame.max(SMALLEST_BLOCK)];
-    if !Blocks::<Bare<B>>::could_hold(rooms, &worker.settings) {
+    if !Messages::<Bare<B>>::could_hold(rooms, &worker.settings) {
         log!(
             worker,
             Error,
@@ -222,7 +222,7 @@ pub fn add_port<B: Board, P: Port + 'static>(
 /// A port's present connection. When it is dropped, the port looks for the next.
 pub struct Connection<B: Board> {
     mount: NonNull<AnyMount<B>>,
-    profile: Profile,
+    caps: Caps,
 }
 
 impl<B: Board> Connection<B> {
@@ -241,8 +241,8 @@ impl<B: Board> Drop for Connection<B> {
 
 // SAFETY: a port makes the same promises.
 unsafe impl<B: Board> Link for Connection<B> {
-    fn profile(&self) -> &Profile {
-        &self.profile
+    fn caps(&self) -> &Caps {
+        &self.caps
     }
 
     #[inline(never)]
@@ -259,28 +259,28 @@ unsafe impl<B: Board> Link for Connection<B> {
         mount.port.commit(length);
         // A task that is asleep knows nothing of the deadline that this may have set.
         if let (Some(_), Some(lane)) = (mount.port.deadline(), mount.lane.get()) {
-            lane.peer.worker.platform.stir();
+            lane.peer.stack.platform.wake_worker();
         }
     }
 
-    fn next(&self) -> Arrival {
-        self.mount().port.next()
+    fn receive(&self) -> RxEvent {
+        self.mount().port.receive()
     }
 
     fn release(&self) {
         self.mount().port.release()
     }
 
-    fn rest(&self) -> bool {
-        self.mount().port.rest()
+    fn arm_rx(&self) -> bool {
+        self.mount().port.arm_rx()
     }
 
-    fn await_room(&self) -> bool {
-        self.mount().port.await_room()
+    fn arm_tx(&self) -> bool {
+        self.mount().port.arm_tx()
     }
 
-    fn push(&self) -> bool {
-        self.mount().port.push()
+    fn flush(&self) -> bool {
+        self.mount().port.flush()
     }
 
     fn is_delivered(&self) -> bool {

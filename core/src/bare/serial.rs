@@ -6,12 +6,12 @@ use core::num::NonZeroU64;
 use core::ptr::NonNull;
 
 use super::{Port, Standing};
-use crate::link::Arrival;
-use crate::ring::{LINE, longest_frame};
+use crate::link::RxEvent;
 use crate::serial::{
     Bridge, Ending, LONGEST_ON_LINE, LaneEnd, Line, Outlet, Phase, ReceiveSlot, Rings,
     SHORTEST_FRAME, SendSlot, WIDEST_WINDOW,
 };
+use crate::shm::ring::{LINE, longest_frame};
 use crate::wire::Introduction;
 use crate::{Millis, Status};
 
@@ -220,7 +220,7 @@ unsafe impl<U: Uart> Port for SerialPort<U> {
         this.speak();
     }
 
-    fn next(&self) -> Arrival {
+    fn receive(&self) -> RxEvent {
         let this = self.0.borrow();
         this.lane.next(this.end())
     }
@@ -229,12 +229,12 @@ unsafe impl<U: Uart> Port for SerialPort<U> {
         self.0.borrow().lane.release();
     }
 
-    fn rest(&self) -> bool {
+    fn arm_rx(&self) -> bool {
         let this = self.0.borrow();
         this.lane.is_empty() && this.end().is_none()
     }
 
-    fn await_room(&self) -> bool {
+    fn arm_tx(&self) -> bool {
         !core::mem::take(&mut self.0.borrow_mut().has_new_room)
     }
 

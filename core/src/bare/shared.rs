@@ -12,8 +12,8 @@ use core::ptr::NonNull;
 use core::sync::atomic::{AtomicU32, Ordering};
 
 use super::{Port, Standing};
-use crate::link::{Arrival, Lent};
-use crate::ring::{self, LINE, Reader, Shared, Storage, Writer};
+use crate::link::{RxEvent, RxFrame};
+use crate::shm::ring::{self, LINE, Reader, Shared, Storage, Writer};
 use crate::wire::VERSION;
 use crate::{Millis, Status};
 
@@ -273,17 +273,17 @@ unsafe impl<C: Coupling> Port for SharedPort<C> {
         self.coupling.ring();
     }
 
-    fn next(&self) -> Arrival {
+    fn receive(&self) -> RxEvent {
         // What was sent before the end is in the ring once the end is seen.
         let has_ended = self.has_ended();
         match self.reader().read() {
             Ok(Some(bytes)) => {
                 self.coupling.invalidate(lines_of(bytes.cast(), bytes.len()));
-                Arrival::Frame(Lent { bytes, missing: 0 })
+                RxEvent::Frame(RxFrame { bytes, missing: 0 })
             }
-            Ok(None) if has_ended => Arrival::End(Status::CONNECTION_RESET),
-            Ok(None) => Arrival::Nothing,
-            Err(ring::Damaged) => Arrival::End(Status::IO_ERROR),
+            Ok(None) if has_ended => RxEvent::End(Status::CONNECTION_RESET),
+            Ok(None) => RxEvent::Nothing,
+            Err(ring::Damaged) => RxEvent::End(Status::IO_ERROR),
         }
     }
 
@@ -293,11 +293,11 @@ unsafe impl<C: Coupling> Port for SharedPort<C> {
         }
     }
 
-    fn rest(&self) -> bool {
+    fn arm_rx(&self) -> bool {
         self.reader().is_empty() && !self.has_ended()
     }
 
-    fn await_room(&self) -> bool {
+    fn arm_tx(&self) -> bool {
         !self.writer().has_new_room()
     }
 }

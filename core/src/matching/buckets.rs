@@ -5,17 +5,13 @@
 
 use core::cell::{Cell, RefCell};
 
-use super::Steps;
+use super::{PostedReceive, Steps};
 use crate::Result;
-use crate::memory::{Array, Hooked, Ref, Source, ring};
+use crate::base::{Array, Ref, Source, ring};
 
 const SMALLEST: usize = 16;
 /// A search that passes more items than this has met a long line of another tag.
 const LONG_WALK: usize = 16;
-
-pub(crate) trait Tagged: Hooked {
-    fn matching_tag(&self) -> u64;
-}
 
 #[derive(Clone, Copy, Default)]
 struct Hash {
@@ -49,7 +45,7 @@ pub(super) struct Buckets<T> {
     hook: usize,
 }
 
-impl<T: Tagged> Buckets<T> {
+impl<T: PostedReceive> Buckets<T> {
     pub fn new(source: &'static dyn Source, hook: usize) -> Self {
         Buckets {
             mask: Cell::new(0),
@@ -79,7 +75,7 @@ impl<T: Tagged> Buckets<T> {
             let heads = self.heads.borrow();
             (*heads.get(self.hash.get().slot(key, heads.len()))?)?
         };
-        let after = |item: &Ref<T>| item.hook(self.hook).next.get().filter(|&next| next != head);
+        let after = |item: &Ref<T>| item.hook(self.hook).successor().filter(|&next| next != head);
         let mut passed = 0;
         let found = core::iter::successors(Some(head), after).find(|&item| {
             passed += 1;
@@ -138,7 +134,7 @@ impl<T: Tagged> Buckets<T> {
         for head in heads.iter().copied().flatten() {
             let mut next = Some(head);
             while let Some(item) = next {
-                next = item.hook(self.hook).next.get().filter(|&after| after != head);
+                next = item.hook(self.hook).successor().filter(|&after| after != head);
                 item.hook(self.hook).reset();
                 self.append(&mut new, hash, item);
             }

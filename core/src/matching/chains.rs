@@ -5,7 +5,7 @@
 
 use super::{Steps, matches};
 use crate::Result;
-use crate::memory::{Array, Source};
+use crate::base::{Array, Source};
 
 /// The `tag` stays when the item is removed.
 #[derive(Clone, Copy)]

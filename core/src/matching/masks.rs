@@ -3,12 +3,14 @@
 //! An index serves every mask that includes its own. A new one is made only when searches have lost
 //! more time than it costs: for a mask that has lost time before, or else for the bits that the
 //! slow masks have in common. So masks that are used once take no memory and evict nothing.
+#![allow(unsafe_code)]
 
 use core::cell::{Cell, RefCell};
 
 use super::Steps;
 use super::chains::Chains;
-use crate::memory::{Array, Extension, Hook, Hooked, List, Pool, Ref, Source};
+use crate::base::callout::Extension;
+use crate::base::{Array, Hook, Hooked, List, Pool, Ref, Source};
 
 /// Each takes up to 30 bytes for a message.
 const MOST_INDEXES: usize = 256;
@@ -138,7 +140,8 @@ impl Masks {
         }
         index.chains.borrow_mut().release();
         self.indexes.remove(index);
-        self.pool.give(index);
+        // SAFETY: the index is on no list, and `shared` does not name it.
+        unsafe { self.pool.give(index) };
     }
 
     /// The table has new positions, and the same capacity.

@@ -3,7 +3,7 @@
 //! Both queues are lists in order of age, and most matches are found among the first few items.
 //! Only a search that gets past those uses hash indexes, and its cost may grow with the number of
 //! distinct masks. When memory runs out the list is searched instead, which is slower and gives the
-//! same answer. A board, whose queues are short, does only that.
+//! same answer. Firmware, whose queues are short, does only that.
 
 mod buckets;
 mod chains;
@@ -18,10 +18,35 @@ use core::cell::Cell;
 pub(crate) use posted::Posted;
 pub(crate) use unexpected::Unexpected;
 
-use crate::{Platform, Worker};
+use crate::base::Hooked;
 
+/// The hook of a message for the queue that it waits in.
+pub(crate) const WAITING: usize = 0;
 /// How many items are tried before an index is used.
-const GLANCE: usize = 8;
+const UNINDEXED_TRIES: usize = 8;
+
+/// What the posted queue needs of a receive. It uses both hooks of a request.
+pub trait PostedReceive: Hooked {
+    /// Whether a deep queue gets indexes.
+    const INDEXED: bool;
+
+    /// Stores what the next two methods return. The `order` rises with each receive.
+    fn note_posted(&self, tag: u64, mask: u64, order: u64);
+    fn matching_tag(&self) -> u64;
+    fn mask_and_order(&self) -> (u64, u64);
+    fn note_removed(&self);
+}
+
+/// What the unexpected queue needs of a message.
+pub trait UnexpectedMessage: Hooked {
+    /// Whether a deep queue gets indexes.
+    const INDEXED: bool;
+
+    fn matching_tag(&self) -> u64;
+    /// Its place in the table of a deep queue, counted from one. It starts as zero.
+    fn position(&self) -> &Cell<u32>;
+    fn note_queued(&self, is_queued: bool);
+}
 
 #[inline]
 fn matches(tag: u64, wanted: u64, mask: u64) -> bool {
@@ -36,12 +61,5 @@ impl Steps {
     #[inline]
     fn add(&self, steps: usize) {
         self.0.set(self.0.get().wrapping_add(steps as u64));
-    }
-}
-
-impl<P: Platform> Worker<P> {
-    /// The work that deep searches of both queues have done.
-    pub fn matching_steps(&self) -> u64 {
-        self.posted.steps().wrapping_add(self.unexpected.steps())
     }
 }

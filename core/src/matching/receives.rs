@@ -1,41 +1,41 @@
 //! The indexes of posted receives: one for each mask that a receive has.
+#![allow(unsafe_code)]
 
 use core::cell::Cell;
 
-use super::Steps;
 use super::buckets::Buckets;
-use super::posted::mask_and_order;
-use crate::memory::{Extension, Hook, Hooked, List, Map, Pool, Ref, Source};
-use crate::request::OPEN;
-use crate::{Platform, Request, Result};
+use super::{PostedReceive, Steps};
+use crate::base::callout::Extension;
+use crate::base::{Hook, Hooked, List, Map, Pool, Ref, Result, Source};
+use crate::request::OUTSTANDING;
 
 /// How many empty indexes keep their memory for the next masks.
 const MOST_SPARE: usize = 8;
 
-struct Index<P: Platform> {
-    buckets: Buckets<Request<P>>,
+struct Index<R: PostedReceive> {
+    buckets: Buckets<R>,
     /// None of its receives is older.
     first_order: Cell<u64>,
     hook: Hook<Self>,
 }
 
-impl<P: Platform> Hooked for Index<P> {
+impl<R: PostedReceive> Hooked for Index<R> {
     fn hook(&self, _: usize) -> &Hook<Self> {
         &self.hook
     }
 }
 
-pub(super) struct Indexes<P: Platform> {
+pub(super) struct Indexes<R: PostedReceive> {
     /// Those that hold a receive, by their first order.
-    used: List<Index<P>, 0>,
-    by_mask: Map<Ref<Index<P>>>,
-    spare: List<Index<P>, 0>,
-    pool: Pool<Index<P>>,
+    used: List<Index<R>, 0>,
+    by_mask: Map<Ref<Index<R>>>,
+    spare: List<Index<R>, 0>,
+    pool: Pool<Index<R>>,
     source: &'static dyn Source,
     pub steps: Steps,
 }
 
-impl<P: Platform> Indexes<P> {
+impl<R: PostedReceive> Indexes<R> {
     pub fn new(source: &'static dyn Source) -> Self {
         Indexes {
             used: List::new(),
@@ -48,8 +48,8 @@ impl<P: Platform> Indexes<P> {
     }
 
     /// Receives are added oldest first.
-    pub fn add(&self, receive: Ref<Request<P>>) -> Result {
-        let (mask, order) = mask_and_order(&receive);
+    pub fn add(&self, receive: Ref<R>) -> Result {
+        let (mask, order) = receive.mask_and_order();
         let index = self.find(mask).map_or_else(|| self.open(mask, order), Ok)?;
         let added = index.buckets.add(receive);
         self.steps.add(1);
@@ -58,21 +58,21 @@ impl<P: Platform> Indexes<P> {
     }
 
     #[inline]
-    pub fn remove(&self, receive: Ref<Request<P>>) {
-        if let Some(index) = self.find(mask_and_order(&receive).0) {
+    pub fn remove(&self, receive: Ref<R>) {
+        if let Some(index) = self.find(receive.mask_and_order().0) {
             index.buckets.remove(receive);
             self.close_if_empty(index);
         }
     }
 
-    pub fn oldest(&self, tag: u64) -> Option<Ref<Request<P>>> {
+    pub fn oldest(&self, tag: u64) -> Option<Ref<R>> {
         let (mut oldest, mut oldest_order) = (None, u64::MAX);
         for index in self.used.iter() {
             if index.first_order.get() > oldest_order {
                 break;
             }
             let Some(receive) = index.buckets.oldest(tag, &self.steps) else { continue };
-            let order = mask_and_order(&receive).1;
+            let order = receive.mask_and_order().1;
             if order < oldest_order {
                 (oldest, oldest_order) = (Some(receive), order);
             }
@@ -81,15 +81,15 @@ impl<P: Platform> Indexes<P> {
     }
 
     #[inline]
-    fn find(&self, mask: u64) -> Option<Ref<Index<P>>> {
+    fn find(&self, mask: u64) -> Option<Ref<Index<R>>> {
         let first = self.used.first().filter(|index| index.buckets.mask.get() == mask);
         first.or_else(|| self.by_mask.get(mask))
     }
 
-    fn open(&self, mask: u64, order: u64) -> Result<Ref<Index<P>>> {
+    fn open(&self, mask: u64, order: u64) -> Result<Ref<Index<R>>> {
         self.by_mask.reserve()?;
         let new = || Index {
-            buckets: Buckets::new(self.source, OPEN),
+            buckets: Buckets::new(self.source, OUTSTANDING),
             first_order: Cell::new(0),
             hook: Hook::new(),
         };
@@ -102,7 +102,7 @@ impl<P: Platform> Indexes<P> {
     }
 
     #[inline]
-    fn close_if_empty(&self, index: Ref<Index<P>>) {
+    fn close_if_empty(&self, index: Ref<Index<R>>) {
         if !index.buckets.is_empty() {
             return;
         }
@@ -112,7 +112,8 @@ impl<P: Platform> Indexes<P> {
             self.spare.push(index);
         } else {
             index.buckets.release();
-            self.pool.give(index);
+            // SAFETY: the index is on no list and in no map, and the caller is finished with it.
+            unsafe { self.pool.give(index) };
         }
     }
 }

@@ -8,12 +8,10 @@ use core::cell::{Cell, RefCell};
 
 use super::chains::Entry;
 use super::masks::Masks;
-use super::{GLANCE, Steps, matches};
-use crate::memory::{Array, List, Ref, Source};
-use crate::message::WAITING;
-use crate::{Message, Platform, Result, Status};
+use super::{Steps, UNINDEXED_TRIES, UnexpectedMessage, WAITING, matches};
+use crate::base::{Array, List, Ref, Result, Source, Status};
 
-type Queue<P> = List<Message<P>, WAITING>;
+type Queue<M> = List<M, WAITING>;
 
 const SMALLEST: usize = 64;
 /// An array up to this size is kept when the queue shrinks.
@@ -21,20 +19,20 @@ const KEPT: usize = 1024;
 /// Positions are 32 bits wide.
 const LARGEST: usize = 1 << 30;
 
-pub(super) struct Table<P: Platform> {
-    entries: RefCell<Array<Entry<Ref<Message<P>>>>>,
+pub(super) struct Table<M: UnexpectedMessage> {
+    entries: RefCell<Array<Entry<Ref<M>>>>,
     /// How many entries were filled, and how many of those still are.
     length: Cell<usize>,
     live: Cell<usize>,
     /// The table holds the queue up to and including this message.
-    last: Cell<Option<Ref<Message<P>>>>,
+    last: Cell<Option<Ref<M>>>,
     /// The bits in which the tags differ. Masks that agree on these are as good as equal.
     varying: Cell<u64>,
     masks: Masks,
     pub steps: Steps,
 }
 
-impl<P: Platform> Table<P> {
+impl<M: UnexpectedMessage> Table<M> {
     pub fn new(source: &'static dyn Source) -> Self {
         Table {
             entries: RefCell::new(Array::empty(source)),
@@ -49,9 +47,9 @@ impl<P: Platform> Table<P> {
 
     /// The message has a position, and is still in the queue.
     #[inline(never)]
-    pub fn remove(&self, queue: &Queue<P>, message: Ref<Message<P>>) {
+    pub fn remove(&self, queue: &Queue<M>, message: Ref<M>) {
         let mut entries = self.entries.borrow_mut();
-        entries[message.position.take() as usize - 1].item = None;
+        entries[message.position().take() as usize - 1].item = None;
         self.live.set(self.live.get() - 1);
         if self.last.get() == Some(message) {
             self.last.set(queue.before(message));
@@ -64,7 +62,7 @@ impl<P: Platform> Table<P> {
     }
 
     /// The queue is not empty. Without memory for the table, it must be searched directly.
-    pub fn oldest(&self, queue: &Queue<P>, tag: u64, mask: u64) -> Result<Option<Ref<Message<P>>>> {
+    pub fn oldest(&self, queue: &Queue<M>, tag: u64, mask: u64) -> Result<Option<Ref<M>>> {
         let is_sparse = self.length.get() > 4 * self.live.get() + SMALLEST;
         if is_sparse || !self.extend(queue) {
             self.refill(queue)?;
@@ -85,14 +83,14 @@ impl<P: Platform> Table<P> {
             steps.add(passed);
             (entries.get(passed).and_then(|entry| entry.item), passed)
         });
-        if passed > GLANCE {
+        if passed > UNINDEXED_TRIES {
             self.masks.note_slow(mask & self.varying.get(), passed, entries.len());
         }
         Ok(found)
     }
 
     /// Adds the messages that have come since. Returns false if there is no room for all.
-    fn extend(&self, queue: &Queue<P>) -> bool {
+    fn extend(&self, queue: &Queue<M>) -> bool {
         let mut entries = self.entries.borrow_mut();
         let mut next = self.last.get().map_or(queue.first(), |last| queue.after(last));
         while let Some(message) = next {
@@ -100,9 +98,9 @@ impl<P: Platform> Table<P> {
             if length == entries.len() {
                 return false;
             }
-            entries[length] = Entry { tag: message.tag(), item: Some(message) };
-            self.varying.set(self.varying.get() | (message.tag() ^ entries[0].tag));
-            message.position.set(length as u32 + 1);
+            entries[length] = Entry { tag: message.matching_tag(), item: Some(message) };
+            self.varying.set(self.varying.get() | (message.matching_tag() ^ entries[0].tag));
+            message.position().set(length as u32 + 1);
             self.length.set(length + 1);
             self.live.set(self.live.get() + 1);
             self.last.set(next);
@@ -113,7 +111,7 @@ impl<P: Platform> Table<P> {
     }
 
     #[cold]
-    fn refill(&self, queue: &Queue<P>) -> Result {
+    fn refill(&self, queue: &Queue<M>) -> Result {
         let count = queue.iter().count();
         self.steps.add(count);
         if count > LARGEST {

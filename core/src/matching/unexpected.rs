@@ -1,23 +1,21 @@
 //! Messages that wait for a receive.
 
 use super::table::Table;
-use super::{GLANCE, matches};
-use crate::memory::{List, Ref, Source};
-use crate::message::{Marks, WAITING};
-use crate::platform::unused_on_boards;
-use crate::{Message, Platform};
+use super::{UNINDEXED_TRIES, UnexpectedMessage, WAITING, matches};
+use crate::base::peek::{At, field};
+use crate::base::{HostOnly, List, Ref, Source};
 
-pub(crate) struct Unexpected<P: Platform> {
-    pub queue: List<Message<P>, WAITING>,
-    table: [Table<P>; unused_on_boards(1)],
+pub(crate) struct Unexpected<M: UnexpectedMessage> {
+    queue: List<M, WAITING>,
+    table: HostOnly<Table<M>>,
 }
 
-impl<P: Platform> Unexpected<P> {
+impl<M: UnexpectedMessage> Unexpected<M> {
     pub fn new(source: &'static dyn Source) -> Self {
-        Unexpected { queue: List::new(), table: core::array::from_fn(|_| Table::new(source)) }
+        Unexpected { queue: List::new(), table: HostOnly::new(|| Table::new(source)) }
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = Ref<Message<P>>> {
+    pub fn iter(&self) -> impl Iterator<Item = Ref<M>> {
         self.queue.iter()
     }
 
@@ -27,41 +25,45 @@ impl<P: Platform> Unexpected<P> {
     }
 
     #[inline]
-    pub fn push(&self, message: Ref<Message<P>>) {
-        message.mark(Marks::UNEXPECTED, true);
+    pub fn push(&self, message: Ref<M>) {
+        message.note_queued(true);
         self.queue.push(message);
     }
 
     #[inline]
-    pub fn find(&self, tag: u64, mask: u64) -> Option<Ref<Message<P>>> {
+    pub fn find(&self, tag: u64, mask: u64) -> Option<Ref<M>> {
         let first = self.queue.first()?;
-        if matches(first.tag(), tag, mask) { Some(first) } else { self.search(tag, mask) }
+        if matches(first.matching_tag(), tag, mask) { Some(first) } else { self.search(tag, mask) }
     }
 
     #[inline]
-    pub fn remove(&self, message: Ref<Message<P>>) {
-        if let Some(table) = self.table().filter(|_| message.position.get() != 0) {
+    pub fn remove(&self, message: Ref<M>) {
+        if let Some(table) = self.table().filter(|_| message.position().get() != 0) {
             table.remove(&self.queue, message);
         }
-        message.mark(Marks::UNEXPECTED, false);
+        message.note_queued(false);
         self.queue.remove(message);
     }
 
     #[inline(always)]
-    fn table(&self) -> Option<&Table<P>> {
-        self.table.first().filter(|_| !P::IS_BOARD)
+    fn table(&self) -> Option<&Table<M>> {
+        if M::INDEXED { Some(&self.table) } else { None }
     }
 
-    pub(super) fn steps(&self) -> u64 {
+    pub fn queue_at(unexpected: At<Self>) -> At<List<M, WAITING>> {
+        field!(unexpected, Self, queue)
+    }
+
+    pub fn steps(&self) -> u64 {
         self.table().map_or(0, |table| table.steps.0.get())
     }
 
     #[inline(never)]
-    fn search(&self, tag: u64, mask: u64) -> Option<Ref<Message<P>>> {
-        let wanted = |message: &Ref<Message<P>>| matches(message.tag(), tag, mask);
+    fn search(&self, tag: u64, mask: u64) -> Option<Ref<M>> {
+        let wanted = |message: &Ref<M>| matches(message.matching_tag(), tag, mask);
         let mut rest = self.queue.iter();
         let Some(table) = self.table() else { return rest.find(wanted) };
-        let found = rest.by_ref().take(GLANCE).find(wanted);
+        let found = rest.by_ref().take(UNINDEXED_TRIES).find(wanted);
         let mut rest = rest.peekable();
         if found.is_some() || rest.peek().is_none() {
             return found;

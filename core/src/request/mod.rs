@@ -1,166 +1,77 @@
 //! Requests: operations in flight.
 //!
-//! A request never moves, and some live in the caller's memory. Each ends exactly once, and its
-//! status is the last thing written to it.
+//! A request never moves, and some live in the program's memory. Each ends exactly once, and its
+//! status is the last thing written to it. The protocols keep their progress in its fields. What its
+//! state and its owner mean is left to them, through [`RequestTypes`].
 #![allow(unsafe_code)]
 
-mod group;
-mod ledger;
-mod operation;
+mod options;
+mod table;
 
 use core::cell::Cell;
-use core::ffi::c_void;
-use core::ptr::NonNull;
 use core::sync::atomic::{AtomicI8, Ordering};
 
-pub use group::Group;
-pub(crate) use ledger::Ledger;
-pub(crate) use operation::{Envelope, Operation};
+pub use options::{Immediacy, Options, Started};
+pub(crate) use table::RequestTable;
 
-use crate::memory::{Hook, Hooked, Ref};
-use crate::peer::Peer;
-use crate::{Buffer, Endpoint, Platform, Status, Worker};
+use crate::base::callout::{Callback, Handle, Report};
+use crate::base::peek::{At, field};
+use crate::base::{Buffer, Hook, Hooked, Ref, Status};
 
-/// The hook for the queue that `Place` names.
+/// The hook for the queue that `Place` names, and for the list of deferred completions.
 pub(crate) const QUEUED: usize = 0;
 /// The hook for the owner's list of requests that wait for the peer, or for a matching index.
-pub(crate) const OPEN: usize = 1;
+pub(crate) const OUTSTANDING: usize = 1;
 
 /// The published status while the callback of a pooled request runs.
 const COMPLETING: i8 = 2;
 
-/// How an operation ended. Receives fill in the tag and the length.
-#[derive(Clone, Copy, Debug)]
-// Side by side, the two words would be stored apart and loaded as one, which stalls the processor.
-#[repr(C)]
-pub struct Report {
-    pub tag: u64,
-    pub status: Status,
-    pub length: usize,
-}
-
-impl Report {
-    pub const fn of(status: Status) -> Report {
-        Report { status, tag: 0, length: 0 }
-    }
-}
-
-/// What the caller knows a request by: the address just behind it.
-pub type Handle = NonNull<c_void>;
-
-#[derive(Clone, Copy)]
-pub enum Started {
-    /// It ended or was refused within the call, and no callback runs.
-    Finished(Report),
-    Pending(Handle),
-}
-
-impl Started {
-    pub const DONE: Started = Started::Finished(Report::of(Status::OK));
-
-    pub const fn refused(status: Status) -> Started {
-        Started::Finished(Report::of(status))
-    }
-}
-
-/// `run` adapts the report to the signature of `target`.
-#[derive(Clone, Copy)]
-pub struct Callback {
-    pub run: unsafe fn(&Callback, Handle, &Report),
-    pub target: *const c_void,
-    pub user_data: *mut c_void,
-}
-
-/// Whether an operation may end within the call that starts it.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub enum Immediacy {
-    #[default]
-    Allowed,
-    /// A handle is returned in any case.
-    Never,
-    /// An operation that would have to wait is refused with `NO_RESOURCE`.
-    Required,
-}
-
-#[derive(Clone, Copy, Default)]
-enum Storage {
-    #[default]
-    Pooled,
-    External(Handle),
-    Detached,
-}
-
-#[derive(Clone, Copy, Default)]
-pub struct Options {
-    pub immediacy: Immediacy,
-    /// Whether the caller will do nothing else until this send has ended.
-    pub is_blocking: bool,
-    storage: Storage,
-    callback: Option<Callback>,
-}
-
-impl Options {
-    /// For an operation whose handle nobody uses. It frees itself.
-    pub const DETACHED: Options = Options {
-        immediacy: Immediacy::Allowed,
-        is_blocking: false,
-        storage: Storage::Detached,
-        callback: None,
-    };
-
-    /// # Safety
-    /// The callback can be run until the operation has ended.
-    #[inline]
-    pub unsafe fn set_callback(&mut self, callback: Callback) {
-        self.callback = Some(callback);
-    }
-
-    /// # Safety
-    /// Before `handle` there is aligned room for a request, until the operation has ended.
-    #[inline]
-    pub unsafe fn set_storage(&mut self, handle: Handle) {
-        self.storage = Storage::External(handle);
-    }
+/// The object that holds a [`RequestTable`], and the types that it stores in each request.
+pub trait RequestTypes: Sized + 'static {
+    type Operation: Copy;
+    type Owner: Copy + Default;
 }
 
 bitflags::bitflags! {
     #[derive(Clone, Copy)]
     pub(crate) struct Flags: u16 {
+        /// It lies in the program's memory.
         const EXTERNAL = 1;
-        /// From the pool without the caller's extension.
+        /// It is from the pool without the program's extension.
         const INTERNAL = 1 << 1;
         /// It returns to its pool when it ends.
         const RELEASED = 1 << 2;
         /// The call that started it has not returned.
         const STARTING = 1 << 3;
-        /// Its outcome is settled, though perhaps not published.
+        /// Its outcome is final, though perhaps not published.
         const ENDED = 1 << 4;
         /// It follows a fence, so it waits for earlier gets.
         const FENCED = 1 << 5;
         /// It must not overtake earlier operations by a direct copy.
         const BY_MESSAGE = 1 << 6;
-        /// Its offer to its own worker has been read.
-        const OFFER_READ = 1 << 7;
+        /// It is a send to its own worker, which has read the RTS.
+        const RTS_READ = 1 << 7;
         /// It is a send that must not end before a receive has matched it.
         const SYNCHRONOUS = 1 << 8;
         /// It is a send whose endpoint has closed.
         const OUTLASTS_ENDPOINT = 1 << 9;
-        /// It is a receive of the caller's, and has a message that is not all here.
+        /// It is a receive of the program's, and has a message that is not all here.
         const MATCHED = 1 << 10;
-        /// It was cancelled too late, and ends early only if its peer is given up.
+        /// It was cancelled too late, and ends early only with a forced close.
         const CANCELLED = 1 << 11;
-        /// It fetches an offer that no receive has matched.
+        /// It is the library's own receive for an RTS that no receive has matched.
         const PREFETCH = 1 << 12;
-        /// It is an offer that its receiver fetches as soon as there is room, matched or not.
-        const HELD = 1 << 13;
+        /// It is a send whose receiver fetches the data as soon as there is room, matched or not.
+        const AUTO_FETCH = 1 << 13;
         /// It is a send whose caller does nothing else meanwhile.
         const BLOCKING = 1 << 14;
-        /// It is an offer that its receiver has seen, and neither matched nor buffered.
+        /// It is a send whose receiver has seen the RTS, and neither matched nor fetched it.
         const UNMATCHED = 1 << 15;
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
+/// The queue that a request is in.
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Place {
     Nowhere,
     Posted,
@@ -170,49 +81,34 @@ pub(crate) enum Place {
     Transfers,
 }
 
-pub(crate) enum Owner<P: Platform> {
-    Worker,
-    Endpoint(Ref<Endpoint<P>>),
-    Peer(Ref<Peer<P>>),
-}
-
-impl<P: Platform> Clone for Owner<P> {
-    fn clone(&self) -> Self {
-        *self
-    }
-}
-
-impl<P: Platform> Copy for Owner<P> {}
-
-pub struct Request<P: Platform> {
+pub struct Request<T: RequestTypes> {
     published: AtomicI8,
     pub(crate) outcome: Cell<Status>,
     flags: Cell<Flags>,
     pub(crate) place: Cell<Place>,
-    worker: Ref<Worker<P>>,
-    pub(crate) hooks: [Hook<Self>; 2],
+    home: Ref<T>,
+    hooks: [Hook<Self>; 2],
     pub(crate) tag: Cell<u64>,
     pub(crate) length: Cell<usize>,
     /// How much has been sent or received.
     pub(crate) offset: Cell<usize>,
-    /// Its name on the wire, or zero.
-    pub(crate) serial: Cell<u64>,
-    pub(crate) owner: Cell<Owner<P>>,
-    pub(crate) callback: Cell<Option<Callback>>,
+    id: Cell<u64>,
+    pub(crate) owner: Cell<T::Owner>,
+    callback: Cell<Option<Callback>>,
     pub(crate) buffer: Cell<Buffer>,
-    pub(crate) operation: Cell<Operation>,
+    pub(crate) operation: Cell<T::Operation>,
 }
 
-impl<P: Platform> Hooked for Request<P> {
+impl<T: RequestTypes> Hooked for Request<T> {
     #[inline]
     fn hook(&self, which: usize) -> &Hook<Self> {
         &self.hooks[which]
     }
 }
 
-impl<P: Platform> Request<P> {
+impl<T: RequestTypes> Request<T> {
     /// # Safety
-    /// The handle is that of a request of this platform, which has not been freed.
+    /// The handle is that of a request of this type, which has not been freed.
     #[inline]
     pub unsafe fn from_handle(handle: Handle) -> Ref<Self> {
         // SAFETY: a handle points just behind its request.
@@ -225,9 +121,16 @@ impl<P: Platform> Request<P> {
         unsafe { request.as_raw().add(1).cast() }
     }
 
+    /// The holder of the request's table.
     #[inline]
-    pub fn worker(&self) -> Ref<Worker<P>> {
-        self.worker
+    pub(crate) fn home(&self) -> Ref<T> {
+        self.home
+    }
+
+    /// What frames call the request, or zero. A worker never reuses an id.
+    #[inline]
+    pub(crate) fn id(&self) -> u64 {
+        self.id.get()
     }
 
     /// Any thread may ask. While the callback runs there is no answer: a thread that holds the
@@ -243,9 +146,9 @@ impl<P: Platform> Request<P> {
         Report { status: self.outcome.get(), tag: self.tag.get(), length: self.length.get() }
     }
 
-    /// What the request is doing, for people.
-    pub fn describe(&self) -> &'static str {
-        self.operation.get().name()
+    #[inline]
+    pub(crate) fn callback(&self) -> Option<Callback> {
+        self.callback.get()
     }
 
     /// Gives a request in flight a callback, in place of any other.
@@ -257,21 +160,11 @@ impl<P: Platform> Request<P> {
         self.callback.set(Some(callback));
     }
 
-    /// Hands the request back. One in flight finishes first, with or without its callback.
+    /// Notes an error, unless the request has met one before.
     #[inline]
-    pub fn release(request: Ref<Self>, keep_callback: bool) {
-        // All is read before anything is written, which spares the processor a wait.
-        let has_ended = request.published.load(Ordering::Relaxed) <= Status::OK.0;
-        let flags = request.flags.get();
-        if !flags.intersects(Flags::EXTERNAL | Flags::RELEASED) {
-            if has_ended {
-                // The library's own requests are released from the start.
-                request.worker.requests.pooled.give(request);
-            }
-            request.flags.set(flags | Flags::RELEASED);
-        }
-        if !keep_callback {
-            request.callback.set(None);
+    pub(crate) fn note_outcome(&self, status: Status) {
+        if !self.outcome.get().is_error() {
+            self.outcome.set(status);
         }
     }
 
@@ -285,45 +178,19 @@ impl<P: Platform> Request<P> {
         self.flags.set(self.flags.get() | flags);
     }
 
+    /// The call that started the request is about to return it.
+    #[inline(always)]
+    pub(crate) fn leave_start(request: Ref<Self>) -> Handle {
+        request.flags.set(request.flags.get() - Flags::STARTING);
+        Self::handle(request)
+    }
+
     #[inline]
     pub(crate) fn capacity(&self) -> usize {
         self.buffer.get().length()
     }
 
-    /// Stores received bytes. After a first error the rest is passed over, and the error is kept.
-    #[inline]
-    pub(crate) fn store(&self, offset: usize, bytes: &[u8]) {
-        let mut buffer = self.buffer.get();
-        if self.outcome.get().is_error() {
-            return;
-        }
-        let result = if buffer.start().is_some() {
-            buffer.unpack::<P>(offset, bytes)
-        } else {
-            let result = self.worker.in_datatype(|| buffer.unpack::<P>(offset, bytes));
-            self.buffer.set(buffer);
-            result
-        };
-        self.outcome.set(result.into());
-    }
-
-    /// Fills `to` from the buffer at the current offset, and returns how much.
-    pub(crate) fn load(&self, to: &mut [u8]) -> usize {
-        let mut buffer = self.buffer.get();
-        let packed = self.worker.in_datatype(|| buffer.pack(self.offset.get(), to));
-        self.buffer.set(buffer);
-        packed
-    }
-
-    pub(crate) fn endpoint(&self) -> Option<Ref<Endpoint<P>>> {
-        if let Owner::Endpoint(endpoint) = self.owner.get() { Some(endpoint) } else { None }
-    }
-
-    pub(crate) fn peer(&self) -> Option<Ref<Peer<P>>> {
-        match self.owner.get() {
-            Owner::Worker => None,
-            Owner::Endpoint(endpoint) => Some(endpoint.peer()),
-            Owner::Peer(peer) => Some(peer),
-        }
+    pub(crate) fn hooks_at(request: At<Self>) -> At<[Hook<Self>; 2]> {
+        field!(request, Self, hooks)
     }
 }

@@ -6,7 +6,7 @@
 use core::ptr::NonNull;
 
 use super::{Ending, Line, Phase, Rings};
-use crate::ring::{Reader, Shared, Writer};
+use crate::shm::ring::{Reader, Shared, Writer};
 
 const PREFIX: usize = size_of::<u16>();
 

@@ -21,6 +21,6 @@ pub use rings::{LaneEnd, Rings};
 pub use sender::SendSlot;
 
 /// The shortest frames that a line may be limited to: those of the smallest ring.
-pub const SHORTEST_FRAME: usize = crate::ring::longest_frame(512);
+pub const SHORTEST_FRAME: usize = crate::shm::ring::longest_frame(512);
 /// The most slots that a line uses in each direction.
 pub const WIDEST_WINDOW: usize = u32::BITS as usize;

@@ -5,8 +5,8 @@ use core::cell::Cell;
 use core::ptr::NonNull;
 
 use crate::Status;
-use crate::link::{Arrival, Lent};
-use crate::ring::{LINE, Reader, Shared, Writer};
+use crate::link::{RxEvent, RxFrame};
+use crate::shm::ring::{LINE, Reader, Shared, Writer};
 
 #[derive(Clone, Copy)]
 pub struct Rings {
@@ -61,11 +61,11 @@ impl LaneEnd {
     }
 
     /// `end` comes from `Bridge::ending`, so every frame before it is in the ring.
-    pub fn next(&self, end: Option<Status>) -> Arrival {
+    pub fn next(&self, end: Option<Status>) -> RxEvent {
         match self.reader.read() {
-            Ok(Some(bytes)) => Arrival::Frame(Lent { bytes, missing: 0 }),
-            Ok(None) => end.map_or(Arrival::Nothing, Arrival::End),
-            Err(_) => Arrival::End(Status::IO_ERROR),
+            Ok(Some(bytes)) => RxEvent::Frame(RxFrame { bytes, missing: 0 }),
+            Ok(None) => end.map_or(RxEvent::Nothing, RxEvent::End),
+            Err(_) => RxEvent::End(Status::IO_ERROR),
         }
     }
 

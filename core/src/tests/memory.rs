@@ -6,8 +6,8 @@ use std::rc::Rc;
 use std::vec::Vec;
 
 use super::{for_seeds, heap};
-use crate::Status;
-use crate::memory::{Extension, Hook, Hooked, List, Map, Pool, Ref};
+use crate::base::{Hook, Hooked, List, Map, Pool, Ref};
+use crate::{Extension, Status};
 
 #[test]
 fn a_map_agrees_with_a_tree() {
@@ -95,7 +95,8 @@ fn a_pool_keeps_objects_apart_and_drops_each_once() {
                 let (object, number): (Ref<(usize, Rc<()>)>, _) =
                     taken.swap_remove(below(taken.len()));
                 assert_eq!(object.0, number);
-                pool.give(object);
+                // SAFETY: the object is from this pool, and this was the last copy.
+                unsafe { pool.give(object) };
                 continue;
             }
             let had_free = pool.has_free();
@@ -133,7 +134,8 @@ fn an_extension_is_set_up_once_and_survives_reuse() {
             let extension = unsafe { object.as_raw().add(1).cast::<[u8; SIZE]>().as_ref() };
             assert_eq!((extension, extension.as_ptr().addr() % 16), (&[7; SIZE], 0));
             assert_eq!(*object, [u64::MAX; 3]);
-            pool.give(object);
+            // SAFETY: the object is from this pool, and this was the last copy.
+            unsafe { pool.give(object) };
         }
         assert_eq!(LIVE.load(Ordering::Relaxed), 50);
     }

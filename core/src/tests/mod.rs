@@ -5,7 +5,6 @@ mod arena;
 mod callbacks;
 mod memory;
 mod parcels;
-mod replay;
 mod ring;
 mod serial_port;
 mod tray;
@@ -19,7 +18,7 @@ use std::boxed::Box;
 use crate::Source;
 
 /// Runs `test` with the random numbers of each of a few seeds.
-fn for_seeds(count: u64, test: impl Fn(&mut dyn FnMut(usize) -> usize)) {
+pub fn for_seeds(count: u64, test: impl Fn(&mut dyn FnMut(usize) -> usize)) {
     for seed in 1..=count {
         std::println!("seed {seed}");
         let mut state = seed;
@@ -31,12 +30,12 @@ fn for_seeds(count: u64, test: impl Fn(&mut dyn FnMut(usize) -> usize)) {
 }
 
 #[derive(Default)]
-struct Heap {
-    chunks: Cell<usize>,
-    is_dry: Cell<bool>,
+pub struct Heap {
+    pub chunks: Cell<usize>,
+    pub is_dry: Cell<bool>,
 }
 
-fn heap() -> &'static Heap {
+pub fn heap() -> &'static Heap {
     Box::leak(Box::default())
 }
 

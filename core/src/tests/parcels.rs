@@ -4,8 +4,8 @@ use std::vec;
 use std::vec::Vec;
 
 use super::for_seeds;
-use crate::parcels::{BYTES, Parcels, Share};
-use crate::ring::LINE;
+use crate::shm::ring::LINE;
+use crate::shm::transfer_buffers::{BYTES, Parcels, Share};
 
 fn pair() -> (NonNull<u8>, [Parcels; 2]) {
     let memory = vec![0_u8; BYTES + LINE].leak();

@@ -5,7 +5,9 @@ use std::collections::VecDeque;
 use std::vec::Vec;
 
 use super::for_seeds;
-use crate::ring::{Counters, Damaged, Pinnable, Reader, Shared, Writer, lines_for, longest_frame};
+use crate::shm::ring::{
+    Counters, Damaged, Pinnable, Reader, Shared, Writer, lines_for, longest_frame,
+};
 
 const MOST_BYTES: usize = 1 << 20;
 
@@ -23,7 +25,7 @@ fn ring(bytes: usize) -> (NonNull<u8>, Writer<Shared>, Reader<Shared>) {
 #[test]
 fn the_longest_frame_is_the_longest_that_takes_a_quarter() {
     for bytes in (9..=20).map(|bits| 1 << bits) {
-        let fits = |length| lines_for(length) as usize <= bytes / 4 / crate::ring::LINE;
+        let fits = |length| lines_for(length) as usize <= bytes / 4 / crate::shm::ring::LINE;
         assert!(fits(longest_frame(bytes)) && !fits(longest_frame(bytes) + 1), "{bytes}");
     }
 }

@@ -8,7 +8,7 @@ use std::vec;
 use std::vec::Vec;
 
 use crate::bare::{Port, SerialPort, Standing, Uart};
-use crate::link::Arrival;
+use crate::link::RxEvent;
 use crate::{Millis, Status};
 
 #[derive(Default)]
@@ -79,11 +79,11 @@ fn send(end: &End, frame: &[u8]) {
 }
 
 fn receive(end: &End) -> Result<Vec<u8>, Option<Status>> {
-    let frame = match end.next() {
+    let frame = match end.receive() {
         // SAFETY: it is on loan.
-        Arrival::Frame(frame) => unsafe { frame.bytes.as_ref() }.to_vec(),
-        Arrival::Nothing => return Err(None),
-        Arrival::End(status) => return Err(Some(status)),
+        RxEvent::Frame(frame) => unsafe { frame.bytes.as_ref() }.to_vec(),
+        RxEvent::Nothing => return Err(None),
+        RxEvent::End(status) => return Err(Some(status)),
     };
     end.release();
     Ok(frame)
@@ -97,7 +97,7 @@ fn frames_pass_both_ways_and_come_before_a_goodbye() {
         send(&ends[side], &frame);
         assert!(!ends[side].is_delivered() && ends[side].deadline().is_some());
         run(&cable, &ends, 100);
-        assert!(ends[side].is_delivered() && !ends[1 - side].rest());
+        assert!(ends[side].is_delivered() && !ends[1 - side].arm_rx());
         if length == 124 {
             cable.room.set(usize::MAX);
             ends[side].close();

@@ -8,7 +8,7 @@ use std::vec::Vec;
 use std::{thread, vec};
 
 use super::for_seeds;
-use crate::tray::{OVERHEAD, Tray};
+use crate::shm::bounce::{BounceBuffer, OVERHEAD};
 
 const ROOM: usize = 32 << 10;
 
@@ -19,9 +19,9 @@ fn memory() -> NonNull<u8> {
     NonNull::from(Box::leak(Box::new(Memory([0; OVERHEAD + ROOM])))).cast()
 }
 
-fn tray(start: NonNull<u8>) -> Tray {
+fn tray(start: NonNull<u8>) -> BounceBuffer {
     // SAFETY: it is leaked memory of the right size.
-    unsafe { Tray::new(start, ROOM) }
+    unsafe { BounceBuffer::new(start, ROOM) }
 }
 
 fn numbered(length: usize, first: usize) -> Vec<u8> {
@@ -69,10 +69,10 @@ fn a_target_that_is_held_up_finishes_the_put_after_the_origin_has_left() {
         held.recv().is_ok()
     };
     assert_eq!(tray(start).put(&bytes, addresses[1] as u64, call, NO_CLOCK), ROOM);
-    assert!(tray(start).lingers() && !tray(start).is_free());
+    assert!(tray(start).is_put_pending() && !tray(start).is_free());
     drop(resume);
     target.unwrap().join().unwrap();
-    assert!(!tray(start).lingers() && tray(start).is_free());
+    assert!(!tray(start).is_put_pending() && tray(start).is_free());
     assert_eq!(place, bytes);
 }
 

@@ -4,15 +4,21 @@ use std::vec::Vec;
 use super::for_seeds;
 use crate::Status;
 use crate::wire::{
-    Address, Call, Flaw, Grants, HOST_NAME_TEXT, Handshake, Header, Interface, LONGEST_ADDRESS,
-    LONGEST_HEADER, MOST_INTERFACES, MOST_PORTS, PackedKey, Port, TRANSPORTS_TEXT, Terms, VERSION,
+    Address, Flaw, HOST_NAME_TEXT, Handshake, Header, Interface, LONGEST_ADDRESS, LONGEST_HEADER,
+    MOST_INTERFACES, MOST_PORTS, PackedKey, Port, QpInfo, RKeys, SessionIds, TRANSPORTS_TEXT,
+    VERSION,
 };
 
 fn address(interfaces: usize, text: usize) -> Address {
     let interface =
         |n: usize| Interface { ip: u128::MAX / 7 + n as u128, prefix_length: 24, port: 513 };
-    let port =
-        |n: usize| Port { gid: u128::MAX / 5, lid: n as u16, door: 17, mtu: 5, needs_gid: true };
+    let port = |n: usize| Port {
+        gid: u128::MAX / 5,
+        lid: n as u16,
+        wireup_qp: 17,
+        mtu: 5,
+        needs_gid: true,
+    };
     Address {
         worker: 1 << 60,
         secret: u128::MAX / 3,
@@ -31,13 +37,13 @@ fn address(interfaces: usize, text: usize) -> Address {
 const KEY: PackedKey = PackedKey {
     context: 1,
     slot: 2,
-    stamp: 3 << 40,
+    generation: 3 << 40,
     base: 4,
     length: 5,
     rights: 3,
     memory: crate::wire::MemoryName { kind: 1, number: 9, identity: 10 },
     table: crate::wire::MemoryName { kind: 2, number: 11, identity: 12 },
-    grants: Grants { first: 6, second: 0, third: 7, fourth: 8 },
+    rkeys: RKeys { first: 6, second: 0, third: 7, fourth: 8 },
     atomic_ports: 1,
 };
 
@@ -59,12 +65,12 @@ fn check_sealed<T: PartialEq + Debug>(
 
 #[test]
 fn a_datagram_passes_only_whole() {
-    let terms = Terms { token: 9, queue_pair: 17, window: 16, ..Terms::default() };
-    let hello = Handshake::Hello { worker: 2, secret: 3, call: Call::default(), token: 9 };
+    let terms = QpInfo { token: 9, queue_pair: 17, window: 16, ..QpInfo::default() };
+    let hello = Handshake::Hello { worker: 2, secret: 3, call: SessionIds::default(), token: 9 };
     let speaker = address(MOST_INTERFACES, TRANSPORTS_TEXT);
     let packed = terms.pack(hello, &speaker);
-    assert_eq!(Terms::unpack(&packed), Ok((terms, hello, speaker)));
-    assert!((0..packed.len()).all(|length| Terms::unpack(&packed[..length]).is_err()));
+    assert_eq!(QpInfo::unpack(&packed), Ok((terms, hello, speaker)));
+    assert!((0..packed.len()).all(|length| QpInfo::unpack(&packed[..length]).is_err()));
 }
 
 #[test]
@@ -82,10 +88,10 @@ fn a_key_passes_only_whole_and_unchanged() {
 
 #[test]
 fn a_handshake_passes_only_whole_and_unchanged() {
-    let call = Call { failover: true, is_impatient: true, session: 7, known: 8 };
+    let call = SessionIds { failover: true, fails_fast: true, session: 7, known: 8 };
     for (handshake, speaker) in [
         (Handshake::Hello { worker: 1, secret: 2, call, token: 3 }, Some(address(1, 3))),
-        (Handshake::Fetch { worker: 1, secret: 2, slot: 3, stamp: 4 }, None),
+        (Handshake::Fetch { worker: 1, secret: 2, slot: 3, generation: 4 }, None),
         (
             Handshake::Request { channel: 1, client_id: 2, has_client_id: true, failover: false },
             None,
@@ -131,7 +137,7 @@ fn a_peer_cannot_end_a_request_with_a_status_that_is_not_final() {
         [(0, Status::OK), (-16, Status::CANCELED), (1, Status::IO_ERROR), (-128, Status::IO_ERROR)]
     {
         let mut bytes = [0; LONGEST_HEADER];
-        Header::Done { request: 1, status: Status(sent) }.write(&mut bytes);
-        assert_eq!(Header::parse(&bytes).unwrap().0, Header::Done { request: 1, status: read });
+        Header::Fin { request: 1, status: Status(sent) }.write(&mut bytes);
+        assert_eq!(Header::parse(&bytes).unwrap().0, Header::Fin { request: 1, status: read });
     }
 }

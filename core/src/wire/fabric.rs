@@ -7,7 +7,7 @@ use super::field::record;
 use super::{Address, Cursor, Field, Filler, Handshake, LONGEST_HANDSHAKE};
 
 pub const MOST_PORTS: usize = 4;
-pub const LONGEST_DATAGRAM: usize = Terms::SIZE + LONGEST_HANDSHAKE;
+pub const LONGEST_DATAGRAM: usize = QpInfo::SIZE + LONGEST_HANDSHAKE;
 
 record! {
     /// A port of an adapter, with the datagram queue pair on which a worker takes calls.
@@ -17,7 +17,7 @@ record! {
         lid: u16,
         /// Whether packets must name it by GID: on Ethernet, and for a virtual function.
         needs_gid: bool,
-        door: u32,
+        wireup_qp: u32,
         /// As verbs numbers it.
         mtu: u8,
     }
@@ -25,7 +25,7 @@ record! {
 
 record! {
     /// The keys to some memory, one for each port of its owner. Zero is no key.
-    Grants {
+    RKeys {
         first: u32,
         second: u32,
         third: u32,
@@ -33,10 +33,10 @@ record! {
     }
 }
 
-impl Grants {
-    pub fn from_fn(key_of_port: impl FnMut(usize) -> u32) -> Grants {
+impl RKeys {
+    pub fn from_fn(key_of_port: impl FnMut(usize) -> u32) -> RKeys {
         let [first, second, third, fourth]: [u32; MOST_PORTS] = core::array::from_fn(key_of_port);
-        Grants { first, second, third, fourth }
+        RKeys { first, second, third, fourth }
     }
 
     #[inline]
@@ -50,14 +50,14 @@ impl Grants {
     }
 
     /// Keeps the keys of the ports that have a bit in `ports`.
-    pub fn only(&self, ports: u8) -> Grants {
-        Grants::from_fn(|at| self.key(at as u8).filter(|_| ports >> at & 1 != 0).unwrap_or(0))
+    pub fn only(&self, ports: u8) -> RKeys {
+        RKeys::from_fn(|at| self.key(at as u8).filter(|_| ports >> at & 1 != 0).unwrap_or(0))
     }
 }
 
 record! {
     /// One end of a reliable connection. A datagram is this and a handshake.
-    Terms {
+    QpInfo {
         token: u64,
         /// The index of the port in the speaker's address.
         port: u8,
@@ -72,14 +72,14 @@ record! {
     }
 }
 
-impl Terms {
+impl QpInfo {
     pub fn pack(self, handshake: Handshake, speaker: &Address) -> Vec<u8, LONGEST_DATAGRAM> {
-        let mut own = [0; Terms::SIZE];
+        let mut own = [0; QpInfo::SIZE];
         Filler(&mut own).put(self);
         own.into_iter().chain(handshake.pack(Some(speaker))).collect()
     }
 
-    pub fn unpack(datagram: &[u8]) -> Result<(Terms, Handshake, Address), Flaw> {
+    pub fn unpack(datagram: &[u8]) -> Result<(QpInfo, Handshake, Address), Flaw> {
         let mut from = Cursor(datagram);
         let terms = from.take().ok_or(Flaw::Damaged)?;
         let (handshake, speaker) = Handshake::unpack(from.0)?;
@@ -95,7 +95,7 @@ record! {
         /// The sender has used its last credit.
         starved: bool,
         /// Zero, or one of the constants below.
-        farewell: u8,
+        disconnect: u8,
     }
 }
 

@@ -3,13 +3,13 @@
 //! `send` and `receive` name a request of the sending or receiving side by a serial number that
 //! its worker never reuses. A `channel` names an endpoint of the side that reads the frame.
 
-use super::Grants;
+use super::RKeys;
 use super::field::{choice, record};
-use crate::Status;
+use crate::{RawBytes, Status};
 
 record! {
     /// A message that stays with its sender until it is asked for.
-    Offer {
+    Rts {
         send: u64,
         length: u64,
         /// Where a neighbour may read it, or zero.
@@ -17,7 +17,7 @@ record! {
         /// The sender's count of withdrawals when it made the offer.
         epoch: u32,
         /// With these, an adapter may read it at `address`.
-        grants: Grants,
+        rkeys: RKeys,
     }
 }
 
@@ -25,7 +25,7 @@ record! {
     /// An address inside a registered region.
     Target {
         slot: u32,
-        stamp: u64,
+        generation: u64,
         address: u64,
     }
 }
@@ -33,31 +33,31 @@ record! {
 choice! {
     Header, LONGEST_HEADER {
         Tag = 1 { tag: u64 }
-        /// `More` frames bring the rest.
+        /// `Fragment` frames bring the rest.
         TagStart = 2 { tag: u64, length: u64 }
-        /// A short message may come along, and then only its match is awaited. One that was `held`
+        /// A short message may come along, and then only its match is awaited. One that was `auto_fetch`
         /// back, in place of an eager one, is fetched as soon as there is room, matched or not.
-        TagOffer = 3 { tag: u64, offer: Offer, held: bool }
+        TagRts = 3 { tag: u64, rts: Rts, auto_fetch: bool }
         /// The data, then the user's header. The channel is zero unless a reply is wanted.
         Am = 4 { id: u32, header_length: u32, channel: u64 }
-        /// The user's header. `More` frames bring the data.
+        /// The user's header. `Fragment` frames bring the data.
         AmStart = 5 { id: u32, channel: u64, length: u64 }
         /// The user's header.
-        AmOffer = 6 { id: u32, channel: u64, offer: Offer }
-        More = 7 {}
+        AmRts = 6 { id: u32, channel: u64, rts: Rts }
+        Fragment = 7 {}
         /// The message that was started will not be finished.
-        Abandon = 8 {}
+        Abort = 8 {}
         Stream = 9 { channel: u64 }
-        /// Asks for an offered message, in `Piece` frames if it must come in order.
-        Pull = 10 { send: u64, receive: u64, in_order: bool }
-        Piece = 11 { receive: u64 }
+        /// Asks for an offered message, in `Data` frames if it must come in order.
+        Rtr = 10 { send: u64, receive: u64, in_order: bool }
+        Data = 11 { receive: u64 }
         /// Invites the sender to write chunks of its message straight to `address`.
-        Assist = 12 { send: u64, receive: u64, address: u64, ticket: u16 }
-        Assisted = 13 { receive: u64, status: Status }
+        CoopRtr = 12 { send: u64, receive: u64, address: u64 }
+        CoopFin = 13 { receive: u64, status: Status }
         /// Ends a request that waits for the peer's word.
-        Done = 14 { request: u64, status: Status }
+        Fin = 14 { request: u64, status: Status }
         /// Takes back an offer, if it is still unmatched.
-        Revoke = 15 { send: u64 }
+        CancelRts = 15 { send: u64 }
         Put = 16 { channel: u64, target: Target }
         Get = 17 { receive: u64, target: Target, length: u64 }
         /// `receive` is zero if no result is wanted.
@@ -74,18 +74,18 @@ choice! {
         Throttle = 23 { on: bool }
         /// The sender is closing. Its offer is to be fetched even without a receive if it `may_buffer`
         /// and there is room, and else answered with `Unmatched`.
-        Deposit = 24 { send: u64, may_buffer: bool }
+        FetchRts = 24 { send: u64, may_buffer: bool }
         Unmatched = 26 { send: u64 }
         /// The sender's worker ends in good order.
         Leave = 25 {}
-        /// A `Pull` that counts only if the sender claims the ticket before the receiver does.
-        Summon = 40 { send: u64, receive: u64, ticket: u16 }
+        /// A `Rtr` that counts only if the sender claims the ticket before the receiver does.
+        TryRtr = 40 { send: u64, receive: u64 }
 
         /// Part of a message of the collective that `key` names. `GroupLast` ends the message.
         /// The `digest` stands for the parameters on which all members must agree.
-        GroupPiece = 32 { key: u64, digest: u32 }
+        GroupFragment = 32 { key: u64, digest: u32 }
         GroupLast = 33 { key: u64, digest: u32 }
-        GroupOffer = 34 { key: u64, digest: u32, offer: Offer }
+        GroupRts = 34 { key: u64, digest: u32, rts: Rts }
         /// The sender has given up this collective, and if `onward`, all later ones of its group.
         GroupAbort = 35 { key: u64, status: Status, onward: bool }
         /// The sender has long waited for a message, or if `sending`, for its offer to be taken.
@@ -99,8 +99,8 @@ choice! {
         /// Part of a large message, on any lane. A new attempt starts the count again.
         Bulk = 64 { receive: u64, attempt: u64, offset: u64 }
         /// The first frame of a lane in each direction. Zero disowns the caller's session.
-        /// The sender `is_impatient` if all its endpoints to the reader handle errors.
-        Greet = 65 { session: u64, is_impatient: bool }
+        /// The sender `fails_fast` if all its endpoints to the reader handle errors.
+        Greet = 65 { session: u64, fails_fast: bool }
         /// The number of the next numbered frame on this lane.
         Resume = 66 { number: u64 }
         /// How many numbered frames have arrived.
@@ -109,32 +109,43 @@ choice! {
         /// The last frame of a lane that has a better twin.
         Retire = 69 {}
         /// Asks a neighbour to serve the put or get that waits in the sender's tray.
-        Errand = 70 { target: Target, length: u32, put: bool }
+        AssistedRma = 70 { target: Target, length: u32, put: bool }
     }
 }
 
 impl Header {
-    /// `parse` for `Tag` alone, by a comparison in place of a jump through a table.
+    /// Copies the header out of a frame, and returns it with the payload.
     #[inline(always)]
-    pub(crate) fn parse_tag(bytes: &[u8]) -> Option<(u64, &[u8])> {
-        let mut sample = [0; Header::Tag { tag: 0 }.size()];
-        Header::Tag { tag: 0 }.write(&mut sample);
-        let code = |frame: &[u8]| frame.first_chunk().copied().map(u32::from_le_bytes);
-        if bytes.len() < sample.len() || code(bytes) != code(&sample) {
-            return None;
-        }
-        let (Header::Tag { tag }, payload) = Header::parse(bytes)? else { return None };
-        Some((tag, payload))
+    pub(crate) fn read(frame: RawBytes<'_>) -> Option<(Header, RawBytes<'_>)> {
+        let mut copy = [0; LONGEST_HEADER];
+        let start = frame.split_at(LONGEST_HEADER).0;
+        start.copy_to(&mut copy);
+        let (header, rest) = Header::parse(&copy[..start.len()])?;
+        Some((header, frame.split_at(start.len() - rest.len()).1))
+    }
+
+    /// `read` for a frame of the same kind as `sample`, whose header has `N` bytes. With a constant
+    /// sample it is one comparison, and the fields stay in registers.
+    #[inline(always)]
+    pub(crate) fn read_like<const N: usize>(
+        sample: Header,
+        frame: RawBytes<'_>,
+    ) -> Option<(Header, RawBytes<'_>)> {
+        let mut expected = [0; N];
+        sample.write(&mut expected);
+        let code = |header: &[u8; N]| header.first_chunk().copied().map(u32::from_le_bytes);
+        let copy = frame.first_chunk::<N>().filter(|copy| code(copy) == code(&expected))?;
+        Some((Header::parse(&copy)?.0, frame.split_at(N).1))
     }
 
     /// Numbered frames take effect once and in order, whatever lanes they cross.
     #[inline(always)]
     pub const fn is_numbered(&self) -> bool {
-        use Header::{Ack, Bulk, Errand, Greet, LaneDown, Resume, Retire};
+        use Header::{Ack, AssistedRma, Bulk, Greet, LaneDown, Resume, Retire};
         !matches!(
             self,
             Bulk { .. }
-                | Errand { .. }
+                | AssistedRma { .. }
                 | Greet { .. }
                 | Resume { .. }
                 | Ack { .. }

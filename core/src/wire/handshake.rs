@@ -9,10 +9,10 @@ use crate::Status;
 
 record! {
     /// The session that a new lane is meant for, as its caller sees it.
-    Call {
+    SessionIds {
         failover: bool,
         /// Whether all of the caller's endpoints so far handle errors, so a lane need not ride out an outage.
-        is_impatient: bool,
+        fails_fast: bool,
         /// The caller's name for the session.
         session: u64,
         /// The other side's name for it, or zero if it has not been heard yet.
@@ -24,9 +24,9 @@ choice! {
     /// The address of the worker that speaks follows each of these.
     Handshake, HANDSHAKE {
         /// Asks for a lane to `worker`. `token` names the lane at both ends.
-        Hello = 1 { worker: u64, secret: u128, call: Call, token: u64 }
+        Hello = 1 { worker: u64, secret: u128, call: SessionIds, token: u64 }
         /// Asks a neighbour for the memory of a region.
-        Fetch = 2 { worker: u64, secret: u128, slot: u32, stamp: u64 }
+        Fetch = 2 { worker: u64, secret: u128, slot: u32, generation: u64 }
         /// Asks a listener for an endpoint.
         Request = 3 { channel: u64, client_id: u64, has_client_id: bool, failover: bool }
         Answer = 4 { status: Status }

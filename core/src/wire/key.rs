@@ -2,8 +2,15 @@
 
 use super::envelope::{ENVELOPE, Flaw, open, seal};
 use super::field::record;
-use super::{Field, Filler, Grants};
-use crate::regions::Rights;
+use super::{Field, Filler, RKeys};
+
+bitflags::bitflags! {
+    #[derive(Clone, Copy, Debug, PartialEq)]
+    pub struct Rights: u8 {
+        const READ = 1;
+        const WRITE = 2;
+    }
+}
 
 record! {
     /// Memory that a process shares with its neighbours. All zero names none.
@@ -26,7 +33,7 @@ record! {
     PackedKey {
         context: u64,
         slot: u32,
-        stamp: u64,
+        generation: u64,
         base: u64,
         length: u64,
         rights: u8,
@@ -34,7 +41,7 @@ record! {
         memory: MemoryName,
         table: MemoryName,
         /// What adapters need to reach the region.
-        grants: Grants,
+        rkeys: RKeys,
         /// A bit for each port whose adapter may carry out atomics.
         atomic_ports: u8,
     }
@@ -46,9 +53,9 @@ impl PackedKey {
     pub const MAGIC: [u8; 3] = *b"FLk";
 
     /// The key to a region that only messages reach.
-    pub fn of_region(slot: u32, stamp: u64, memory: *mut [u8], rights: Rights) -> PackedKey {
+    pub fn of_region(slot: u32, generation: u64, memory: *mut [u8], rights: Rights) -> PackedKey {
         let (base, length) = (memory.expose_provenance() as u64, memory.len() as u64);
-        PackedKey { slot, stamp, base, length, rights: rights.bits(), ..PackedKey::default() }
+        PackedKey { slot, generation, base, length, rights: rights.bits(), ..PackedKey::default() }
     }
 
     pub fn is_mappable(&self) -> bool {

@@ -1,7 +1,7 @@
 //! Every byte that a peer wrote is parsed here, in safe code.
 //!
-//! Numbers are little-endian and of fixed width, so 32-bit and 64-bit peers agree. A parser reads
-//! each byte once and returns copies, so a peer that rewrites shared memory gains nothing.
+//! Numbers are little-endian and of fixed width, so 32-bit and 64-bit peers agree. A frame's header is
+//! copied before it is parsed, so a peer that rewrites shared memory gains nothing.
 
 mod address;
 mod envelope;
@@ -17,11 +17,11 @@ pub use address::{
     TRANSPORTS_TEXT, link_worker,
 };
 pub use envelope::{ENVELOPE, Flaw, seal, sealed_length};
-pub use fabric::{Grants, LONGEST_DATAGRAM, MOST_PORTS, Port, Prefix, Terms};
+pub use fabric::{LONGEST_DATAGRAM, MOST_PORTS, Port, Prefix, QpInfo, RKeys};
 pub use field::{Cursor, Field, Filler};
-pub use frame::{Header, LONGEST_HEADER, Offer, Target};
-pub use handshake::{Call, Handshake, LONGEST_HANDSHAKE, Memories};
-pub use key::{MemoryName, PACKED_KEY, PackedKey};
+pub use frame::{Header, LONGEST_HEADER, Rts, Target};
+pub use handshake::{Handshake, LONGEST_HANDSHAKE, Memories, SessionIds};
+pub use key::{MemoryName, PACKED_KEY, PackedKey, Rights};
 pub(crate) use packet::LONGEST_PACKET;
 pub use packet::{Crc, Hello, Introduction, PACKET_PAYLOAD, PACKET_VERSION, Packet, Report};
 

@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 
 use ferrolane_core::Result;
-use ferrolane_core::collective::{Block, Blocks};
+use ferrolane_core::coll::{Block, Blocks};
 
 use crate::abi::*;
 use crate::ucp::api_fn::{ApiFn, invalid};

@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 use std::ptr::NonNull;
 
-use ferrolane_core::collective;
+use ferrolane_core::coll;
 use ferrolane_core::{Callback, Options, Ref, Result, Started, Status};
 use libc::FILE;
 
@@ -92,7 +92,7 @@ unsafe fn start(api: ApiFn, coll: ucg_coll_h, mut options: Options) -> Result<St
                     })
                 };
             }
-            Ok(collective::start(collective, &options))
+            Ok(coll::start(collective, &options))
         },
     )
 }

@@ -5,7 +5,7 @@
 use std::ffi::c_void;
 use std::ptr::{self, null_mut};
 
-use ferrolane_core::collective::{Description, Kind, Shape, Signature};
+use ferrolane_core::coll::{Description, Kind, Shape, Signature};
 use ferrolane_core::{Result, Status};
 
 use super::Group;

@@ -5,9 +5,9 @@ use std::mem::transmute;
 use std::ptr::null_mut;
 
 use ferrolane::internal::{Host, Worker, endpoint};
-use ferrolane_core::collective::{GroupParams, LARGEST_ID, Location, MOST_MEMBERS, Resolver};
+use ferrolane_core::coll::{GroupParams, LARGEST_ID, Location, MOST_MEMBERS, Resolver};
 use ferrolane_core::wire::Address;
-use ferrolane_core::{Ref, Result, Status};
+use ferrolane_core::{Ref, Result, Stack, Status};
 
 use super::Group;
 use crate::abi::*;
@@ -28,7 +28,7 @@ impl Opaque for ucg_group {
 
 unsafe fn locate(
     resolver: &Resolver<Host>,
-    worker: &Worker,
+    stack: &Stack<Host>,
     index: usize,
 ) -> Result<Location<Host>> {
     let api = ApiFn("resolve_address_f");
@@ -50,7 +50,7 @@ unsafe fn locate(
         transmute::<*mut c_void, Option<Release>>(release).inspect(|release| release(given));
         address?
     };
-    endpoint::locate(worker, address)
+    endpoint::locate(&stack.worker(), address)
 }
 
 fn resolver(api: ApiFn, params: &ucg_group_params_t, size: usize) -> Result<Resolver<Host>> {
@@ -154,7 +154,7 @@ unsafe fn create(
             tuning: worker.platform.context.collective_tuning(),
             first_number: 0,
         };
-        *result = handle_of(Group::create(worker, params)?);
+        *result = handle_of(Group::create(worker.groups(), params)?);
     }
     Ok(())
 }
@@ -172,7 +172,7 @@ pub unsafe extern "C" fn ucg_group_create(
         with_worker(&worker, || {
             let created = create(api, worker, params, group_p);
             if created.is_err() && params.field_mask & FERROLANE_UCG_GROUP_PARAM_FIELD_ID == 0 {
-                Group::note_refused_creation(&worker);
+                Group::note_refused_creation(worker.groups());
             }
             created
         })
@@ -187,7 +187,8 @@ pub unsafe extern "C" fn ucg_group_destroy(group: ucg_group_h) {
     let Ok(group) = (unsafe { ApiFn("ucg_group_destroy").object(group) }) else { return };
     let worker = group.worker();
     with_worker(&worker, || {
-        _ = Group::destroy(group);
+        // SAFETY: the program gives up its handle to the group with this call.
+        _ = unsafe { Group::destroy(group) };
     })
 }
 

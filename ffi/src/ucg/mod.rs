@@ -10,5 +10,5 @@ mod description;
 mod group;
 mod request;
 
-type Group = ferrolane_core::collective::Group<ferrolane::internal::Host>;
-type Collective = ferrolane_core::collective::Collective<ferrolane::internal::Host>;
+type Group = ferrolane_core::coll::Group<ferrolane::internal::Host>;
+type Collective = ferrolane_core::coll::Collective<ferrolane::internal::Host>;

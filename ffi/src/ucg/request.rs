@@ -2,7 +2,7 @@
 
 use std::ffi::c_void;
 
-use ferrolane_core::collective;
+use ferrolane_core::coll;
 
 use crate::abi::*;
 use crate::ucp::api_fn::ApiFn;
@@ -28,7 +28,7 @@ pub unsafe extern "C" fn ucg_request_cancel(worker: ucp_worker_h, request: *mut 
         let (_, request) = unsafe { (api.object(worker)?, api.request(request)?) };
         let owner = request.worker();
         with_worker(&owner, || {
-            collective::cancel(request);
+            coll::cancel(owner.groups(), request);
             Ok(())
         })
     })

@@ -4,7 +4,7 @@ use core::ffi::{c_uint, c_void};
 use core::mem::transmute;
 use core::ptr::{null, null_mut};
 
-use ferrolane_core::am::{self, Custody, Delivery, Handler, Outgoing};
+use ferrolane_core::am::{self, DataOwnership, Delivery, Handler, Outgoing};
 use ferrolane_core::{Result, Started, Status};
 
 use super::api_fn::{ApiFn, field, invalid};
@@ -20,13 +20,13 @@ use crate::platform::{Features, Host, MAX_AM_HEADER, Worker};
 const PROTOCOLS: u32 = UCP_AM_SEND_FLAG_EAGER | UCP_AM_SEND_FLAG_RNDV;
 
 unsafe fn deliver(handler: &Handler<Host>, delivery: &Delivery<'_, Host>) -> Status {
-    let custody = match delivery.custody {
-        Custody::Lent => 0,
-        Custody::Keepable => UCP_AM_RECV_ATTR_FLAG_DATA,
-        Custody::Offered => UCP_AM_RECV_ATTR_FLAG_RNDV,
+    let ownership = match delivery.ownership {
+        DataOwnership::Borrowed => 0,
+        DataOwnership::Keepable => UCP_AM_RECV_ATTR_FLAG_DATA,
+        DataOwnership::Remote => UCP_AM_RECV_ATTR_FLAG_RNDV,
     };
     let param = ucp_am_recv_param_t {
-        recv_attr: custody | delivery.reply.map_or(0, |_| UCP_AM_RECV_ATTR_FIELD_REPLY_EP),
+        recv_attr: ownership | delivery.reply.map_or(0, |_| UCP_AM_RECV_ATTR_FIELD_REPLY_EP),
         reply_ep: delivery.reply.map_or(null_mut(), handle_of),
     };
     let Delivery { header, data, length, .. } = *delivery;
@@ -40,7 +40,8 @@ unsafe fn deliver(handler: &Handler<Host>, delivery: &Delivery<'_, Host>) -> Sta
 }
 
 unsafe fn deliver_older(handler: &Handler<Host>, delivery: &Delivery<'_, Host>) -> Status {
-    let flags = if delivery.custody == Custody::Keepable { UCP_CB_PARAM_FLAG_DATA } else { 0 };
+    let flags =
+        if delivery.ownership == DataOwnership::Keepable { UCP_CB_PARAM_FLAG_DATA } else { 0 };
     let (data, reply) =
         (delivery.data.as_ptr().cast(), delivery.reply.map_or(null_mut(), handle_of));
     // SAFETY: `ucp_worker_set_am_handler` stored a function of this type.
@@ -67,7 +68,11 @@ fn outgoing(id: u16, header: &[u8], flags: u32) -> Outgoing<'_> {
         id,
         header,
         wants_reply: flags & UCP_AM_SEND_FLAG_REPLY != 0,
-        eager: (flags & PROTOCOLS != 0).then_some(flags & UCP_AM_SEND_FLAG_RNDV == 0),
+        protocol: match flags & PROTOCOLS {
+            0 => am::Protocol::Auto,
+            UCP_AM_SEND_FLAG_EAGER => am::Protocol::Eager,
+            _ => am::Protocol::Rndv,
+        },
         copy_header: flags & UCP_AM_SEND_FLAG_COPY_HEADER != 0,
     }
 }
@@ -140,7 +145,7 @@ pub unsafe extern "C" fn ucp_worker_set_am_recv_handler(
             target: target as _,
             argument: field!(param.arg, UCP_AM_HANDLER_PARAM_FIELD_ARG).unwrap_or_default(),
             keeps_data: flags & UCP_AM_FLAG_PERSISTENT_DATA != 0,
-            takes_offers: true,
+            takes_rndv: true,
         });
         // SAFETY: `deliver` fits the target.
         unsafe { set_handler(&worker, short_id(api, id)?, handler) }
@@ -161,7 +166,7 @@ pub unsafe extern "C" fn ucp_worker_set_am_handler(
         target: target as _,
         argument: arg,
         keeps_data: flags & UCP_AM_FLAG_PERSISTENT_DATA != 0,
-        takes_offers: false,
+        takes_rndv: false,
     });
     // SAFETY: the worker is null or live, and `deliver_older` fits the target.
     ApiFn("ucp_worker_set_am_handler").status(|api| unsafe {
@@ -278,7 +283,7 @@ pub unsafe extern "C" fn ucp_am_recv_data_nbx(
             let message = api.kept_data(data_desc)?;
             with_worker(&worker, || {
                 let buffer = params.data(buffer, count).buffer(api, Direction::In)?;
-                Ok(am::receive(worker, message, buffer, &params.options))
+                Ok(am::receive(&worker, message, buffer, &params.options))
             })
         });
         if let Some(report) = received(&started)
@@ -298,7 +303,8 @@ pub unsafe extern "C" fn ucp_am_data_release(worker: ucp_worker_h, data: *mut c_
         // SAFETY: both are null or live.
         let (worker, message) = unsafe { (api.object(worker)?, api.kept_data(data)?) };
         with_worker(&worker, || {
-            am::release(&worker, message);
+            // SAFETY: the program gives up the data that its handler kept.
+            unsafe { am::release(&worker, message) };
             Ok(())
         })
     })

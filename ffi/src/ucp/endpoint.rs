@@ -38,7 +38,7 @@ unsafe fn open(api: ApiFn, worker: &Worker, params: &ucp_ep_params_t) -> Result<
         } else if let Some(peer) = field!(params.address, UCP_EP_PARAM_FIELD_REMOTE_ADDRESS) {
             let peer = address::import(api, peer)?;
             if flags & UCP_EP_PARAMS_FLAGS_NO_LOOPBACK != 0 && peer.worker == worker.settings.id {
-                return endpoint::connect_twin(worker, mode);
+                return endpoint::connect_loopback(worker, mode);
             }
             endpoint::connect(worker, &peer, mode)
         } else {

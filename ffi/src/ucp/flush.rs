@@ -37,7 +37,7 @@ unsafe fn flush_worker(
     with_worker(
         &worker,
         #[inline(always)]
-        || Ok(flush::worker(worker, &params.options)),
+        || Ok(flush::worker(&worker, &params.options)),
     )
 }
 

@@ -56,7 +56,10 @@ unsafe fn test<T>(
 unsafe fn give_back<const KEEP_CALLBACK: bool>(request: *mut c_void) {
     // SAFETY: this is the C caller's handle.
     match unsafe { peek_request(request) } {
-        Some(request) if !needs_lock(&request.worker()) => Request::release(request, KEEP_CALLBACK),
+        // SAFETY: the program gives up its handle to the request with this call.
+        Some(request) if !needs_lock(&request.worker()) => unsafe {
+            Request::release(request, KEEP_CALLBACK)
+        },
         // SAFETY: as above.
         _ => unsafe { give_back_locked(request, KEEP_CALLBACK) },
     }
@@ -69,7 +72,8 @@ unsafe fn give_back_locked(request: *mut c_void, keep_callback: bool) {
     if let Ok(request) = unsafe { api.request(request) } {
         let worker = request.worker();
         with_worker(&worker, || {
-            Request::release(request, keep_callback);
+            // SAFETY: the program gives up its handle to the request with this call.
+            unsafe { Request::release(request, keep_callback) };
         })
     }
 }

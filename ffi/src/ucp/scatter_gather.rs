@@ -1,6 +1,6 @@
 //! Put and get between two lists: one request for a transfer per element.
 
-use ferrolane_core::{Buffer, Group, Options, Result, Started};
+use ferrolane_core::{Buffer, Compound, Options, Result, Started};
 
 use super::api_fn::{ApiFn, field, invalid};
 use super::datatype::{Data, Direction};
@@ -102,7 +102,7 @@ pub(super) unsafe fn transfer(
     let ((endpoint, worker), lists) =
         unsafe { (api.endpoint_with(ep, Features::RMA)?, Lists::read(api, data, param)?) };
     with_worker(&worker, || {
-        let group = Group::begin(worker, options)?;
+        let compound = Compound::begin(&worker, options)?;
         'elements: for (index, &length) in lists.lengths.iter().enumerate() {
             // SAFETY: a key is null or live.
             let Some(key) = unsafe { peek(lists.keys[index]) }.filter(|_| length > 0) else {
@@ -115,7 +115,7 @@ pub(super) unsafe fn transfer(
                 // SAFETY: the list describes this block, which lasts until the request has ended.
                 let buffer = unsafe { Buffer::contiguous(local.cast(), length) };
                 let mut refused = false;
-                group.add(|options| {
+                compound.add(|options| {
                     let started = rma::start(direction, endpoint, buffer, address, &key, options);
                     refused =
                         matches!(started, Started::Finished(report) if report.status.is_error());
@@ -126,6 +126,6 @@ pub(super) unsafe fn transfer(
                 }
             }
         }
-        Ok(group.finish())
+        Ok(compound.finish())
     })
 }

@@ -35,7 +35,7 @@ unsafe fn receive(
                     api,
                     Direction::In,
                     #[inline(always)]
-                    move |buffer| tag::receive(worker, tag, mask, buffer, &options),
+                    move |buffer| tag::receive(&worker, tag, mask, buffer, &options),
                 )
             },
         )
@@ -54,7 +54,7 @@ unsafe fn receive_probed(
         let (worker, message) = (api.worker_with(worker, Features::TAG)?, api.object(message)?);
         with_worker(&worker, || {
             let buffer = data.buffer(api, Direction::In)?;
-            Ok(tag::receive_probed(worker, message, buffer, &params.options))
+            Ok(tag::receive_probed(&worker, message, buffer, &params.options))
         })
     }
 }
@@ -132,7 +132,13 @@ unsafe fn posted_at_once(
             count
         };
         let params = RequestParams::of(BYTES, 0).with_callback_of(param, completion::tag);
-        tag::try_post(worker, tag, mask, Buffer::contiguous(buffer.cast(), length), &params.options)
+        tag::try_post(
+            &worker,
+            tag,
+            mask,
+            Buffer::contiguous(buffer.cast(), length),
+            &params.options,
+        )
     }
 }
 

@@ -1,7 +1,7 @@
 //! Turns the fuzzer's bytes into values. Past their end, everything is zero.
 
 use ferrolane_core::Status;
-use ferrolane_core::wire::{Header, Offer, Target};
+use ferrolane_core::wire::{Header, Rts, Target};
 
 /// The code of every type of frame.
 pub const FRAME_CODES: [u8; 41] = [
@@ -38,10 +38,10 @@ impl<'a> Input<'a> {
         Status(self.byte() as i8)
     }
 
-    fn offer(&mut self) -> Offer {
+    fn offer(&mut self) -> Rts {
         let [send, length, address, epoch] = std::array::from_fn(|_| self.number());
-        let grants = ferrolane_core::wire::Grants::from_fn(|_| (epoch >> 32) as u32);
-        Offer { send, length, address, epoch: epoch as u32, grants }
+        let rkeys = ferrolane_core::wire::RKeys::from_fn(|_| (epoch >> 32) as u32);
+        Rts { send, length, address, epoch: epoch as u32, rkeys }
     }
 
     /// A place at some distance from a real region, mostly with its key.
@@ -49,7 +49,7 @@ impl<'a> Input<'a> {
         let address = region.address.wrapping_add(self.number());
         match self.byte() {
             255 => Target { slot: self.number() as u32, address, ..region },
-            254 => Target { stamp: self.number(), address, ..region },
+            254 => Target { generation: self.number(), address, ..region },
             _ => Target { address, ..region },
         }
     }
@@ -60,19 +60,19 @@ impl<'a> Input<'a> {
         match code {
             1 => Header::Tag { tag: a },
             2 => Header::TagStart { tag: a, length: b },
-            3 => Header::TagOffer { tag: a, offer: self.offer(), held: b & 1 == 1 },
+            3 => Header::TagRts { tag: a, rts: self.offer(), auto_fetch: b & 1 == 1 },
             4 => Header::Am { id: a as u32, header_length: self.number() as u32, channel: b },
             5 => Header::AmStart { id: a as u32, channel: b, length: self.number() },
-            6 => Header::AmOffer { id: a as u32, channel: b, offer: self.offer() },
-            7 => Header::More {},
-            8 => Header::Abandon {},
+            6 => Header::AmRts { id: a as u32, channel: b, rts: self.offer() },
+            7 => Header::Fragment {},
+            8 => Header::Abort {},
             9 => Header::Stream { channel: a },
-            10 => Header::Pull { send: a, receive: b, in_order: self.flag() },
-            11 => Header::Piece { receive: a },
-            12 => Header::Assist { send: a, receive: b, address: self.number(), ticket: 0 },
-            13 => Header::Assisted { receive: a, status: self.status() },
-            14 => Header::Done { request: a, status: self.status() },
-            15 => Header::Revoke { send: a },
+            10 => Header::Rtr { send: a, receive: b, in_order: self.flag() },
+            11 => Header::Data { receive: a },
+            12 => Header::CoopRtr { send: a, receive: b, address: self.number() },
+            13 => Header::CoopFin { receive: a, status: self.status() },
+            14 => Header::Fin { request: a, status: self.status() },
+            15 => Header::CancelRts { send: a },
             16 => Header::Put { channel: a, target: self.target(region) },
             17 => Header::Get { receive: a, target: self.target(region), length: b },
             18 => Header::Atomic {
@@ -89,12 +89,12 @@ impl<'a> Input<'a> {
             21 => Header::Flush { request: a },
             22 => Header::Close { channel: a, reset: b & 1 == 1 },
             23 => Header::Throttle { on: a & 1 == 1 },
-            24 => Header::Deposit { send: a, may_buffer: b & 1 == 1 },
+            24 => Header::FetchRts { send: a, may_buffer: b & 1 == 1 },
             25 => Header::Leave {},
             26 => Header::Unmatched { send: a },
-            32 => Header::GroupPiece { key: a, digest: b as u32 },
+            32 => Header::GroupFragment { key: a, digest: b as u32 },
             33 => Header::GroupLast { key: a, digest: b as u32 },
-            34 => Header::GroupOffer { key: a, digest: b as u32, offer: self.offer() },
+            34 => Header::GroupRts { key: a, digest: b as u32, rts: self.offer() },
             35 => Header::GroupAbort { key: a, status: self.status(), onward: b & 1 == 1 },
             36 => Header::GroupQuery {
                 key: a,
@@ -105,13 +105,17 @@ impl<'a> Input<'a> {
             },
             37 => Header::GroupReject { key: a, token: b, status: self.status() },
             38 => Header::GroupLeave { key: a },
-            40 => Header::Summon { send: a, receive: b, ticket: 0 },
+            40 => Header::TryRtr { send: a, receive: b },
             64 => Header::Bulk { receive: a, attempt: b, offset: self.number() },
-            65 => Header::Greet { session: a, is_impatient: b & 1 == 1 },
+            65 => Header::Greet { session: a, fails_fast: b & 1 == 1 },
             66 => Header::Resume { number: a },
             67 => Header::Ack { count: a },
             68 => Header::LaneDown { token: a },
-            70 => Header::Errand { target: self.target(region), length: a as u32, put: b & 1 == 1 },
+            70 => Header::AssistedRma {
+                target: self.target(region),
+                length: a as u32,
+                put: b & 1 == 1,
+            },
             _ => Header::Retire {},
         }
     }

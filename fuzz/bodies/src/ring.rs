@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use ferrolane_core::ring::{LINE, Reader, Shared, Writer, longest_frame};
+use ferrolane_core::shm::ring::{LINE, Reader, Shared, Writer, longest_frame};
 
 use crate::input::Input;
 

@@ -9,7 +9,7 @@ use std::ptr::NonNull;
 use std::rc::Rc;
 use std::sync::atomic::Ordering;
 
-use ferrolane_core::am::{self, Custody, Delivery, Handler, Outgoing};
+use ferrolane_core::am::{self, DataOwnership, Delivery, Handler, Outgoing};
 use ferrolane_core::atomic::{self, Atomic, Opcode};
 use ferrolane_core::regions::Rights;
 use ferrolane_core::wire::{PackedKey, Target};
@@ -49,12 +49,12 @@ extern "C" fn unpack(room: *mut c_void, offset: usize, _: *const c_void, length:
 extern "C" fn finish(_: *mut c_void) {}
 
 unsafe fn on_message(handler: &Handler<Solo>, delivery: &Delivery<'_, Solo>) -> Status {
-    // SAFETY: the argument is the program, and the data is as its custody says.
+    // SAFETY: the argument is the program, and the data is as its ownership says.
     unsafe {
-        let length = if delivery.custody == Custody::Offered { 0 } else { delivery.length };
+        let length = if delivery.ownership == DataOwnership::Remote { 0 } else { delivery.length };
         let data = NonNull::slice_from_raw_parts(delivery.data, length).as_ref();
-        std::hint::black_box([delivery.header, data].concat());
-        if delivery.custody == Custody::Lent {
+        std::hint::black_box([delivery.header.as_raw().as_ref(), data].concat());
+        if delivery.ownership == DataOwnership::Borrowed {
             return Status::OK;
         }
         let program = &*handler.argument.cast::<Program>();
@@ -105,21 +105,25 @@ impl Program {
             0 => {
                 let (tag, mask) = (input.number(), input.number());
                 self.note(
-                    tag::receive(worker, tag, mask, self.buffer(input, false), options),
+                    tag::receive(&worker, tag, mask, self.buffer(input, false), options),
                     false,
                 );
             }
             1 => match self.kept.borrow_mut().pop() {
-                Some(message) if input.flag() => am::release(&worker, message),
-                Some(message) => self
-                    .note(am::receive(worker, message, self.buffer(input, false), options), true),
+                // SAFETY: a handler kept the message, and this was its only handle.
+                Some(message) if input.flag() => unsafe { am::release(&worker, message) },
+                Some(message) => {
+                    let buffer = self.buffer(input, false);
+                    // SAFETY: a handler kept the message, and this was its only handle.
+                    self.note(unsafe { am::receive(&worker, message, buffer, options) }, true);
+                }
                 None => {}
             },
             2 => {
                 let index = usize::from(input.byte());
                 self.requests.borrow().get(index).inspect(|(request, _)| cancel::request(*request));
             }
-            _ => self.note(flush::worker(worker, options), true),
+            _ => self.note(flush::worker(&worker, options), true),
         }
     }
 
@@ -131,9 +135,14 @@ impl Program {
         let started = match input.byte() % 10 {
             0 => tag::send(end, 1, self.buffer(input, true), input.flag(), options),
             1 => {
-                let (wants_reply, eager) = (input.flag(), input.flag().then(|| input.flag()));
+                let wants_reply = input.flag();
+                let protocol = match input.flag().then(|| input.flag()) {
+                    None => am::Protocol::Auto,
+                    Some(true) => am::Protocol::Eager,
+                    Some(false) => am::Protocol::Rndv,
+                };
                 let message =
-                    Outgoing { id: 0, header: b"head", wants_reply, eager, copy_header: true };
+                    Outgoing { id: 0, header: b"head", wants_reply, protocol, copy_header: true };
                 // SAFETY: the header is copied.
                 unsafe { am::send(end, &message, self.buffer(input, true), options) }
             }
@@ -171,7 +180,7 @@ fn meddle(worker: &Worker<Solo>, tap: &Tap, input: &mut Input<'_>) {
         0 => tap.room.set(input.number() as usize),
         1 => tap.has_ended.set(true),
         2 => tap.grants_copies.set(input.flag()),
-        3 => tap.theirs.claims.store(input.number() as u32, Ordering::Relaxed),
+        3 => tap.theirs.claims.store(input.number() as usize, Ordering::Relaxed),
         4 => tap.theirs.epoch.store(input.byte().into(), Ordering::Relaxed),
         5 => Heap::numbered(0).is_dry.set(input.flag()),
         7 => tap.trays[1].0[..2]
@@ -195,17 +204,17 @@ pub fn frames_handled(bytes: &[u8]) -> BTreeSet<u8> {
     program.endpoints.borrow_mut().extend((0..2).flat_map(|_| Solo::connect(&worker, failover)));
     let place = &raw mut memory[GUARD..GUARD + REGION];
     // SAFETY: the memory and the program outlive the worker.
-    let (slot, stamp) = unsafe {
+    let (slot, generation) = unsafe {
         for id in 0..3 {
             let (run, argument) = (on_message, std::ptr::from_ref(&program).cast_mut().cast());
-            let (keeps_data, takes_offers) = (id == 1, id != 2);
+            let (keeps_data, takes_rndv) = (id == 1, id != 2);
             let handler =
-                Handler { run, target: std::ptr::null(), argument, keeps_data, takes_offers };
+                Handler { run, target: std::ptr::null(), argument, keeps_data, takes_rndv };
             am::set_handler(&worker, id, Some(handler)).expect("there is memory");
         }
         worker.platform.regions().add(place, Rights::all(), 7).expect("there is a slot")
     };
-    let region = Target { slot, stamp, address: place.addr() as u64 };
+    let region = Target { slot, generation, address: place.addr() as u64 };
     (0..2).for_each(|_| _ = worker.progress());
 
     let mut handled = BTreeSet::new();
@@ -223,7 +232,7 @@ pub fn frames_handled(bytes: &[u8]) -> BTreeSet<u8> {
                 );
                 fed = Some(code);
             }
-            4 => program.use_worker(Worker::as_ref(&worker), &mut input),
+            4 => program.use_worker(worker.worker(), &mut input),
             5 => program.use_endpoint(&mut input),
             6 => meddle(&worker, tap, &mut input),
             _ => {

@@ -7,12 +7,12 @@ use std::num::NonZeroU64;
 use std::ptr::NonNull;
 
 use ferrolane_core::Millis;
-use ferrolane_core::link::{Arrival, Lent};
-use ferrolane_core::ring::{LINE, longest_frame};
+use ferrolane_core::link::{RxEvent, RxFrame};
 use ferrolane_core::serial::{
     Bridge, Ending, LONGEST_ON_LINE, LaneEnd, Line, Outlet, Phase, ReceiveSlot, Rings, SendSlot,
     WIDEST_WINDOW,
 };
+use ferrolane_core::shm::ring::{LINE, longest_frame};
 use ferrolane_core::wire::Introduction;
 
 const RING: usize = 1024;
@@ -148,7 +148,7 @@ impl<'a> Model<'a> {
     pub fn take(&mut self, side: usize) {
         let end = &mut self.ends[side];
         let ending = end.rings.bridge.ending(&end.line);
-        while let Arrival::Frame(Lent { bytes: lent, .. }) = end.rings.lane.next(None) {
+        while let RxEvent::Frame(RxFrame { bytes: lent, .. }) = end.rings.lane.next(None) {
             assert!(lent.len() <= LONGEST_FRAME);
             // SAFETY: the ring lends the frame until `release`.
             let bytes = unsafe { lent.as_ref() };

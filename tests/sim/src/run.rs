@@ -5,7 +5,7 @@ use std::fmt;
 use std::ops::Range;
 use std::rc::Rc;
 
-use ferrolane_core::Census;
+use ferrolane_core::ObjectCounts;
 
 use crate::model::op::{Kind, Op};
 use crate::model::{self, am, endpoints, stream, tag};
@@ -85,7 +85,7 @@ fn step(w: &World) {
 
 fn disturb(w: &World, node: &Node) {
     let (here, there) = (node.index, w.rng.below(w.plan.nodes));
-    let is_remote = !w.network.way(here, there).profile.local;
+    let is_remote = !w.network.way(here, there).caps.is_local;
     match w.rng.below(20) {
         0..8 if w.plan.cuts && is_remote => {
             let path = w.rng.below(w.network.path_count(here, there));
@@ -178,13 +178,13 @@ fn wind_up(w: &World) {
         }
     }
     settle(w, |_| false);
-    for node in w.living().filter(|node| node.worker().census().endpoints > 0) {
+    for node in w.living().filter(|node| node.worker().object_counts().endpoints > 0) {
         w.count("workers with streams that nobody read");
         (0..w.plan.nodes).for_each(|remote| endpoints::discard_early_streams(w, node, remote));
     }
     settle(w, |_| false);
     for node in w.living() {
-        let Census { requests, blocks, endpoints, .. } = node.worker().census();
+        let ObjectCounts { requests, blocks, endpoints, .. } = node.worker().object_counts();
         let held = (requests, blocks, endpoints, node.worker().unexpected_bytes());
         assert_eq!(held, (0, 0, 0, 0), "worker {} leaks", node.index);
         assert_eq!(node.nic.lent_buffers(), 0, "worker {} leaks registrations", node.index);
@@ -193,7 +193,8 @@ fn wind_up(w: &World) {
     w.living().skip(1).for_each(|node| end(w, node, w.rng.one_in(2)));
     settle(w, |_| false);
     // Only its sessions with itself are left.
-    let (Census { peers, lanes, .. }, own) = (survivor.worker().census(), survivor.own_sockets());
+    let (ObjectCounts { peers, lanes, .. }, own) =
+        (survivor.worker().object_counts(), survivor.own_sockets());
     assert_eq!((peers, lanes), (own, own), "worker {} keeps dead peers", survivor.index);
     end(w, survivor, false);
     w.model.ops.borrow().iter().for_each(|op| op.check_at_last());

@@ -7,13 +7,17 @@ use std::ptr::NonNull;
 use std::rc::Rc;
 use std::sync::atomic::AtomicU32;
 
-use ferrolane_core::adapter::{Reach, Work};
 use ferrolane_core::endpoint::{self, ErrorMode, Remote};
-use ferrolane_core::link::{Arrival, Board, Lent, Link, Neighbour, Profile};
+use ferrolane_core::link::Rdma;
+use ferrolane_core::link::{Caps, Link, RxEvent, RxFrame};
+use ferrolane_core::link::{Cma, DirectIo};
+use ferrolane_core::link::{RdmaCaps, WorkRequest};
 use ferrolane_core::peer::{self, Origin};
 use ferrolane_core::regions::{KeySlot, Regions};
-use ferrolane_core::tray::{self, Tray};
-use ferrolane_core::wire::{Call, Header};
+use ferrolane_core::shm::bounce::{self, BounceBuffer};
+use ferrolane_core::shm::{ControlBlock, LocalPeer};
+use ferrolane_core::wire::{Header, SessionIds};
+use ferrolane_core::{Cpu, EventSource};
 use ferrolane_core::{
     Endpoint, Extension, Lane, LaneId, Level, Millis, Owned, Platform, Ref, Result, Settings,
     Status, Worker,
@@ -85,7 +89,7 @@ const TRAY_ROOM: usize = 128;
 
 /// The first two words are the tray's head.
 #[repr(align(64))]
-pub struct TrayMemory(pub [AtomicU32; (tray::OVERHEAD + TRAY_ROOM) / 4]);
+pub struct TrayMemory(pub [AtomicU32; (bounce::OVERHEAD + TRAY_ROOM) / 4]);
 
 impl Default for TrayMemory {
     fn default() -> TrayMemory {
@@ -105,11 +109,11 @@ pub struct Tap {
     pub lane: Cell<Option<Ref<Lane<Solo>>>>,
     /// Whether this is an RDMA link, and the work request that it was given last.
     pub has_nic: Cell<bool>,
-    pub work: Cell<Option<Work>>,
+    pub work: Cell<Option<WorkRequest>>,
     /// Whether copies to and from the neighbour claim to succeed. None touches its memory.
     pub grants_copies: Cell<bool>,
-    pub ours: Board,
-    pub theirs: Board,
+    pub ours: ControlBlock,
+    pub theirs: ControlBlock,
     pub trays: [TrayMemory; 2],
 }
 
@@ -131,15 +135,15 @@ impl Tap {
 
 pub struct TappedLink {
     tap: Rc<Tap>,
-    profile: Profile,
+    caps: Caps,
     room: RefCell<Option<Frame>>,
     lent: RefCell<Vec<Frame>>,
 }
 
 // SAFETY: the room and the lent frames are kept for as long as the trait asks.
 unsafe impl Link for TappedLink {
-    fn profile(&self) -> &Profile {
-        &self.profile
+    fn caps(&self) -> &Caps {
+        &self.caps
     }
 
     fn reserve(&self, length: usize) -> Option<NonNull<u8>> {
@@ -156,22 +160,16 @@ unsafe impl Link for TappedLink {
         self.tap.sent.borrow_mut().push(frame);
     }
 
-    fn next(&self) -> Arrival {
+    fn receive(&self) -> RxEvent {
         match self.tap.incoming.borrow_mut().pop_front() {
             Some((frame, missing)) => {
                 let bytes = frame.bytes();
                 self.lent.borrow_mut().push(frame);
-                Arrival::Frame(Lent { bytes, missing })
+                RxEvent::Frame(RxFrame { bytes, missing })
             }
-            None if self.tap.has_ended.get() => Arrival::End(Status::CONNECTION_RESET),
-            None => Arrival::Nothing,
+            None if self.tap.has_ended.get() => RxEvent::End(Status::CONNECTION_RESET),
+            None => RxEvent::Nothing,
         }
-    }
-
-    unsafe fn receive_rest(&self, into: Option<NonNull<u8>>, length: usize) -> Result<usize> {
-        // SAFETY: promised by the caller.
-        into.inspect(|into| unsafe { into.write_bytes(0x5a, length) });
-        Ok(length)
     }
 
     fn release(&self) {
@@ -182,37 +180,37 @@ unsafe impl Link for TappedLink {
         self.tap.has_ended.get()
     }
 
-    fn reach(&self) -> Option<Reach> {
-        self.tap.has_nic.get().then_some(Reach {
-            local: 0,
-            remote: 0,
-            atomics: true,
-            is_full: false,
-        })
+    fn rdma(&self) -> Option<&impl Rdma> {
+        self.tap.has_nic.get().then_some(self)
     }
 
-    unsafe fn start(&self, work: &Work) -> Result<usize> {
-        self.tap.work.set(Some(*work));
-        Ok(work.length)
-    }
-
-    fn rest(&self) -> bool {
+    fn arm_rx(&self) -> bool {
         false
     }
 
-    fn await_room(&self) -> bool {
+    fn arm_tx(&self) -> bool {
         self.tap.room.get() == 0
     }
 
-    fn neighbour(&self) -> Option<Neighbour<'_>> {
-        let Tap { ours, theirs, .. } = &*self.tap;
-        self.profile.local.then_some(Neighbour { ours, theirs, keys: &[] })
+    fn cma(&self) -> Option<&impl Cma> {
+        self.caps.is_local.then_some(self)
     }
 
-    fn trays(&self) -> Option<[Tray; 2]> {
+    fn direct_io(&self) -> Option<&impl DirectIo> {
+        Some(self)
+    }
+}
+
+impl Cma for TappedLink {
+    fn local_peer(&self) -> LocalPeer<'_> {
+        let Tap { ours, theirs, .. } = &*self.tap;
+        LocalPeer { ours, theirs, keys: &[] }
+    }
+
+    fn bounce_buffers(&self) -> Option<[BounceBuffer; 2]> {
         // SAFETY: the link keeps the tap, whose memory has that size.
-        let tray = |memory| unsafe { Tray::new(NonNull::from(memory).cast(), TRAY_ROOM) };
-        self.profile.local.then(|| self.tap.trays.each_ref().map(tray))
+        let tray = |memory| unsafe { BounceBuffer::new(NonNull::from(memory).cast(), TRAY_ROOM) };
+        self.caps.is_local.then(|| self.tap.trays.each_ref().map(tray))
     }
 
     unsafe fn read(&self, local: *mut u8, _: u64, length: usize) -> Result {
@@ -230,11 +228,45 @@ unsafe impl Link for TappedLink {
     }
 }
 
+impl Rdma for TappedLink {
+    fn rdma_caps(&self) -> Option<RdmaCaps> {
+        self.tap.has_nic.get().then_some(RdmaCaps {
+            local: 0,
+            remote: 0,
+            atomics: true,
+            is_full: false,
+        })
+    }
+
+    unsafe fn post(&self, work: &WorkRequest) -> Result<usize> {
+        self.tap.work.set(Some(*work));
+        Ok(work.length)
+    }
+
+    fn begin_batch(&self) -> bool {
+        false
+    }
+
+    fn end_batch(&self) {}
+}
+
+impl DirectIo for TappedLink {
+    fn take_read_fault(&self) -> bool {
+        false
+    }
+
+    unsafe fn receive_rest(&self, into: Option<NonNull<u8>>, length: usize) -> Result<usize> {
+        // SAFETY: promised by the caller.
+        into.inspect(|into| unsafe { into.write_bytes(0x5a, length) });
+        Ok(length)
+    }
+}
+
 pub struct Solo {
     pub now: Cell<Millis>,
     pub has_pending_lane: Cell<bool>,
     /// What the worker last dialled.
-    pub dialled: Cell<Call>,
+    pub dialled: Cell<SessionIds>,
     regions: Regions,
     _slots: Vec<KeySlot>,
     rng: Rng,
@@ -262,7 +294,8 @@ impl Solo {
             checks_statuses: true,
             stripes: 2,
         };
-        Worker::new(platform, settings).expect("there is memory")
+        // SAFETY: the model forgets each handle when it releases it, and debug builds check that.
+        unsafe { Worker::new(platform, settings) }.expect("there is memory")
     }
 
     /// Adds a lane that the peer has dialled, greeted and made its carrier.
@@ -295,35 +328,36 @@ impl Solo {
     ) -> Rc<Tap> {
         let session = SESSION + peer - PEER;
         let tap = Rc::new(Tap { room: Cell::new(usize::MAX), ..Tap::default() });
-        let profile = Profile {
+        let caps = Caps {
             rank: 0,
-            local,
-            piece: PIECE,
-            bulk_piece: PIECE,
-            rendezvous: 3 * PIECE,
-            large: usize::MAX,
-            direct: 1,
-            patience: 1,
-            questions: Profile::MOST_QUESTIONS,
-            pins: false,
+            is_local: local,
+            max_frag: PIECE,
+            max_bulk_frag: PIECE,
+            rndv_thresh: 3 * PIECE,
+            tag_rndv_thresh: usize::MAX,
+            zcopy_thresh: 1,
+            spin_limit: 1,
+            max_reads: Caps::MAX_READS,
+            can_pin: false,
         };
         let link = TappedLink {
             tap: tap.clone(),
-            profile,
+            caps,
             room: RefCell::default(),
             lent: RefCell::default(),
         };
-        let origin = Origin::Accepted(Call { failover, session, ..Call::default() }, &());
-        let lane = peer::attach(worker.as_ref(), peer, origin, id, link);
+        let origin =
+            Origin::Accepted(SessionIds { failover, session, ..SessionIds::default() }, &());
+        let lane = peer::attach(worker, peer, origin, id, link);
         tap.lane.set(Some(lane.expect("the session is new")));
-        tap.feed(Header::Greet { session, is_impatient: false }, &[]);
+        tap.feed(Header::Greet { session, fails_fast: false }, &[]);
         tap.feed(Header::Resume { number: 0 }, &[]);
         tap
     }
 
     pub fn connect(worker: &Worker<Solo>, failover: bool) -> Result<Ref<Endpoint<Solo>>> {
         let mode = ErrorMode { handles_errors: true, failover };
-        endpoint::connect(worker.as_ref(), &Remote { id: PEER, route: &() }, mode)
+        endpoint::connect(worker, &Remote { id: PEER, route: &() }, mode)
     }
 }
 
@@ -332,11 +366,19 @@ impl Platform for Solo {
     type Route = ();
     type EndpointData = ();
 
-    fn poll(_: &Worker<Self>) -> u32 {
-        0
-    }
+    const GROWS_POOLS: bool = true;
+    const DIALS: bool = true;
+    const FAILOVER: bool = true;
+    const FLOW_CONTROL: bool = true;
+    const TRACKS_LOSS: bool = true;
+    const MATCH_INDEXES: bool = true;
+    const FAST_PATHS: bool = true;
+    const CMA: bool = true;
+    const RDMA: bool = true;
+    const DIRECT_IO: bool = true;
+    const COLLECTIVES: bool = true;
 
-    fn dial(&self, (): &(), call: Call, _: Option<u64>) {
+    fn dial(&self, (): &(), call: SessionIds, _: Option<u64>) {
         self.dialled.set(call);
     }
 
@@ -344,7 +386,7 @@ impl Platform for Solo {
         self.has_pending_lane.get()
     }
 
-    fn hang_up(&self, _: u64) {}
+    fn cancel_dial(&self, _: u64) {}
 
     fn endpoint_failed(&self, _: Ref<Endpoint<Self>>, status: Status, _: bool) {
         assert!(status.is_error(), "an endpoint failed without an error");
@@ -360,7 +402,7 @@ impl Platform for Solo {
 
     fn set_alarm(&self, _: Millis) {}
 
-    fn stir(&self) {}
+    fn wake_worker(&self) {}
 
     fn random(&self) -> u64 {
         self.rng.word()
@@ -368,3 +410,11 @@ impl Platform for Solo {
 
     fn log(&self, _: Level, _: fmt::Arguments<'_>) {}
 }
+
+impl EventSource for Solo {
+    fn poll(_: &Worker<Self>) -> u32 {
+        0
+    }
+}
+
+impl Cpu for Solo {}

@@ -1,7 +1,7 @@
 //! The budget for unexpected data, on a virtual clock. The senders here ignore throttles.
 #![allow(unsafe_code)]
 
-use ferrolane_core::wire::{Header, Offer};
+use ferrolane_core::wire::{Header, Rts};
 use ferrolane_core::{Buffer, Options, Status, Worker, tag};
 use ferrolane_sim::Heap;
 use ferrolane_sim::solo::{PEER, PIECE, Solo, Tap};
@@ -22,7 +22,7 @@ fn flood(tap: &Tap, messages: usize) {
 fn post(worker: &Worker<Solo>, tag: u64) {
     // SAFETY: the room is leaked.
     let buffer = unsafe { Buffer::contiguous(Box::leak(Box::new([0; PIECE])).as_mut_ptr(), PIECE) };
-    tag::receive(worker.as_ref(), tag, u64::MAX, buffer, &Options::DETACHED);
+    tag::receive(worker, tag, u64::MAX, buffer, &Options::DETACHED);
 }
 
 /// How many milliseconds pass until the worker has taken in all that the taps hold.
@@ -108,8 +108,8 @@ fn offers_that_wait_for_their_sender_do_not_raise_the_budget() {
     let tap = Solo::attach(&worker, 0, false, false);
     flood(&tap, 12_400);
     for send in 1..=3000 {
-        let offer = Offer { send, length: 1000, ..Offer::default() };
-        tap.feed(Header::TagOffer { tag: FLOOD, offer, held: true }, &[]);
+        let offer = Rts { send, length: 1000, ..Rts::default() };
+        tap.feed(Header::TagRts { tag: FLOOD, rts: offer, auto_fetch: true }, &[]);
     }
     for _ in 0..3000 {
         worker.platform.now.set(worker.platform.now.get() + 1);
@@ -128,8 +128,8 @@ fn offers_that_wait_for_their_sender_do_not_raise_the_budget() {
 fn a_fetch_that_was_matched_does_not_hold_back_the_frames_before_its_data() {
     let worker = Solo::worker(Heap::numbered(0), BUDGET);
     let tap = Solo::attach(&worker, 0, true, false);
-    let offer = Offer { send: 1, length: BUDGET as u64, ..Offer::default() };
-    tap.feed(Header::TagOffer { tag: FLOOD + 1, offer, held: true }, &[]);
+    let offer = Rts { send: 1, length: BUDGET as u64, ..Rts::default() };
+    tap.feed(Header::TagRts { tag: FLOOD + 1, rts: offer, auto_fetch: true }, &[]);
     flood(&tap, 5);
     while worker.progress() > 0 {}
     assert!(tap.unread() > 0);
@@ -154,8 +154,10 @@ fn a_throttled_sender_sends_a_little_at_once_while_no_offer_is_open() {
     let sent: Vec<_> = (0..10).map(|_| send()).collect();
     assert_eq!(sent.iter().position(|&header| header != eager), Some(4));
     for &header in &sent[4..] {
-        let Header::TagOffer { offer, held: true, .. } = header else { panic!("{header:?}") };
-        tap.feed(Header::Done { request: offer.send, status: Status::OK }, &[]);
+        let Header::TagRts { rts: offer, auto_fetch: true, .. } = header else {
+            panic!("{header:?}")
+        };
+        tap.feed(Header::Fin { request: offer.send, status: Status::OK }, &[]);
     }
     while worker.progress() > 0 {}
     assert_eq!(send(), eager);

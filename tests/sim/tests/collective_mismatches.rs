@@ -2,7 +2,7 @@
 //! test if anyone hangs, succeeds with wrong data, or writes after its end.
 
 use ferrolane_core::Status;
-use ferrolane_core::collective::{Algorithm, Kind};
+use ferrolane_core::coll::{Algorithm, Kind};
 use ferrolane_sim::Rng;
 use ferrolane_sim::groups::{Case, Cluster, Layout};
 

@@ -1,6 +1,6 @@
 //! Every collective and algorithm against a plain reference.
 
-use ferrolane_core::collective::{Algorithm, Kind, Plan, Step, Tuning};
+use ferrolane_core::coll::{Algorithm, Kind, Plan, Step, Tuning};
 use ferrolane_sim::groups::{Case, Cluster, Layout};
 
 fn forcing(kind: Kind, algorithm: Algorithm) -> Layout {

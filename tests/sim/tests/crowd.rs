@@ -25,7 +25,7 @@ fn flood(tap: &Tap, frames: usize) {
 fn post(worker: &Worker<Solo>, room: &mut [u8]) {
     // SAFETY: each caller sees to that.
     let buffer = unsafe { Buffer::contiguous(room.as_mut_ptr(), room.len()) };
-    tag::receive(worker.as_ref(), 1, u64::MAX, buffer, &Options::DETACHED);
+    tag::receive(worker, 1, u64::MAX, buffer, &Options::DETACHED);
 }
 
 #[test]

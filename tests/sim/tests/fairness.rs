@@ -61,7 +61,7 @@ fn the_fragments_of_a_message_stay_together() {
         send(a, 1, 2 * PIECE);
         send(b, 2, 8);
         let start = Header::TagStart { tag: 1, length: 2 * PIECE as u64 };
-        assert_eq!(let_through(3), [start, Header::More {}, Header::Tag { tag: 2 }]);
+        assert_eq!(let_through(3), [start, Header::Fragment {}, Header::Tag { tag: 2 }]);
     });
 }
 
@@ -69,8 +69,10 @@ fn the_fragments_of_a_message_stay_together() {
 fn a_large_transfer_and_a_flood_of_messages_both_move() {
     with_full_link(|[a, b, _], tap, let_through| {
         send(a, 1, ZEROS.len());
-        let [Header::TagOffer { offer, .. }] = let_through(1)[..] else { panic!("no offer left") };
-        tap.feed(Header::Pull { send: offer.send, receive: 1, in_order: false }, &[]);
+        let [Header::TagRts { rts: offer, .. }] = let_through(1)[..] else {
+            panic!("no offer left")
+        };
+        tap.feed(Header::Rtr { send: offer.send, receive: 1, in_order: false }, &[]);
         (0..100).for_each(|tag| send(b, tag, 8));
         let bulk = let_through(20).into_iter().filter(|h| matches!(h, Header::Bulk { .. })).count();
         assert!((8..=12).contains(&bulk), "{bulk} of 20 frames were the transfer's");

@@ -1,9 +1,10 @@
 //! Changes of lane that random seeds meet too seldom.
 #![allow(unsafe_code, reason = "the core's callers vouch for buffers and handles, as C does")]
 
-use ferrolane_core::adapter::{self, Finished};
 use ferrolane_core::atomic::{self, Atomic, Opcode};
-use ferrolane_core::wire::{Grants, Header, PackedKey};
+use ferrolane_core::link::WorkCompletion;
+use ferrolane_core::rdma;
+use ferrolane_core::wire::{Header, PackedKey, RKeys};
 use ferrolane_core::{Buffer, Options, RemoteKey, Request, Started, Status, Worker};
 use ferrolane_sim::Heap;
 use ferrolane_sim::solo::Solo;
@@ -21,8 +22,8 @@ fn the_last_lane_to_a_port_retires_only_after_its_rma() {
     tap.has_nic.set(true);
     let endpoint = Solo::connect(&worker, false).unwrap();
     progress(&worker);
-    let (grants, atomic_ports) = (Grants::from_fn(|_| 1), 1);
-    let packed = PackedKey { length: 8, rights: 3, grants, atomic_ports, ..PackedKey::default() };
+    let (rkeys, atomic_ports) = (RKeys::from_fn(|_| 1), 1);
+    let packed = PackedKey { length: 8, rights: 3, rkeys, atomic_ports, ..PackedKey::default() };
     // A NIC has no xor, so this takes a second compare-and-swap if the first guesses wrong.
     let xor = Atomic { opcode: Opcode::Xor, wide: true, operand: 1, replacement: 0 };
     let mut old = [0; 8];
@@ -38,9 +39,10 @@ fn the_last_lane_to_a_port_retires_only_after_its_rma() {
     for _ in 0..2 {
         progress(&worker);
         assert!(!has_retired());
-        let ticket = tap.work.take().expect("a work request was posted").ticket;
-        let finished = Finished { ticket, status: Status::OK, offset: 0, bytes: &found };
-        adapter::on_finished(&worker, &finished);
+        let ticket = tap.work.take().expect("a work request was posted").request;
+        let finished =
+            WorkCompletion { request: ticket, status: Status::OK, offset: 0, bytes: &found };
+        rdma::on_completion(&worker, &finished);
     }
     progress(&worker);
     // SAFETY: the handle is this worker's, and has not been released.

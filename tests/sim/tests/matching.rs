@@ -44,7 +44,8 @@ fn run(seed: u64) {
                 Some(request) => {
                     assert_eq!(request.status(), Some(Status::OK), "seed {seed}, step {step}");
                     assert_eq!(request.report().tag, tag, "seed {seed}, step {step}");
-                    Request::release(request, false);
+                    // SAFETY: this is the only handle to the request, and it is not used again.
+                    unsafe { Request::release(request, false) };
                 }
                 None => waiting.push(tag),
             }
@@ -56,10 +57,11 @@ fn run(seed: u64) {
             let request = posted.remove(rng.below(posted.len())).request;
             cancel::request(request);
             assert_eq!(request.status(), Some(Status::CANCELED), "seed {seed}, step {step}");
-            Request::release(request, false);
+            // SAFETY: this is the only handle to the request, and it is not used again.
+            unsafe { Request::release(request, false) };
         } else {
-            let owner = Worker::as_ref(&worker);
-            match (tag::receive(owner, tag, mask, Buffer::EMPTY, &Options::default()), oldest) {
+            let owner = worker.worker();
+            match (tag::receive(&owner, tag, mask, Buffer::EMPTY, &Options::default()), oldest) {
                 (Started::Finished(report), Some(index)) => {
                     assert_eq!(report.tag, waiting.remove(index), "seed {seed}, step {step}")
                 }
@@ -75,7 +77,7 @@ fn run(seed: u64) {
         deepest = (deepest.0.max(posted.len()), deepest.1.max(waiting.len()));
     }
     assert!(deepest.0 > 20 && deepest.1 > 20, "seed {seed} needs no index: {deepest:?}");
-    assert_eq!(worker.census().blocks, waiting.len());
+    assert_eq!(worker.object_counts().blocks, waiting.len());
 }
 
 #[test]
@@ -102,7 +104,7 @@ impl Bench {
     }
 
     fn receive(&self, tag: u64, mask: u64) -> Started {
-        tag::receive(Worker::as_ref(&self.worker), tag, mask, Buffer::EMPTY, &Options::default())
+        tag::receive(&self.worker, tag, mask, Buffer::EMPTY, &Options::default())
     }
 
     fn post(&self, tag: u64, mask: u64) -> Ref<Request<Solo>> {
@@ -114,7 +116,8 @@ impl Bench {
     fn fill(&self, request: Ref<Request<Solo>>, tag: u64) {
         self.send(tag);
         assert_eq!((request.status(), request.report().tag), (Some(Status::OK), tag));
-        Request::release(request, false);
+        // SAFETY: this is the only handle to the request, and it is not used again.
+        unsafe { Request::release(request, false) };
     }
 
     fn take(&self, tag: u64, mask: u64) {
@@ -169,7 +172,8 @@ fn receives_with_one_off_masks_leave_nothing_behind() {
             bench.fill(posted[number as usize], number);
             cancel::request(one_off);
             assert_eq!(one_off.status(), Some(Status::CANCELED));
-            Request::release(one_off, false);
+            // SAFETY: this is the only handle to the request, and it is not used again.
+            unsafe { Request::release(one_off, false) };
             let now = Heap::numbered(0).chunks();
             assert!(now <= *chunks.get_or_insert(now), "cancelled receives hold memory");
         }

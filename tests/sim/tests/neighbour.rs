@@ -3,7 +3,7 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 
-use ferrolane_core::wire::{Header, Offer};
+use ferrolane_core::wire::{Header, Rts};
 use ferrolane_core::{Buffer, Options, Request, Started, Status, tag};
 use ferrolane_sim::Heap;
 use ferrolane_sim::solo::Solo;
@@ -16,7 +16,7 @@ fn a_receive_that_is_given_up_first_closes_the_window_of_its_writer() {
     // SAFETY: the room outlives the worker, and the handle is that of a live request.
     let receive = unsafe {
         let buffer = Buffer::contiguous(room.as_mut_ptr(), room.len());
-        match tag::receive(worker.as_ref(), 1, u64::MAX, buffer, &Options::default()) {
+        match tag::receive(&worker, 1, u64::MAX, buffer, &Options::default()) {
             Started::Pending(handle) => Request::<Solo>::from_handle(handle),
             Started::Finished(report) => panic!("{report:?}"),
         }
@@ -35,12 +35,12 @@ fn a_receive_that_is_given_up_first_closes_the_window_of_its_writer() {
     near.theirs.window.length.store(4096, SeqCst);
     near.theirs.window.permit.store(u32::MAX, SeqCst);
     near.theirs.copying.store(1, SeqCst);
-    let offer = Offer { send: 1, length: 8192, address: 1, ..Offer::default() };
-    near.feed(Header::TagOffer { tag: 1, offer, held: false }, &[]);
+    let offer = Rts { send: 1, length: 8192, address: 1, ..Rts::default() };
+    near.feed(Header::TagRts { tag: 1, rts: offer, auto_fetch: false }, &[]);
     assert_eq!(status_a_minute_later(), Some(Status::IN_PROGRESS));
     assert_eq!(near.theirs.window.length.load(SeqCst), 4096);
     assert!(
-        near.sent.borrow().iter().any(|frame| matches!(frame.parse().0, Header::Assist { .. }))
+        near.sent.borrow().iter().any(|frame| matches!(frame.parse().0, Header::CoopRtr { .. }))
     );
 
     // Without failover, the end of any lane dooms the peer.

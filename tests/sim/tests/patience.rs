@@ -10,7 +10,7 @@ const TIMEOUT: Option<Status> = Some(Status::ENDPOINT_TIMEOUT);
 
 fn connect(worker: &Worker<Solo>, handles_errors: bool, failover: bool) -> Ref<Endpoint<Solo>> {
     let mode = ErrorMode { handles_errors, failover };
-    endpoint::connect(worker.as_ref(), &Remote { id: PEER, route: &() }, mode).unwrap()
+    endpoint::connect(worker, &Remote { id: PEER, route: &() }, mode).unwrap()
 }
 
 fn pass(worker: &Worker<Solo>, time: Millis) {
@@ -37,14 +37,14 @@ fn an_overdue_lane_fails_only_the_endpoints_that_handle_errors() {
 
 #[test]
 fn a_worker_without_endpoints_is_as_patient_as_its_peer() {
-    for is_impatient in [false, true] {
+    for fails_fast in [false, true] {
         let worker = Solo::worker(Heap::numbered(0), 1 << 20);
         let tap = Solo::attach(&worker, 0, false, false);
-        tap.feed(Header::Greet { session: SESSION, is_impatient }, &[]);
+        tap.feed(Header::Greet { session: SESSION, fails_fast }, &[]);
         pass(&worker, 100);
         peer::overdue(tap.lane.get().unwrap());
         pass(&worker, 1000);
-        assert_eq!(worker.lane_count(), usize::from(!is_impatient));
+        assert_eq!(worker.lane_count(), usize::from(!fails_fast));
     }
 }
 

@@ -11,7 +11,7 @@ use std::ptr::NonNull;
 
 use ferrolane_core::Status;
 use ferrolane_core::bare::{Coupling, Port, SharedPort, Standing};
-use ferrolane_core::link::Arrival;
+use ferrolane_core::link::RxEvent;
 use ferrolane_sim::Rng;
 use ferrolane_sim::caches::Caches;
 
@@ -140,8 +140,8 @@ impl Chip {
     fn work(&self, core: usize, port: &SharedPort<Hooks>) -> bool {
         let own = self.cores[core].life.get();
         let Standing::Connected { worker, longest_frame } = port.poll(0) else { return false };
-        match port.next() {
-            Arrival::Frame(lent) => {
+        match port.receive() {
+            RxEvent::Frame(lent) => {
                 // SAFETY: the frame is on loan.
                 let bytes = unsafe { lent.bytes.as_ref() }.to_vec();
                 self.life(own, |life| {
@@ -152,16 +152,16 @@ impl Chip {
                 });
                 port.release();
             }
-            Arrival::End(status) => {
+            RxEvent::End(status) => {
                 assert_eq!(status, Status::CONNECTION_RESET);
                 self.open(core, port);
             }
-            Arrival::Nothing => {
+            RxEvent::Nothing => {
                 let sent = self.life(own, |life| life.sent);
                 let bytes = frame(own, sent, longest_frame);
                 let room = (sent < FRAMES).then(|| port.reserve(bytes.len())).flatten();
                 let Some(room) = room else {
-                    return !port.rest() || sent < FRAMES && !port.await_room();
+                    return !port.arm_rx() || sent < FRAMES && !port.arm_tx();
                 };
                 // SAFETY: that much was reserved.
                 unsafe { room.as_ptr().copy_from(bytes.as_ptr(), bytes.len()) };

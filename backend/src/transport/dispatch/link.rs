@@ -6,16 +6,15 @@
 use std::ptr::NonNull;
 use std::rc::Rc;
 
-use ferrolane_core::Result;
-use ferrolane_core::adapter::{Reach, Work};
-use ferrolane_core::link::{Arrival, Link, Neighbour, Permit, Profile};
-use ferrolane_core::tray::Tray;
+use ferrolane_core::link::{Caps, Cma, DirectIo, Link, Rdma, RxEvent};
 use ferrolane_core::wire::Header;
 
 use super::Kind;
 use super::tap::Tap;
 use crate::log;
 use crate::transport::shm::ShmLink;
+use crate::transport::tcp::TcpTransport;
+use crate::transport::verbs::VerbsTransport;
 use crate::transport::{LaneInfo, Transport, TransportLink};
 
 /// The link of one transport, as a variant of [`AnyLink`].
@@ -81,20 +80,20 @@ impl Drop for Membership {
 pub struct AnyLink {
     inner: Inner,
     /// A copy, which saves the dispatch.
-    profile: Profile,
+    caps: Caps,
     tap: Option<Box<Tap>>,
     _membership: Membership,
 }
 
 impl AnyLink {
     pub fn new(link: impl Variant, peer: u64, owner: Rc<dyn LinkOwner>, id: u64) -> AnyLink {
-        let profile = *link.profile();
-        let tap = log::enabled(log::Level::Data).then(|| Tap::new(&profile, peer).into());
+        let caps = *link.caps();
+        let tap = log::enabled(log::Level::Data).then(|| Tap::new(&caps, peer).into());
         let inner = match link.wrap() {
             Inner::Shm(shm) if tap.is_none() => Inner::Fast(*shm),
             other => other,
         };
-        AnyLink { inner, profile, tap, _membership: Membership(owner, id) }
+        AnyLink { inner, caps, tap, _membership: Membership(owner, id) }
     }
 }
 
@@ -132,12 +131,6 @@ macro_rules! forward {
             pass!(self, link => link.$method($($argument),*))
         }
     )*};
-    ($(unsafe fn $method:ident($($argument:ident: $Type:ty),*) -> $Result:ty;)*) => {$(
-        unsafe fn $method(&self, $($argument: $Type),*) -> $Result {
-            // SAFETY: the transport's method has the same contract as this one.
-            unsafe { pass!(self, link => link.$method($($argument),*)) }
-        }
-    )*};
 }
 
 #[inline(never)]
@@ -147,8 +140,8 @@ fn out_of_line<R>(call: impl FnOnce() -> R) -> R {
 
 // SAFETY: all room and every frame comes from a transport's link, which keeps the same contract.
 unsafe impl Link for AnyLink {
-    fn profile(&self) -> &Profile {
-        &self.profile
+    fn caps(&self) -> &Caps {
+        &self.caps
     }
 
     #[inline(always)]
@@ -184,9 +177,9 @@ unsafe impl Link for AnyLink {
     }
 
     #[inline(always)]
-    fn next(&self) -> Arrival {
-        fast_or!(self, shm => shm.next(), {
-            let arrival = pass!(self, link => link.next());
+    fn receive(&self) -> RxEvent {
+        fast_or!(self, shm => shm.receive(), {
+            let arrival = pass!(self, link => link.receive());
             if let Some(tap) = &self.tap {
                 tap.arrived(&arrival);
             }
@@ -202,55 +195,43 @@ unsafe impl Link for AnyLink {
     #[cold]
     #[inline(never)]
     fn release_except(&self, pinned: NonNull<[u8]>) {
-        if self.profile.pins {
+        if self.caps.can_pin {
             pass!(self, link => link.release_except(pinned))
         }
     }
 
     #[inline(always)]
-    fn send_quickly(&self, header: Header, parts: [&[u8]; 2]) -> bool {
-        matches!(&self.inner, Inner::Fast(shm) if shm.send_quickly(header, parts))
+    fn send_fast(&self, header: Header, parts: [&[u8]; 2]) -> bool {
+        matches!(&self.inner, Inner::Fast(shm) if shm.send_fast(header, parts))
     }
 
     #[inline(always)]
-    fn is_quiet(&self) -> bool {
-        matches!(&self.inner, Inner::Fast(shm) if shm.is_quiet())
-    }
-
-    #[inline(always)]
-    fn expect_send(&self, received: usize) {
-        if let Inner::Fast(shm) = &self.inner {
-            shm.expect_send(received);
-        }
+    fn is_idle(&self) -> bool {
+        matches!(&self.inner, Inner::Fast(shm) if shm.is_idle())
     }
 
     forward! {
-        fn take_read_fault() -> bool;
-        fn mute();
-        fn begin_batch() -> bool;
-        fn end_batch();
-        fn push() -> bool;
+        fn disarm_rx();
+        fn flush() -> bool;
         fn is_delivered() -> bool;
         fn has_ended() -> bool;
-        fn rest() -> bool;
-        fn await_room() -> bool;
-        fn neighbour() -> Option<Neighbour<'_>>;
-        fn trays() -> Option<[Tray; 2]>;
-        fn has_room_unasked(length: usize) -> bool;
-        fn reach() -> Option<Reach>;
-        fn revoke(permit: Permit);
+        fn arm_rx() -> bool;
+        fn arm_tx() -> bool;
     }
 
-    fn can_copy(&self) -> bool {
-        ShmLink::of(self).is_some_and(ShmLink::can_copy)
+    #[inline(always)]
+    fn cma(&self) -> Option<&impl Cma> {
+        ShmLink::of(self)
     }
 
-    forward! {
-        unsafe fn receive_rest(into: Option<NonNull<u8>>, length: usize) -> Result<usize>;
-        unsafe fn start(work: &Work) -> Result<usize>;
-        unsafe fn read(local: *mut u8, remote: u64, length: usize) -> Result;
-        unsafe fn write(local: *const u8, length: usize) -> Result<usize>;
-        unsafe fn is_faulty(local: *mut u8, length: usize, is_written: bool) -> bool;
+    #[inline(always)]
+    fn rdma(&self) -> Option<&impl Rdma> {
+        <VerbsTransport as Transport>::Link::of(self)
+    }
+
+    #[inline(always)]
+    fn direct_io(&self) -> Option<&impl DirectIo> {
+        <TcpTransport as Transport>::Link::of(self)
     }
 }
 

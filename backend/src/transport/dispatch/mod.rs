@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use ferrolane_core::Result;
 use ferrolane_core::regions::Rights;
-use ferrolane_core::wire::{Address, Call};
+use ferrolane_core::wire::{Address, SessionIds};
 
 pub use self::link::{AnyLink, LinkOwner, Variant};
 use super::dial::DialState;
@@ -42,7 +42,7 @@ mod tap;
 pub const LOCAL: Kind = Kind::Shm;
 /// The transports that are dialled after that, in this order.
 pub const NETWORKS: [Kind; 2] = [Kind::Verbs, Kind::Tcp];
-/// The names in logs and reports, by `Profile::rank`.
+/// The names in logs and reports, by `Caps::rank`.
 pub const RANK_NAMES: [&str; 5] = ["self", "shm", "rc", "tcp", "serial"];
 
 macro_rules! define {
@@ -129,7 +129,7 @@ macro_rules! define {
                 each.find_map(|kind| connectors.preview(kind, remote))
             }
 
-            pub fn start_dial(&self, remote: &Arc<Address>, call: Call, path: Option<u64>) -> bool {
+            pub fn start_dial(&self, remote: &Arc<Address>, call: SessionIds, path: Option<u64>) -> bool {
                 $(self.$name.start_dial(remote, call, path))||*
             }
 
@@ -167,7 +167,7 @@ macro_rules! define {
                 (!lanes.is_empty()).then_some(lanes)
             }
 
-            pub async fn dial(&self, kind: Kind, remote: &Arc<Address>, call: Call, state: &DialState) {
+            pub async fn dial(&self, kind: Kind, remote: &Arc<Address>, call: SessionIds, state: &DialState) {
                 match kind {
                     $(Kind::$Kind => Box::pin(self.$name.dial(remote, call, state)).await,)*
                 }

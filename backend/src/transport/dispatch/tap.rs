@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::ptr::NonNull;
 
-use ferrolane_core::link::{Arrival, Profile};
+use ferrolane_core::link::{Caps, RxEvent};
 use ferrolane_core::wire::Header;
 
 use super::RANK_NAMES;
@@ -19,8 +19,8 @@ pub struct Tap {
 }
 
 impl Tap {
-    pub fn new(profile: &Profile, peer: u64) -> Tap {
-        Tap { transport: RANK_NAMES[usize::from(profile.rank)], peer, room: Cell::new(None) }
+    pub fn new(caps: &Caps, peer: u64) -> Tap {
+        Tap { transport: RANK_NAMES[usize::from(caps.rank)], peer, room: Cell::new(None) }
     }
 
     pub fn reserved(&self, room: Option<NonNull<u8>>) {
@@ -41,8 +41,8 @@ impl Tap {
     }
 
     #[cold]
-    pub fn arrived(&self, arrival: &Arrival) {
-        if let Arrival::Frame(frame) = arrival {
+    pub fn arrived(&self, arrival: &RxEvent) {
+        if let RxEvent::Frame(frame) = arrival {
             // SAFETY: the link has just lent the bytes.
             self.frame("from", unsafe { frame.bytes.as_ref() }, frame.missing);
         }
@@ -73,8 +73,8 @@ fn decode(header: Header) -> String {
         let digits = word.trim_end_matches(',');
         let comma = &word[digits.len()..];
         match (std::mem::replace(&mut previous, word), digits.parse::<u64>()) {
-            // A key's stamp grants access to memory, and logs get passed around.
-            ("stamp:", _) => format!("hidden{comma}"),
+            // A key's generation grants access to memory, and logs get passed around.
+            ("generation:", _) => format!("hidden{comma}"),
             ("tag:" | "address:" | "session:" | "token:" | "channel:", Ok(number)) => {
                 format!("{number:#x}{comma}")
             }
@@ -92,9 +92,10 @@ mod tests {
 
     #[test]
     fn a_decoded_put_shows_its_address_and_not_its_key() {
-        let put = Header::Put { channel: 1, target: Target { slot: 10, stamp: 77, address: 255 } };
+        let put =
+            Header::Put { channel: 1, target: Target { slot: 10, generation: 77, address: 255 } };
         let shown =
-            "Put { channel: 0x1, target: Target { slot: 10, stamp: hidden, address: 0xff } }";
+            "Put { channel: 0x1, target: Target { slot: 10, generation: hidden, address: 0xff } }";
         assert_eq!(decode(put), shown);
     }
 }

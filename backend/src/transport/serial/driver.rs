@@ -13,7 +13,7 @@ use ferrolane_core::serial::{
     Bridge, Counts, Ending, Line, Outlet, Phase, ReceiveSlot, SHORTEST_FRAME, SendSlot,
     WIDEST_WINDOW,
 };
-use ferrolane_core::wire::{Call, Introduction};
+use ferrolane_core::wire::{Introduction, SessionIds};
 
 use super::device::Device;
 use super::link::{Conversation, LONGEST_FRAME};
@@ -134,14 +134,14 @@ impl Driver<'_> {
         };
         log!(Diag, "met worker {:#x} on {path}", theirs.worker);
         let remote = lines.address(self.index).unwrap_or_default().into();
-        let lane = NewLane::new(&lines.worker, Origin::Wired, remote, Call::default(), 1);
+        let lane = NewLane::new(&lines.worker, Origin::Wired, remote, SessionIds::default(), 1);
         let id = lane.id;
         lines.all[self.index].remote_worker.store(theirs.worker | 1, SeqCst);
         lines.events.post(Connected(lane, shared.clone()));
         self.talk = Some(Talk { shared, bridge, id });
     }
 
-    fn publish(&self, mut has_news: bool) {
+    fn publish(&self, mut has_events: bool) {
         let Some(Talk { shared, bridge, id }) = &self.talk else { return };
         bridge.delivered(&self.line).inspect(|&count| shared.delivered.store(count, SeqCst));
         let Counts { damaged, repeated, advances, .. } = self.line.counts();
@@ -155,9 +155,9 @@ impl Driver<'_> {
                 "{path}: {ending}; so far {damaged} packets came damaged, {repeated} went again"
             );
             self.lines.all[self.index].ended.store(*id, SeqCst);
-            has_news = true;
+            has_events = true;
         }
-        if has_news {
+        if has_events {
             self.lines.worker.doorbell.ring(*id);
         }
     }

@@ -7,9 +7,9 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
 
 use ferrolane_core::Status;
-use ferrolane_core::link::{Arrival, Link, Profile};
-use ferrolane_core::ring::longest_frame;
+use ferrolane_core::link::{Caps, Link, RxEvent};
 use ferrolane_core::serial::{Bridge, LaneEnd, Rings};
+use ferrolane_core::shm::ring::longest_frame;
 
 use crate::config::SerialDevice;
 use crate::os::memory::Mapping;
@@ -64,7 +64,7 @@ impl Conversation {
         unsafe { Rings::new(self.memory.start(), RING) }
     }
 
-    fn stir(&self) {
+    fn wake_worker(&self) {
         if !self.is_stirred.swap(true, SeqCst) {
             self.service.wake(self.driver);
         }
@@ -75,13 +75,13 @@ pub struct SerialLink {
     rings: LaneEnd,
     conversation: Arc<Conversation>,
     device: SerialDevice,
-    profile: Profile,
+    caps: Caps,
 }
 
 impl SerialLink {
     pub fn new(conversation: Arc<Conversation>, device: SerialDevice) -> SerialLink {
-        let profile = Profile { rank: 4, ..Profile::wired(conversation.longest_frame) };
-        SerialLink { rings: LaneEnd::new(conversation.rings()), conversation, device, profile }
+        let caps = Caps { rank: 4, ..Caps::wired(conversation.longest_frame) };
+        SerialLink { rings: LaneEnd::new(conversation.rings()), conversation, device, caps }
     }
 
     fn end(&self) -> Option<Status> {
@@ -91,8 +91,8 @@ impl SerialLink {
 
 // SAFETY: room and frames lie in the rings, which the link keeps, behind a header of 4 bytes.
 unsafe impl Link for SerialLink {
-    fn profile(&self) -> &Profile {
-        &self.profile
+    fn caps(&self) -> &Caps {
+        &self.caps
     }
 
     fn reserve(&self, length: usize) -> Option<NonNull<u8>> {
@@ -101,20 +101,20 @@ unsafe impl Link for SerialLink {
 
     fn commit(&self, length: usize) {
         self.rings.commit(length);
-        self.conversation.stir();
+        self.conversation.wake_worker();
     }
 
     fn is_delivered(&self) -> bool {
         self.conversation.delivered.load(SeqCst) == self.rings.committed()
     }
 
-    fn next(&self) -> Arrival {
+    fn receive(&self) -> RxEvent {
         self.rings.next(self.end())
     }
 
     fn release(&self) {
         if self.rings.release() {
-            self.conversation.stir();
+            self.conversation.wake_worker();
         }
     }
 
@@ -123,12 +123,12 @@ unsafe impl Link for SerialLink {
     }
 
     /// The driver rings the doorbell for every frame.
-    fn rest(&self) -> bool {
+    fn arm_rx(&self) -> bool {
         self.rings.is_empty() && self.end().is_none()
     }
 
     /// It does so for new room, too.
-    fn await_room(&self) -> bool {
+    fn arm_tx(&self) -> bool {
         true
     }
 }
@@ -143,7 +143,7 @@ impl TransportLink for SerialLink {
         if self.is_delivered() || self.end().is_some() {
             return None;
         }
-        while let Arrival::Frame(_) = self.next() {}
+        while let RxEvent::Frame(_) = self.receive() {}
         self.release();
         Some(self.conversation.advances.load(SeqCst) as usize)
     }
@@ -156,6 +156,6 @@ impl TransportLink for SerialLink {
 impl Drop for SerialLink {
     fn drop(&mut self) {
         self.conversation.is_dropped.store(true, SeqCst);
-        self.conversation.stir();
+        self.conversation.wake_worker();
     }
 }

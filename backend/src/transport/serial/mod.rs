@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
-use ferrolane_core::wire::{Address, Call, link_worker};
+use ferrolane_core::wire::{Address, SessionIds, link_worker};
 use ferrolane_core::{Result, Status};
 
 use self::device::Device;
@@ -169,7 +169,7 @@ impl Transport for SerialTransport {
     }
 
     /// A line connects by itself, so this only notes the moment and starts a timeout.
-    fn start_dial(&self, remote: &Arc<Address>, call: Call, _path: Option<u64>) -> bool {
+    fn start_dial(&self, remote: &Arc<Address>, call: SessionIds, _path: Option<u64>) -> bool {
         let Some(index) = self.0.index_of(remote) else { return false };
         let line = &self.0.all[index];
         line.ended_before_dial.store(line.ended.load(SeqCst), SeqCst);

@@ -12,7 +12,7 @@ use std::sync::{Arc, Once};
 use std::time::Instant;
 
 use ferrolane_core::Status;
-use ferrolane_core::wire::{Address, Call, Handshake};
+use ferrolane_core::wire::{Address, Handshake, SessionIds};
 
 use super::link::{Attach, Parts};
 use super::revoke::LocalPeers;
@@ -47,7 +47,7 @@ impl Connector for ShmConnector {
     }
 
     /// Waits without end for a peer that lacks descriptors or memory, unless a network leads to it.
-    async fn dial(self: &Arc<Self>, remote: &Arc<Address>, call: Call, state: &DialState) {
+    async fn dial(self: &Arc<Self>, remote: &Arc<Address>, call: SessionIds, state: &DialState) {
         let mut has_warned = false;
         let result = loop {
             match retry_shortages(async || self.dial_once(remote, call).await).await {
@@ -122,7 +122,7 @@ impl ShmConnector {
         Ok(Parts { segment, doorbell: Arc::new(doorbell), keys, attach })
     }
 
-    async fn dial_once(&self, remote: &Arc<Address>, call: Call) -> io::Result<()> {
+    async fn dial_once(&self, remote: &Arc<Address>, call: SessionIds) -> io::Result<()> {
         let start = Instant::now();
         match self.exchange(remote, call).await {
             Err(error) if error.kind() == ErrorKind::Unsupported => {
@@ -145,7 +145,7 @@ impl ShmConnector {
         }
     }
 
-    async fn exchange(&self, remote: &Arc<Address>, call: Call) -> io::Result<()> {
+    async fn exchange(&self, remote: &Arc<Address>, call: SessionIds) -> io::Result<()> {
         let socket = LocalSocket::connect(remote)?;
         let (segment, rings) = Segment::create(self.worker.config.shm_ring_size)?;
         let lane =
@@ -171,7 +171,7 @@ impl ShmConnector {
     }
 
     /// A worker's link to itself needs no socket.
-    pub(super) fn dial_self(&self, remote: &Arc<Address>, call: Call) -> io::Result<()> {
+    pub(super) fn dial_self(&self, remote: &Arc<Address>, call: SessionIds) -> io::Result<()> {
         let segment = Segment::to_self(self.worker.config.shm_ring_size)?;
         let lane = NewLane::new(&self.worker, Origin::Dialled, remote.clone(), call, 0);
         publish_bit(&segment, &lane);
@@ -200,8 +200,8 @@ impl ShmConnector {
         if !handshake::is_admitted(&worker.address, &request.message.0) {
             return refuse(Status::REJECTED);
         }
-        if let Handshake::Fetch { slot, stamp, .. } = request.message.0 {
-            let region = worker.memory.file_of(slot, stamp).ok_or(ErrorKind::NotFound)?;
+        if let Handshake::Fetch { slot, generation, .. } = request.message.0 {
+            let region = worker.memory.file_of(slot, generation).ok_or(ErrorKind::NotFound)?;
             let memory = [&Shared::Private, &worker.memory.keys.memory, &*region];
             return socket.send(handshake::answer(Status::OK), None, memory, None);
         }

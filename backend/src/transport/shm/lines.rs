@@ -1,7 +1,7 @@
 //! How frames lie on cache lines, and which of those the writer prefetches.
 
-use ferrolane_core::link::Profile;
-use ferrolane_core::ring::{LINE, lines_for};
+use ferrolane_core::link::Caps;
+use ferrolane_core::shm::ring::{LINE, lines_for};
 use ferrolane_core::wire::LONGEST_HEADER;
 
 const MOST_PREPARED: u32 = 16;
@@ -27,20 +27,20 @@ pub fn each_to_prepare(lines: u32, mut prepare: impl FnMut(u32)) {
 }
 
 /// The most lines that a message takes, whether it is cut as a lone one or as part of a burst.
-pub fn for_message(length: usize, profile: &Profile) -> usize {
+pub fn for_message(length: usize, caps: &Caps) -> usize {
     // One more frame's worth may be skipped at the end of the ring.
     let cut_into = |piece: usize| {
         let frame = lines_for(piece.min(length) + LONGEST_HEADER + LINE) as usize;
         (length.div_ceil(piece) + 1) * frame
     };
-    cut_into(profile.fragment(length)).max(cut_into(profile.fragment(usize::MAX)))
+    cut_into(caps.fragment(length)).max(cut_into(caps.fragment(usize::MAX)))
 }
 
 #[cfg(test)]
 mod tests {
     #![allow(unsafe_code)]
 
-    use ferrolane_core::ring::{Reader, Writer};
+    use ferrolane_core::shm::ring::{Reader, Writer};
 
     use super::*;
     use crate::transport::shm::segment::Segment;
@@ -65,8 +65,8 @@ mod tests {
 
     #[test]
     fn a_message_that_was_promised_room_finds_it_however_it_is_cut() {
-        let profile =
-            Profile { local: true, piece: 8256, bulk_piece: 49_536, ..Profile::default() };
+        let caps =
+            Caps { is_local: true, max_frag: 8256, max_bulk_frag: 49_536, ..Caps::default() };
         let (segment, _file) = Segment::create(256 << 10).unwrap();
         // SAFETY: the segment outlives both ends.
         let [ring, _] = unsafe { segment.rings() };
@@ -74,11 +74,11 @@ mod tests {
         for round in 0..20_000 {
             let length = (48 << 10) + round * 7919 % (80 << 10);
             // The reader lags as far as it can.
-            while !writer.promise(for_message(length, &profile) as u32) {
+            while !writer.promise(for_message(length, &caps) as u32) {
                 assert!(reader.read().unwrap().is_some(), "{length} bytes never fit");
                 reader.release();
             }
-            let piece = profile.fragment(if round % 3 == 0 { length } else { usize::MAX });
+            let piece = caps.fragment(if round % 3 == 0 { length } else { usize::MAX });
             for start in (0..length).step_by(piece) {
                 let frame = piece.min(length - start) + LONGEST_HEADER;
                 assert!(writer.reserve(frame).is_some(), "no room at {start} of {length}");

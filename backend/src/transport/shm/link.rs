@@ -8,12 +8,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use std::sync::atomic::{compiler_fence, fence};
 
-use ferrolane_core::link::{
-    Arrival, Lent, Link, Neighbour, Permit, Profile, compose, compose_with,
-};
-use ferrolane_core::parcels::{Parcels, Slip};
-use ferrolane_core::ring::{LINE, Pinnable, Reader, Writer, lines_for};
-use ferrolane_core::tray::Tray;
+use ferrolane_core::link::Cma;
+use ferrolane_core::link::{Caps, Link, RxEvent, RxFrame, compose, compose_with};
+use ferrolane_core::shm::bounce::BounceBuffer;
+use ferrolane_core::shm::ring::{LINE, Pinnable, Reader, Writer, lines_for};
+use ferrolane_core::shm::transfer_buffers::{Parcels, Slip};
+use ferrolane_core::shm::{LocalPeer, Permit};
 use ferrolane_core::wire::{Header, LONGEST_HEADER};
 use ferrolane_core::{Result, Status};
 
@@ -76,31 +76,31 @@ pub struct ShmLink {
     parcels: Parcels,
     writer: Writer<Pinnable>,
     stores: Stores,
-    trays: Option<[Tray; 2]>,
+    trays: Option<[BounceBuffer; 2]>,
     parts: Parts,
     own_pid: u32,
-    profile: Profile,
+    caps: Caps,
 }
 
 /// The sizes for the smallest ring.
-fn base_profile(attach: Attach, config: &Config) -> Profile {
+fn base_profile(attach: Attach, config: &Config) -> Caps {
     let (rank, rendezvous, direct) = match attach {
         Attach::Own => (0, 16 << 10, 0),
         Attach::Process(_) => (1, 32 << 10, COMMON_FRAGMENT),
         // Without CMA, UCX is eager to over 512 KiB. Programs that send before they receive need that.
         Attach::Refused => (1, 640 << 10, usize::MAX),
     };
-    Profile {
+    Caps {
         rank,
-        local: true,
-        piece: COMMON_FRAGMENT,
-        bulk_piece: COMMON_FRAGMENT,
-        rendezvous: config.rndv_thresh_local.unwrap_or(rendezvous),
-        large: usize::MAX,
-        direct,
-        patience: 4096,
-        questions: Profile::MOST_QUESTIONS,
-        pins: false,
+        is_local: true,
+        max_frag: COMMON_FRAGMENT,
+        max_bulk_frag: COMMON_FRAGMENT,
+        rndv_thresh: config.rndv_thresh_local.unwrap_or(rendezvous),
+        tag_rndv_thresh: usize::MAX,
+        zcopy_thresh: direct,
+        spin_limit: 4096,
+        max_reads: Caps::MAX_READS,
+        can_pin: false,
     }
 }
 
@@ -109,7 +109,7 @@ impl ShmLink {
         let segment = &parts.segment;
         // SAFETY: the link keeps the segment.
         let ([inbound, outbound], parcels, trays) =
-            unsafe { (segment.rings(), segment.parcels(), segment.trays()) };
+            unsafe { (segment.rings(), segment.parcels(), segment.bounce_buffers()) };
         // An errand would wake a sleeper for nothing, and nothing announces the end of a late one.
         let are_polling = !worker.doorbell.may_sleep() && !parts.doorbell.may_sleep();
         let habits = habits();
@@ -125,7 +125,7 @@ impl ShmLink {
             peer_may_sleep: parts.doorbell.may_sleep(),
             has_ended: Cell::new(false),
             attach: Cell::new(parts.attach),
-            profile: base_profile(parts.attach, &worker.config),
+            caps: base_profile(parts.attach, &worker.config),
             parts,
             own_pid: std::process::id(),
         };
@@ -139,19 +139,19 @@ impl ShmLink {
 
     /// Fits a profile for the smallest ring to this one.
     fn widen(&mut self, config: &Config) {
-        let mut profile = self.profile;
+        let mut caps = self.caps;
         let scale = (self.segment().ring_size() / (64 << 10)).clamp(1, 6);
         if self.segment().ring_size() > SMALLEST_RING {
-            (profile.piece, profile.bulk_piece) = (WIDE_PIECE, scale * WIDE_PIECE);
+            (caps.max_frag, caps.max_bulk_frag) = (WIDE_PIECE, scale * WIDE_PIECE);
         }
-        profile.pins = self.reader.storage().suits_pins(LONGEST_HEADER + profile.bulk_piece);
+        caps.can_pin = self.reader.storage().suits_pins(LONGEST_HEADER + caps.max_bulk_frag);
         if config.rndv_thresh_local.is_none() {
             // An eager message should fit the ring, or it waits for its sender's progress.
-            profile.rendezvous = profile.rendezvous.max(scale.min(4) * (32 << 10) + 1);
-            profile.large = if self.can_copy() { LARGE } else { usize::MAX };
+            caps.rndv_thresh = caps.rndv_thresh.max(scale.min(4) * (32 << 10) + 1);
+            caps.tag_rndv_thresh = if self.can_copy() { LARGE } else { usize::MAX };
             self.sends_unasked.set(true);
         }
-        self.profile = profile;
+        self.caps = caps;
     }
 
     pub fn note_end(&self) {
@@ -216,7 +216,7 @@ impl ShmLink {
     }
 
     #[inline(never)]
-    fn open_parcel(&self, slip: NonNull<u8>) -> Arrival {
+    fn open_parcel(&self, slip: NonNull<u8>) -> RxEvent {
         // SAFETY: the ring has lent that much.
         let frame = self.parcels.open(unsafe { slip.cast().read_volatile() }, slip.addr().get());
         // A bad slip is passed on as a frame, which is too short for any header and so is refused.
@@ -226,7 +226,7 @@ impl ShmLink {
         for offset in (0..ALIGN_FROM.min(bytes.len() + size_of::<u32>())).step_by(LINE) {
             prefetch_for_read(bytes.cast::<u8>().as_ptr().wrapping_add(offset));
         }
-        Arrival::Frame(Lent { bytes, missing: 0 })
+        RxEvent::Frame(RxFrame { bytes, missing: 0 })
     }
 
     #[inline(always)]
@@ -291,8 +291,8 @@ impl ShmLink {
 
 // SAFETY: room and frames lie in the segment, which the link keeps, behind a header of 4 bytes.
 unsafe impl Link for ShmLink {
-    fn profile(&self) -> &Profile {
-        &self.profile
+    fn caps(&self) -> &Caps {
+        &self.caps
     }
 
     #[inline(always)]
@@ -307,12 +307,12 @@ unsafe impl Link for ShmLink {
     }
 
     #[inline(always)]
-    fn next(&self) -> Arrival {
+    fn receive(&self) -> RxEvent {
         match self.reader.read() {
             Ok(Some(slip)) if slip.len() == SLIP => self.open_parcel(slip.cast()),
-            Ok(Some(bytes)) => Arrival::Frame(Lent { bytes, missing: 0 }),
-            Ok(None) if !self.has_ended.get() => Arrival::Nothing,
-            Ok(None) => Arrival::End(Status::CONNECTION_RESET),
+            Ok(Some(bytes)) => RxEvent::Frame(RxFrame { bytes, missing: 0 }),
+            Ok(None) if !self.has_ended.get() => RxEvent::Nothing,
+            Ok(None) => RxEvent::End(Status::CONNECTION_RESET),
             Err(_) => damaged(),
         }
     }
@@ -334,8 +334,60 @@ unsafe impl Link for ShmLink {
     }
 
     #[inline(always)]
-    fn is_quiet(&self) -> bool {
+    fn is_idle(&self) -> bool {
         self.reader.is_empty() && !self.has_ended.get()
+    }
+
+    fn has_ended(&self) -> bool {
+        self.has_ended.get()
+    }
+
+    fn arm_rx(&self) -> bool {
+        self.segment().ours().signals.0.resting.store(1, Relaxed);
+        fence(SeqCst);
+        self.is_idle()
+    }
+
+    fn arm_tx(&self) -> bool {
+        self.segment().ours().signals.0.wants_room.store(1, Relaxed);
+        fence(SeqCst);
+        !self.writer.has_new_room()
+    }
+
+    #[inline(always)]
+    fn send(&self, header: Header, payload: &[u8]) -> bool {
+        self.send_parts(header, [payload, &[]], true)
+    }
+
+    #[inline(always)]
+    fn send_fast(&self, header: Header, parts: [&[u8]; 2]) -> bool {
+        self.send_parts(header, parts, false)
+    }
+
+    #[inline(always)]
+    fn cma(&self) -> Option<&impl Cma> {
+        Some(self)
+    }
+}
+
+impl Cma for ShmLink {
+    #[inline]
+    fn local_peer(&self) -> LocalPeer<'_> {
+        let keys = self.parts.keys.as_ref().map_or(&[][..], KeyView::slots);
+        let (ours, theirs) = (&self.segment().ours().board, &self.segment().theirs().board);
+        LocalPeer { ours, theirs, keys }
+    }
+
+    #[inline]
+    fn bounce_buffers(&self) -> Option<[BounceBuffer; 2]> {
+        self.trays
+    }
+
+    fn has_room_for(&self, length: usize) -> bool {
+        let caps = &self.caps;
+        self.sends_unasked.get()
+            && length.div_ceil(caps.fragment(length)) <= MOST_FRAGMENTS
+            && self.writer.promise(lines::for_message(length, caps) as u32)
     }
 
     /// The reader polls the line of the next frame, and taking it back is half of a message's way.
@@ -346,41 +398,6 @@ unsafe impl Link for ShmLink {
         if lines::is_one_line(received) {
             self.prepare(0);
         }
-    }
-
-    fn has_ended(&self) -> bool {
-        self.has_ended.get()
-    }
-
-    fn rest(&self) -> bool {
-        self.segment().ours().signals.0.resting.store(1, Relaxed);
-        fence(SeqCst);
-        self.is_quiet()
-    }
-
-    fn await_room(&self) -> bool {
-        self.segment().ours().signals.0.wants_room.store(1, Relaxed);
-        fence(SeqCst);
-        !self.writer.has_new_room()
-    }
-
-    #[inline]
-    fn neighbour(&self) -> Option<Neighbour<'_>> {
-        let keys = self.parts.keys.as_ref().map_or(&[][..], KeyView::slots);
-        let (ours, theirs) = (&self.segment().ours().board, &self.segment().theirs().board);
-        Some(Neighbour { ours, theirs, keys })
-    }
-
-    #[inline]
-    fn trays(&self) -> Option<[Tray; 2]> {
-        self.trays
-    }
-
-    fn has_room_unasked(&self, length: usize) -> bool {
-        let profile = &self.profile;
-        self.sends_unasked.get()
-            && length.div_ceil(profile.fragment(length)) <= MOST_FRAGMENTS
-            && self.writer.promise(lines::for_message(length, profile) as u32)
     }
 
     fn can_copy(&self) -> bool {
@@ -407,16 +424,6 @@ unsafe impl Link for ShmLink {
             fence(SeqCst);
         }
         cma::write(pid, local, length, window).map_err(|error| self.fail(pid, &error))
-    }
-
-    #[inline(always)]
-    fn send(&self, header: Header, payload: &[u8]) -> bool {
-        self.send_parts(header, [payload, &[]], true)
-    }
-
-    #[inline(always)]
-    fn send_quickly(&self, header: Header, parts: [&[u8]; 2]) -> bool {
-        self.send_parts(header, parts, false)
     }
 
     fn revoke(&self, permit: Permit) {
@@ -448,7 +455,7 @@ impl Drop for ShmLink {
 }
 
 #[cold]
-fn damaged() -> Arrival {
+fn damaged() -> RxEvent {
     log!(Error, "a neighbour damaged its ring, so its endpoints fail; look for stray writes in it");
-    Arrival::End(Status::IO_ERROR)
+    RxEvent::End(Status::IO_ERROR)
 }

@@ -16,7 +16,7 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
 use ferrolane_core::Result;
-use ferrolane_core::wire::{Address, Call};
+use ferrolane_core::wire::{Address, SessionIds};
 
 use self::connect::ShmConnector;
 use self::link::Parts;
@@ -106,7 +106,7 @@ impl Transport for ShmTransport {
         &self.0
     }
 
-    fn start_dial(&self, remote: &Arc<Address>, call: Call, path: Option<u64>) -> bool {
+    fn start_dial(&self, remote: &Arc<Address>, call: SessionIds, path: Option<u64>) -> bool {
         let worker = &self.0.worker;
         let is_to_self = path.is_none() && remote.worker == worker.address.worker;
         if is_to_self && let Err(error) = self.0.dial_self(remote, call) {

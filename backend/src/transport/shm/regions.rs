@@ -36,9 +36,9 @@ fn is_writable(key: &PackedKey) -> bool {
     key.rights & Rights::WRITE.bits() != 0
 }
 
-fn ask(owner: &Address, slot: u32, stamp: u64) -> io::Result<LocalSocket> {
+fn ask(owner: &Address, slot: u32, generation: u64) -> io::Result<LocalSocket> {
     let socket = LocalSocket::connect(owner)?;
-    let request = Handshake::Fetch { worker: owner.worker, secret: owner.secret, slot, stamp };
+    let request = Handshake::Fetch { worker: owner.worker, secret: owner.secret, slot, generation };
     socket.send(request, None, NO_MEMORY, None)?;
     Ok(socket)
 }
@@ -89,7 +89,7 @@ impl RegionMapper {
             stalled.len() as u32
         };
         let deadline = Instant::now() + PATIENCE / (others + 1).saturating_pow(2);
-        let socket = ask(owner, key.slot, key.stamp)?;
+        let socket = ask(owner, key.slot, key.generation)?;
         loop {
             socket.is_readable_within(deadline.saturating_duration_since(Instant::now()));
             match socket.try_receive() {

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::{Acquire, SeqCst};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
-use ferrolane_core::link::Permit;
+use ferrolane_core::shm::Permit;
 
 use super::segment::Segment;
 use crate::log;
@@ -77,11 +77,11 @@ pub fn writes<S: std::ops::Deref<Target = Segment>>(
         |segment: S| segment.theirs().board.close_window(permit).map(|step| (segment, step));
     let writing: Vec<_> = segments.into_iter().filter_map(close).collect();
     for (segment, step) in writing {
-        wait_out(&segment, step);
+        wait_for_rdma(&segment, step);
     }
 }
 
-fn wait_out(segment: &Segment, step: u32) {
+fn wait_for_rdma(segment: &Segment, step: u32) {
     let (board, start) = (&segment.theirs().board, Instant::now());
     let (mut known_at, mut first_ticks, mut has_warned) = (start, None, false);
     while board.copying.load(Acquire) == step

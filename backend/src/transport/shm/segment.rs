@@ -6,10 +6,10 @@ use std::io;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Ordering};
 
-use ferrolane_core::link::{Alone, Board};
-use ferrolane_core::parcels::{self, Parcels, Share};
-use ferrolane_core::ring;
-use ferrolane_core::tray::{self, Tray};
+use ferrolane_core::shm::bounce::{self, BounceBuffer};
+use ferrolane_core::shm::ring;
+use ferrolane_core::shm::transfer_buffers::{self, Parcels, Share};
+use ferrolane_core::shm::{CachePadded, ControlBlock};
 
 use super::revoke;
 use crate::os::memory::{Mapping, Placement};
@@ -24,9 +24,9 @@ const LARGEST_RING: usize = 16 << 20;
 const MOST_ROOMY: usize = 6;
 const MODEST_RING: usize = 64 << 10;
 const LARGEST_TRAY: usize = 128 << 10;
-const TRAY_STRIDE: usize = LARGEST_TRAY + tray::OVERHEAD;
+const TRAY_STRIDE: usize = LARGEST_TRAY + bounce::OVERHEAD;
 /// All but the rings.
-const FIXED: usize = HEADER + 2 * TRAY_STRIDE + parcels::BYTES;
+const FIXED: usize = HEADER + 2 * TRAY_STRIDE + transfer_buffers::BYTES;
 
 static ROOMY: AtomicUsize = AtomicUsize::new(0);
 
@@ -62,10 +62,10 @@ pub struct Signals {
 
 #[repr(C)]
 pub struct Side {
-    pub signals: Alone<Signals>,
+    pub signals: CachePadded<Signals>,
     /// How far this side has read.
-    counters: Alone<ring::Counters>,
-    pub board: Board,
+    counters: CachePadded<ring::Counters>,
+    pub board: ControlBlock,
 }
 
 pub struct Segment {
@@ -190,11 +190,11 @@ impl Segment {
     ///
     /// # Safety
     /// As for `rings`.
-    pub unsafe fn trays(&self) -> [Tray; 2] {
+    pub unsafe fn bounce_buffers(&self) -> [BounceBuffer; 2] {
         let room = (self.ring_size / 4).min(LARGEST_TRAY);
         // SAFETY: each lies in the mapping, on a line.
         [self.ours, self.theirs]
-            .map(|side| unsafe { Tray::new(self.annex(side * TRAY_STRIDE), room) })
+            .map(|side| unsafe { BounceBuffer::new(self.annex(side * TRAY_STRIDE), room) })
     }
 
     /// # Safety

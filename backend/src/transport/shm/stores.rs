@@ -70,8 +70,8 @@ impl Stores {
 
 #[inline(always)]
 fn write(to: &mut [u8], from: &[u8], past_caches: bool) {
-    if !(past_caches && copy::past_caches(to, from)) {
-        copy::foreign(to, from);
+    if !(past_caches && copy::past_caches(to, from.into())) {
+        copy::foreign(to, from.into());
     }
 }
 

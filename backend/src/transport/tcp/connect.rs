@@ -8,7 +8,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
-use ferrolane_core::wire::{Address, Call, ENVELOPE, Handshake, LONGEST_HANDSHAKE, sealed_length};
+use ferrolane_core::wire::{
+    Address, ENVELOPE, Handshake, LONGEST_HANDSHAKE, SessionIds, sealed_length,
+};
 use ferrolane_core::{LaneEvent, Status};
 
 use super::connection::Connection;
@@ -128,7 +130,7 @@ impl Connector for TcpConnector {
         paths::attempts(self, remote).first().map(info).into_iter().collect()
     }
 
-    async fn dial(self: &Arc<Self>, remote: &Arc<Address>, call: Call, state: &DialState) {
+    async fn dial(self: &Arc<Self>, remote: &Arc<Address>, call: SessionIds, state: &DialState) {
         let attempts = paths::attempts(self, remote);
         let (unfinished, is_linked) = (RefCell::new(attempts.clone()), Cell::new(false));
         let first_round = attempts.first().map_or(0, |attempt| attempt.round);
@@ -162,7 +164,7 @@ impl TcpConnector {
     pub(super) async fn redial(
         self: Arc<Self>,
         remote: Arc<Address>,
-        call: Call,
+        call: SessionIds,
         path: Path,
         attempt: Attempt,
     ) {
@@ -194,7 +196,7 @@ impl TcpConnector {
         self: &Arc<Self>,
         stream: TcpStream,
         remote: &Arc<Address>,
-        call: Call,
+        call: SessionIds,
         is_redial: bool,
         answering: &Answering,
     ) -> io::Result<()> {

@@ -6,7 +6,7 @@ use std::io;
 use std::os::fd::RawFd;
 use std::ptr::NonNull;
 
-use ferrolane_core::link::Lent;
+use ferrolane_core::link::RxFrame;
 use ferrolane_core::wire::{Header, LONGEST_HEADER};
 
 use super::{BULK_PIECE, HAS_TRAILER, PIECE, PREFIX, WHOLE, footprint, is_transient};
@@ -41,7 +41,7 @@ pub struct Inbound {
 }
 
 struct Found {
-    frame: Lent,
+    frame: RxFrame,
     has_trailer: bool,
     is_void: bool,
 }
@@ -80,7 +80,7 @@ impl Inbound {
         let has_trailer = prefix & HAS_TRAILER != 0;
         if let Some((frame, behind)) = body.split_at_checked(length) {
             let trailer = if has_trailer { behind.first().copied() } else { Some(WHOLE) };
-            let frame = Lent { bytes: frame.into(), missing: 0 };
+            let frame = RxFrame { bytes: frame.into(), missing: 0 };
             return Ok(trailer.map(|byte| Found { frame, has_trailer, is_void: byte != WHOLE }));
         }
         let in_parts = Header::may_arrive_in_parts(body);
@@ -91,7 +91,7 @@ impl Inbound {
                 "it sent a frame above the size limit",
             ));
         }
-        let frame = Lent { bytes: body.into(), missing: length - body.len() };
+        let frame = RxFrame { bytes: body.into(), missing: length - body.len() };
         Ok(in_parts.then_some(Found { frame, has_trailer, is_void: false }))
     }
 
@@ -100,7 +100,7 @@ impl Inbound {
     }
 
     #[inline]
-    pub fn next(&self, fd: RawFd) -> io::Result<Option<Lent>> {
+    pub fn next(&self, fd: RawFd) -> io::Result<Option<RxFrame>> {
         loop {
             if let Some(found) = self.peek()? {
                 self.step_over(&found);

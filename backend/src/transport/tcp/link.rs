@@ -12,7 +12,8 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use ferrolane_core::link::{Arrival, Link, Profile};
+use ferrolane_core::link::DirectIo;
+use ferrolane_core::link::{Caps, Link, RxEvent};
 use ferrolane_core::wire::Header;
 use ferrolane_core::{Result, Status};
 
@@ -48,7 +49,7 @@ pub struct TcpLink {
     end: Cell<Option<Status>>,
     /// Whether the peer had everything when the worker began to end.
     was_drained: Cell<bool>,
-    profile: Profile,
+    caps: Caps,
 }
 
 impl TcpLink {
@@ -60,17 +61,17 @@ impl TcpLink {
     ) -> io::Result<TcpLink> {
         // Under failover, frames may have to be replayed on an RDMA lane, whose buffers are shorter.
         let has_rdma = !worker.address.ports.is_empty() && !lane.remote.ports.is_empty();
-        let profile = Profile {
+        let caps = Caps {
             rank: 3,
-            local: false,
-            piece: if lane.call.failover && has_rdma { COMMON_FRAGMENT } else { PIECE },
-            bulk_piece: BULK_PIECE,
-            rendezvous: worker.config.rndv_thresh_remote.unwrap_or(512 << 10),
-            large: usize::MAX,
-            direct: usize::MAX,
-            patience: 2,
-            questions: Profile::MOST_QUESTIONS,
-            pins: true,
+            is_local: false,
+            max_frag: if lane.call.failover && has_rdma { COMMON_FRAGMENT } else { PIECE },
+            max_bulk_frag: BULK_PIECE,
+            rndv_thresh: worker.config.rndv_thresh_remote.unwrap_or(512 << 10),
+            tag_rndv_thresh: usize::MAX,
+            zcopy_thresh: usize::MAX,
+            spin_limit: 2,
+            max_reads: Caps::MAX_READS,
+            can_pin: true,
         };
         let (inbound, outbound) = (Inbound::new()?, Outbound::new()?);
         sockets.epoll.add(connection.fd(), READABLE, lane.id)?;
@@ -82,7 +83,7 @@ impl TcpLink {
             connection,
             sockets,
             id: lane.id,
-            profile,
+            caps,
             last_send_round,
             needs_flush,
             refused_in,
@@ -130,9 +131,9 @@ impl TcpLink {
     }
 
     /// Pushes all that waits. Returns whether the switchboard is finished with the link.
-    pub fn flush(&self) -> bool {
+    pub fn end_burst(&self) -> bool {
         self.connection.uncork();
-        let is_done = self.push() && self.interest.get() == READABLE;
+        let is_done = self.flush() && self.interest.get() == READABLE;
         self.needs_flush.set(!is_done);
         is_done
     }
@@ -198,8 +199,8 @@ impl TcpLink {
 
 // SAFETY: room and frames lie in the link's own mappings, behind a prefix of 4 bytes.
 unsafe impl Link for TcpLink {
-    fn profile(&self) -> &Profile {
-        &self.profile
+    fn caps(&self) -> &Caps {
+        &self.caps
     }
 
     fn reserve(&self, length: usize) -> Option<NonNull<u8>> {
@@ -238,11 +239,7 @@ unsafe impl Link for TcpLink {
         true
     }
 
-    fn take_read_fault(&self) -> bool {
-        self.outbound.read_fault.take()
-    }
-
-    fn push(&self) -> bool {
+    fn flush(&self) -> bool {
         if self.holds_back() {
             return !self.outbound.holds_bytes();
         }
@@ -251,31 +248,17 @@ unsafe impl Link for TcpLink {
 
     fn is_delivered(&self) -> bool {
         self.connection.uncork();
-        self.push() && !self.outbound.holds_bytes() && self.connection.undelivered() == 0
+        self.flush() && !self.outbound.holds_bytes() && self.connection.undelivered() == 0
     }
 
-    fn next(&self) -> Arrival {
+    fn receive(&self) -> RxEvent {
         if let Some(status) = self.end.get() {
-            return Arrival::End(status);
+            return RxEvent::End(status);
         }
         match self.inbound.next(self.connection.fd()) {
-            Ok(Some(frame)) => Arrival::Frame(frame),
-            Ok(None) => Arrival::Nothing,
-            Err(error) => Arrival::End(self.note_end(&error)),
-        }
-    }
-
-    unsafe fn receive_rest(&self, into: Option<NonNull<u8>>, length: usize) -> Result<usize> {
-        if !self.inbound.readable.get() {
-            return Ok(0);
-        }
-        // SAFETY: promised by the caller.
-        match unsafe { self.inbound.receive_rest(self.connection.fd(), into, length) } {
-            Ok(count) => count.ok_or(Status::CANCELED),
-            Err(error) if into.is_some() && error.raw_os_error() == Some(libc::EFAULT) => {
-                Err(Status::INVALID_ADDR)
-            }
-            Err(error) => Err(self.note_end(&error)),
+            Ok(Some(frame)) => RxEvent::Frame(frame),
+            Ok(None) => RxEvent::Nothing,
+            Err(error) => RxEvent::End(self.note_end(&error)),
         }
     }
 
@@ -292,18 +275,18 @@ unsafe impl Link for TcpLink {
     }
 
     /// The socket is always in the worker's epoll set, which wakes the lane.
-    fn rest(&self) -> bool {
+    fn arm_rx(&self) -> bool {
         !self.inbound.has_frame() && self.end.get().is_none()
     }
 
     /// Bytes that cannot be handled yet must not end a sleep. The next progress call undoes this.
-    fn mute(&self) {
+    fn disarm_rx(&self) {
         self.request_flush();
         self.watch(self.interest.get() & !READABLE);
     }
 
     /// With room in the socket, the wait is for something else, which comes as a frame.
-    fn await_room(&self) -> bool {
+    fn arm_tx(&self) -> bool {
         self.request_flush();
         // The service thread wakes the worker when the path is back.
         if self.holds_back() {
@@ -311,6 +294,30 @@ unsafe impl Link for TcpLink {
         }
         let is_full = self.outbound.holds_bytes() || self.refused_in.get() == self.sockets.round();
         self.outbound.is_broken() || !is_full || self.watch(self.interest.get() | WRITABLE)
+    }
+
+    fn direct_io(&self) -> Option<&impl DirectIo> {
+        Some(self)
+    }
+}
+
+impl DirectIo for TcpLink {
+    fn take_read_fault(&self) -> bool {
+        self.outbound.read_fault.take()
+    }
+
+    unsafe fn receive_rest(&self, into: Option<NonNull<u8>>, length: usize) -> Result<usize> {
+        if !self.inbound.readable.get() {
+            return Ok(0);
+        }
+        // SAFETY: promised by the caller.
+        match unsafe { self.inbound.receive_rest(self.connection.fd(), into, length) } {
+            Ok(count) => count.ok_or(Status::CANCELED),
+            Err(error) if into.is_some() && error.raw_os_error() == Some(libc::EFAULT) => {
+                Err(Status::INVALID_ADDR)
+            }
+            Err(error) => Err(self.note_end(&error)),
+        }
     }
 }
 

@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use ferrolane_core::link::Link;
-use ferrolane_core::wire::{Address, Call};
+use ferrolane_core::wire::{Address, SessionIds};
 use ferrolane_core::{LaneEvent, Result};
 
 use super::connect::{Event, TcpConnector};
@@ -115,7 +115,7 @@ impl Sockets {
     fn flush(&self, sink: &impl LinkSink<TcpLink>) {
         self.needs_flush
             .borrow_mut()
-            .retain(|&id| sink.with_link(id, TcpLink::flush) == Some(false));
+            .retain(|&id| sink.with_link(id, TcpLink::end_burst) == Some(false));
     }
 }
 
@@ -188,7 +188,7 @@ impl Transport for TcpTransport {
         &self.connector
     }
 
-    fn start_dial(&self, remote: &Arc<Address>, call: Call, key: Option<u64>) -> bool {
+    fn start_dial(&self, remote: &Arc<Address>, call: SessionIds, key: Option<u64>) -> bool {
         let path = key.and_then(|key| self.paths.borrow().get(&key).copied());
         let Some((path, attempt)) = path.and_then(|path| Some((path, path.attempt(remote)?)))
         else {
@@ -246,7 +246,7 @@ impl Transport for TcpTransport {
     fn arm(&self, sink: &impl LinkSink<TcpLink>) -> bool {
         self.sockets.flush(sink);
         let waiting = self.sockets.needs_flush.borrow();
-        waiting.iter().all(|&id| sink.with_link(id, TcpLink::await_room) != Some(false))
+        waiting.iter().all(|&id| sink.with_link(id, TcpLink::arm_tx) != Some(false))
     }
 
     fn begin_close(&self) {

@@ -11,7 +11,7 @@ use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use ferrolane_core::Status;
-use ferrolane_core::wire::{Address, Call, Handshake, Terms};
+use ferrolane_core::wire::{Address, Handshake, QpInfo, SessionIds};
 
 use super::connection::{DEPTH, UNCOUNTED};
 use super::health::CONFIRMED_WITHIN;
@@ -41,10 +41,10 @@ const MOST_READS: i32 = 16;
 
 /// Packets are repeated after 0.13 s, 0.54 s or 4.3 s, so a pair fails in 1 s, 4 s or 30 s. To ride
 /// out more would take a longer stall for each packet that is lost at the end of a burst.
-fn retry_timeout(call: Call) -> u8 {
+fn retry_timeout(call: SessionIds) -> u8 {
     match call {
-        Call { failover: true, .. } => 15,
-        Call { is_impatient: true, .. } => 17,
+        SessionIds { failover: true, .. } => 15,
+        SessionIds { fails_fast: true, .. } => 17,
         _ => 20,
     }
 }
@@ -72,7 +72,7 @@ impl Connector for VerbsConnector {
     }
 
     /// Connects the rails first. The other paths are tried only if no rail answers in time.
-    async fn dial(self: &Arc<Self>, remote: &Arc<Address>, call: Call, state: &DialState) {
+    async fn dial(self: &Arc<Self>, remote: &Arc<Address>, call: SessionIds, state: &DialState) {
         let worker = &self.worker;
         let candidates = paths::candidates(&worker.address, remote);
         let most = worker.config.max_rndv_rails.max(if call.failover { 2 } else { 1 });
@@ -101,7 +101,7 @@ impl Connector for VerbsConnector {
 struct Half {
     pair: QueuePair,
     share: Share,
-    terms: Terms,
+    terms: QpInfo,
 }
 
 impl Half {
@@ -111,7 +111,7 @@ impl Half {
         // The one request more is the caller's empty message.
         let depth = DEPTH + MOST_PROBES + 1;
         let pair = QueuePair::reliable(&found.device, queues, found.home(), depth)?;
-        let terms = Terms {
+        let terms = QpInfo {
             token,
             port: resources.index,
             queue_pair: pair.number,
@@ -128,7 +128,7 @@ impl Half {
         self,
         verbs: &VerbsConnector,
         resources: &PortResources,
-        theirs: Terms,
+        theirs: QpInfo,
         lane: NewLane,
     ) -> io::Result<Arc<QueuePair>> {
         let port =
@@ -163,7 +163,7 @@ fn way_to(
     let port = *remote.ports.get(usize::from(port)).ok_or_else(handshake::malformed)?;
     let route = resources.port.route_to(&verbs.worker.config, &port, 0)?;
     let device = resources.port.found.device.clone();
-    Ok(move || Destination::new(&device, &route, port.door))
+    Ok(move || Destination::new(&device, &route, port.wireup_qp))
 }
 
 /// On Ethernet, each look-up of a host that is down would stop the service thread for a second.
@@ -203,7 +203,7 @@ impl Drop for Listed<'_> {
 async fn dial_path(
     verbs: &VerbsConnector,
     remote: &Arc<Address>,
-    call: Call,
+    call: SessionIds,
     path: Path,
     is_over: impl Fn() -> bool,
 ) -> io::Result<()> {
@@ -237,7 +237,12 @@ async fn dial_path(
 }
 
 /// Dials a lost path until it is back.
-pub async fn redial(verbs: Arc<VerbsConnector>, remote: Arc<Address>, call: Call, path: Path) {
+pub async fn redial(
+    verbs: Arc<VerbsConnector>,
+    remote: Arc<Address>,
+    call: SessionIds,
+    path: Path,
+) {
     let again = async {
         while dial_path(&verbs, &remote, call, path, || false).await.is_err() {
             reactor::sleep(LAST_REPEAT).await;
@@ -254,11 +259,11 @@ pub async fn redial(verbs: Arc<VerbsConnector>, remote: Arc<Address>, call: Call
 
 /// Answers the hellos that come to a door, and passes answers on to their calls.
 pub async fn serve(verbs: Arc<VerbsConnector>, resources: Arc<PortResources>) {
-    let mut answered: HashMap<u64, (Instant, Terms)> = HashMap::new();
+    let mut answered: HashMap<u64, (Instant, QpInfo)> = HashMap::new();
     let mut swept = Instant::now();
     loop {
         let datagrams = resources.wireup.collect();
-        for (theirs, message, sender) in datagrams.iter().flat_map(|bytes| Terms::unpack(bytes)) {
+        for (theirs, message, sender) in datagrams.iter().flat_map(|bytes| QpInfo::unpack(bytes)) {
             match message {
                 // Only the worker that was called has seen the token.
                 Handshake::Answer { status: Status::OK } => {
@@ -290,9 +295,9 @@ pub async fn serve(verbs: Arc<VerbsConnector>, resources: Arc<PortResources>) {
 fn answer(
     verbs: &VerbsConnector,
     resources: &PortResources,
-    answered: &mut HashMap<u64, (Instant, Terms)>,
-    theirs: Terms,
-    call: Call,
+    answered: &mut HashMap<u64, (Instant, QpInfo)>,
+    theirs: QpInfo,
+    call: SessionIds,
     caller: Address,
 ) -> io::Result<()> {
     let (token, remote) = (theirs.token, Arc::new(caller));

@@ -11,7 +11,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use ferrolane_core::Status;
-use ferrolane_core::wire::{Cursor, Filler, Prefix, Terms};
+use ferrolane_core::wire::{Cursor, Filler, Prefix, QpInfo};
 
 use super::PREFIX;
 use super::health::{self, Health};
@@ -79,7 +79,7 @@ pub struct Connection {
 
     pub health: Health,
     share: RefCell<Share>,
-    pub theirs: Terms,
+    pub theirs: QpInfo,
     pub origin: NewLane,
 }
 
@@ -186,7 +186,7 @@ impl Connection {
         // SAFETY: the slot is the caller's, and is kept unless its bytes go inline.
         unsafe {
             let mut start = Filler(std::slice::from_raw_parts_mut(slot.as_ptr(), PREFIX));
-            start.put(Prefix { credits, starved, farewell });
+            start.put(Prefix { credits, starved, disconnect: farewell });
             let send = Send::message().bytes(slot.as_ptr(), PREFIX + length, key);
             self.post(rail, send, holds, farewell != 0);
         }
@@ -262,13 +262,13 @@ impl Connection {
             self.owed.set(self.owed.get() + more);
             self.settle(rail);
         }
-        if prefix.farewell != 0 {
+        if prefix.disconnect != 0 {
             self.end.set(self.end.get().or(Some(Status::CONNECTION_RESET)));
-            if prefix.farewell == Prefix::WORKER_ENDS && self.origin.call.failover {
+            if prefix.disconnect == Prefix::WORKER_ENDS && self.origin.call.failover {
                 rail.note_departure(self.origin.remote.worker);
             }
         }
-        is_frame || prefix.farewell != 0
+        is_frame || prefix.disconnect != 0
     }
 
     /// A completion stands for every request before it, and those did not fail.

@@ -83,12 +83,16 @@ fn ticks(time: Duration) -> u32 {
 ///
 /// A probe that meets a long outage breaks the pair, which would else have outlasted it. So where
 /// nobody handles errors, the peer gets one only when it has been silent for the whole limit.
-pub fn probe_interval(connection: &Connection, is_watched: bool, config: &Config) -> Option<u32> {
+pub fn probe_interval(
+    connection: &Connection,
+    has_error_handling: bool,
+    config: &Config,
+) -> Option<u32> {
     if connection.origin.call.failover {
         return Some(1);
     }
     let interval = config.keepalive_interval?;
-    Some(ticks(if is_watched { interval / 2 } else { config.silence_limit }))
+    Some(ticks(if has_error_handling { interval / 2 } else { config.silence_limit }))
 }
 
 /// After how many ticks without a completion the connection is given up, if ever.
@@ -109,7 +113,7 @@ fn stuck_limit(connection: &Connection, rail: &Rail, config: &Config) -> Option<
 pub fn on_tick(
     connection: &Connection,
     rail: &Rail,
-    is_watched: bool,
+    has_error_handling: bool,
     worker: &WorkerShared,
 ) -> Verdict {
     let config = &worker.config;
@@ -138,8 +142,8 @@ pub fn on_tick(
     if is_lost || has_left && !is_waiting && idle >= SHUT_AFTER {
         connection.fail(rail, Status::ENDPOINT_TIMEOUT);
     } else if stage == Stage::Linked {
-        let is_due =
-            probe_interval(connection, is_watched, config).is_some_and(|ticks| idle >= ticks);
+        let is_due = probe_interval(connection, has_error_handling, config)
+            .is_some_and(|ticks| idle >= ticks);
         if is_due && !is_waiting || connection.unsignalled.get() > 0 {
             connection.probe(rail);
         }

@@ -5,8 +5,9 @@ use std::cell::Cell;
 use std::ptr::NonNull;
 use std::rc::Rc;
 
-use ferrolane_core::adapter::{Reach, Work};
-use ferrolane_core::link::{Arrival, Lent, Link, Profile};
+use ferrolane_core::link::Rdma;
+use ferrolane_core::link::{Caps, Link, RxEvent, RxFrame};
+use ferrolane_core::link::{RdmaCaps, WorkRequest};
 use ferrolane_core::wire::Prefix;
 use ferrolane_core::{Result, Status};
 
@@ -22,24 +23,24 @@ pub struct VerbsLink {
     rail: Rc<Rail>,
     /// The room that was reserved and not committed.
     reserved: Cell<Option<Slot>>,
-    profile: Profile,
+    caps: Caps,
 }
 
 impl VerbsLink {
     pub(super) fn new(connection: Rc<Connection>, rail: Rc<Rail>, config: &Config) -> VerbsLink {
-        let profile = Profile {
+        let caps = Caps {
             rank: 2,
-            local: false,
-            piece: COMMON_FRAGMENT,
-            bulk_piece: COMMON_FRAGMENT,
-            rendezvous: config.rndv_thresh_remote.unwrap_or(64 << 10),
-            large: usize::MAX,
-            direct: 2 * COMMON_FRAGMENT,
-            patience: 2,
-            questions: Profile::MOST_QUESTIONS,
-            pins: true,
+            is_local: false,
+            max_frag: COMMON_FRAGMENT,
+            max_bulk_frag: COMMON_FRAGMENT,
+            rndv_thresh: config.rndv_thresh_remote.unwrap_or(64 << 10),
+            tag_rndv_thresh: usize::MAX,
+            zcopy_thresh: 2 * COMMON_FRAGMENT,
+            spin_limit: 2,
+            max_reads: Caps::MAX_READS,
+            can_pin: true,
         };
-        VerbsLink { connection, rail, reserved: Cell::new(None), profile }
+        VerbsLink { connection, rail, reserved: Cell::new(None), caps }
     }
 
     fn is_full(&self) -> bool {
@@ -52,8 +53,8 @@ impl VerbsLink {
 // SAFETY: room is a send slot and a frame is a receive buffer, each behind a prefix of 4 bytes. The
 // link keeps the rail that owns both.
 unsafe impl Link for VerbsLink {
-    fn profile(&self) -> &Profile {
-        &self.profile
+    fn caps(&self) -> &Caps {
+        &self.caps
     }
 
     /// Every frame that the profile allows fits a slot.
@@ -74,16 +75,6 @@ unsafe impl Link for VerbsLink {
         }
     }
 
-    fn begin_batch(&self) -> bool {
-        self.connection.is_batching.set(true);
-        true
-    }
-
-    fn end_batch(&self) {
-        self.connection.is_batching.set(false);
-        self.connection.post_chain(&self.rail);
-    }
-
     /// The adapter forgets what it has not sent when the program ends.
     fn is_delivered(&self) -> bool {
         let connection = &self.connection;
@@ -93,16 +84,16 @@ unsafe impl Link for VerbsLink {
         connection.end.get().is_some() || connection.posted.borrow().is_empty()
     }
 
-    fn next(&self) -> Arrival {
+    fn receive(&self) -> RxEvent {
         let Connection { inbox, lent, end, .. } = &*self.connection;
         let Some(&buffer) = inbox.borrow().get(lent.get()) else {
-            return end.get().map_or(Arrival::Nothing, Arrival::End);
+            return end.get().map_or(RxEvent::Nothing, RxEvent::End);
         };
         lent.set(lent.get() + 1);
         // SAFETY: only buffers with more than a prefix are in the inbox.
         let start = unsafe { buffer.cast::<u8>().add(PREFIX) };
         let bytes = NonNull::slice_from_raw_parts(start, buffer.len() - PREFIX);
-        Arrival::Frame(Lent { bytes, missing: 0 })
+        RxEvent::Frame(RxFrame { bytes, missing: 0 })
     }
 
     fn release(&self) {
@@ -123,20 +114,26 @@ unsafe impl Link for VerbsLink {
     }
 
     /// The rail wakes the lane when it polls a frame.
-    fn rest(&self) -> bool {
+    fn arm_rx(&self) -> bool {
         let Connection { inbox, lent, end, .. } = &*self.connection;
         inbox.borrow().len() == lent.get() && end.get().is_none()
     }
 
     /// Room comes only with a completion, and each of those wakes the worker.
-    fn await_room(&self) -> bool {
+    fn arm_tx(&self) -> bool {
         true
     }
 
-    fn reach(&self) -> Option<Reach> {
+    fn rdma(&self) -> Option<&impl Rdma> {
+        Some(self)
+    }
+}
+
+impl Rdma for VerbsLink {
+    fn rdma_caps(&self) -> Option<RdmaCaps> {
         let resources = &self.rail.resources;
         let (local, remote) = (resources.index, self.connection.theirs.port);
-        Some(Reach {
+        Some(RdmaCaps {
             local,
             remote,
             atomics: resources.port.has_atomics(),
@@ -144,9 +141,19 @@ unsafe impl Link for VerbsLink {
         })
     }
 
-    unsafe fn start(&self, work: &Work) -> Result<usize> {
+    unsafe fn post(&self, work: &WorkRequest) -> Result<usize> {
         // SAFETY: promised by the caller.
         unsafe { work::start(&self.connection, &self.rail, work) }
+    }
+
+    fn begin_batch(&self) -> bool {
+        self.connection.is_batching.set(true);
+        true
+    }
+
+    fn end_batch(&self) {
+        self.connection.is_batching.set(false);
+        self.connection.post_chain(&self.rail);
     }
 }
 

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Instant;
 
 use ferrolane_core::regions::Rights;
-use ferrolane_core::wire::{self, Grants, MOST_PORTS, PackedKey};
+use ferrolane_core::wire::{self, MOST_PORTS, PackedKey, RKeys};
 
 use super::connect::{Attention, VerbsConnector};
 use super::ibv::abi::{
@@ -176,9 +176,9 @@ pub struct Registrations {
 impl Registrations {
     /// Adds the remote keys to a region's packed key.
     pub fn add_to(&self, key: PackedKey) -> PackedKey {
-        let grants =
-            Grants::from_fn(|port| self.by_port[port].as_ref().map_or(0, |made| made.remote_key));
-        PackedKey { grants, atomic_ports: self.atomic_ports, ..key }
+        let rkeys =
+            RKeys::from_fn(|port| self.by_port[port].as_ref().map_or(0, |made| made.remote_key));
+        PackedKey { rkeys, atomic_ports: self.atomic_ports, ..key }
     }
 }
 

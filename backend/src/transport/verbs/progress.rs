@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use ferrolane_core::wire::{Address, Call, Grants, Prefix};
+use ferrolane_core::wire::{Address, Prefix, RKeys, SessionIds};
 use ferrolane_core::{Result, Status};
 
 use super::cache::Cache;
@@ -84,7 +84,7 @@ impl Transport for VerbsTransport {
         &self.connector
     }
 
-    fn start_dial(&self, remote: &Arc<Address>, call: Call, key: Option<u64>) -> bool {
+    fn start_dial(&self, remote: &Arc<Address>, call: SessionIds, key: Option<u64>) -> bool {
         let (Some(key), worker) = (key, &self.connector.worker) else { return false };
         let mut candidates = paths::candidates(&worker.address, remote).into_iter();
         let Some(path) = candidates.find(|path| path.key(&worker.address, remote) == key) else {
@@ -150,7 +150,7 @@ impl Transport for VerbsTransport {
     }
 
     fn arm(&self, sink: &impl LinkSink<VerbsLink>) -> bool {
-        let is_quiet = |rail: &Rc<Rail>| {
+        let is_idle = |rail: &Rc<Rail>| {
             let completions = &rail.resources.completions;
             if rail.was_armed.get() {
                 completions.silence();
@@ -165,10 +165,10 @@ impl Transport for VerbsTransport {
             }
             is_armed && !rail.needs_review.get() && rail.finished.borrow().is_empty()
         };
-        let may_sleep = self.rails.iter().all(is_quiet) && !self.needs_progress.get();
+        let may_sleep = self.rails.iter().all(is_idle) && !self.needs_progress.get();
         if may_sleep && self.ticker.is_running() {
             self.cache.purge();
-            self.ticker.begin_vigil(&self.rails, &self.connector, |id| sink.is_watched(id));
+            self.ticker.begin_vigil(&self.rails, &self.connector, |id| sink.has_error_handling(id));
         }
         may_sleep
     }
@@ -178,7 +178,7 @@ impl Transport for VerbsTransport {
             rail.is_closing.set(true);
         }
         self.ticker.end_vigil(&self.rails);
-        self.recall_loans();
+        self.invalidate_exposed();
     }
 
     fn finish_close(&self, linger: &mut Linger) {
@@ -233,12 +233,12 @@ fn wait_until(timeout: Duration, mut is_done: impl FnMut() -> bool) -> bool {
 
 impl VerbsTransport {
     /// Registers a send buffer for remote read. Returns its remote keys, and the current epoch.
-    pub fn lend(&self, session: u64, send: u64, ports: u8, bytes: &[u8]) -> (Grants, u32) {
-        let grants = self.loans.lend(&self.rails, (session, send), ports, bytes);
-        (grants, self.connector.epoch.as_ref().map_or(0, |epoch| epoch.get()))
+    pub fn expose(&self, session: u64, send: u64, ports: u8, bytes: &[u8]) -> (RKeys, u32) {
+        let rkeys = self.loans.lend(&self.rails, (session, send), ports, bytes);
+        (rkeys, self.connector.epoch.as_ref().map_or(0, |epoch| epoch.get()))
     }
 
-    pub fn take_back(&self, session: u64, send: u64) {
+    pub fn unexpose(&self, session: u64, send: u64) {
         self.loans.take_back((session, send));
     }
 
@@ -246,14 +246,14 @@ impl VerbsTransport {
         self.loans.end_session(session);
     }
 
-    pub fn recall_loans(&self) {
+    pub fn invalidate_exposed(&self) {
         if let Some(epoch) = &self.connector.epoch {
             epoch.raise();
         }
     }
 
     /// Returns once the NIC has finished with the buffer of the work requests that have this ticket.
-    pub fn wait_out(&self, ticket: u64, may_wait: bool, sink: &impl LinkSink<VerbsLink>) {
+    pub fn wait_for_rdma(&self, ticket: u64, may_wait: bool, sink: &impl LinkSink<VerbsLink>) {
         // A work request that goes through a slot never touches the user's buffer. A rendezvous waits
         // for those too: its FIN could overtake them on another rail, and a read with a revoked rkey
         // breaks the lane.
@@ -313,7 +313,12 @@ impl VerbsTransport {
         }
         for connection in rail.each() {
             let id = connection.origin.id;
-            match health::on_tick(&connection, rail, sink.is_watched(id), &self.connector.worker) {
+            match health::on_tick(
+                &connection,
+                rail,
+                sink.has_error_handling(id),
+                &self.connector.worker,
+            ) {
                 Verdict::Keep => {}
                 Verdict::Tell(event) => sink.report_health(id, event),
                 Verdict::Overdue => sink.report_overdue(id),

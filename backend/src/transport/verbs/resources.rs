@@ -6,7 +6,7 @@ use std::io;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use ferrolane_core::wire::{self, Address, Terms};
+use ferrolane_core::wire::{self, Address, QpInfo};
 
 use super::ibv::{Access, CompletionQueue, QueuePair, Registration};
 use super::ports::{self, Port, Ports};
@@ -22,7 +22,7 @@ use crate::transport::NewLane;
 pub struct Arrival {
     pub pair: Arc<QueuePair>,
     pub share: Share,
-    pub theirs: Terms,
+    pub theirs: QpInfo,
     pub lane: NewLane,
 }
 
@@ -35,7 +35,7 @@ pub struct PortResources {
     arrivals: Mutex<Vec<Arrival>>,
     pub receives: Arc<Receives>,
     /// The calls that wait for an answer, by token, with the job to nudge.
-    calls: Mutex<HashMap<u64, (Job, Option<Terms>)>>,
+    calls: Mutex<HashMap<u64, (Job, Option<QpInfo>)>>,
     pub epoch: Registration,
 }
 
@@ -65,7 +65,7 @@ impl PortResources {
         self.arrivals.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn calls(&self) -> MutexGuard<'_, HashMap<u64, (Job, Option<Terms>)>> {
+    pub fn calls(&self) -> MutexGuard<'_, HashMap<u64, (Job, Option<QpInfo>)>> {
         self.calls.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -129,7 +129,7 @@ pub fn open(ports: &Ports, address: &mut Address) -> Opened {
         let lid = if found.is_ethernet() { 0 } else { found.attributes.lid };
         let mtu = found.attributes.active_mtu as u8;
         let (needs_gid, door) = (found.needs_gid(), resources.wireup.number());
-        wire::Port { gid: found.gid, lid, needs_gid, door, mtu }
+        wire::Port { gid: found.gid, lid, needs_gid, wireup_qp: door, mtu }
     }));
     opened
 }

@@ -10,7 +10,7 @@ use std::rc::Rc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use ferrolane_core::wire::Terms;
+use ferrolane_core::wire::QpInfo;
 
 use super::connect::{Attention, VerbsConnector};
 use super::connection::{Stage, UNCOUNTED};
@@ -139,7 +139,7 @@ impl Ticker {
         &self,
         rails: &[Rc<Rail>],
         verbs: &VerbsConnector,
-        is_watched: impl Fn(u64) -> bool,
+        has_error_handling: impl Fn(u64) -> bool,
     ) {
         if rails.iter().any(|rail| rail.outstanding.get() > 0 || rail.is_down.get())
             || !self.has_ticked.take()
@@ -163,22 +163,22 @@ impl Ticker {
             // If all fail, each takes an entry of the completion queue.
             let probes = MOST_PROBES.min(rail.reserve / rail.connections.borrow().len().max(1));
             for connection in rail.each() {
-                let is_watched = is_watched(connection.origin.id);
+                let has_error_handling = has_error_handling(connection.origin.id);
                 let Some(every) =
-                    health::probe_interval(&connection, is_watched, &verbs.worker.config)
+                    health::probe_interval(&connection, has_error_handling, &verbs.worker.config)
                 else {
                     continue;
                 };
                 vigil.ticks_left = vigil.ticks_left.min(every * probes as u32);
                 let mut read = None;
-                if !connection.origin.call.failover && is_watched {
+                if !connection.origin.call.failover && has_error_handling {
                     // With more such connections than places, the worker keeps its ticks.
                     let Some((place, reply)) = places.next() else {
                         vigil.ticks_left = 0;
                         return vigil.pairs.clear();
                     };
                     reply.store(0, Ordering::SeqCst);
-                    let Terms { epoch_address: address, epoch_key: remote_key, .. } =
+                    let QpInfo { epoch_address: address, epoch_key: remote_key, .. } =
                         connection.theirs;
                     read = Some(Read {
                         address,

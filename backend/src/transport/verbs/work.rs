@@ -4,7 +4,7 @@
 //! registered, pass through a slot.
 #![allow(unsafe_code)]
 
-use ferrolane_core::adapter::{Action, Finished, Work};
+use ferrolane_core::link::{WorkCompletion, WorkOpcode, WorkRequest};
 use ferrolane_core::{Result, Status};
 
 use super::BUFFER;
@@ -34,8 +34,8 @@ pub struct Report {
 
 /// # Safety
 /// As for `Link::start`.
-pub unsafe fn start(connection: &Connection, rail: &Rail, work: &Work) -> Result<usize> {
-    let Work { ticket, action, buffer, offset, remote, key, .. } = *work;
+pub unsafe fn start(connection: &Connection, rail: &Rail, work: &WorkRequest) -> Result<usize> {
+    let WorkRequest { request: ticket, opcode: action, buffer, offset, remote, key, .. } = *work;
     if let Some(status) = connection.end.get() {
         return Err(status);
     }
@@ -47,19 +47,19 @@ pub unsafe fn start(connection: &Connection, rail: &Rail, work: &Work) -> Result
         return Err(Status::NO_RESOURCE);
     }
     let (send, length) = match action {
-        Action::Read | Action::Write => {
+        WorkOpcode::Read | WorkOpcode::Write => {
             let longest =
                 LONGEST_WORK.min(rail.resources.port.found.attributes.max_msg_sz as usize);
-            (Send::transfer(action == Action::Write, remote, key), work.length.min(longest))
+            (Send::transfer(action == WorkOpcode::Write, remote, key), work.length.min(longest))
         }
-        Action::Add(operand) => (Send::atomic(remote, key, operand, None), size_of::<u64>()),
-        Action::CompareSwap { expected, replacement } => {
+        WorkOpcode::Add(operand) => (Send::atomic(remote, key, operand, None), size_of::<u64>()),
+        WorkOpcode::CompareSwap { expected, replacement } => {
             (Send::atomic(remote, key, expected, Some(replacement)), size_of::<u64>())
         }
-        Action::ReadEpoch => (read_epoch(connection), size_of::<u32>()),
+        WorkOpcode::ReadEpoch => (read_epoch(connection), size_of::<u32>()),
     };
-    let (place, is_write) = (buffer.cast::<u8>().wrapping_add(offset), action == Action::Write);
-    let is_long_read = action == Action::Read && buffer.len() > BUFFER;
+    let (place, is_write) = (buffer.cast::<u8>().wrapping_add(offset), action == WorkOpcode::Write);
+    let is_long_read = action == WorkOpcode::Read && buffer.len() > BUFFER;
     let report = |length, fetches| {
         Some(Report { ticket, offset, length: length as u32, fetches, is_long_read })
     };
@@ -120,7 +120,7 @@ pub fn report(rail: &Rail, sink: &impl LinkSink<VerbsLink>) -> u32 {
             std::slice::from_raw_parts(slot.as_ptr(), report.length as usize)
         });
         let Report { ticket, offset, .. } = report;
-        sink.complete_rdma(&Finished { ticket, status, offset, bytes });
+        sink.complete_rdma(&WorkCompletion { request: ticket, status, offset, bytes });
         if let Some(slot) = slot {
             rail.slots.give(slot);
             rail.settle();

@@ -23,7 +23,7 @@ pub fn connect(worker: &Worker, peer: &Address, mode: ErrorMode) -> Result<Ref<E
     Host::connect(worker, peer.worker, mode.handles_errors)
 }
 
-pub fn connect_twin(worker: &Worker, mode: ErrorMode) -> Result<Ref<Endpoint>> {
+pub fn connect_loopback(worker: &Worker, mode: ErrorMode) -> Result<Ref<Endpoint>> {
     Host::connect(worker, worker.settings.id, mode.handles_errors)
 }
 

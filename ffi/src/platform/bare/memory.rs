@@ -32,7 +32,7 @@ impl Region {
         // SAFETY: promised by the caller.
         let key = unsafe { setup.regions.add(memory, rights, setup.random()) }
             .inspect_err(|_| log!(Error, "no more memory can be mapped; raise the limit `regions`"))
-            .map(|(slot, stamp)| PackedKey::of_region(slot, stamp, memory, rights))?;
+            .map(|(slot, generation)| PackedKey::of_region(slot, generation, memory, rights))?;
         Ok(Region { key, setup, block: null_mut() })
     }
 

@@ -95,8 +95,11 @@ pub fn create(
     }
     let (features, is_signalled) = (context.features, AtomicBool::new(false));
     let board = Firmware { lock: Lock, features, name, setup, is_signalled, thread_mode };
-    Host::new_worker(board, setup.arena, &limits.of_worker(), context.extension, am_alignment)
-        .map(Owned::into_ref)
+    // SAFETY: the C API forbids the use of a handle after the call that releases it.
+    unsafe {
+        Host::new_worker(board, setup.arena, &limits.of_worker(), context.extension, am_alignment)
+    }
+    .map(Owned::into_ref)
 }
 
 /// # Safety

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-pub use ferrolane::internal::endpoint::{connect, connect_twin, estimate, transports};
+pub use ferrolane::internal::endpoint::{connect, connect_loopback, estimate, transports};
 use ferrolane::internal::{Endpoint, ErrorMode, Worker, endpoint};
 use ferrolane_core::{Ref, Result, Status};
 

@@ -80,7 +80,7 @@ pub unsafe extern "C" fn ucp_ep_print_info(ep: ucp_ep_h, stream: *mut FILE) {
                 let [transport, device] = [transport, device].map(|name| name.to_string_lossy());
                 lines.push(fact(&format!("lane[{index}]"), format_args!("{transport}/{device}")));
             }
-            lines.extend(endpoint.profile().map(|profile| match profile.tag_rendezvous() {
+            lines.extend(endpoint.caps().map(|caps| match caps.contiguous_tag_thresh() {
                 usize::MAX => fact("rendezvous", "only on request"),
                 bytes => fact("rendezvous", format_args!("from {bytes} bytes")),
             }));

@@ -3,7 +3,7 @@
 use std::ffi::{c_char, c_uint, c_void};
 use std::ptr::{null, null_mut};
 
-use ferrolane_core::collective::{Block, Blocks, Description, Kind, Shape};
+use ferrolane_core::coll::{Block, Blocks, Description, Kind, Shape};
 
 use crate::Rng;
 

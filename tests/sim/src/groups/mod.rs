@@ -7,9 +7,9 @@ use std::cell::{Cell, RefCell};
 use std::ptr::null_mut;
 use std::rc::Rc;
 
-use ferrolane_core::collective::{self, Blocks, Collective, Counters, Group, GroupParams};
-use ferrolane_core::collective::{Location, Plan, Resolver, Tuning};
-use ferrolane_core::{Millis, Options, Ref, Request, Result, Started, Status, Worker};
+use ferrolane_core::coll::{self, Blocks, Collective, Counters, Group, GroupParams};
+use ferrolane_core::coll::{Location, Plan, Resolver, Tuning};
+use ferrolane_core::{Millis, Options, Ref, Request, Result, Stack, Started, Status};
 
 pub use self::case::Case;
 use self::case::Part;
@@ -63,7 +63,7 @@ struct Pause {
 
 unsafe fn locate(
     resolver: &Resolver<Machine>,
-    _: &Worker<Machine>,
+    _: &Stack<Machine>,
     index: usize,
 ) -> Result<Location<Machine>> {
     let failover = !resolver.context[0].is_null();
@@ -112,7 +112,8 @@ impl Cluster {
                 first_number: layout.first_number,
             };
             // SAFETY: the resolver needs only the world.
-            self.groups.borrow_mut()[index] = unsafe { Group::create(node.worker(), params) }.ok();
+            self.groups.borrow_mut()[index] =
+                unsafe { Group::create(node.worker().groups(), params) }.ok();
         }
     }
 
@@ -120,7 +121,8 @@ impl Cluster {
     pub fn leave(&self, member: usize) {
         let node = &self.world.nodes[member];
         let Some(group) = self.groups.borrow_mut()[member].take() else { return };
-        assert_eq!(node.call(|| Group::destroy(group)), Status::OK);
+        // SAFETY: the group has been taken from its only place.
+        assert_eq!(node.call(|| unsafe { Group::destroy(group) }), Status::OK);
         self.collect(member);
     }
 
@@ -133,7 +135,7 @@ impl Cluster {
     /// Cuts one path between two members, unless they share memory.
     pub fn cut(&self, a: usize, b: usize) {
         let w = &self.world;
-        if !w.network.way(a, b).profile.local {
+        if !w.network.way(a, b).caps.is_local {
             w.network.cut(w, a, b, w.rng.below(w.network.path_count(a, b)), false);
         }
     }
@@ -142,7 +144,8 @@ impl Cluster {
     pub fn cancel(&self, member: usize) {
         let requests: Vec<_> = self.runs.borrow().iter().map(|run| run.requests[member]).collect();
         if let Some(request) = self.rng().find(&requests, Option::is_some).flatten() {
-            self.world.nodes[member].call(|| collective::cancel(request));
+            let node = &self.world.nodes[member];
+            node.call(|| coll::cancel(node.worker().groups(), request));
             self.collect(member);
         }
     }
@@ -180,7 +183,7 @@ impl Cluster {
 
     /// The messages that members keep.
     pub fn blocks(&self) -> usize {
-        self.world.living().map(|node| node.worker().census().blocks).sum()
+        self.world.living().map(|node| node.worker().object_counts().blocks).sum()
     }
 
     fn create(&self, member: usize, case: Case, part: &mut Part) -> Ref<Collective<Machine>> {
@@ -229,7 +232,7 @@ impl Cluster {
             self.starved.set(None);
             heap.is_dry.set(true);
         }
-        let started = node.call(|| collective::start(collective, &Options::default()));
+        let started = node.call(|| coll::start(collective, &Options::default()));
         heap.is_dry.set(false);
         match started {
             Started::Finished(report) => run.end(member, report.status),
@@ -247,10 +250,10 @@ impl Cluster {
             let Some(status) = request.status().filter(|&s| s != Status::IN_PROGRESS) else {
                 continue;
             };
-            Request::release(request, false);
+            // SAFETY: this is the only handle to the request, and it is not used again.
+            unsafe { Request::release(request, false) };
             run.end(member, status);
-            let is_barrier =
-                run.cases[member].kind == collective::Kind::Barrier && status == Status::OK;
+            let is_barrier = run.cases[member].kind == coll::Kind::Barrier && status == Status::OK;
             assert!(!is_barrier || started.iter().all(|&n| n > number), "a barrier let one out");
         }
     }
@@ -325,8 +328,13 @@ impl Drop for Cluster {
             (0..w.nodes.len()).for_each(|member| self.leave(member));
             self.finish();
             for node in w.living() {
-                let census = node.worker().census();
-                assert_eq!((census.requests, census.blocks), (0, 0), "{} leaks", node.index);
+                let object_counts = node.worker().object_counts();
+                assert_eq!(
+                    (object_counts.requests, object_counts.blocks),
+                    (0, 0),
+                    "{} leaks",
+                    node.index
+                );
             }
             w.living().for_each(|node| node.end(w, false));
         }

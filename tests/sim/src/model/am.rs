@@ -1,6 +1,6 @@
 //! Active messages, in every custody. A header starts with its message's number.
 
-use ferrolane_core::am::{self, Custody, Delivery, Handler, Outgoing};
+use ferrolane_core::am::{self, DataOwnership, Delivery, Handler, Outgoing};
 use ferrolane_core::{Message, Ref, Report, Started, Status};
 
 use super::endpoints::{self, End};
@@ -26,7 +26,7 @@ pub fn set_handlers(node: &Node) {
             target: std::ptr::null(),
             argument: std::ptr::without_provenance_mut(node.index),
             keeps_data: id == KEEPER,
-            takes_offers: true,
+            takes_rndv: true,
         };
         // SAFETY: the handler needs only the world, which outlives the worker.
         unsafe { am::set_handler(&node.worker(), id, Some(handler)) }.expect("there is memory");
@@ -43,9 +43,11 @@ pub fn send(w: &World, node: &Node) {
     let op = Op::add(w, node, Some(&end), any_length(w), |_| Kind::AmSend { wants_reply });
     op.bytes.replace(header_of(op.id));
     let (header, buffer) = (op.bytes.borrow(), op.memory.in_any_shape(&w.rng, true));
-    let (id, eager) =
-        (w.rng.pick(&[BORROWER, KEEPER]), w.rng.pick(&[None, Some(true), Some(false)]));
-    let message = Outgoing { id, header: &header, wants_reply, eager, copy_header };
+    let (id, protocol) = (
+        w.rng.pick(&[BORROWER, KEEPER]),
+        w.rng.pick(&[am::Protocol::Auto, am::Protocol::Eager, am::Protocol::Rndv]),
+    );
+    let message = Outgoing { id, header: &header, wants_reply, protocol, copy_header };
     op.start(w, |options| {
         if op.tries_fast_path(w) && am::try_send(&end.handle, &message, op.memory.view()) {
             w.count("fast active messages");
@@ -61,9 +63,11 @@ pub fn send(w: &World, node: &Node) {
 }
 
 fn check_data(send: &Op, delivery: &Delivery<'_, Machine>) {
-    assert_eq!(delivery.header, header_of(send.id), "{send:?} has a wrong header");
+    let mut header = vec![0; delivery.header.len()];
+    delivery.header.copy_to(&mut header);
+    assert_eq!(header, header_of(send.id), "{send:?} has a wrong header");
     assert_eq!(delivery.length, send.memory.len(), "{send:?} has a wrong length");
-    if delivery.custody != Custody::Offered {
+    if delivery.ownership != DataOwnership::Remote {
         // SAFETY: the data is there while the handler runs.
         let data = unsafe { std::slice::from_raw_parts(delivery.data.as_ptr(), delivery.length) };
         assert!(data == send.content(), "{send:?} is damaged");
@@ -74,7 +78,7 @@ unsafe fn on_message(handler: &Handler<Machine>, delivery: &Delivery<'_, Machine
     let w = &*world();
     let node = &w.nodes[handler.argument.addr()];
     let number = delivery.header.first_chunk().expect("a header has a number");
-    let send = w.model.op(u32::from_le_bytes(*number) as usize);
+    let send = w.model.op(u32::from_le_bytes(number) as usize);
     trace!(w, "handling {send:?}");
     w.count("active messages checked");
     let origin = send.end();
@@ -86,13 +90,13 @@ unsafe fn on_message(handler: &Handler<Machine>, delivery: &Delivery<'_, Machine
         let reply = End::of(w, reply, origin.node);
         assert!(reply.pairs_with(origin), "{send:?} is answered through {reply:?}");
     }
-    if delivery.custody != Custody::Offered {
+    if delivery.ownership != DataOwnership::Remote {
         assert_eq!(delivery.data.addr().get() % node.worker().settings.am_alignment, 0);
     }
-    assert!(!handler.keeps_data || delivery.custody != Custody::Lent);
+    assert!(!handler.keeps_data || delivery.ownership != DataOwnership::Borrowed);
     reenter(w, node);
     check_data(&send, delivery);
-    if delivery.custody == Custody::Lent || w.rng.one_in(5) {
+    if delivery.ownership == DataOwnership::Borrowed || w.rng.one_in(5) {
         return Status::OK;
     }
     // SAFETY: the data is not merely lent.
@@ -108,12 +112,15 @@ unsafe fn on_message(handler: &Handler<Machine>, delivery: &Delivery<'_, Machine
 
 fn use_up(w: &World, node: &Node, kept: Kept) {
     if w.rng.one_in(4) {
-        return am::release(&node.worker(), kept.message);
+        // SAFETY: a handler kept the message, and this was its only handle.
+        return unsafe { am::release(&node.worker(), kept.message) };
     }
     let room = if w.rng.one_in(8) { any_length(w) } else { kept.message.length() };
     let op = Op::add(w, node, None, room, |_| Kind::AmReceive { message: kept.send });
     let buffer = op.memory.in_any_shape(&w.rng, false);
-    if !op.start(w, |options| am::receive(node.worker(), kept.message, buffer, options)) {
+    // SAFETY: a handler kept the message, which is forgotten unless the call is refused.
+    if !op.start(w, |options| unsafe { am::receive(&node.worker(), kept.message, buffer, options) })
+    {
         w.model.kept.borrow_mut().push(kept);
     }
 }

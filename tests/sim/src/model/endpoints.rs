@@ -159,7 +159,7 @@ pub fn connect(w: &World, node: &Node) {
     let remote = if w.rng.one_in(10) { node.index } else { other_node(w, node) };
     let mode = any_mode(w);
     let address = Remote { id: w.nodes[remote].id, route: &remote };
-    match endpoint::connect(node.worker(), &address, mode) {
+    match endpoint::connect(&node.worker(), &address, mode) {
         Ok(handle) => _ = open(w, handle, remote, mode),
         Err(status) => assert!(status == Status::NO_MEMORY && node.heap.is_dry.get()),
     }
@@ -177,7 +177,7 @@ fn post(w: &World, to: usize, listening: Listening) {
 
 pub fn call_listener(w: &World, node: &Node) {
     let (server, mode) = (other_node(w, node), any_mode(w));
-    if let Ok(handle) = endpoint::request(node.worker(), mode) {
+    if let Ok(handle) = endpoint::request(&node.worker(), mode) {
         let request = Listening::Request(open(w, handle, server, mode));
         if w.nodes[server].is_alive() { post(w, server, request) } else { turn_away(w, request) }
     }
@@ -196,7 +196,7 @@ pub fn on_listening(w: &World, node: &Node, listening: Listening) {
             let failover = client.failover.get() || any_mode(w).failover;
             let mode = ErrorMode { handles_errors: true, failover };
             let address = Remote { id: w.nodes[client.node].id, route: &client.node };
-            let accept = || endpoint::accept(node.worker(), &address, client.channel, mode).ok();
+            let accept = || endpoint::accept(&node.worker(), &address, client.channel, mode).ok();
             match (!w.rng.one_in(8)).then(accept).flatten() {
                 Some(handle) => {
                     w.count("listener pairs");
@@ -208,7 +208,7 @@ pub fn on_listening(w: &World, node: &Node, listening: Listening) {
         }
         Listening::Answer(client, Status::OK) => {
             let address = Remote { id: w.nodes[client.remote].id, route: &client.remote };
-            if endpoint::accepted(node.worker(), &address, client.channel, client.failover.get())
+            if endpoint::accepted(&node.worker(), &address, client.channel, client.failover.get())
                 .is_err()
             {
                 post(w, node.index, Listening::Answer(client, Status::OK));
@@ -225,7 +225,7 @@ pub fn discard_early_streams(w: &World, node: &Node, remote: usize) {
     let address = Remote { id: w.nodes[remote].id, route: &remote };
     let mode = ErrorMode { handles_errors: false, failover: false };
     for _ in 0..2 * MOST {
-        let handle = endpoint::connect(node.worker(), &address, mode).expect("there is memory");
+        let handle = endpoint::connect(&node.worker(), &address, mode).expect("there is memory");
         endpoint::close(handle, true, &Options::DETACHED);
     }
 }

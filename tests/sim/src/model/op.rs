@@ -246,7 +246,8 @@ impl Op {
         match (&self.storage, self.request.get()) {
             (Some(storage), _) if self.report.get().is_some() => storage.paint(),
             (None, Some(request)) if !self.is_released.replace(true) => {
-                Request::release(request, true)
+                // SAFETY: this is the only handle to the request, and it is not used again.
+                unsafe { Request::release(request, true) }
             }
             _ => {}
         }

@@ -36,15 +36,17 @@ fn register(w: &World, end: &End) -> Option<(Memory, RemoteKey)> {
     let memory = Memory::new(end.remote, CELLS * 256 * w.plan.scale);
     let place = std::ptr::slice_from_raw_parts_mut(memory.start(), memory.len());
     // SAFETY: the model keeps the memory until the seed ends.
-    let (slot, stamp) = unsafe { regions.add(place, Rights::all(), w.rng.word() as u32) }.ok()?;
+    let (slot, generation) =
+        unsafe { regions.add(place, Rights::all(), w.rng.word() as u32) }.ok()?;
     let (base, length) = (memory.start().addr() as u64, memory.len() as u64);
-    let mut packed = PackedKey { slot, stamp, base, length, rights: 3, ..PackedKey::default() };
+    let mut packed =
+        PackedKey { slot, generation, base, length, rights: 3, ..PackedKey::default() };
     let way = w.network.way(end.node, end.remote);
     if way.has_rdma() {
-        packed.grants = w.nodes[end.remote].nic.register_region(w, memory.view());
+        packed.rkeys = w.nodes[end.remote].nic.register_region(w, memory.view());
         packed.atomic_ports = w.rng.pick(&[0, 1, u8::MAX, u8::MAX]);
     }
-    let key = if way.profile.local && w.rng.one_in(2) {
+    let key = if way.caps.is_local && w.rng.one_in(2) {
         // SAFETY: as above, and so is the table kept.
         unsafe { RemoteKey::mapped(packed, memory.start(), &regions.slots()[slot as usize]) }
     } else {
@@ -173,7 +175,7 @@ pub fn access(w: &World, node: &Node) {
     } else {
         window.last_access[cell].set(previous);
         // A direct copy may be denied after its first segment, and the message then be refused.
-        let may_be_partial = choice == 0 && w.network.way(end.node, end.remote).profile.local;
+        let may_be_partial = choice == 0 && w.network.way(end.node, end.remote).caps.is_local;
         window.is_uncertain.set(window.is_uncertain.get() || may_be_partial);
     }
 }
@@ -238,7 +240,7 @@ pub fn flush(w: &World, node: &Node) {
 
 pub fn flush_worker(w: &World, node: &Node) {
     let op = Op::add(w, node, None, 0, |_| Kind::FlushWorker);
-    op.start(w, |options| flush::worker(node.worker(), options));
+    op.start(w, |options| flush::worker(&node.worker(), options));
 }
 
 pub fn check_flush(w: &World, flush: &Op) {
@@ -252,7 +254,7 @@ pub fn check_flush(w: &World, flush: &Op) {
     };
     w.count("flushes checked");
     end.window.check_applied(w, flush);
-    if end.failover.get() && !w.network.way(end.node, end.remote).profile.local {
+    if end.failover.get() && !w.network.way(end.node, end.remote).caps.is_local {
         let is_covered = |op: &&Rc<Op>| {
             op.end.as_ref().is_some_and(|its| its.id == end.id) && op.ended_before.get() <= flush.id
         };

@@ -61,12 +61,12 @@ fn post(w: &World, node: &Node, tag: u64, mask: u64, room: usize) {
     let buffer = op.memory.in_any_shape(&w.rng, false);
     op.start(w, |options| {
         if op.tries_fast_path(w)
-            && let Some(handle) = tag::try_post(node.worker(), tag, mask, buffer, options)
+            && let Some(handle) = tag::try_post(&node.worker(), tag, mask, buffer, options)
         {
             w.count("fast tag receives");
             return Started::Pending(handle);
         }
-        tag::receive(node.worker(), tag, mask, buffer, options)
+        tag::receive(&node.worker(), tag, mask, buffer, options)
     });
 }
 
@@ -90,7 +90,10 @@ fn receive_probed(w: &World, node: &Node) -> bool {
     let Some(probed) = probed else { return false };
     let op = Op::add(w, node, None, probed.message.length(), |_| probed.kind);
     let buffer = op.memory.in_any_shape(&w.rng, false);
-    if !op.start(w, |options| tag::receive_probed(node.worker(), probed.message, buffer, options)) {
+    // SAFETY: a probe removed the message, which is forgotten unless the call is refused.
+    if !op.start(w, |options| unsafe {
+        tag::receive_probed(&node.worker(), probed.message, buffer, options)
+    }) {
         w.model.probed.borrow_mut().push(probed);
     }
     true

@@ -5,8 +5,10 @@ use std::ptr::NonNull;
 use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use ferrolane_core::adapter::{Reach, Work};
-use ferrolane_core::link::{Arrival, Lent, Link, Neighbour, Profile, compose};
+use ferrolane_core::link::{Caps, Link, RxEvent, RxFrame, compose};
+use ferrolane_core::link::{Cma, DirectIo, Rdma};
+use ferrolane_core::link::{RdmaCaps, WorkRequest};
+use ferrolane_core::shm::LocalPeer;
 use ferrolane_core::wire::Header;
 use ferrolane_core::{Lane, LaneId, Millis, Ref, Result, Status};
 
@@ -69,7 +71,7 @@ impl Socket {
 
 pub struct SimLink {
     pub socket: Rc<Socket>,
-    profile: Profile,
+    caps: Caps,
     room: RefCell<Option<Frame>>,
     lent: RefCell<Vec<Frame>>,
     pinned: RefCell<Option<Frame>>,
@@ -83,7 +85,7 @@ impl SimLink {
         let way = w.network.way(socket.local, socket.remote);
         let is_rdma = (socket.id.path as usize) < way.rdma_paths;
         SimLink {
-            profile: way.profile,
+            caps: way.caps,
             queue_pair: is_rdma
                 .then(|| QueuePair::new(&w, socket.clone(), way.limits, way.latency)),
             socket,
@@ -116,8 +118,8 @@ impl SimLink {
 
 // SAFETY: the room and the lent frames are kept for as long as the trait asks.
 unsafe impl Link for SimLink {
-    fn profile(&self) -> &Profile {
-        &self.profile
+    fn caps(&self) -> &Caps {
+        &self.caps
     }
 
     fn reserve(&self, length: usize) -> Option<NonNull<u8>> {
@@ -137,9 +139,9 @@ unsafe impl Link for SimLink {
         socket.outgoing.write(&w, frame);
     }
 
-    fn send_quickly(&self, header: Header, parts: [&[u8]; 2]) -> bool {
+    fn send_fast(&self, header: Header, parts: [&[u8]; 2]) -> bool {
         let w = world();
-        if !self.profile.local || w.rng.one_in(8) {
+        if !self.caps.is_local || w.rng.one_in(8) {
             return false;
         }
         let length = header.size() + parts[0].len() + parts[1].len();
@@ -156,41 +158,23 @@ unsafe impl Link for SimLink {
         true
     }
 
-    fn is_quiet(&self) -> bool {
-        self.profile.local && !self.socket.is_readable(world().now.get())
-    }
-
-    fn begin_batch(&self) -> bool {
-        if let Some(pair) = &self.queue_pair {
-            pair.begin_batch();
-        }
-        let holds =
-            self.queue_pair.is_some() || !self.profile.local && self.socket.id.token & 2 == 0;
-        world().nodes[self.socket.local].is_in_batch.update(|before| before || holds);
-        holds
-    }
-
-    fn end_batch(&self) {
-        let w = world();
-        w.nodes[self.socket.local].is_in_batch.set(false);
-        if let Some(pair) = &self.queue_pair {
-            pair.end_batch(&w);
-        }
+    fn is_idle(&self) -> bool {
+        self.caps.is_local && !self.socket.is_readable(world().now.get())
     }
 
     fn is_delivered(&self) -> bool {
         self.socket.outgoing.is_delivered(world().now.get())
     }
 
-    fn next(&self) -> Arrival {
+    fn receive(&self) -> RxEvent {
         let (w, socket) = (world(), &self.socket);
         assert!(socket.rest.borrow().is_empty(), "a frame was asked for before the last had ended");
         let Some(frame) = socket.incoming.read(w.now.get()) else {
             let has_ended = socket.is_readable(w.now.get());
             return if has_ended {
-                Arrival::End(Status::CONNECTION_RESET)
+                RxEvent::End(Status::CONNECTION_RESET)
             } else {
-                Arrival::Nothing
+                RxEvent::Nothing
             };
         };
         let (header, payload) = frame.parse();
@@ -202,7 +186,7 @@ unsafe impl Link for SimLink {
             w.count("frames taken by fast progress");
         }
         let mut missing = 0;
-        if matches!(header, Header::Bulk { .. }) && !self.profile.local && w.rng.one_in(2) {
+        if matches!(header, Header::Bulk { .. }) && !self.caps.is_local && w.rng.one_in(2) {
             missing = w.rng.below(payload.len() + 1);
             socket.rest.replace(payload[payload.len() - missing..].to_vec());
             w.count("frames in parts");
@@ -210,29 +194,11 @@ unsafe impl Link for SimLink {
         let bytes = NonNull::slice_from_raw_parts(frame.bytes().cast(), frame.len() - missing);
         self.lent.borrow_mut().push(frame);
         socket.has_lent.set(true);
-        Arrival::Frame(Lent { bytes, missing })
-    }
-
-    unsafe fn receive_rest(&self, into: Option<NonNull<u8>>, length: usize) -> Result<usize> {
-        let (w, mut rest) = (world(), self.socket.rest.borrow_mut());
-        assert!(length <= rest.len(), "more was asked for than the frame has");
-        // A frame that counted as delivered is whole at its receiver, whatever befalls its sender.
-        let is_path_cut =
-            self.socket.incoming.is_cut() && !w.nodes[self.socket.remote].was_killed.get();
-        if is_path_cut && w.rng.one_in(2) {
-            return Err(Status::CONNECTION_RESET);
-        }
-        let length = if w.rng.one_in(2) { length } else { w.rng.below(length + 1) };
-        if let Some(into) = into {
-            // SAFETY: promised by the caller.
-            unsafe { std::ptr::copy(rest.as_ptr(), into.as_ptr(), length) };
-        }
-        rest.drain(..length);
-        Ok(length)
+        RxEvent::Frame(RxFrame { bytes, missing })
     }
 
     fn release_except(&self, pinned: NonNull<[u8]>) {
-        if !self.profile.pins {
+        if !self.caps.can_pin {
             return;
         }
         world().count("releases beside a pinned frame");
@@ -254,25 +220,39 @@ unsafe impl Link for SimLink {
         self.lent.borrow_mut().drain(..).for_each(|frame| self.socket.incoming.free(frame.len()));
     }
 
-    fn rest(&self) -> bool {
+    fn arm_rx(&self) -> bool {
         self.socket.awaits_frame.set(true);
         !self.socket.is_readable(world().now.get())
     }
 
-    fn await_room(&self) -> bool {
+    fn arm_tx(&self) -> bool {
         self.socket.awaits_room.set(true);
         !self.socket.outgoing.has_new_room.take()
     }
 
-    fn neighbour(&self) -> Option<Neighbour<'_>> {
-        self.profile.local.then(|| Neighbour {
+    fn cma(&self) -> Option<&impl Cma> {
+        self.caps.is_local.then_some(self)
+    }
+
+    fn rdma(&self) -> Option<&impl Rdma> {
+        self.queue_pair.is_some().then_some(self)
+    }
+
+    fn direct_io(&self) -> Option<&impl DirectIo> {
+        Some(self)
+    }
+}
+
+impl Cma for SimLink {
+    fn local_peer(&self) -> LocalPeer<'_> {
+        LocalPeer {
             ours: &self.socket.outgoing.board,
             theirs: &self.socket.incoming.board,
             // SAFETY: the table lives as long as the world, which outlives every link.
             keys: unsafe {
                 &*std::ptr::from_ref(world().nodes[self.socket.remote].regions.slots())
             },
-        })
+        }
     }
 
     unsafe fn read(&self, local: *mut u8, remote: u64, length: usize) -> Result {
@@ -291,13 +271,55 @@ unsafe impl Link for SimLink {
         unsafe { local.copy_to(place, length) };
         Ok(length)
     }
+}
 
-    fn reach(&self) -> Option<Reach> {
+impl Rdma for SimLink {
+    fn rdma_caps(&self) -> Option<RdmaCaps> {
         self.queue_pair.as_ref().map(|pair| pair.reach(&world()))
     }
 
-    unsafe fn start(&self, work: &Work) -> Result<usize> {
+    unsafe fn post(&self, work: &WorkRequest) -> Result<usize> {
         self.queue_pair.as_ref().expect("only an RDMA link is given work").start(&world(), work)
+    }
+
+    fn begin_batch(&self) -> bool {
+        if let Some(pair) = &self.queue_pair {
+            pair.begin_batch();
+        }
+        world().nodes[self.socket.local].is_in_batch.set(true);
+        true
+    }
+
+    fn end_batch(&self) {
+        let w = world();
+        w.nodes[self.socket.local].is_in_batch.set(false);
+        if let Some(pair) = &self.queue_pair {
+            pair.end_batch(&w);
+        }
+    }
+}
+
+impl DirectIo for SimLink {
+    fn take_read_fault(&self) -> bool {
+        false
+    }
+
+    unsafe fn receive_rest(&self, into: Option<NonNull<u8>>, length: usize) -> Result<usize> {
+        let (w, mut rest) = (world(), self.socket.rest.borrow_mut());
+        assert!(length <= rest.len(), "more was asked for than the frame has");
+        // A frame that counted as delivered is whole at its receiver, whatever befalls its sender.
+        let is_path_cut =
+            self.socket.incoming.is_cut() && !w.nodes[self.socket.remote].was_killed.get();
+        if is_path_cut && w.rng.one_in(2) {
+            return Err(Status::CONNECTION_RESET);
+        }
+        let length = if w.rng.one_in(2) { length } else { w.rng.below(length + 1) };
+        if let Some(into) = into {
+            // SAFETY: promised by the caller.
+            unsafe { std::ptr::copy(rest.as_ptr(), into.as_ptr(), length) };
+        }
+        rest.drain(..length);
+        Ok(length)
     }
 }
 

@@ -9,8 +9,8 @@ mod queue_pair;
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
-use ferrolane_core::link::Profile;
-use ferrolane_core::wire::Call;
+use ferrolane_core::link::Caps;
+use ferrolane_core::wire::SessionIds;
 use ferrolane_core::{LaneEvent, LaneId, Millis};
 
 use self::link::Socket;
@@ -22,7 +22,7 @@ use crate::world::{Plan, World, trace};
 
 /// What lies between two machines.
 pub struct Way {
-    pub profile: Profile,
+    pub caps: Caps,
     capacity: usize,
     /// Whether each path is up.
     paths: Vec<Cell<bool>>,
@@ -39,22 +39,22 @@ impl Way {
         let (has_rdma, limits) = (plan.rdma && !local, Limits::draw(plan.scale, rng));
         // On verbs, a message that would fit a bounce buffer is never read.
         let least_direct = if has_rdma { limits.bounce + 1 } else { scale };
-        let profile = Profile {
+        let caps = Caps {
             rank: u8::from(!local),
-            local,
-            piece,
-            bulk_piece: piece * rng.pick(&[1, 2]),
-            rendezvous: rng.pick(&[0, 40, 300, 300, 1000]) * scale,
-            large: rng.pick(&[piece + 1, usize::MAX]),
-            direct: rng.pick(&[least_direct, least_direct.max(100 * scale)]),
-            patience: rng.pick(&[1, 2, 20]),
-            questions: Profile::MOST_QUESTIONS,
-            pins: rng.one_in(2),
+            is_local: local,
+            max_frag: piece,
+            max_bulk_frag: piece * rng.pick(&[1, 2]),
+            rndv_thresh: rng.pick(&[0, 40, 300, 300, 1000]) * scale,
+            tag_rndv_thresh: rng.pick(&[piece + 1, usize::MAX]),
+            zcopy_thresh: rng.pick(&[least_direct, least_direct.max(100 * scale)]),
+            spin_limit: rng.pick(&[1, 2, 20]),
+            max_reads: Caps::MAX_READS,
+            can_pin: rng.one_in(2),
         };
         let paths = if local { 1 } else { plan.parallelism(rng) };
         Way {
-            profile,
-            capacity: (profile.bulk_piece + 64) * rng.pick(&[1, 3, 40]),
+            caps,
+            capacity: (caps.max_bulk_frag + 64) * rng.pick(&[1, 3, 40]),
             paths: vec![Cell::new(true); paths],
             latency: if local { 0 } else { rng.pick(&[0, 2, 8]) },
             rdma_paths: if has_rdma { rng.pick(&[paths, paths, paths, 1]) } else { 0 },
@@ -70,7 +70,7 @@ impl Way {
 struct Dial {
     from: usize,
     to: usize,
-    call: Call,
+    call: SessionIds,
     path: usize,
     due: Millis,
 }
@@ -92,7 +92,7 @@ impl Network {
         &self.ways[a.max(b) * (a.max(b) + 1) / 2 + a.min(b)]
     }
 
-    fn dial(&self, w: &World, from: usize, to: usize, call: Call, only: Option<u64>) {
+    fn dial(&self, w: &World, from: usize, to: usize, call: SessionIds, only: Option<u64>) {
         let paths = 0..self.way(from, to).paths.len();
         for path in paths.filter(|&path| only.is_none_or(|only| only == path as u64)) {
             let due = w.now.get() + w.rng.pick(&[0, 1, 1, 5, 30]) + u64::from(only.is_some());
@@ -100,7 +100,7 @@ impl Network {
         }
     }
 
-    fn hang_up(&self, unwanted: impl Fn(usize, u64) -> bool) {
+    fn cancel_dial(&self, unwanted: impl Fn(usize, u64) -> bool) {
         self.dials.borrow_mut().retain(|dial| !unwanted(dial.from, dial.call.session));
     }
 

@@ -7,8 +7,9 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::rc::Rc;
 
-use ferrolane_core::adapter::{self, Finished};
-use ferrolane_core::wire::Grants;
+use ferrolane_core::link::WorkCompletion;
+use ferrolane_core::rdma;
+use ferrolane_core::wire::RKeys;
 use ferrolane_core::{Millis, Status, Worker};
 
 use super::Machine;
@@ -68,10 +69,10 @@ impl Nic {
     }
 
     /// Like a real registration, it may fail on any port.
-    fn register(&self, w: &World, memory: &[u8], ports: u8, usage: Use) -> Grants {
+    fn register(&self, w: &World, memory: &[u8], ports: u8, usage: Use) -> RKeys {
         let ports = if w.rng.one_in(8) { ports & w.rng.word() as u8 } else { ports };
         if ports == 0 {
-            return Grants::default();
+            return RKeys::default();
         }
         let start = memory.as_ptr().addr() as u64;
         let mut registrations = self.registrations.borrow_mut();
@@ -81,10 +82,10 @@ impl Nic {
             usage,
         });
         let number = registrations.len() as u32;
-        Grants::from_fn(|port| number << 8 | port as u32).only(ports)
+        RKeys::from_fn(|port| number << 8 | port as u32).only(ports)
     }
 
-    pub fn register_region(&self, w: &World, memory: &[u8]) -> Grants {
+    pub fn register_region(&self, w: &World, memory: &[u8]) -> RKeys {
         self.register(w, memory, u8::MAX, Use::Region)
     }
 
@@ -93,7 +94,7 @@ impl Nic {
         self.revoke(Use::Withdrawn, |it| it.usage == Use::Region && it.memory.start == start);
     }
 
-    pub(super) fn lend(&self, w: &World, usage: Use, ports: u8, bytes: &[u8]) -> (Grants, u32) {
+    pub(super) fn lend(&self, w: &World, usage: Use, ports: u8, bytes: &[u8]) -> (RKeys, u32) {
         (self.register(w, bytes, ports, usage), self.epoch.get())
     }
 
@@ -161,7 +162,10 @@ impl Nic {
         while let Some(completion) = { self.completions.borrow_mut().pop_front() } {
             let Completion { ticket, status, offset, bytes } = completion;
             trace!(w, "  {} polls work {ticket:x} at {offset}: {status}", worker.platform.index);
-            adapter::on_finished(worker, &Finished { ticket, status, offset, bytes: &bytes });
+            rdma::on_completion(
+                worker,
+                &WorkCompletion { request: ticket, status, offset, bytes: &bytes },
+            );
             count += 1;
         }
         count

@@ -7,7 +7,8 @@ use std::rc::Rc;
 
 use ferrolane_core::peer::{self, Origin};
 use ferrolane_core::regions::{KeySlot, Regions};
-use ferrolane_core::wire::{Call, Grants};
+use ferrolane_core::wire::{RKeys, SessionIds};
+use ferrolane_core::{Cpu, EventSource, Stack};
 use ferrolane_core::{
     Endpoint, Extension, LaneEvent, Level, Millis, Owned, Platform, Ref, Settings, Status, Worker,
 };
@@ -23,8 +24,8 @@ const REGIONS: usize = 48;
 const SPINNING: u32 = 100;
 
 pub enum Event {
-    Connected { link: SimLink, call: Call, dialled: bool },
-    Gone { remote: usize, call: Call },
+    Connected { link: SimLink, call: SessionIds, dialled: bool },
+    Gone { remote: usize, call: SessionIds },
     Lane(Rc<Socket>, LaneEvent),
     Listener(Listening),
 }
@@ -98,7 +99,9 @@ impl Node {
             stripes: w.plan.parallelism(&w.rng),
         };
         let machine = Machine { index: self.index, regions: NonNull::from(&self.regions) };
-        self.worker.replace(Some(Worker::new(machine, settings).expect("there is memory")));
+        // SAFETY: the model forgets each handle when it releases it, and debug builds check that.
+        self.worker
+            .replace(Some(unsafe { Worker::new(machine, settings) }.expect("there is memory")));
     }
 
     /// A worker that is killed gets no last word in.
@@ -116,7 +119,7 @@ impl Node {
                 endpoints::turn_away(w, listening);
             }
         }
-        w.network.hang_up(|from, _| from == self.index);
+        w.network.cancel_dial(|from, _| from == self.index);
         self.heap.is_dry.set(false);
         assert_eq!(self.heap.chunks(), 0, "worker {} left memory behind", self.index);
     }
@@ -126,7 +129,7 @@ impl Node {
     }
 
     pub fn worker(&self) -> Ref<Worker<Machine>> {
-        Worker::as_ref(self.worker.borrow().as_ref().expect("the worker is alive"))
+        self.worker.borrow().as_ref().expect("the worker is alive").worker()
     }
 
     pub fn is_in_call(&self) -> bool {
@@ -147,7 +150,7 @@ impl Node {
         }
     }
 
-    pub(super) fn plug(&self, due: Millis, socket: Rc<Socket>, call: Call, dialled: bool) {
+    pub(super) fn plug(&self, due: Millis, socket: Rc<Socket>, call: SessionIds, dialled: bool) {
         socket.has_failover.set(call.failover);
         self.sockets.borrow_mut().push(socket.clone());
         self.post(due, Event::Connected { link: SimLink::new(socket), call, dialled });
@@ -172,7 +175,7 @@ impl Node {
     }
 
     /// Whether `Platform::poll` has anything to do.
-    fn has_news(&self, now: Millis) -> bool {
+    fn has_events(&self, now: Millis) -> bool {
         let wakes = |socket: &Rc<Socket>| {
             !socket.is_closed.get() && socket.awaits_frame.get() && socket.is_readable(now)
         };
@@ -188,7 +191,7 @@ impl Node {
                 && socket.awaits_room.get()
                 && socket.outgoing.has_new_room.get()
         };
-        self.has_news(now) || self.sockets.borrow().iter().any(has_room)
+        self.has_events(now) || self.sockets.borrow().iter().any(has_room)
     }
 
     /// Makes one progress call, unless the worker sleeps on. Returns whether it ran.
@@ -226,7 +229,8 @@ impl Node {
                 let (socket, remote) = (link.socket.clone(), link.socket.remote);
                 let origin =
                     if dialled { Origin::Dialled(call) } else { Origin::Accepted(call, &remote) };
-                let lane = peer::attach(self.worker(), w.nodes[remote].id, origin, socket.id, link);
+                let lane =
+                    peer::attach(&self.worker(), w.nodes[remote].id, origin, socket.id, link);
                 socket.lane.set(lane.ok());
                 if lane.err() == Some(Status::NO_MEMORY) {
                     w.model.excuse(self.index, remote);
@@ -255,44 +259,27 @@ impl Platform for Machine {
     /// The endpoint's number in the model.
     type EndpointData = Cell<Option<usize>>;
 
-    fn has_news(&self) -> bool {
-        let w = world();
-        w.nodes[self.index].has_news(w.now.get())
-    }
+    const GROWS_POOLS: bool = true;
+    const DIALS: bool = true;
+    const FAILOVER: bool = true;
+    const FLOW_CONTROL: bool = true;
+    const TRACKS_LOSS: bool = true;
+    const MATCH_INDEXES: bool = true;
+    const FAST_PATHS: bool = true;
+    const CMA: bool = true;
+    const RDMA: bool = true;
+    const DIRECT_IO: bool = true;
+    const COLLECTIVES: bool = true;
 
-    fn poll(worker: &Worker<Self>) -> u32 {
-        let w = world();
-        let (node, now, mut count) = (&w.nodes[worker.platform.index], w.now.get(), 0);
-        // A callback may call progress on a worker that was asleep.
-        node.is_asleep.set(false);
-        node.is_in_fast_progress.set(false);
-        while let Some(event) = node.next_event(now) {
-            node.handle(&w, event);
-            count += 1;
-        }
-        count += node.nic.poll(&w, worker);
-        node.sockets.borrow_mut().retain(|socket| !socket.is_closed.get());
-        for socket in node.sockets.borrow().iter() {
-            if socket.is_readable(now) && socket.awaits_frame.take() {
-                socket.lane.get().inspect(|&lane| worker.wake(lane));
-            }
-        }
-        if node.alarm.get().is_some_and(|due| due <= now) {
-            node.alarm.set(None);
-            worker.on_alarm();
-        }
-        count
-    }
-
-    fn dial(&self, route: &usize, call: Call, path: Option<u64>) {
+    fn dial(&self, route: &usize, call: SessionIds, path: Option<u64>) {
         let w = world();
         w.network.dial(&w, self.index, *route, call, path);
     }
 
-    fn hang_up(&self, session: u64) {
+    fn cancel_dial(&self, session: u64) {
         let w = world();
         trace!(w, "{} hangs up on {session:x}", self.index);
-        w.network.hang_up(|_, name| name == session);
+        w.network.cancel_dial(|_, name| name == session);
         w.nodes[self.index].nic.end_session(session);
         // A session may end for want of memory, and nothing tells whose it was.
         for remote in (0..w.plan.nodes).filter(|_| w.nodes[self.index].heap.is_dry.get()) {
@@ -324,7 +311,7 @@ impl Platform for Machine {
         world().nodes[self.index].alarm.set(Some(at));
     }
 
-    fn stir(&self) {
+    fn wake_worker(&self) {
         world().nodes[self.index].is_asleep.set(false);
     }
 
@@ -332,25 +319,25 @@ impl Platform for Machine {
         world().rng.word()
     }
 
-    fn lend(&self, session: u64, send: u64, ports: u8, bytes: &[u8]) -> (Grants, u32) {
+    fn expose(&self, session: u64, send: u64, ports: u8, bytes: &[u8]) -> (RKeys, u32) {
         let w = world();
         w.nodes[self.index].nic.lend(&w, Use::Send { session, send }, ports, bytes)
     }
 
-    fn take_back(&self, session: u64, send: u64) {
+    fn unexpose(&self, session: u64, send: u64) {
         world().nodes[self.index].nic.take_back(Use::Send { session, send });
     }
 
-    fn recall_loans(&self) {
+    fn invalidate_exposed(&self) {
         let w = world();
         w.count("epochs raised");
         w.nodes[self.index].nic.epoch.update(|epoch| epoch + 1);
     }
 
-    fn wait_out(worker: &Worker<Self>, ticket: u64, patience: bool) {
+    fn wait_for_rdma(stack: &Stack<Self>, ticket: u64, patience: bool) {
         let w = world();
-        for pair in w.nodes[worker.platform.index].nic.queue_pairs.borrow().iter() {
-            pair.wait_out(&w, ticket, patience);
+        for pair in w.nodes[stack.platform.index].nic.queue_pairs.borrow().iter() {
+            pair.wait_for_rdma(&w, ticket, patience);
         }
     }
 
@@ -367,3 +354,36 @@ impl Platform for Machine {
         }
     }
 }
+
+impl EventSource for Machine {
+    fn has_events(&self) -> bool {
+        let w = world();
+        w.nodes[self.index].has_events(w.now.get())
+    }
+
+    fn poll(worker: &Worker<Self>) -> u32 {
+        let w = world();
+        let (node, now, mut count) = (&w.nodes[worker.platform.index], w.now.get(), 0);
+        // A callback may call progress on a worker that was asleep.
+        node.is_asleep.set(false);
+        node.is_in_fast_progress.set(false);
+        while let Some(event) = node.next_event(now) {
+            node.handle(&w, event);
+            count += 1;
+        }
+        count += node.nic.poll(&w, worker);
+        node.sockets.borrow_mut().retain(|socket| !socket.is_closed.get());
+        for socket in node.sockets.borrow().iter() {
+            if socket.is_readable(now) && socket.awaits_frame.take() {
+                socket.lane.get().inspect(|&lane| worker.wake(lane));
+            }
+        }
+        if node.alarm.get().is_some_and(|due| due <= now) {
+            node.alarm.set(None);
+            worker.on_alarm();
+        }
+        count
+    }
+}
+
+impl Cpu for Machine {}

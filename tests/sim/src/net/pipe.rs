@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 
 use ferrolane_core::Millis;
-use ferrolane_core::link::Board;
+use ferrolane_core::shm::ControlBlock;
 
 use crate::solo::Frame;
 use crate::world::World;
@@ -22,7 +22,7 @@ pub struct Pipe {
     /// Whether the reader has made room since the writer last found none.
     pub has_new_room: Cell<bool>,
     /// The writer's.
-    pub board: Board,
+    pub board: ControlBlock,
 }
 
 impl Pipe {
@@ -37,7 +37,7 @@ impl Pipe {
             has_lost_frames: Cell::new(false),
             ends_at: Cell::new(None),
             has_new_room: Cell::new(false),
-            board: Board::default(),
+            board: ControlBlock::default(),
         }
     }
 

@@ -7,7 +7,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::rc::Rc;
 
-use ferrolane_core::adapter::{Action, Reach, Work};
+use ferrolane_core::link::{RdmaCaps, WorkOpcode, WorkRequest};
 use ferrolane_core::{Millis, Result, Status};
 
 use super::link::Socket;
@@ -44,8 +44,8 @@ enum Stage {
     CompletesAt(Millis),
 }
 
-struct WorkRequest {
-    work: Work,
+struct Posted {
+    work: WorkRequest,
     length: usize,
     /// Whether the NIC uses the caller's buffer, and not a bounce buffer.
     is_zero_copy: bool,
@@ -54,7 +54,7 @@ struct WorkRequest {
     stage: Stage,
 }
 
-impl WorkRequest {
+impl Posted {
     fn local(&self) -> *mut u8 {
         self.work.buffer.cast::<u8>().wrapping_add(self.work.offset)
     }
@@ -70,7 +70,7 @@ pub struct QueuePair {
     socket: Rc<Socket>,
     limits: Limits,
     latency: usize,
-    queue: RefCell<VecDeque<WorkRequest>>,
+    queue: RefCell<VecDeque<Posted>>,
     is_batching: Cell<bool>,
     /// When the retries run out, once the peer has stopped acknowledging.
     times_out_at: Cell<Option<Millis>>,
@@ -111,8 +111,8 @@ impl QueuePair {
         self.error.get().is_none() && self.queue.borrow().len() < self.limits.depth
     }
 
-    pub fn reach(&self, w: &World) -> Reach {
-        Reach {
+    pub fn reach(&self, w: &World) -> RdmaCaps {
+        RdmaCaps {
             local: self.port(),
             remote: self.port(),
             atomics: self.nic(w).has_atomics,
@@ -120,7 +120,7 @@ impl QueuePair {
         }
     }
 
-    pub fn start(&self, w: &World, work: &Work) -> Result<usize> {
+    pub fn start(&self, w: &World, work: &WorkRequest) -> Result<usize> {
         if let Some(status) = self.error.get() {
             return Err(status);
         }
@@ -130,17 +130,19 @@ impl QueuePair {
         }
         assert!(work.offset + work.length <= work.buffer.len(), "work exceeds its buffer");
         let is_zero_copy = work.length > self.limits.bounce && !w.rng.one_in(10);
-        let length = match work.action {
-            Action::Read | Action::Write if is_zero_copy => work.length.min(self.limits.longest),
-            Action::Read | Action::Write => work.length.min(self.limits.bounce),
-            Action::Add(_) | Action::CompareSwap { .. } => size_of::<u64>(),
-            Action::ReadEpoch => size_of::<u32>(),
+        let length = match work.opcode {
+            WorkOpcode::Read | WorkOpcode::Write if is_zero_copy => {
+                work.length.min(self.limits.longest)
+            }
+            WorkOpcode::Read | WorkOpcode::Write => work.length.min(self.limits.bounce),
+            WorkOpcode::Add(_) | WorkOpcode::CompareSwap { .. } => size_of::<u64>(),
+            WorkOpcode::ReadEpoch => size_of::<u32>(),
         };
-        let Work { ticket, action, offset, .. } = *work;
+        let WorkRequest { request: ticket, opcode: action, offset, .. } = *work;
         let (from, to, port) = (self.socket.local, self.socket.remote, self.port());
         trace!(w, "  {from} > {to} port {port}: work {ticket:x}, {action:x?} {length} at {offset}");
         let has_a_part = |other: &Rc<QueuePair>| {
-            other.port() != port && other.queue.borrow().iter().any(|it| it.work.ticket == ticket)
+            other.port() != port && other.queue.borrow().iter().any(|it| it.work.request == ticket)
         };
         if self.nic(w).queue_pairs.borrow().iter().any(has_a_part) {
             w.count("work requests striped");
@@ -151,8 +153,8 @@ impl QueuePair {
             Stage::ExecutesAt(self.after_delay(w))
         };
         let bytes = Vec::new();
-        let mut request = WorkRequest { work: *work, length, is_zero_copy, bytes, stage };
-        if action == Action::Write && !is_zero_copy {
+        let mut request = Posted { work: *work, length, is_zero_copy, bytes, stage };
+        if action == WorkOpcode::Write && !is_zero_copy {
             request.bytes = request.gather();
         }
         self.queue.borrow_mut().push_back(request);
@@ -226,10 +228,10 @@ impl QueuePair {
     }
 
     /// The peer's NIC serves a work request. Returns false if the rkey has been revoked.
-    fn execute(&self, w: &World, request: &mut WorkRequest) -> bool {
-        let Work { action, remote, key, .. } = request.work;
+    fn execute(&self, w: &World, request: &mut Posted) -> bool {
+        let WorkRequest { opcode: action, remote, key, .. } = request.work;
         let target = &w.nodes[self.socket.remote].nic;
-        if action == Action::ReadEpoch {
+        if action == WorkOpcode::ReadEpoch {
             w.count("RDMA reads of an epoch");
             request.bytes = target.epoch.get().to_le_bytes().to_vec();
             return true;
@@ -240,21 +242,21 @@ impl QueuePair {
             w.model.excuse(self.socket.local, self.socket.remote);
             return false;
         }
-        assert!(usage == Use::Region || action == Action::Read, "{action:?} on a send buffer");
-        if action == Action::Write && request.is_zero_copy {
+        assert!(usage == Use::Region || action == WorkOpcode::Read, "{action:?} on a send buffer");
+        if action == WorkOpcode::Write && request.is_zero_copy {
             request.bytes = request.gather();
         }
         let place = std::ptr::with_exposed_provenance_mut(remote as usize);
         // SAFETY: `look_up` found the range inside a buffer, which the model keeps until the seed
         // ends. No other reference to it is alive.
         let memory: &mut [u8] = unsafe { std::slice::from_raw_parts_mut(place, request.length) };
-        if action == Action::Write {
+        if action == WorkOpcode::Write {
             w.count(if request.is_zero_copy { "RDMA writes" } else { "RDMA writes, bounced" });
             memory.copy_from_slice(&std::mem::take(&mut request.bytes));
             return true;
         }
         request.bytes = memory.to_vec();
-        if action == Action::Read {
+        if action == WorkOpcode::Read {
             w.count(match (usage, request.is_zero_copy) {
                 (Use::Region, true) => "RDMA reads for a get",
                 (Use::Region, false) => "RDMA reads for a get, bounced",
@@ -268,7 +270,7 @@ impl QueuePair {
         true
     }
 
-    fn complete(&self, w: &World, mut request: WorkRequest, status: Status) {
+    fn complete(&self, w: &World, mut request: Posted, status: Status) {
         let mut bytes = std::mem::take(&mut request.bytes);
         if status.is_error() {
             bytes.clear();
@@ -277,7 +279,7 @@ impl QueuePair {
             unsafe { request.local().copy_from(bytes.as_ptr(), bytes.len()) };
             bytes.clear();
         }
-        let Work { ticket, offset, .. } = request.work;
+        let WorkRequest { request: ticket, offset, .. } = request.work;
         let completion = Completion { ticket, status, offset, bytes };
         self.nic(w).completions.borrow_mut().push_back(completion);
     }
@@ -295,7 +297,7 @@ impl QueuePair {
         }
         for (index, request) in self.queue.take().into_iter().enumerate() {
             w.count(if index == 0 { "work requests failed" } else { "work requests flushed" });
-            if matches!(request.work.action, Action::Add(_) | Action::CompareSwap { .. }) {
+            if matches!(request.work.opcode, WorkOpcode::Add(_) | WorkOpcode::CompareSwap { .. }) {
                 rma::note_lost_atomic(w, request.work.remote);
             }
             self.complete(w, request, if index == 0 { cause } else { error });
@@ -304,11 +306,11 @@ impl QueuePair {
 
     /// Returns once no work request with this ticket uses the caller's buffer, or is part of a
     /// read that is longer than a bounce buffer.
-    pub(super) fn wait_out(&self, w: &World, ticket: u64, is_patient: bool) {
-        let is_awaited = |WorkRequest { work, is_zero_copy, .. }: &WorkRequest| {
+    pub(super) fn wait_for_rdma(&self, w: &World, ticket: u64, is_patient: bool) {
+        let is_awaited = |Posted { work, is_zero_copy, .. }: &Posted| {
             let is_long_read =
-                work.action == Action::Read && work.buffer.len() > self.limits.bounce;
-            work.ticket == ticket && (*is_zero_copy || is_long_read)
+                work.opcode == WorkOpcode::Read && work.buffer.len() > self.limits.bounce;
+            work.request == ticket && (*is_zero_copy || is_long_read)
         };
         let is_busy = || self.queue.borrow().iter().any(is_awaited);
         if is_busy() {
@@ -324,14 +326,14 @@ impl QueuePair {
     }
 }
 
-fn apply_atomic(w: &World, action: Action, word: &mut [u8; 8]) {
+fn apply_atomic(w: &World, action: WorkOpcode, word: &mut [u8; 8]) {
     let old = u64::from_ne_bytes(*word);
     let (what, new) = match action {
-        Action::Add(operand) => ("RDMA fetch-adds", old.wrapping_add(operand)),
-        Action::CompareSwap { expected, replacement } if expected == old => {
+        WorkOpcode::Add(operand) => ("RDMA fetch-adds", old.wrapping_add(operand)),
+        WorkOpcode::CompareSwap { expected, replacement } if expected == old => {
             ("RDMA compare-and-swaps", replacement)
         }
-        Action::CompareSwap { .. } => ("RDMA compare-and-swaps that missed", old),
+        WorkOpcode::CompareSwap { .. } => ("RDMA compare-and-swaps that missed", old),
         _ => unreachable!("{action:?} is no atomic"),
     };
     w.count(what);

@@ -5,7 +5,7 @@ use std::fs;
 
 use anyhow::{Result, ensure};
 use ferrolane::internal::config::Config;
-use ferrolane_core::link::Profile;
+use ferrolane_core::link::Caps;
 use ferrolane_tools::native;
 use ferrolane_tools::{printable, ucp};
 
@@ -15,7 +15,7 @@ use crate::system::read_line;
 
 const TRANSPORTS: [&str; 5] = ["self", "posix", "cma", "tcp", "rc_verbs"];
 
-type Probe = Result<Profile, String>;
+type Probe = Result<Caps, String>;
 
 fn entries(folder: &str) -> Vec<String> {
     let found = fs::read_dir(folder).into_iter().flatten().flatten();
@@ -137,10 +137,10 @@ fn probe(config: &Config, transport: &str, device: &str) -> Probe {
     }
     let placement = if transport == "self" { Placement::Own } else { Placement::Intra };
     let probe = native::config(&changes).and_then(|config| protocols::probe(&config, placement));
-    probe.map(|(profile, _)| profile).map_err(explain)
+    probe.map(|(caps, _)| caps).map_err(explain)
 }
 
-fn print_usable(transport: &str, device: &str, profile: &Profile) {
+fn print_usable(transport: &str, device: &str, caps: &Caps) {
     let kind = match transport {
         "self" => "loopback",
         "posix" | "cma" => "intra-node",
@@ -160,12 +160,12 @@ fn print_usable(transport: &str, device: &str, profile: &Profile) {
     };
     let facts = [
         ("link speed", speed.map(|speed| format!("{speed} Mb/s"))),
-        ("frame", (transport != "cma").then(|| format!("<= {}", profile.piece))),
-        ("rendezvous", Some(protocols::threshold(profile.tag_rendezvous()))),
+        ("frame", (transport != "cma").then(|| format!("<= {}", caps.max_frag))),
+        ("rendezvous", Some(protocols::threshold(caps.contiguous_tag_thresh()))),
         ("remote memory", Some(remote_memory.into())),
         (
             "error handling",
-            Some(if profile.local { "peer failure" } else { "peer failure, failover" }.into()),
+            Some(if caps.is_local { "peer failure" } else { "peer failure, failover" }.into()),
         ),
     ];
     println!("#      capabilities:");
@@ -190,7 +190,7 @@ pub fn print(only: Option<&str>) -> Result<()> {
         }
         for device in devices {
             match probe(&config, transport, &device) {
-                Ok(profile) => print_usable(transport, &device, &profile),
+                Ok(caps) => print_usable(transport, &device, &caps),
                 Err(why) => println!(
                     "#       Unusable: {}\n#",
                     printable(&format!("{transport}/{device}: {why}"))

@@ -2,14 +2,14 @@
 
 use anyhow::{Context, Result};
 use ferrolane::internal::config::Config;
-use ferrolane_core::link::Profile;
+use ferrolane_core::link::Caps;
 use ferrolane_tools::abi::*;
 use ferrolane_tools::native::Node;
 
 use crate::Placement;
 
 /// Connects two workers of this process, and returns the limits and the lanes in force.
-pub fn probe(config: &Config, placement: Placement) -> Result<(Profile, Vec<String>)> {
+pub fn probe(config: &Config, placement: Placement) -> Result<(Caps, Vec<String>)> {
     let near = Node::new(config.clone())?;
     let far = (placement != Placement::Own).then(|| Node::new(config.clone())).transpose()?;
     let address = far.as_ref().unwrap_or(&near).platform.address(placement == Placement::Inter);
@@ -17,7 +17,7 @@ pub fn probe(config: &Config, placement: Placement) -> Result<(Profile, Vec<Stri
     let lanes = ferrolane::internal::endpoint::transports(&endpoint).into_iter();
     let lanes = lanes
         .map(|(name, device)| format!("{}/{}", name.to_string_lossy(), device.to_string_lossy()));
-    Ok((endpoint.profile().context("the endpoint has no lane")?, lanes.collect()))
+    Ok((endpoint.caps().context("the endpoint has no lane")?, lanes.collect()))
 }
 
 pub fn threshold(bytes: usize) -> String {
@@ -27,23 +27,23 @@ pub fn threshold(bytes: usize) -> String {
 /// From this size on: the protocol, and its lanes.
 type Row = (usize, &'static str, String);
 
-fn messages(profile: &Profile, rendezvous: usize, lanes: &[String]) -> Vec<Row> {
+fn messages(caps: &Caps, rendezvous: usize, lanes: &[String]) -> Vec<Row> {
     let (transport_names, last) = (&lanes[0], &lanes[lanes.len() - 1]);
     let rendezvous = rendezvous.max(1);
-    let direct = if profile.local {
+    let direct = if caps.is_local {
         "rendezvous, a direct copy or frames if faster"
     } else {
         "rendezvous, moved by the adapter"
     };
-    let bulk_lanes = if profile.local { transport_names.clone() } else { lanes.join(" ") };
+    let bulk_lanes = if caps.is_local { transport_names.clone() } else { lanes.join(" ") };
     vec![
         (0, "eager, in one frame", transport_names.clone()),
-        ((profile.piece + 1).min(rendezvous), "eager, in fragments", transport_names.clone()),
+        ((caps.max_frag + 1).min(rendezvous), "eager, in fragments", transport_names.clone()),
         (rendezvous, "rendezvous, in frames", bulk_lanes.clone()),
         (
-            profile.direct.max(rendezvous),
+            caps.zcopy_thresh.max(rendezvous),
             direct,
-            if profile.local { last.clone() } else { bulk_lanes },
+            if caps.is_local { last.clone() } else { bulk_lanes },
         ),
     ]
 }
@@ -61,32 +61,32 @@ fn table(title: &str, rows: &[Row]) {
 }
 
 pub fn print(config: &Config, placement: Placement, features: u64) -> Result<()> {
-    let (profile, lanes) = probe(config, placement)?;
+    let (caps, lanes) = probe(config, placement)?;
     let transport_names = lanes.first().context("the endpoint has no lane")?;
     let attach = lanes.iter().find(|lane| lane.starts_with("cma/") || lane.starts_with("self/"));
     let always = |description, lane: &String| [(0, description, lane.clone())];
-    let by_network = if profile.direct == usize::MAX {
+    let by_network = if caps.zcopy_thresh == usize::MAX {
         "frames, which the target applies"
     } else {
         "the adapter, where it can"
     };
     let has = |bits| features & bits != 0;
     if has(UCP_FEATURE_TAG) {
-        table("Tagged messages", &messages(&profile, profile.tag_rendezvous(), &lanes));
+        table("Tagged messages", &messages(&caps, caps.contiguous_tag_thresh(), &lanes));
     }
     if has(UCP_FEATURE_AM) {
-        table("Active messages without a header", &messages(&profile, profile.rendezvous, &lanes));
+        table("Active messages without a header", &messages(&caps, caps.rndv_thresh, &lanes));
     }
     if has(UCP_FEATURE_STREAM) {
         table(
             "Streams",
             &[
                 (0, "one frame", transport_names.clone()),
-                (profile.piece + 1, "several frames", transport_names.clone()),
+                (caps.max_frag + 1, "several frames", transport_names.clone()),
             ],
         );
     }
-    if has(UCP_FEATURE_RMA) && profile.local {
+    if has(UCP_FEATURE_RMA) && caps.is_local {
         table(
             "Put and get, on memory that the library allocated",
             &always("a copy through a mapping", transport_names),
@@ -100,7 +100,7 @@ pub fn print(config: &Config, placement: Placement, features: u64) -> Result<()>
         table("Put and get", &always(by_network, transport_names));
     }
     if has(UCP_FEATURE_AMO64) {
-        let way = if profile.local { "on a mapping, or else by the target" } else { by_network };
+        let way = if caps.is_local { "on a mapping, or else by the target" } else { by_network };
         println!("# Atomics\n# {:>20} | {way:<46} | {transport_names}\n#", "4, 8");
     }
     Ok(())

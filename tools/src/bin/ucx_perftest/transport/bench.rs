@@ -2,7 +2,8 @@
 #![allow(unsafe_code)]
 
 use anyhow::{Context, Result, ensure};
-use ferrolane_core::link::{Link as _, Permit};
+use ferrolane_core::link::{Cma as _, Link as _, write_in_steps};
+use ferrolane_core::shm::Permit;
 use ferrolane_core::wire::{Header, Target};
 use ferrolane_tools::native::Explain;
 
@@ -14,7 +15,9 @@ use crate::runner::{Bench, Spinner};
 use crate::spec::{Layout, Spec};
 
 /// Each end has one region, so a frame need not name it.
-const TARGET: Target = Target { slot: 0, stamp: 0, address: 0 };
+const TARGET: Target = Target { slot: 0, generation: 0, address: 0 };
+
+const NOT_LOCAL: &str = "the peer is not on this host";
 
 pub struct Wire {
     near: End,
@@ -47,7 +50,7 @@ impl Wire {
         if test.operation == Operation::Am {
             reach = Reach::Frames;
         }
-        let most = near.link().profile().piece;
+        let most = near.link().caps().max_frag;
         ensure!(
             reach != Reach::Frames || length <= most,
             "a frame of this transport holds at most {most} bytes; lower -s, or use a UCP test"
@@ -139,12 +142,11 @@ impl Wire {
             let (body, tail) =
                 bytes.split_at(bytes.len() - usize::from(self.check && self.test.ping_pong));
             for (part, at) in [(body, to as u64), (tail, to as u64 + body.len() as u64)] {
-                let link = self.near.link();
-                let neighbour = link.neighbour().context("the peer is no neighbour")?;
+                let cma = self.near.link().cma().context(NOT_LOCAL)?;
                 // SAFETY: the part is live, and the peer has granted that place for the whole test.
                 unsafe {
-                    neighbour.write(
-                        link,
+                    write_in_steps(
+                        cma,
                         (part.as_ptr(), part.len()),
                         at,
                         Permit::Key(TARGET.slot),
@@ -167,8 +169,9 @@ impl Wire {
             // SAFETY: both have the test's length, and nobody writes to the peer's.
             Reach::Mapping => unsafe { into.copy_from_nonoverlapping(self.remote, length) },
             Reach::Attach => {
+                let cma = self.near.link().cma().context(NOT_LOCAL)?;
                 // SAFETY: the room has the test's length.
-                unsafe { self.near.link().read(into, self.remote as u64, length) }
+                unsafe { cma.read(into, self.remote as u64, length) }
                     .or_cannot("attach to the peer")?;
             }
         }

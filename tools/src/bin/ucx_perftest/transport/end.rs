@@ -8,10 +8,10 @@ use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 use anyhow::{Context, Result, bail, ensure};
 use ferrolane::internal::config::Config;
 use ferrolane::internal::{Host, Key, Placement, Region};
-use ferrolane_core::link::{Arrival, Link as _};
+use ferrolane_core::link::{Link as _, RxEvent};
 use ferrolane_core::regions::Rights;
 use ferrolane_core::wire::{Address, Header, PackedKey};
-use ferrolane_core::{Platform, Status};
+use ferrolane_core::{EventSource, Platform, Status};
 use ferrolane_tools::native::{Explain, Node};
 
 use crate::catalog::{Operation, Test};
@@ -184,10 +184,10 @@ impl End {
         if !self.send_owed() {
             return Ok(());
         }
-        match link.next() {
-            Arrival::Nothing => Ok(()),
-            Arrival::End(status) => bail!("the link has ended: {status}"),
-            Arrival::Frame(frame) => {
+        match link.receive() {
+            RxEvent::Nothing => Ok(()),
+            RxEvent::End(status) => bail!("the link has ended: {status}"),
+            RxEvent::Frame(frame) => {
                 // SAFETY: the link lends the bytes until `release`.
                 let parsed = Header::parse(unsafe { frame.bytes.as_ref() });
                 let (header, bytes) = parsed.context("the peer sent a malformed frame")?;
@@ -202,7 +202,7 @@ impl End {
     #[inline(always)]
     fn send_owed(&mut self) -> bool {
         let Some(header) = self.owed else { return true };
-        let bytes = if matches!(header, Header::Piece { .. }) { self.memory() } else { &[] };
+        let bytes = if matches!(header, Header::Data { .. }) { self.memory() } else { &[] };
         self.owed = self.owed.filter(|_| !self.link().send(header, bytes));
         self.owed.is_none()
     }
@@ -210,7 +210,7 @@ impl End {
     /// Returns the answer, if the frame wants one.
     #[inline(always)]
     fn handle(&mut self, header: Header, bytes: &[u8]) -> Result<Option<Header>> {
-        if matches!(header, Header::Am { .. } | Header::Put { .. } | Header::Piece { .. }) {
+        if matches!(header, Header::Am { .. } | Header::Put { .. } | Header::Data { .. }) {
             ensure!(bytes.len() == self.length, "bad data: a frame has {} bytes", bytes.len());
         }
         match header {
@@ -226,7 +226,7 @@ impl End {
             Header::Put { .. } if !bytes.is_empty() => unsafe {
                 store(self.region.address(), bytes)
             },
-            Header::Get { receive, .. } => return Ok(Some(Header::Piece { receive })),
+            Header::Get { receive, .. } => return Ok(Some(Header::Data { receive })),
             Header::Atomic { receive, operand, .. } => {
                 // SAFETY: the region is aligned, and has at least a word.
                 let value = unsafe {
@@ -235,15 +235,15 @@ impl End {
                 return Ok((receive != 0).then_some(Header::Fetched { receive, value }));
             }
             Header::Flush { request } => {
-                return Ok(Some(Header::Done { request, status: Status::OK }));
+                return Ok(Some(Header::Fin { request, status: Status::OK }));
             }
             Header::Ack { count } => self.acknowledged = count,
-            Header::Piece { .. } => {
+            Header::Data { .. } => {
                 self.fetched.copy_from_slice(bytes);
                 self.note_get()?;
             }
             Header::Fetched { value, .. } => self.note_fetch(value)?,
-            Header::Done { .. } => self.answers += 1,
+            Header::Fin { .. } => self.answers += 1,
             // What the two workers had left to say to each other.
             _ => {}
         }

@@ -1,0 +1,161 @@
+//! The callback queue: work that progress runs every time, or once.
+//!
+//! Callbacks may add and remove others while they run. Other threads do the same through an
+//! [`Inlet`], which the owner locks only when something waits in it.
+
+use core::cell::Cell;
+use core::sync::atomic::{AtomicBool, Ordering};
+
+use heapless::Deque;
+use spin::mutex::SpinMutex;
+
+use super::{Result, Status};
+
+const REGULARS: usize = 4;
+const CHANGES: usize = 17;
+
+/// A function that returns how many events it handled, and the name to remove it by.
+pub struct Task<C> {
+    pub name: usize,
+    pub run: fn(&C) -> u32,
+}
+
+impl<C> Clone for Task<C> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<C> Copy for Task<C> {}
+
+enum Change<C> {
+    Once(Task<C>),
+    Add(Task<C>),
+    Remove(usize),
+}
+
+fn enqueue<C>(changes: &mut Deque<Change<C>, CHANGES>, change: Change<C>) -> Result {
+    if changes.len() >= CHANGES - 1 {
+        return Err(Status::NO_RESOURCE);
+    }
+    changes.push_back(change).map_err(|_| Status::NO_RESOURCE)
+}
+
+/// The side of the queue that any thread may use. Its changes apply at the next dispatch.
+pub struct Inlet<C> {
+    waiting: AtomicBool,
+    changes: SpinMutex<Deque<Change<C>, CHANGES>>,
+}
+
+impl<C> Default for Inlet<C> {
+    fn default() -> Self {
+        Inlet { waiting: AtomicBool::new(false), changes: SpinMutex::new(Deque::new()) }
+    }
+}
+
+impl<C> Inlet<C> {
+    /// Runs `task` once. A task of that name that is still waiting stands for both.
+    pub fn once(&self, task: Task<C>) -> Result {
+        let mut changes = self.changes.lock();
+        if !changes.iter().any(|c| matches!(c, Change::Once(other) if other.name == task.name)) {
+            enqueue(&mut changes, Change::Once(task))?;
+        }
+        self.waiting.store(true, Ordering::SeqCst);
+        Ok(())
+    }
+
+    pub fn add(&self, task: Task<C>) -> Result {
+        self.push(Change::Add(task))
+    }
+
+    /// Removes the regular task and the waiting one-shots of this name.
+    pub fn remove(&self, name: usize) -> Result {
+        self.changes.lock().retain(|c| !matches!(c, Change::Once(task) if task.name == name));
+        self.push(Change::Remove(name))
+    }
+
+    /// Has a task wait for a free slot, unless it was removed meanwhile.
+    fn postpone(&self, task: Task<C>) {
+        let mut changes = self.changes.lock();
+        if !changes.iter().any(|c| matches!(c, Change::Remove(name) if *name == task.name)) {
+            // Others leave the last place free for this.
+            _ = changes.push_back(Change::Add(task));
+            self.waiting.store(true, Ordering::SeqCst);
+        }
+    }
+
+    fn push(&self, change: Change<C>) -> Result {
+        let mut changes = self.changes.lock();
+        enqueue(&mut changes, change)?;
+        self.waiting.store(true, Ordering::SeqCst);
+        Ok(())
+    }
+
+    #[inline]
+    pub fn is_waiting(&self) -> bool {
+        self.waiting.load(Ordering::SeqCst)
+    }
+
+    fn pop(&self) -> Option<Change<C>> {
+        let mut changes = self.changes.lock();
+        let change = changes.pop_front();
+        self.waiting.store(!changes.is_empty(), Ordering::SeqCst);
+        change
+    }
+}
+
+/// The owner's side. Its changes apply at once.
+pub struct CallbackQueue<C> {
+    regulars: [Cell<Option<Task<C>>>; REGULARS],
+    count: Cell<usize>,
+}
+
+impl<C> Default for CallbackQueue<C> {
+    fn default() -> Self {
+        CallbackQueue { regulars: [const { Cell::new(None) }; REGULARS], count: Cell::new(0) }
+    }
+}
+
+impl<C> CallbackQueue<C> {
+    /// Runs `task` in every dispatch, in place of any other of its name.
+    pub fn add(&self, task: Task<C>) -> Result {
+        self.remove(task.name);
+        let slot = self.regulars.iter().find(|slot| slot.get().is_none());
+        slot.ok_or(Status::EXCEEDS_LIMIT)?.set(Some(task));
+        self.count.set(self.count.get() + 1);
+        Ok(())
+    }
+
+    pub fn remove(&self, name: usize) {
+        for slot in self.regulars.iter().filter(|slot| slot.get().is_some_and(|t| t.name == name)) {
+            slot.set(None);
+            self.count.set(self.count.get() - 1);
+        }
+    }
+
+    #[inline(always)]
+    pub fn has_work(&self, inlet: &Inlet<C>) -> bool {
+        self.count.get() != 0 || inlet.is_waiting()
+    }
+
+    #[inline]
+    pub fn dispatch(&self, inlet: &Inlet<C>, context: &C) -> u32 {
+        if self.has_work(inlet) { self.run(inlet, context) } else { 0 }
+    }
+
+    #[inline(never)]
+    fn run(&self, inlet: &Inlet<C>, context: &C) -> u32 {
+        let mut events = 0;
+        // A one-shot that posts itself again waits for the next dispatch.
+        let changes = if inlet.is_waiting() { inlet.changes.lock().len().max(1) } else { 0 };
+        for change in (0..changes).map_while(|_| inlet.pop()) {
+            match change {
+                Change::Once(task) => events += (task.run)(context),
+                Change::Remove(name) => self.remove(name),
+                Change::Add(task) if self.add(task).is_ok() => {}
+                Change::Add(task) => inlet.postpone(task),
+            }
+        }
+        events + self.regulars.iter().filter_map(Cell::get).map(|t| (t.run)(context)).sum::<u32>()
+    }
+}

@@ -1,0 +1,194 @@
+//! Pools of objects that never move.
+//!
+//! A slot that has held a `T` holds a valid `T` until the pool is dropped. The C API relies on that
+//! to tolerate a request that is freed twice.
+#![allow(unsafe_code)]
+
+use core::alloc::Layout;
+use core::cell::Cell;
+use core::iter::successors;
+use core::ptr::NonNull;
+
+use super::callout::Extension;
+use super::peek::{At, LONGEST_WALK, Peek, field};
+use super::{Ref, Result, Source, Status};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct PoolView {
+    pub in_use: usize,
+    pub slots: usize,
+}
+
+struct Chunk {
+    older: Option<NonNull<Chunk>>,
+    layout: Layout,
+    slots: usize,
+    used: usize,
+}
+
+type FreeLink<T> = Option<NonNull<T>>;
+
+const ALIGNMENT: usize = 16;
+const CHUNK_HEADER: usize = size_of::<Chunk>().next_multiple_of(ALIGNMENT);
+const LARGEST_CHUNK: usize = 64 << 10;
+
+pub(crate) struct Pool<T> {
+    free: Cell<FreeLink<T>>,
+    newest: Cell<Option<NonNull<Chunk>>>,
+    is_fixed: Cell<bool>,
+    extension: Extension,
+    source: &'static dyn Source,
+}
+
+impl<T> Pool<T> {
+    /// A slot is a word for the free list or the generation, the object, and the aligned extension right behind it.
+    const OBJECT_END: usize = (size_of::<u64>() + size_of::<T>()).next_multiple_of(ALIGNMENT);
+
+    pub fn new(source: &'static dyn Source, extension: Extension) -> Self {
+        const { assert!(align_of::<T>() <= align_of::<u64>()) };
+        let (free, newest) = (Cell::new(None), Cell::new(None));
+        Pool { free, newest, is_fixed: Cell::new(false), extension, source }
+    }
+
+    /// Gives a new pool all the slots that it will ever have.
+    pub fn fix(&self, slots: usize) -> Result {
+        self.is_fixed.set(true);
+        self.stride().and_then(|stride| self.add_chunk(slots, stride)).ok_or(Status::NO_MEMORY)?;
+        Ok(())
+    }
+
+    /// What `fix` takes from the source, if an extension has `extra` bytes.
+    pub const fn fixed_size(slots: usize, extra: usize) -> usize {
+        CHUNK_HEADER + slots * (Self::OBJECT_END + extra.next_multiple_of(ALIGNMENT))
+    }
+
+    #[inline(always)]
+    pub fn take(&self, make: impl FnOnce() -> T) -> Result<Ref<T>> {
+        let Some(object) = self.free.get() else { return self.take_fresh(make()) };
+        // SAFETY: a free slot has a link and a valid object, which `give` requires to be unused.
+        unsafe {
+            self.free.set(Self::link(object).read());
+            *object.as_ptr() = make();
+            Ok(Ref::renew(object))
+        }
+    }
+
+    /// # Safety
+    /// `object` came from `take` on this pool, and neither it nor a borrow of it is used again.
+    #[inline]
+    pub unsafe fn give(&self, object: Ref<T>) {
+        object.assert_live();
+        // SAFETY: every object of a pool has a link before it.
+        unsafe { Self::link(object.as_raw()).write(self.free.replace(Some(object.as_raw()))) };
+    }
+
+    /// The use of another thread's pool.
+    pub fn inspect(pool: At<Self>, memory: &impl Peek) -> PoolView {
+        let older = |&chunk: &At<Chunk>| field!(chunk, Chunk, older).pointer(memory);
+        let (mut used, mut slots) = (0_usize, 0_usize);
+        for chunk in
+            successors(field!(pool, Self, newest).pointer(memory), older).take(LONGEST_WALK)
+        {
+            used = used.saturating_add(field!(chunk, Chunk, used).get(memory));
+            slots = slots.saturating_add(field!(chunk, Chunk, slots).get(memory));
+        }
+        let next = |object: &At<T>| {
+            object.offset::<usize>(size_of::<usize>().wrapping_neg()).pointer(memory)
+        };
+        let free = successors(field!(pool, Self, free).pointer(memory), next);
+        PoolView { in_use: used - free.take(used.min(16 * LONGEST_WALK)).count(), slots }
+    }
+
+    /// How many objects are taken. It walks the pool, so that taking need not count.
+    pub fn in_use(&self) -> usize {
+        // SAFETY: chunks live as long as the pool, and a free slot has a link.
+        unsafe {
+            let chunks = successors(self.newest.get(), |chunk| chunk.as_ref().older);
+            let free = successors(self.free.get(), |&object| Self::link(object).read());
+            chunks.map(|chunk| chunk.as_ref().used).sum::<usize>() - free.count()
+        }
+    }
+
+    /// Returns whether the next `take` is sure to succeed.
+    pub fn reserve(&self) -> bool {
+        self.has_free() || self.stride().and_then(|stride| self.chunk_with_room(stride)).is_some()
+    }
+
+    pub fn has_free(&self) -> bool {
+        self.free.get().is_some()
+    }
+
+    #[inline]
+    unsafe fn link(object: NonNull<T>) -> NonNull<FreeLink<T>> {
+        // SAFETY: the caller passes an object in a slot.
+        unsafe { object.cast::<FreeLink<T>>().sub(1) }
+    }
+
+    fn stride(&self) -> Option<usize> {
+        self.extension.size.checked_next_multiple_of(ALIGNMENT)?.checked_add(Self::OBJECT_END)
+    }
+
+    unsafe fn object_at(chunk: NonNull<Chunk>, index: usize, stride: usize) -> NonNull<T> {
+        let offset = CHUNK_HEADER + index * stride + Self::OBJECT_END - size_of::<T>();
+        // SAFETY: the caller passes an index below the chunk's slot count.
+        unsafe { chunk.byte_add(offset).cast() }
+    }
+
+    #[cold]
+    fn take_fresh(&self, value: T) -> Result<Ref<T>> {
+        let stride = self.stride().ok_or(Status::NO_MEMORY)?;
+        let chunk = self.chunk_with_room(stride).ok_or(Status::NO_MEMORY)?.as_ptr();
+        // SAFETY: the chunk is ours and has an unused slot. The pool is consistent before `init`,
+        // which may take from it again.
+        unsafe {
+            let object = Self::object_at(NonNull::new_unchecked(chunk), (*chunk).used, stride);
+            (*chunk).used += 1;
+            object.write(value);
+            self.extension.init(object.add(1).as_ptr().cast());
+            Ok(Ref::renew(object))
+        }
+    }
+
+    fn chunk_with_room(&self, stride: usize) -> Option<NonNull<Chunk>> {
+        let older = self.newest.get();
+        // SAFETY: chunks live as long as the pool.
+        let (used, slots) =
+            older.map_or((0, 0), |c| unsafe { (c.as_ref().used, c.as_ref().slots) });
+        if used < slots {
+            return older;
+        }
+        if self.is_fixed.get() {
+            return None;
+        }
+        self.add_chunk((2 * slots).min(LARGEST_CHUNK / stride).max(1), stride)
+    }
+
+    fn add_chunk(&self, slots: usize, stride: usize) -> Option<NonNull<Chunk>> {
+        let older = self.newest.get();
+        let size = slots.checked_mul(stride)?.checked_add(CHUNK_HEADER)?;
+        let layout = Layout::from_size_align(size, ALIGNMENT).ok()?;
+        let chunk = self.source.take(layout)?.cast::<Chunk>();
+        // SAFETY: the chunk starts with room for its header.
+        unsafe { chunk.write(Chunk { older, layout, slots, used: 0 }) };
+        self.newest.set(Some(chunk));
+        Some(chunk)
+    }
+}
+
+impl<T> Drop for Pool<T> {
+    fn drop(&mut self) {
+        let Some(stride) = self.stride() else { return };
+        while let Some(chunk) = self.newest.get() {
+            // SAFETY: the chunk is ours, and its first `used` slots hold objects.
+            unsafe {
+                let Chunk { older, layout, used, .. } = chunk.read();
+                self.newest.set(older);
+                for object in (0..used).map(|index| Self::object_at(chunk, index, stride)) {
+                    self.extension.clean_up(object.add(1).as_ptr().cast());
+                    object.drop_in_place();
+                }
+                self.source.give(chunk.cast(), layout);
+            }
+        }
+    }
+}

@@ -1,0 +1,287 @@
+//! Work that an adapter does on a peer's memory: large messages, put, get and atomics.
+//!
+//! A request is cut into works, which are spread over lanes, and it ends with the last of them. A
+//! large message is read by its receiver, who therefore knows when its buffer is quiet. If a read
+//! fails, the message comes through the lanes instead. Under failover, RMA is never offloaded,
+//! since nobody could tell whether lost work had taken effect.
+#![allow(unsafe_code)]
+
+use super::rma::atomic::{Atomic, Opcode};
+use super::rndv::{self, Receiver};
+use super::{Lane, Operation, Peer, Platform, Request, Stack, Step, rma, tx};
+use crate::conn::State;
+use crate::link::{Link, Rdma, WorkCompletion, WorkOpcode, WorkRequest};
+use crate::request::{Flags, Place};
+use crate::wire::{RKeys, Rights, Rts, Target};
+use crate::{Buffer, Ref, Status};
+
+/// Shorter transfers keep to one lane.
+const STRIPE_FROM: usize = 256 << 10;
+
+#[derive(Clone, Copy)]
+pub enum Purpose {
+    Put,
+    Get,
+    /// One that adapters lack is a loop of compare-and-swap, with its guess in the request's tag.
+    Atomic(Atomic),
+    Message {
+        send: u64,
+        epoch: u32,
+    },
+    /// The data is here, and counts only if the sender still stands by it.
+    Confirmation {
+        send: u64,
+        epoch: u32,
+    },
+}
+
+#[derive(Clone, Copy)]
+pub struct RdmaOp {
+    pub(super) purpose: Purpose,
+    address: u64,
+    rkeys: RKeys,
+    in_flight: u32,
+    failed: bool,
+}
+
+impl RdmaOp {
+    fn new(purpose: Purpose, address: u64, rkeys: RKeys) -> RdmaOp {
+        RdmaOp { purpose, address, rkeys, in_flight: 0, failed: false }
+    }
+
+    /// The id of the send whose message it reads, if it is part of a rendezvous.
+    pub(super) fn rndv_send(&self) -> Option<u64> {
+        match self.purpose {
+            Purpose::Message { send, .. } | Purpose::Confirmation { send, .. } => Some(send),
+            Purpose::Put | Purpose::Get | Purpose::Atomic(_) => None,
+        }
+    }
+
+    fn key_on<P: Platform>(&self, lane: &Lane<P>) -> Option<u32> {
+        let is_open = match self.rndv_send() {
+            Some(_) => lane.is_usable(),
+            // RMA that has begun cannot turn into frames, so it may finish on a retiring lane.
+            None => lane.state().can_send() && !lane.has_sent_retire() && !lane.failover,
+        };
+        let nic = lane.link().filter(|_| is_open)?.rdma()?.rdma_caps()?;
+        let able = nic.atomics || !matches!(self.purpose, Purpose::Atomic(_));
+        self.rkeys.key(nic.remote).filter(|_| able)
+    }
+
+    fn has_lane<P: Platform>(&self, peer: &Peer<P>) -> bool {
+        peer.session.lanes().any(|lane| lane.is_usable() && self.key_on(&lane).is_some())
+    }
+
+    fn opcode(&self, guess: u64) -> WorkOpcode {
+        let atomic = match self.purpose {
+            Purpose::Put => return WorkOpcode::Write,
+            Purpose::Get | Purpose::Message { .. } => return WorkOpcode::Read,
+            Purpose::Confirmation { .. } => return WorkOpcode::ReadEpoch,
+            Purpose::Atomic(atomic) => atomic,
+        };
+        let (expected, replacement) = match atomic.opcode {
+            Opcode::Add => return WorkOpcode::Add(atomic.operand),
+            Opcode::CompareSwap => (atomic.operand, atomic.replacement),
+            _ => (guess, atomic.applied_to(guess)),
+        };
+        WorkOpcode::CompareSwap { expected, replacement }
+    }
+}
+
+/// Whether a lane must not retire yet, because RMA that has begun may have no other to its port.
+pub(super) fn needs_lane<P: Platform>(lane: &Lane<P>) -> bool {
+    let peer = &lane.peer;
+    let replaces_it =
+        |other: Ref<Lane<P>>| other.id.path == lane.id.path && other.is_usable() && !other.failover;
+    !lane.failover
+        && lane.link().and_then(Link::rdma).is_some()
+        && !peer.session.lanes().any(replaces_it)
+        && peer.endpoints.iter().any(|endpoint| endpoint.rma.has_rdma())
+}
+
+/// Whether an access brings something back.
+pub(super) fn fetches<P: Platform>(request: &Request<P>, purpose: Purpose) -> bool {
+    matches!(purpose, Purpose::Get | Purpose::Atomic(_)) && request.capacity() > 0
+}
+
+/// The operation for an access that neither a mapping nor a neighbour's copy has served.
+pub(super) fn put_or_get(target: Target, rkeys: RKeys, local: &Buffer, right: Rights) -> Operation {
+    match (right == Rights::READ, rkeys.any() && local.host_start().is_some()) {
+        (true, false) => Operation::Get(target),
+        (false, false) => Operation::Put(target),
+        (true, true) => Operation::RdmaQueued(target, rkeys, Purpose::Get),
+        (false, true) => Operation::RdmaQueued(target, rkeys, Purpose::Put),
+    }
+}
+
+fn read_of(rts: &Rts) -> RdmaOp {
+    RdmaOp::new(Purpose::Message { send: rts.send, epoch: rts.epoch }, rts.address, rts.rkeys)
+}
+
+/// Whether the RTS has a key for one of the usable lanes.
+pub(super) fn can_read<P: Platform>(peer: &Peer<P>, rts: &Rts) -> bool {
+    rts.rkeys.any() && read_of(rts).has_lane(peer)
+}
+
+/// Starts to read the message of an RTS.
+pub(super) fn read<P: Platform>(peer: Ref<Peer<P>>, receive: Ref<Request<P>>, rts: Rts) {
+    receive.operation.set(Operation::Rdma(read_of(&rts)));
+    tx::transfer(peer, receive);
+}
+
+/// The turn of a put, get or atomic has come: it is offloaded, or goes on as a message.
+pub(super) fn choose<P: Platform>(
+    peer: Ref<Peer<P>>,
+    request: Ref<Request<P>>,
+    target: Target,
+    rkeys: RKeys,
+    purpose: Purpose,
+) -> Step {
+    let Some(endpoint) = request.endpoint().filter(|_| peer.session.active_lane().is_some()) else {
+        return Step::Blocked;
+    };
+    if let Some(step) = rma::before_sending(&peer, &request, None) {
+        return step;
+    }
+    let (order, op) = (&endpoint.rma, RdmaOp::new(purpose, target.address, rkeys));
+    let behind_messages = request.has(Flags::BY_MESSAGE) && (order.has_messages_in_flight());
+    if peer.session.has_failover() || behind_messages || !op.has_lane(&peer) {
+        request.operation.set(match purpose {
+            Purpose::Put => Operation::Put(target),
+            Purpose::Atomic(atomic) => Operation::Atomic(target, atomic),
+            _ => Operation::Get(target),
+        });
+        return tx::step(peer, request);
+    }
+    if let Err(status) = peer.stack.assign_id(request) {
+        return tx::await_memory(&peer, status);
+    }
+    order.begin_rdma();
+    request.operation.set(Operation::Rdma(op));
+    step(peer, request, op)
+}
+
+/// Starts the next work of a request.
+pub(super) fn step<P: Platform>(
+    peer: Ref<Peer<P>>,
+    request: Ref<Request<P>>,
+    mut op: RdmaOp,
+) -> Step {
+    let (offset, total) = (request.offset.get(), request.length.get());
+    let opcode = op.opcode(request.tag.get());
+    let moves_data = matches!(opcode, WorkOpcode::Read | WorkOpcode::Write);
+    let rank = |lane: &Lane<P>| (lane.state() == State::Suspect, lane.rank());
+    let able = || peer.session.lanes().filter(|lane| op.key_on(lane).is_some());
+    let wanted = if moves_data && total >= STRIPE_FROM { peer.stack.settings.stripes } else { 1 };
+    let stripes = able().filter(|lane| !rank(lane).0).count().min(wanted).max(1);
+    let start = request.buffer.get().host_start().unwrap_or_default();
+    let work = |key| WorkRequest {
+        request: request.id(),
+        opcode,
+        buffer: core::ptr::slice_from_raw_parts_mut(start, total),
+        offset,
+        length: if moves_data { total.div_ceil(stripes).min(total - offset) } else { 0 },
+        remote: op.address.wrapping_add(offset as u64),
+        key,
+    };
+    let mut result = Err(Status::CONNECTION_RESET);
+    for _ in 0..peer.session.lanes().count() {
+        let chosen =
+            |lane: &Ref<Lane<P>>| able().filter(|other| rank(other) < rank(lane)).count() < stripes;
+        let Some(lane) = peer.session.next_lane().filter(chosen) else { continue };
+        let Some((link, key)) = lane.link().and_then(Link::rdma).zip(op.key_on(&lane)) else {
+            continue;
+        };
+        // SAFETY: the buffer is the request's, which does not end before `withdraw` has waited.
+        result = unsafe { link.post(&work(key)) };
+        if result.is_ok() {
+            break;
+        }
+    }
+    let step = match result {
+        Ok(length) => {
+            op.in_flight += 1;
+            request.offset.set(offset + length);
+            if moves_data && offset + length < total { Step::Again } else { Step::Sent }
+        }
+        Err(Status::NO_RESOURCE) => return Step::Blocked,
+        Err(status) if op.in_flight > 0 => {
+            note_failure(&request, &mut op, status);
+            Step::Sent
+        }
+        Err(status) => {
+            let Some(send) = op.rndv_send() else { return Step::Ended(status) };
+            request.offset.set(0);
+            request.operation.set(Operation::RndvRecv(Receiver::RtrQueued { send }));
+            return Step::Again;
+        }
+    };
+    request.operation.set(Operation::Rdma(op));
+    step
+}
+
+fn note_failure<P: Platform>(request: &Request<P>, op: &mut RdmaOp, status: Status) {
+    if !core::mem::replace(&mut op.failed, true) && request.endpoint().is_some() {
+        request.outcome.set(status);
+    }
+}
+
+/// Reports the end of a work. It runs the caller's callbacks, so it belongs in `Platform::poll`.
+pub fn on_completion<P: Platform>(stack: &Stack<P>, completion: &WorkCompletion<'_>) {
+    let Some(request) = stack.requests.find(completion.request) else { return };
+    let (Operation::Rdma(mut op), Some(peer)) = (request.operation.get(), request.peer()) else {
+        return;
+    };
+    op.in_flight -= 1;
+    let mut again = false;
+    match op.purpose {
+        _ if completion.status.is_error() => {
+            note_failure(&request, &mut op, completion.status);
+            tx::dequeue(request);
+        }
+        Purpose::Atomic(atomic) => again = !finish_atomic(&request, atomic, completion.bytes),
+        Purpose::Confirmation { epoch, .. } => op.failed = completion.bytes != epoch.to_le_bytes(),
+        _ if completion.bytes.is_empty() => {}
+        _ => request.store(completion.offset, completion.bytes.into()),
+    }
+    let is_over = op.in_flight == 0 && request.place.get() == Place::Nowhere;
+    if let (Purpose::Message { send, epoch }, true) = (op.purpose, is_over && !op.failed) {
+        (op.purpose, again) = (Purpose::Confirmation { send, epoch }, true);
+    }
+    request.operation.set(Operation::Rdma(op));
+    match op.purpose {
+        _ if !is_over => {}
+        _ if again => tx::transfer(peer, request),
+        Purpose::Message { send, .. } | Purpose::Confirmation { send, .. } if op.failed => {
+            request.offset.set(0);
+            rndv::send_rtr(peer, request, send);
+        }
+        Purpose::Confirmation { send, .. } => rndv::send_fin(peer, request, send),
+        _ => stack.complete(request, Status::OK),
+    }
+}
+
+/// Returns false if a compare-and-swap that stands in for the atomic has guessed wrong.
+fn finish_atomic<P: Platform>(request: &Request<P>, atomic: Atomic, old: &[u8]) -> bool {
+    let found = u64::from_ne_bytes(old.try_into().unwrap_or_default());
+    let settled = matches!(atomic.opcode, Opcode::Add | Opcode::CompareSwap)
+        || request.tag.replace(found) == found;
+    if settled && request.capacity() > 0 {
+        request.store(0, old.into());
+    }
+    settled
+}
+
+/// An offloaded request has ended. Its buffer is the caller's again only once the adapter is done.
+pub(crate) fn withdraw<P: Platform>(peer: Ref<Peer<P>>, request: &Request<P>, op: RdmaOp) {
+    if op.in_flight > 0 {
+        P::wait_for_rdma(&peer.stack, request.id(), peer.is_alive());
+    }
+    let Some(endpoint) = request.endpoint() else { return };
+    if request.outcome.get().is_error() && request.has(Flags::RELEASED) {
+        endpoint.rma.note_fault(request.outcome.get());
+    }
+    if endpoint.rma.end_rdma() {
+        tx::unpark(peer);
+    }
+}

@@ -1,0 +1,254 @@
+//! A tray: shared memory through which a neighbour that is polling serves one put or get at once.
+//!
+//! The origin offers an errand, and waits only briefly. Whatever the target has not done by then
+//! is the origin's to do in another way, and the target will not touch it. So no byte is written
+//! twice, and neither side waits long for one that is away, stopped or dead.
+#![allow(unsafe_code)]
+
+use core::hint::spin_loop;
+use core::ptr::NonNull;
+use core::sync::atomic::AtomicU32;
+use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+
+use crate::base::{RawBytes, store_word};
+use crate::shm::ring::LINE;
+
+/// The stages of an errand. Below them, the word counts the bytes that the target has copied.
+const FREE: u32 = 0;
+const POSTED: u32 = 1 << 28;
+const CLAIMED: u32 = 2 << 28;
+/// The origin has given up before the claim. The tray is free once the target has seen that.
+const REVOKED: u32 = 3 << 28;
+/// The origin has stopped waiting for a put, which the target must now finish.
+const SEALED: u32 = 4 << 28;
+const COUNT: u32 = POSTED - 1;
+
+/// How many nanoseconds the target has for its claim, and either side for its next chunk.
+const TO_CLAIM: u64 = 2_000;
+const TO_COPY: u64 = 30_000;
+/// Most waits are over before the clock is worth reading.
+const SPINS: u32 = 32;
+
+/// What a tray takes besides its room.
+pub const OVERHEAD: usize = 4 * LINE;
+
+#[repr(C)]
+struct Head {
+    word: AtomicU32,
+    /// How many bytes of a put are in the tray.
+    filled: AtomicU32,
+}
+
+/// Nanoseconds. Without an answer, no side waits.
+pub trait Clock: Fn() -> Option<u64> + Copy {}
+impl<F: Fn() -> Option<u64> + Copy> Clock for F {}
+
+#[inline]
+fn within(limit: u64, clock: impl Clock, is_over: impl Fn() -> bool) -> bool {
+    let soon = || (0..SPINS).any(|_| is_over() || (spin_loop(), false).1);
+    soon()
+        || clock().is_some_and(|start| {
+            let mut rounds = core::iter::from_fn(clock).take_while(|&now| now - start < limit);
+            rounds.any(|_| soon())
+        })
+}
+
+/// Enough chunks that both sides copy at once, and no more.
+fn chunk(length: usize) -> usize {
+    (length / 4).next_multiple_of(LINE).clamp(2 << 10, 8 << 10)
+}
+
+#[derive(Clone, Copy)]
+pub struct BounceBuffer {
+    start: NonNull<u8>,
+    room: usize,
+}
+
+impl BounceBuffer {
+    /// # Safety
+    /// `OVERHEAD + room` bytes at `start` were zero at first, and stay mapped. `start` is aligned to
+    /// a line, `room` is below 256 MiB, and one thread at a time acts for each side.
+    pub unsafe fn new(start: NonNull<u8>, room: usize) -> BounceBuffer {
+        BounceBuffer { start, room }
+    }
+
+    /// The longest errand.
+    pub fn room(&self) -> usize {
+        self.room
+    }
+
+    #[inline]
+    fn head(&self) -> &Head {
+        // SAFETY: promised to `new`.
+        unsafe { self.start.cast().as_ref() }
+    }
+
+    #[inline]
+    fn word(&self) -> u32 {
+        self.head().word.load(Acquire)
+    }
+
+    #[inline]
+    fn turn(&self, from: u32, to: u32) -> bool {
+        self.head().word.compare_exchange(from, to, AcqRel, Acquire).is_ok()
+    }
+
+    /// A few bytes share the line of the word. More are aligned like their place at the target.
+    #[inline]
+    fn data(&self, address: u64, length: usize) -> *mut u8 {
+        let fits = length <= LINE - size_of::<Head>();
+        let offset = if fits { size_of::<Head>() } else { 2 * LINE + address as usize % LINE };
+        self.start.as_ptr().wrapping_add(offset)
+    }
+
+    #[inline]
+    pub fn is_free(&self) -> bool {
+        self.word() & !COUNT == FREE
+    }
+
+    /// Whether a put has returned that the target is still storing.
+    #[inline]
+    pub fn is_put_pending(&self) -> bool {
+        self.word() == SEALED
+    }
+
+    fn offer(&self, call_target: impl FnOnce() -> bool) -> bool {
+        self.head().word.store(POSTED, Release);
+        let called = call_target();
+        if !called {
+            self.head().word.store(FREE, Relaxed);
+        }
+        called
+    }
+
+    fn is_claimed_soon(&self, clock: impl Clock) -> bool {
+        within(TO_CLAIM, clock, || self.word() != POSTED) || !self.turn(POSTED, REVOKED)
+    }
+
+    /// Returns how many of the first bytes are stored, or will be when the tray no longer lingers.
+    /// The tray must be free, and `call_target` asks the target for `serve_put`.
+    pub fn put(
+        &self,
+        bytes: &[u8],
+        address: u64,
+        call_target: impl FnOnce() -> bool,
+        clock: impl Clock,
+    ) -> usize {
+        assert!(bytes.len() <= self.room);
+        let (data, mut filled) = (self.data(address, bytes.len()), 0);
+        let mut fill = |piece: &[u8]| {
+            // SAFETY: the pieces add up to no more than the room.
+            unsafe { data.add(filled).copy_from_nonoverlapping(piece.as_ptr(), piece.len()) };
+            filled += piece.len();
+            self.head().filled.store(filled as u32, Release);
+        };
+        let mut pieces = bytes.chunks(chunk(bytes.len()));
+        fill(pieces.next().unwrap_or_default());
+        if !self.offer(call_target) {
+            return 0;
+        }
+        pieces.for_each(fill);
+        if !self.is_claimed_soon(clock) {
+            return 0;
+        }
+        if !within(TO_COPY, clock, || self.word() != CLAIMED) && self.turn(CLAIMED, SEALED) {
+            return bytes.len();
+        }
+        ((self.word() & COUNT) as usize).min(bytes.len())
+    }
+
+    /// Returns how many of the first bytes it has fetched. The rest is as for `put`.
+    ///
+    /// # Safety
+    /// `into` has room for `length` bytes.
+    pub unsafe fn get(
+        &self,
+        (into, length): (*mut u8, usize),
+        address: u64,
+        call_target: impl FnOnce() -> bool,
+        clock: impl Clock,
+    ) -> usize {
+        assert!(length <= self.room);
+        if !self.offer(call_target) || !self.is_claimed_soon(clock) {
+            return 0;
+        }
+        let (data, mut done) = (self.data(address, length), 0);
+        loop {
+            within(TO_COPY, clock, || self.word() != CLAIMED | done as u32);
+            let ready = ((self.word() & COUNT) as usize).min(length);
+            if ready > done {
+                // SAFETY: both have room for `length` bytes.
+                unsafe { into.add(done).copy_from_nonoverlapping(data.add(done), ready - done) };
+            }
+            if ready <= done || ready == length {
+                return ready.max(done);
+            }
+            done = ready;
+        }
+    }
+
+    /// Leaves the errand to the origin.
+    pub fn decline(&self) {
+        self.head().word.store(FREE, Release);
+    }
+
+    fn claim(&self, length: usize) -> bool {
+        let claimed = length <= self.room && self.turn(POSTED, CLAIMED);
+        if !claimed {
+            self.decline();
+        }
+        claimed
+    }
+
+    /// Returns whether the put lingered, so that the origin waits to hear of its end.
+    ///
+    /// # Safety
+    /// `length` bytes at `place` are writable.
+    pub unsafe fn serve_put(&self, place: *mut u8, length: usize, clock: impl Clock) -> bool {
+        if !self.claim(length) {
+            return false;
+        }
+        let (data, mut done) = (self.data(place.addr() as u64, length), 0);
+        let filled = || (self.head().filled.load(Acquire) as usize).min(length);
+        while done < length {
+            if !within(TO_COPY, clock, || filled() > done) && self.turn(CLAIMED, done as u32) {
+                return false;
+            }
+            // Only an origin that has filled the tray seals it, so an honest one has more now.
+            let Some(more) = filled().checked_sub(done).filter(|&more| more > 0) else { break };
+            // SAFETY: both have room for `length` bytes.
+            unsafe {
+                let (to, from) = (place.add(done), data.add(done));
+                let bytes = RawBytes::new(NonNull::slice_from_raw_parts(
+                    NonNull::new_unchecked(from),
+                    more,
+                ));
+                if !store_word(to, bytes) {
+                    to.copy_from_nonoverlapping(from, more);
+                }
+            }
+            done += more;
+        }
+        self.head().word.swap(FREE | done as u32, AcqRel) == SEALED
+    }
+
+    /// # Safety
+    /// `length` bytes at `place` are readable.
+    pub unsafe fn serve_get(&self, place: *const u8, length: usize) {
+        if !self.claim(length) {
+            return;
+        }
+        let (data, mut done) = (self.data(place.addr() as u64, length), 0);
+        loop {
+            let more = chunk(length).min(length - done);
+            // SAFETY: both have room for `length` bytes.
+            unsafe { data.add(done).copy_from_nonoverlapping(place.add(done), more) };
+            done += more;
+            let stage = if done == length { FREE } else { CLAIMED };
+            self.head().word.store(stage | done as u32, Release);
+            if done == length {
+                return;
+            }
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! What two processes that copy to and from each other's memory publish to each other.
+//!
+//! Neither waits for one that is stopped. A reader checks afterwards that it still had the right to
+//! read. A writer names its place in a window, which the kernel reads only as the copy begins and
+//! which the memory's owner may close. So the owner waits at most for one step that has begun.
+
+use core::sync::atomic::Ordering::{Acquire, SeqCst};
+use core::sync::atomic::{AtomicU32, AtomicUsize};
+
+use crate::regions::KeySlot;
+
+/// Two cache lines, because processors fetch lines in pairs.
+#[derive(Default)]
+#[repr(C, align(128))]
+pub struct CachePadded<T>(pub T);
+
+impl<T> core::ops::Deref for CachePadded<T> {
+    type Target = T;
+
+    #[inline(always)]
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+/// What gives a neighbour the right to write.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Permit {
+    /// An invitation to copy a part of a message.
+    CoopCopy,
+    /// The key to the region in this slot.
+    Key(u32),
+}
+
+impl Permit {
+    pub(crate) fn word(self) -> u32 {
+        if let Permit::Key(slot) = self { slot } else { u32::MAX }
+    }
+}
+
+/// Where a write goes. Its first two words are a `struct iovec`.
+#[derive(Default)]
+#[repr(C)]
+pub struct Window {
+    pub address: AtomicUsize,
+    /// Zero once the owner of the memory has closed the window.
+    pub length: AtomicUsize,
+    pub permit: AtomicU32,
+    /// The platform's name for the thread that writes.
+    pub thread: AtomicU32,
+}
+
+/// Words that one side of a link between neighbours publishes to the other. Those that change with
+/// each message lie apart, so that the rest stays in both caches.
+#[derive(Default)]
+#[repr(C)]
+pub struct ControlBlock {
+    /// The unclaimed chunks of the message that this side is receiving.
+    pub claims: CachePadded<AtomicUsize>,
+    /// Odd while this side writes through its window.
+    pub copying: CachePadded<AtomicU32>,
+    pub window: CachePadded<Window>,
+    /// Rises before this side ends an offer that the other may still be reading.
+    pub epoch: AtomicU32,
+    /// Rises when this side takes back its invitations to assist.
+    pub revocations: AtomicU32,
+    /// This side has let go of the link, so the other may start no copy.
+    pub is_shut: AtomicU32,
+    /// This side's worker ends in good order. Its ring may have no room to say so.
+    pub has_left: AtomicU32,
+    /// A bit for each class of length in which this side wants large messages without an offer.
+    pub eager_grant: AtomicU32,
+}
+
+impl ControlBlock {
+    /// Closes the window of a neighbour that is writing under `permit`, or under any. The permit
+    /// must have been withdrawn. Returns the value that `copying` has until that step is over.
+    pub fn close_window(&self, permit: Option<Permit>) -> Option<u32> {
+        let step = self.copying.load(SeqCst);
+        let is_meant = |permit: Permit| self.window.permit.load(Acquire) == permit.word();
+        if step.is_multiple_of(2) || !permit.is_none_or(is_meant) {
+            return None;
+        }
+        self.window.length.swap(0, SeqCst);
+        Some(step)
+    }
+}
+
+/// A peer whose memory can be read and written without its help.
+#[derive(Clone, Copy)]
+pub struct LocalPeer<'a> {
+    pub ours: &'a ControlBlock,
+    pub theirs: &'a ControlBlock,
+    pub keys: &'a [KeySlot],
+}
+
+impl LocalPeer<'_> {
+    #[inline]
+    pub(crate) fn is_shut(&self) -> bool {
+        self.theirs.is_shut.load(SeqCst) != 0
+    }
+
+    pub(crate) fn has_left(&self) -> bool {
+        self.theirs.has_left.load(SeqCst) != 0
+    }
+}
