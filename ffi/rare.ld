@@ -14,7 +14,7 @@ SECTIONS {
         *(.text.*5slice4sort* .text.ucs_* .text.*3ucp3ucs*)
         *(.text.*14ferrolane_core4coll* .text.*3ucg* .text.ucg_*)
         *(.text.*9ferrolane9transport5verbs10connection* .text.*9ferrolane9transport5verbs7connect*)
-        *(.text.*9ferrolane9transport5verbs5cache* .text.*9ferrolane9transport5verbs4rail* .text.*5proto4rdma*)
+        *(.text.*9ferrolane6memory5cache* .text.*9ferrolane9transport5verbs4rail* .text.*5proto4rdma*)
         *(.text.*7inspect6report* .text.*14ferrolane_core6worker7inspect* .text.*4conn6replay*)
         *(.text.*14ferrolane_core6serial* .text.*9ferrolane9transport6serial6driver*)
         . = ALIGN(CONSTANT(MAXPAGESIZE));

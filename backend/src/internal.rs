@@ -70,7 +70,7 @@ pub mod endpoint {
 }
 
 pub mod inspect {
-    pub use crate::diag::inspect::{Call, worker_of_socket};
+    pub use crate::diag::inspect::{Client, worker_of_socket};
 }
 
 pub mod log {

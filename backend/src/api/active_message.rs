@@ -11,7 +11,7 @@ use ferrolane_core::{Message, Ref, Report, Started, Status};
 
 use super::engine::Engine;
 use super::error::explained;
-use super::inbox::{Connection, Event, Inbox};
+use super::pending::{Connection, Event, Pending};
 use super::request::Kind;
 use super::{Endpoint, Received, Request, Result, Worker};
 use crate::internal::MAX_AM_HEADER;
@@ -29,7 +29,7 @@ pub enum Reply {
     Unwanted,
 }
 
-pub(super) struct Arrival {
+pub(super) struct Incoming {
     id: u16,
     header: Vec<u8>,
     /// The core's, until it is received or released.
@@ -47,7 +47,7 @@ pub(super) struct Arrival {
 /// ```
 pub struct ActiveMessage {
     engine: Rc<Engine>,
-    arrival: Arrival,
+    incoming: Incoming,
 }
 
 super::opaque_debug!(ActiveMessage);
@@ -58,30 +58,30 @@ impl ActiveMessage {
 
     /// The header that came with it.
     pub fn header(&self) -> &[u8] {
-        &self.arrival.header
+        &self.incoming.header
     }
 
     /// The length of the data. A peer chose it, so check it before allocating that much.
     pub fn length(&self) -> usize {
-        self.arrival.length
+        self.incoming.length
     }
 
     /// The data, unless it is so long that it waits at the sender for [`receive`](Self::receive).
     pub fn data(&self) -> Option<&[u8]> {
         // SAFETY: it is a copy in the worker's own memory, which lasts until it is released.
-        self.arrival.data.map(|data| unsafe { data.as_ref() })
+        self.incoming.data.map(|data| unsafe { data.as_ref() })
     }
 
     /// Copies or fetches the data, wherever it is.
     pub fn receive(mut self, buffer: Vec<u8>) -> Request<Received> {
         let kind = Kind::receiving("the receive of an active message");
         Request::start(&self.engine, kind, buffer, |buffer, options| {
-            let message = self.arrival.message.ok_or(Status::NO_ELEM)?;
+            let message = self.incoming.message.ok_or(Status::NO_ELEM)?;
             // SAFETY: a handler kept the message, which is forgotten unless the call is refused.
             let started = unsafe { am::receive(&self.engine.core, message, buffer, options) };
             // Only this refusal leaves the message with us.
             if !matches!(started, Started::Finished(Report { status: Status::NO_MEMORY, .. })) {
-                self.arrival.message = None;
+                self.incoming.message = None;
             }
             Ok(started)
         })
@@ -90,17 +90,17 @@ impl ActiveMessage {
     /// The other half of the endpoint that it was sent on, if a [reply is wanted](Reply::Wanted).
     /// Dropping this handle does not close the endpoint.
     pub fn reply_endpoint(&self) -> Option<Endpoint> {
-        Some(Endpoint::for_replies(self.engine.clone(), self.arrival.reply.clone()?))
+        Some(Endpoint::for_replies(self.engine.clone(), self.incoming.reply.clone()?))
     }
 }
 
 impl Drop for ActiveMessage {
     fn drop(&mut self) {
-        if let Some(message) = self.arrival.message.take() {
+        if let Some(message) = self.incoming.message.take() {
             // SAFETY: a handler kept the message, and `take` has forgotten it.
             unsafe { am::release(&self.engine.core, message) };
         }
-        self.engine.inbox.recycle(mem::take(&mut self.arrival.header));
+        self.engine.pending.recycle(mem::take(&mut self.incoming.header));
     }
 }
 
@@ -142,7 +142,7 @@ impl Worker {
         let engine = &self.engine;
         let queueing = am::Handler {
             run: enqueue,
-            target: Rc::as_ptr(&engine.inbox).cast(),
+            target: Rc::as_ptr(&engine.pending).cast(),
             argument: std::ptr::without_provenance_mut(id.into()),
             // Data that is merely lent lies in a ring that the peer can write.
             keeps_data: true,
@@ -163,25 +163,25 @@ impl Worker {
 unsafe fn enqueue(handler: &am::Handler<Host>, delivery: &Delivery<'_, Host>) -> Status {
     // SAFETY: the target is the engine's inbox, whose count is left as it is. The data is never
     // merely lent, so it names a message.
-    let (inbox, message) = unsafe {
-        let inbox = ManuallyDrop::new(Rc::from_raw(handler.target.cast::<Inbox>()));
-        (inbox, Message::from_data(delivery.data))
+    let (pending, message) = unsafe {
+        let pending = ManuallyDrop::new(Rc::from_raw(handler.target.cast::<Pending>()));
+        (pending, Message::from_data(delivery.data))
     };
     let data = NonNull::slice_from_raw_parts(delivery.data, delivery.length);
-    inbox.push(Event::Message(Arrival {
+    pending.push(Event::Message(Incoming {
         id: handler.argument.addr() as u16,
-        header: inbox.spare_with(delivery.header),
+        header: pending.spare_with(delivery.header),
         message: Some(message),
         data: (delivery.ownership == DataOwnership::Keepable).then_some(data),
         length: delivery.length,
-        reply: delivery.reply.map(|endpoint| inbox.connection(endpoint)),
+        reply: delivery.reply.map(|endpoint| pending.connection(endpoint)),
     }));
     Status::IN_PROGRESS
 }
 
-pub(super) fn dispatch(engine: &Rc<Engine>, arrival: Arrival) {
-    let id = arrival.id;
-    let message = ActiveMessage { engine: engine.clone(), arrival };
+pub(super) fn dispatch(engine: &Rc<Engine>, incoming: Incoming) {
+    let id = incoming.id;
+    let message = ActiveMessage { engine: engine.clone(), incoming };
     let handler = engine.handlers.borrow().get(&id).cloned();
     match handler {
         Some(handler) => handler.borrow_mut()(message),

@@ -7,7 +7,7 @@ use ferrolane_core::{Buffer, Options, Ref, Started, Status};
 
 use super::engine::Engine;
 use super::error::explained;
-use super::inbox::{Connection, Event};
+use super::pending::{Connection, Event};
 use super::request::Kind;
 use super::{Address, Error, Request, Result, Worker};
 use crate::internal::Endpoint as CoreEndpoint;
@@ -60,7 +60,7 @@ impl Worker {
         };
         let engine = self.engine.clone();
         let core = explained("connecting", || endpoint::connect(&engine.core, &address.0, mode))?;
-        let connection = engine.inbox.connection(core);
+        let connection = engine.pending.connection(core);
         connection.is_owned.set(true);
         Ok(Endpoint { engine, connection, closes_on_drop: true })
     }
@@ -92,10 +92,11 @@ impl Endpoint {
     /// It replaces an earlier handler, and is not called after a close, or once the [`Worker`] has
     /// been dropped.
     pub fn on_failure(&self, handler: impl FnOnce(Error) + 'static) {
-        if self.core() != Err(Status::NOT_CONNECTED) && !self.engine.inbox.refuses_handlers.get() {
+        if self.core() != Err(Status::NOT_CONNECTED) && !self.engine.pending.refuses_handlers.get()
+        {
             self.connection.on_failure.set(Some(Box::new(handler)));
             if let Some(status) = self.connection.failure.get() {
-                self.engine.inbox.push(Event::Failure(self.connection.clone(), status));
+                self.engine.pending.push(Event::Failure(self.connection.clone(), status));
             }
         }
     }
@@ -112,7 +113,7 @@ impl Endpoint {
     }
 
     fn end(&self, force: bool) -> Request<()> {
-        let core = self.engine.inbox.sever(&self.connection);
+        let core = self.engine.pending.detach(&self.connection);
         Request::start(&self.engine, Kind::without_output("a close"), Vec::new(), |_, options| {
             Ok(core.map_or(Started::DONE, |core| close(core, force, options)))
         })
@@ -128,7 +129,7 @@ impl Drop for Endpoint {
 }
 
 fn close_unwatched(engine: &Engine, connection: &Connection) {
-    if let Ok(core) = engine.inbox.sever(connection) {
+    if let Ok(core) = engine.pending.detach(connection) {
         close(core, false, &Options::DETACHED);
     }
 }

@@ -10,7 +10,7 @@ use ferrolane_core::Ref;
 
 use super::active_message::{self, Handler};
 use super::endpoint;
-use super::inbox::{Event, Inbox};
+use super::pending::{Event, Pending};
 use super::request::Orphans;
 use crate::internal::Worker as CoreWorker;
 use crate::internal::worker;
@@ -18,11 +18,11 @@ use crate::os::events;
 use crate::worker::sleep;
 
 /// A wait goes to sleep after this many idle progress calls in a row.
-const PATIENCE: u32 = 4096;
+const SPIN_LIMIT: u32 = 4096;
 
 pub(super) struct Engine {
     pub core: Ref<CoreWorker>,
-    pub inbox: Rc<Inbox>,
+    pub pending: Rc<Pending>,
     pub handlers: RefCell<HashMap<u16, Handler>>,
     pub orphans: Orphans,
     /// Borrowed while a handler runs, and so released by a panic too.
@@ -33,8 +33,8 @@ impl Engine {
     /// # Safety
     /// The worker came from `worker::create`, and nothing else will end it.
     pub unsafe fn new(core: Ref<CoreWorker>) -> Rc<Engine> {
-        let (inbox, handlers, orphans, in_handler) = Default::default();
-        Rc::new(Engine { core, inbox, handlers, orphans, in_handler })
+        let (pending, handlers, orphans, in_handler) = Default::default();
+        Rc::new(Engine { core, pending, handlers, orphans, in_handler })
     }
 
     #[inline]
@@ -43,15 +43,15 @@ impl Engine {
         if worked {
             self.orphans.free_oldest();
         }
-        (self.inbox.len() > 0 && self.run_handlers()) | worked
+        (self.pending.len() > 0 && self.run_handlers()) | worked
     }
 
     /// Events that come meanwhile wait for the next call, so that a flood cannot hold the caller.
     fn run_handlers(self: &Rc<Self>) -> bool {
         let Ok(_running) = self.in_handler.try_borrow_mut() else { return false };
-        for event in std::iter::from_fn(|| self.inbox.pop()).take(self.inbox.len()) {
+        for event in std::iter::from_fn(|| self.pending.pop()).take(self.pending.len()) {
             match event {
-                Event::Message(arrival) => active_message::dispatch(self, arrival),
+                Event::Message(incoming) => active_message::dispatch(self, incoming),
                 Event::Failure(connection, status) => endpoint::report(self, &connection, status),
             }
         }
@@ -60,7 +60,7 @@ impl Engine {
 
     /// Returns whether the worker may sleep on its descriptor.
     pub fn arm(&self) -> bool {
-        let has_handlers_due = self.inbox.len() > 0 && self.in_handler.try_borrow().is_ok();
+        let has_handlers_due = self.pending.len() > 0 && self.in_handler.try_borrow().is_ok();
         !has_handlers_due && sleep::arm(&self.core).is_ok()
     }
 
@@ -78,7 +78,7 @@ impl Engine {
             if left == Some(Duration::ZERO) {
                 return done();
             }
-            if idle > PATIENCE && !done() && self.arm() {
+            if idle > SPIN_LIMIT && !done() && self.arm() {
                 self.block(left);
             }
         }

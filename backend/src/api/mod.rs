@@ -11,7 +11,7 @@ mod context;
 mod endpoint;
 mod engine;
 mod error;
-mod inbox;
+mod pending;
 mod region;
 mod request;
 mod rma;

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use ferrolane_core::{Buffer, Callback, Handle, Options, Ref, Report, Started, Status, cancel};
 
 use super::engine::Engine;
-use super::inbox::Connection;
+use super::pending::Connection;
 use super::{Error, Result};
 use crate::log;
 use crate::worker::host::Host;
@@ -20,11 +20,11 @@ type CoreRequest = ferrolane_core::Request<Host>;
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Role {
     /// It goes on when its request is dropped.
-    Act,
+    Send,
     /// It is cancelled when its request is dropped.
     Receive,
     /// It goes on too, and its buffer is the library's own.
-    Ask,
+    Fetch,
 }
 
 /// A kind of operation.
@@ -36,7 +36,7 @@ pub(super) struct Kind<T> {
 
 impl Kind<Vec<u8>> {
     pub const fn giving_back(action: &'static str) -> Self {
-        Kind { action, role: Role::Act, output: |_, buffer, _| buffer }
+        Kind { action, role: Role::Send, output: |_, buffer, _| buffer }
     }
 }
 
@@ -50,7 +50,7 @@ impl Kind<Received> {
 
 impl Kind<()> {
     pub const fn without_output(action: &'static str) -> Self {
-        Kind { action, role: Role::Act, output: |_, _, _| () }
+        Kind { action, role: Role::Send, output: |_, _, _| () }
     }
 }
 
@@ -96,7 +96,7 @@ pub struct Request<T> {
     state: State,
     buffer: Vec<u8>,
     /// The endpoint whose next flush reports a failure that the program has not read.
-    heir: Option<Rc<Connection>>,
+    error_sink: Option<Rc<Connection>>,
 }
 
 super::opaque_debug!(Request<T>);
@@ -117,8 +117,8 @@ impl<T> Request<T> {
     ) -> Request<T> {
         // SAFETY: a vector's bytes stay where they are when it moves, and nothing else is done
         // with it until the operation has ended or the worker has.
-        let lent = unsafe { Buffer::contiguous(buffer.as_mut_ptr(), buffer.len()) };
-        let state = log::with_cause(|| match begin(lent, &Options::default()) {
+        let borrowed = unsafe { Buffer::contiguous(buffer.as_mut_ptr(), buffer.len()) };
+        let state = log::with_cause(|| match begin(borrowed, &Options::default()) {
             // SAFETY: the request is this worker's, and lasts until it is released.
             Ok(Started::Pending(at)) => Ok(State::Pending(unsafe { CoreRequest::from_handle(at) })),
             Ok(Started::Finished(report)) if report.status.is_error() => Err(report),
@@ -126,12 +126,12 @@ impl<T> Request<T> {
             Err(status) => Err(Report::of(status)),
         });
         let state = state.unwrap_or_else(|(report, cause)| State::Finished(report, cause));
-        Request { engine: engine.clone(), kind, state, buffer, heir: None }
+        Request { engine: engine.clone(), kind, state, buffer, error_sink: None }
     }
 
     #[inline]
-    pub(super) fn with_heir(mut self, connection: &Rc<Connection>) -> Request<T> {
-        self.heir = Some(connection.clone());
+    pub(super) fn with_error_sink(mut self, connection: &Rc<Connection>) -> Request<T> {
+        self.error_sink = Some(connection.clone());
         self
     }
 
@@ -148,7 +148,7 @@ impl<T> Request<T> {
     /// work, it sleeps in between.
     pub fn wait(mut self) -> Result<T> {
         self.engine.run_until(None, || self.is_finished());
-        self.heir = None;
+        self.error_sink = None;
         let (report, cause) = match &mut self.state {
             State::Pending(request) => (request.report(), None),
             State::Finished(report, cause) => (*report, cause.take()),
@@ -158,7 +158,7 @@ impl<T> Request<T> {
             return Ok((self.kind.output)(&self.engine, buffer, report));
         }
         let cause = cause.or_else(|| truncation(&report, &buffer));
-        let buffer = if self.kind.role == Role::Ask { Vec::new() } else { buffer };
+        let buffer = if self.kind.role == Role::Fetch { Vec::new() } else { buffer };
         Err(Error::new(self.kind.action, report.status, cause).with_buffer(buffer))
     }
 
@@ -191,9 +191,11 @@ impl<T> Drop for Request<T> {
         let request = match &self.state {
             State::Pending(request) => *request,
             State::Finished(report, cause) => {
-                if let Some(heir) = &self.heir {
-                    cause.as_ref().inspect(|cause| log!(Error, "{cause}"));
-                    heir.note_unwatched(report.status);
+                if let Some(error_sink) = &self.error_sink {
+                    if let Some(cause) = cause {
+                        log!(Error, "{cause}");
+                    }
+                    error_sink.note_unwatched(report.status);
                 }
                 return;
             }
@@ -202,11 +204,13 @@ impl<T> Drop for Request<T> {
             cancel::request(request);
         }
         if has_ended(&request) {
-            self.heir.as_ref().inspect(|heir| heir.note_unwatched(request.report().status));
+            if let Some(error_sink) = &self.error_sink {
+                error_sink.note_unwatched(request.report().status);
+            }
             // SAFETY: this is the drop of the only handle to the request.
             unsafe { CoreRequest::release(request, false) };
         } else {
-            self.engine.orphans.adopt(request, mem::take(&mut self.buffer), self.heir.take());
+            self.engine.orphans.adopt(request, mem::take(&mut self.buffer), self.error_sink.take());
         }
     }
 }
@@ -214,7 +218,7 @@ impl<T> Drop for Request<T> {
 struct Orphan {
     request: Ref<CoreRequest>,
     _buffer: Vec<u8>,
-    _heir: Option<Rc<Connection>>,
+    _error_sink: Option<Rc<Connection>>,
 }
 
 /// Operations whose requests were dropped, each with its buffer.
@@ -226,11 +230,16 @@ pub(super) struct Orphans {
 }
 
 impl Orphans {
-    fn adopt(&self, request: Ref<CoreRequest>, buffer: Vec<u8>, heir: Option<Rc<Connection>>) {
+    fn adopt(
+        &self,
+        request: Ref<CoreRequest>,
+        buffer: Vec<u8>,
+        error_sink: Option<Rc<Connection>>,
+    ) {
         // The sweep would come too late for a flush that ends in the same progress call.
-        if let Some(heir) = &heir {
-            let user_data = Rc::as_ptr(heir).cast_mut().cast();
-            let callback = Callback { run: tell_heir, target: std::ptr::null(), user_data };
+        if let Some(error_sink) = &error_sink {
+            let user_data = Rc::as_ptr(error_sink).cast_mut().cast();
+            let callback = Callback { run: report_to_sink, target: std::ptr::null(), user_data };
             // SAFETY: the orphan keeps its heir until the request or the worker has ended.
             unsafe { request.set_callback(callback) };
         }
@@ -239,7 +248,7 @@ impl Orphans {
             waiting.retain(|orphan| !release_if_ended(orphan.request));
             self.sweep_at.set(2 * waiting.len());
         }
-        waiting.push_back(Orphan { request, _buffer: buffer, _heir: heir });
+        waiting.push_back(Orphan { request, _buffer: buffer, _error_sink: error_sink });
     }
 
     #[inline]
@@ -252,7 +261,7 @@ impl Orphans {
     }
 }
 
-unsafe fn tell_heir(callback: &Callback, _: Handle, report: &Report) {
+unsafe fn report_to_sink(callback: &Callback, _: Handle, report: &Report) {
     // SAFETY: `adopt` stored a connection that the orphan keeps.
     unsafe { &*callback.user_data.cast::<Connection>() }.note_unwatched(report.status);
 }

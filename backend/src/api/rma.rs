@@ -107,7 +107,7 @@ impl Endpoint {
         if !self.leads_to_owner(&packed) {
             return Err(Error::invalid(ACTION, FOREIGN_KEY));
         }
-        Ok(RemoteKey(Key::open_apart(&endpoint, packed)))
+        Ok(RemoteKey(Key::open_remapped(&endpoint, packed)))
     }
 
     /// Neither a mapping nor an adapter asks whose key it is.
@@ -132,7 +132,7 @@ impl Endpoint {
             }
             Ok(begin(endpoint, buffer, options))
         });
-        request.with_heir(&self.connection)
+        request.with_error_sink(&self.connection)
     }
 
     /// Writes `data` at `offset` in the key's region. The request only waits for the buffer: it
@@ -159,11 +159,11 @@ impl Endpoint {
     ) -> Request<W> {
         let output = |engine: &Engine, reply: Vec<u8>, _| {
             let old = W::from_bytes(&reply);
-            engine.inbox.recycle(reply);
+            engine.pending.recycle(reply);
             old
         };
-        let kind = Kind { action: "an atomic", role: Role::Ask, output };
-        let reply = self.engine.inbox.spare_with([0; size_of::<u64>()][..size_of::<W>()].into());
+        let kind = Kind { action: "an atomic", role: Role::Fetch, output };
+        let reply = self.engine.pending.spare_with([0; size_of::<u64>()][..size_of::<W>()].into());
         self.access(key, kind, reply, |endpoint, reply, options| {
             atomic::start(endpoint, operation.lower(), key.address(offset), &key.0, reply, options)
         })

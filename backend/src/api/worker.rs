@@ -32,20 +32,20 @@ use crate::transport::doorbell::Doorbell;
 /// ```
 pub struct Worker {
     pub(super) engine: Rc<Engine>,
-    alarm: Arc<Alarm>,
+    wake_flag: Arc<WakeFlag>,
 }
 
 super::opaque_debug!(Worker);
 
 /// The wait for a request uses up the doorbell's signal, so a wake-up is also noted here.
-struct Alarm {
-    has_rung: AtomicBool,
+struct WakeFlag {
+    is_set: AtomicBool,
     doorbell: Arc<Doorbell>,
 }
 
-impl Wake for Alarm {
+impl Wake for WakeFlag {
     fn wake(self: Arc<Self>) {
-        self.has_rung.store(true, SeqCst);
+        self.is_set.store(true, SeqCst);
         self.doorbell.waker().signal();
     }
 }
@@ -55,10 +55,10 @@ impl Worker {
     pub fn new(context: &Context) -> Result<Worker> {
         let core =
             explained("making a worker", || worker::create(&context.0, WorkerParams::default()))?;
-        let alarm =
-            Alarm { has_rung: false.into(), doorbell: core.platform.shared().doorbell.clone() };
+        let wake_flag =
+            WakeFlag { is_set: false.into(), doorbell: core.platform.shared().doorbell.clone() };
         // SAFETY: the worker is new.
-        Ok(Worker { engine: unsafe { Engine::new(core) }, alarm: alarm.into() })
+        Ok(Worker { engine: unsafe { Engine::new(core) }, wake_flag: wake_flag.into() })
     }
 
     /// What peers need for [`connect`](Self::connect).
@@ -80,7 +80,7 @@ impl Worker {
     pub fn sleep(&self, timeout: Option<Duration>) {
         if self.arm() {
             self.engine.block(timeout);
-            self.alarm.has_rung.swap(false, SeqCst);
+            self.wake_flag.is_set.swap(false, SeqCst);
         }
     }
 
@@ -89,12 +89,12 @@ impl Worker {
     /// progress and try again.
     #[must_use]
     pub fn arm(&self) -> bool {
-        self.engine.arm() & !self.alarm.has_rung.swap(false, SeqCst)
+        self.engine.arm() & !self.wake_flag.is_set.swap(false, SeqCst)
     }
 
     /// Ends the worker's present or next [`sleep`](Self::sleep), from any thread.
     pub fn waker(&self) -> Waker {
-        self.alarm.clone().into()
+        self.wake_flag.clone().into()
     }
 }
 
@@ -108,6 +108,6 @@ impl Drop for Worker {
     /// A handler that holds an endpoint would otherwise keep the engine alive for ever.
     fn drop(&mut self) {
         drop(self.engine.handlers.take());
-        self.engine.inbox.drop_failure_handlers();
+        self.engine.pending.drop_failure_handlers();
     }
 }

@@ -18,7 +18,7 @@ use crate::service::{Job, Service, acceptor};
 use crate::transport::dial::{Answering, CONNECT_TIMEOUT, RETRY_EVERY, dial_limit};
 use crate::transport::tcp::TcpConnector;
 use crate::transport::tcp::connect::send_message;
-use crate::transport::tcp::dialling::{await_answer, connect_patiently};
+use crate::transport::tcp::dialling::{await_answer, connect_with_retries};
 use crate::transport::tcp::health::Limits;
 use crate::transport::{EventSender, handshake};
 use crate::{log, os};
@@ -120,7 +120,7 @@ impl Client {
     async fn connect(&self, is_over: impl Fn() -> bool) -> io::Result<TcpStream> {
         let deadline = Instant::now() + CONNECT_TIMEOUT;
         loop {
-            match connect_patiently(&self.tcp, self.request.local, self.request.server, &is_over)
+            match connect_with_retries(&self.tcp, self.request.local, self.request.server, &is_over)
                 .await
             {
                 Err(error) if os::is_shortage(&error) && Instant::now() < deadline => {}

@@ -1,9 +1,10 @@
-//! Registered memory: a context's regions, the table that validates their keys, and the detection of
-//! unmapped memory for registration caches.
+//! Registered memory: a context's regions, the table that validates their keys, and the
+//! registration cache for buffers that the program has not registered.
 
+pub mod cache;
 pub mod key_table;
 pub mod region;
-pub mod unmaps;
+mod unmaps;
 
 use std::collections::HashMap;
 use std::io;

@@ -10,11 +10,12 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::mem::ManuallyDrop;
 use std::ops::Range;
 use std::os::fd::AsRawFd;
-use std::sync::{Mutex, MutexGuard, PoisonError, mpsc};
+use std::sync::{Mutex, MutexGuard, mpsc};
 
 use rustix::mm::{UserfaultfdFlags, userfaultfd};
 
 use crate::log;
+use crate::os::locked;
 use crate::os::memory::{Mapping, page_size};
 use crate::os::{events, thread};
 
@@ -60,7 +61,7 @@ impl Monitor {
         let history = Mutex::new(History { count: 0, ranges: [const { 0..0 }; REMEMBERED] });
         let monitor = Monitor { file, history };
         monitor.control(IOCTL_API, [API, FEATURES_REMAP_REMOVE_UNMAP, 0, 0])?;
-        monitor.try_out()?;
+        monitor.self_test()?;
         let monitor: &'static Monitor = Box::leak(monitor.into());
         // Starting a thread allocates, so that must be over before any other memory is watched.
         let (started, has_started) = mpsc::sync_channel(1);
@@ -74,14 +75,14 @@ impl Monitor {
     }
 
     /// Checks that this kernel tells watched memory from other.
-    fn try_out(&self) -> io::Result<()> {
+    fn self_test(&self) -> io::Result<()> {
         // Unmapping it would wait for a reader.
         let start = ManuallyDrop::new(Mapping::private(page_size())?).start().addr().get();
         let page = start..start + page_size();
         let seemed_watched = self.has_error_handling(&page);
         self.watch(page.clone())?;
-        let is_sound = !seemed_watched && self.has_error_handling(&page);
-        is_sound.then_some(()).ok_or_else(|| io::Error::other("it takes Linux 5.13"))
+        let works = !seemed_watched && self.has_error_handling(&page);
+        works.then_some(()).ok_or_else(|| io::Error::other("it takes Linux 5.13"))
     }
 
     fn control(&self, request: u32, mut words: [u64; 4]) -> io::Result<()> {
@@ -99,7 +100,7 @@ impl Monitor {
     }
 
     fn history(&self) -> MutexGuard<'_, History> {
-        self.history.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.history)
     }
 
     /// Returns false if the program has closed the descriptor.
@@ -140,7 +141,7 @@ impl Watch {
     pub fn new() -> Option<Watch> {
         // A forked child has neither the thread nor the watches, and starts its own.
         static MONITOR: Mutex<(u32, Option<&'static Monitor>)> = Mutex::new((0, None));
-        let mut current = MONITOR.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut current = locked(&MONITOR);
         if current.0 != std::process::id() {
             let started = Monitor::start().inspect_err(|error| {
                 log!(Diag, "registrations are not cached, for lack of userfaultfd: {error}")
@@ -151,7 +152,7 @@ impl Watch {
     }
 
     /// Starts to watch `range`, if that is possible, and returns its pages in each of its mappings.
-    pub fn cover(&self, range: Range<usize>) -> Option<Vec<Range<usize>>> {
+    pub fn add(&self, range: Range<usize>) -> Option<Vec<Range<usize>>> {
         let start = range.start - range.start % page_size();
         let end = range.end.next_multiple_of(page_size());
         let part_in = |mapping: Range<usize>| {
@@ -167,7 +168,7 @@ impl Watch {
     }
 
     /// Whether the next `catch_up` will name all that has happened to the parts of a cover.
-    pub fn vouches_for(&self, parts: &[Range<usize>]) -> bool {
+    pub fn is_current_for(&self, parts: &[Range<usize>]) -> bool {
         parts.iter().all(|part| self.monitor.has_error_handling(part))
     }
 
@@ -180,11 +181,13 @@ impl Watch {
             }
             history.clone()
         };
-        let news = std::mem::replace(&mut self.seen, history.count)..history.count;
-        if news.len() > REMEMBERED {
+        let unseen = std::mem::replace(&mut self.seen, history.count)..history.count;
+        if unseen.len() > REMEMBERED {
             return on_gone(EVERYTHING);
         }
-        news.for_each(|index| on_gone(history.ranges[index % REMEMBERED].clone()));
+        for index in unseen {
+            on_gone(history.ranges[index % REMEMBERED].clone());
+        }
     }
 }
 

@@ -9,7 +9,7 @@ use ferrolane_core::RawBytes;
 use ferrolane_core::shm::ring::LINE;
 
 use super::cache::prefetch_for_read;
-use super::processor::habits;
+use super::processor::cpu_tuning;
 
 /// From about here on, the C library copies with the string instruction.
 const STRING_FROM: usize = 2048;
@@ -23,7 +23,7 @@ pub fn foreign(to: &mut [u8], from: RawBytes<'_>) {
 
 #[inline(never)]
 fn long_foreign(to: &mut [u8], from: RawBytes<'_>) {
-    if habits().has_slow_strings && is_x86_feature_detected!("avx") {
+    if cpu_tuning().has_slow_rep_movsb && is_x86_feature_detected!("avx") {
         // SAFETY: the processor has the feature.
         unsafe { by_vectors(to, from) }
     } else {
@@ -74,7 +74,7 @@ fn by_vectors(to: &mut [u8], from: RawBytes<'_>) {
 }
 
 /// Copies without bringing `to` into the caches. Returns false if the processor cannot.
-pub fn past_caches(to: &mut [u8], from: RawBytes<'_>) -> bool {
+pub fn non_temporal(to: &mut [u8], from: RawBytes<'_>) -> bool {
     #[repr(C, align(64))]
     struct Line([__m256i; 2]);
 
@@ -141,7 +141,7 @@ mod tests {
     fn each_copy_writes_its_bytes_and_no_others_at_any_alignment() {
         assert!(is_x86_feature_detected!("avx"), "this test needs a processor with AVX");
         check(foreign);
-        check(|to, from| assert!(past_caches(to, from)));
+        check(|to, from| assert!(non_temporal(to, from)));
         // SAFETY: the processor has the feature.
         check(|to, from| unsafe { by_vectors(to, from) });
     }

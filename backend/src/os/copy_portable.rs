@@ -7,7 +7,7 @@ pub fn foreign(to: &mut [u8], from: RawBytes<'_>) {
     from.copy_to(to);
 }
 
-pub fn past_caches(_to: &mut [u8], _from: RawBytes<'_>) -> bool {
+pub fn non_temporal(_to: &mut [u8], _from: RawBytes<'_>) -> bool {
     false
 }
 

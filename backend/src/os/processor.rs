@@ -3,27 +3,28 @@
 use std::sync::LazyLock;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Habits {
+pub struct CpuTuning {
     /// A line that another core has read is written faster once it has left that core's cache.
     pub favours_cold_lines: bool,
     /// The string instruction copies another core's lines at less than half the speed of vectors,
     /// for seconds at a time. Elsewhere it is ahead of them, and of stores that pass the caches.
-    pub has_slow_strings: bool,
+    pub has_slow_rep_movsb: bool,
     /// From this many lines on, a frame in a parcel makes up for the line of its slip.
-    pub parcel_lines: usize,
+    pub transfer_buffer_lines: usize,
 }
 
 /// For processors that were not measured, and the base for those that were.
-const USUAL: Habits = Habits { favours_cold_lines: true, has_slow_strings: false, parcel_lines: 3 };
+const USUAL: CpuTuning =
+    CpuTuning { favours_cold_lines: true, has_slow_rep_movsb: false, transfer_buffer_lines: 3 };
 
-pub fn habits() -> Habits {
+pub fn cpu_tuning() -> CpuTuning {
     // Asking the processor is slow in a virtual machine.
-    static HABITS: LazyLock<Habits> = LazyLock::new(identify);
-    *HABITS
+    static TUNING: LazyLock<CpuTuning> = LazyLock::new(identify);
+    *TUNING
 }
 
 #[cfg(not(target_arch = "x86_64"))]
-fn identify() -> Habits {
+fn identify() -> CpuTuning {
     USUAL
 }
 
@@ -32,21 +33,21 @@ use x86::identify;
 
 #[cfg(target_arch = "x86_64")]
 mod x86 {
-    use super::{Habits, USUAL};
+    use super::{CpuTuning, USUAL};
 
-    const ICE_LAKE: Habits = Habits { favours_cold_lines: false, ..USUAL };
-    const ZEN_3: Habits = Habits { has_slow_strings: true, ..USUAL };
-    const ZEN_5: Habits = Habits { parcel_lines: 6, ..USUAL };
+    const ICE_LAKE: CpuTuning = CpuTuning { favours_cold_lines: false, ..USUAL };
+    const ZEN_3: CpuTuning = CpuTuning { has_slow_rep_movsb: true, ..USUAL };
+    const ZEN_5: CpuTuning = CpuTuning { transfer_buffer_lines: 6, ..USUAL };
     const FAMILY_OF_ZEN_5: u32 = 0x1a;
 
-    pub fn identify() -> Habits {
+    pub fn identify() -> CpuTuning {
         #[allow(unused_unsafe, reason = "older compilers call it unsafe")]
         // SAFETY: every x86-64 processor has the instruction.
         let [vendor, model] = [0, 1].map(|leaf| unsafe { std::arch::x86_64::__cpuid(leaf) });
         nearest_measured(vendor.ebx.to_le_bytes(), model.eax)
     }
 
-    fn nearest_measured(vendor: [u8; 4], signature: u32) -> Habits {
+    fn nearest_measured(vendor: [u8; 4], signature: u32) -> CpuTuning {
         let family = (signature >> 8 & 0xf) + (signature >> 20 & 0xff);
         match &vendor {
             b"Genu" => ICE_LAKE,

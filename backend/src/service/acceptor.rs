@@ -38,10 +38,12 @@ pub fn spawn<F: Future<Output = ()> + 'static>(
             let accepted = reactor::retry(fd, READABLE, None, || socket::accept(fd)).await;
             pending.retain(|&task| reactor::is_running(task));
             match accepted {
-                Ok(caller) => {
+                Ok(connection) => {
                     let excess = (pending.len() + 1).saturating_sub(MOST_PENDING);
-                    pending.drain(..excess).for_each(reactor::cancel);
-                    pending.push_back(reactor::spawn(job, receive(caller)));
+                    for oldest in pending.drain(..excess) {
+                        reactor::cancel(oldest);
+                    }
+                    pending.push_back(reactor::spawn(job, receive(connection)));
                     has_warned = false;
                     // The caller's task runs before the next is let in.
                     reactor::pause(&[], 0, Some(Instant::now())).await;

@@ -8,9 +8,10 @@ pub mod reactor;
 
 use std::io;
 use std::os::fd::AsRawFd;
-use std::sync::{Arc, Barrier, Mutex, PoisonError};
+use std::sync::{Arc, Barrier, Mutex};
 
 use crate::os::events::{Epoll, EventFd, READABLE};
+use crate::os::locked;
 use crate::os::thread;
 
 /// Whose a task is. Tasks are cancelled and nudged by it.
@@ -69,7 +70,7 @@ impl Drop for Thread {
 
 impl Service {
     fn send(&self, command: Command) {
-        self.0.commands.lock().unwrap_or_else(PoisonError::into_inner).push(command);
+        locked(&self.0.commands).push(command);
         self.0.waker.signal();
     }
 

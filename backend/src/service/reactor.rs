@@ -6,12 +6,12 @@ use std::io;
 use std::mem::ManuallyDrop;
 use std::os::fd::RawFd;
 use std::pin::{Pin, pin};
-use std::sync::PoisonError;
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
 use super::{Command, CommandQueue, Job};
 use crate::os::events::Epoll;
+use crate::os::locked;
 use crate::os::must_wait;
 
 pub type Task = Pin<Box<dyn Future<Output = ()>>>;
@@ -55,7 +55,9 @@ pub(super) fn run(epoll: Epoll, queue: &CommandQueue) {
         let mut commands = Vec::new();
         while reactor.turn(queue, &mut commands) {}
         let left: Vec<TaskId> = reactor.tasks.borrow().keys().copied().collect();
-        left.into_iter().for_each(cancel);
+        for task in left {
+            cancel(task);
+        }
     });
     REACTOR.with(|cell| cell.take());
 }
@@ -73,17 +75,16 @@ impl Reactor {
         });
         if has_commands {
             queue.waker.clear();
-            std::mem::swap(
-                commands,
-                &mut queue.commands.lock().unwrap_or_else(PoisonError::into_inner),
-            );
+            std::mem::swap(commands, &mut locked(&queue.commands));
         }
         for command in commands.drain(..) {
             match command {
                 Command::Spawn(job, start) => _ = self.add(job, start()),
                 Command::Wake(job) => self.runnable.borrow_mut().extend(self.tasks_of(job, job)),
                 Command::Cancel(first, last) => {
-                    self.tasks_of(first, last).into_iter().for_each(cancel)
+                    for task in self.tasks_of(first, last) {
+                        cancel(task);
+                    }
                 }
                 Command::Sync(barrier) => _ = barrier.wait(),
                 Command::Stop => return false,
@@ -132,7 +133,9 @@ pub fn spawn(job: Job, task: impl Future<Output = ()> + 'static) -> TaskId {
 pub fn cancel(id: TaskId) {
     // Dropped outside the borrows, since a task's waits undo themselves.
     let removed = with(|reactor| reactor.tasks.borrow_mut().remove(&id));
-    removed.inspect(|(job, _)| _ = with(|reactor| reactor.jobs.borrow_mut().remove(&(*job, id))));
+    if let Some((job, _)) = &removed {
+        with(|reactor| reactor.jobs.borrow_mut().remove(&(*job, id)));
+    }
 }
 
 pub fn is_running(id: TaskId) -> bool {
@@ -148,8 +151,12 @@ struct Waiting<'a> {
 impl Drop for Waiting<'_> {
     fn drop(&mut self) {
         with(|reactor| {
-            self.descriptors.iter().for_each(|&fd| reactor.epoll.remove(fd));
-            self.timer.map(|timer| reactor.timers.borrow_mut().remove(&timer));
+            for &fd in self.descriptors {
+                reactor.epoll.remove(fd);
+            }
+            if let Some(timer) = &self.timer {
+                reactor.timers.borrow_mut().remove(timer);
+            }
         });
     }
 }
@@ -163,7 +170,9 @@ pub async fn pause(descriptors: &[RawFd], events: u32, mut deadline: Option<Inst
             deadline = Some(Instant::now() + Duration::from_millis(20));
         }
         let timer = deadline.map(|at| (at, task));
-        timer.map(|timer| reactor.timers.borrow_mut().insert(timer));
+        if let Some(timer) = timer {
+            reactor.timers.borrow_mut().insert(timer);
+        }
         Waiting { descriptors, timer }
     });
     let mut polled = false;

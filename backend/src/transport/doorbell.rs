@@ -100,7 +100,9 @@ impl Doorbell {
     pub fn take_bits(&self, mut on_bit: impl FnMut(u64)) {
         for word in set_bits(self.page().summary.swap(0, SeqCst)) {
             let bits = self.page().words[word as usize].swap(0, SeqCst);
-            set_bits(bits).for_each(|bit| on_bit(word * 64 + bit));
+            for bit in set_bits(bits) {
+                on_bit(word * 64 + bit);
+            }
         }
     }
 }

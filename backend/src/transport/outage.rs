@@ -5,12 +5,13 @@
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use ferrolane_core::wire::Address;
 
 use crate::log::{self, Level};
+use crate::os::locked;
 
 /// An interface gets this many warnings of a loss in this time.
 const MOST_WARNINGS: u32 = 4;
@@ -91,7 +92,7 @@ pub struct Outages(Mutex<History>);
 
 impl Outages {
     fn history(&self) -> MutexGuard<'_, History> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.0)
     }
 
     /// Nothing has come through since that time.

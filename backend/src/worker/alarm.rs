@@ -16,13 +16,13 @@ use crate::os::locked;
 use crate::service::reactor;
 
 /// Just below the period with which collectives repeat their alarm.
-const LINGER: Duration = Duration::from_millis(90);
+const IDLE_TIME: Duration = Duration::from_millis(90);
 
 #[derive(Default)]
 struct Times {
     wanted: Option<Instant>,
     /// When the task next reads `wanted`, unless it has ended.
-    next_look: Option<Instant>,
+    next_check: Option<Instant>,
 }
 
 #[derive(Default)]
@@ -36,10 +36,10 @@ impl Alarm {
     pub fn set(&self, host: &Host, at: Instant) {
         let mut times = locked(&self.times);
         times.wanted = Some(at);
-        if times.next_look.is_some_and(|look| look <= at) {
+        if times.next_check.is_some_and(|check| check <= at) {
             return;
         }
-        times.next_look = Some(at);
+        times.next_check = Some(at);
         drop(times);
         let number = host.shared.next_id();
         if let Some(old) = self.job.replace(Some(number)) {
@@ -47,7 +47,7 @@ impl Alarm {
         }
         let (times, events) = (self.times.clone(), host.events.clone());
         host.shared.spawn(number, async move || {
-            while let Some(next) = look(&times, &events) {
+            while let Some(next) = check(&times, &events) {
                 reactor::pause(&[], 0, Some(next)).await;
             }
         });
@@ -55,11 +55,11 @@ impl Alarm {
 }
 
 /// Rings if that is due. Returns when to look again.
-fn look(times: &Mutex<Times>, events: &EventQueue) -> Option<Instant> {
+fn check(times: &Mutex<Times>, events: &EventQueue) -> Option<Instant> {
     let (mut times, now) = (locked(times), Instant::now());
     let is_due = times.wanted.take_if(|at| *at <= now).is_some();
-    let next = if is_due { Some(now + LINGER) } else { times.wanted };
-    times.next_look = next;
+    let next = if is_due { Some(now + IDLE_TIME) } else { times.wanted };
+    times.next_check = next;
     drop(times);
     if is_due {
         let run = |worker: &Worker| {

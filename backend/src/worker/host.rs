@@ -29,7 +29,7 @@ use crate::transport::{EventSender, WorkerShared, describe};
 use crate::{connect, log};
 
 /// A message this long would push itself, and all else, out of the caches.
-const PAST_CACHE_FROM: usize = 8 << 20;
+const NON_TEMPORAL_FROM: usize = 8 << 20;
 
 pub struct Host {
     pub lock: WorkerLock,
@@ -225,6 +225,6 @@ impl Cpu for Host {
 
     #[inline]
     fn copy_large(to: &mut [u8], from: RawBytes<'_>, total: usize) -> bool {
-        total >= PAST_CACHE_FROM && copy::past_caches(to, from)
+        total >= NON_TEMPORAL_FROM && copy::non_temporal(to, from)
     }
 }

@@ -34,42 +34,42 @@ struct Postponed {
 impl Key {
     /// A region that cannot be mapped is reached by copies or messages instead.
     pub fn open(endpoint: &Endpoint, packed: PackedKey) -> Key {
-        Key::reach(endpoint, packed, true)
+        Key::open_with(endpoint, packed, true)
     }
 
     /// Like `open`, but a region of this context is mapped anew, as a neighbour's is. So another
     /// thread may drop the region in the middle of an access.
-    pub(crate) fn open_apart(endpoint: &Endpoint, packed: PackedKey) -> Key {
-        Key::reach(endpoint, packed, false)
+    pub(crate) fn open_remapped(endpoint: &Endpoint, packed: PackedKey) -> Key {
+        Key::open_with(endpoint, packed, false)
     }
 
-    fn reach(endpoint: &Endpoint, packed: PackedKey, in_place: bool) -> Key {
+    fn open_with(endpoint: &Endpoint, packed: PackedKey, in_place: bool) -> Key {
         usage_marker::key_opened();
         let unmapped = Key { key: RemoteKey::new(packed), _memory: None, postponed: None };
         let worker = endpoint.worker();
         let (shared, context) = (&worker.platform.shared, &worker.platform.context);
         let mapper = &context.devices().local().mapper;
-        let is_near = |remote: &Arc<Address>| {
+        let is_local = |remote: &Arc<Address>| {
             remote.worker == shared.address.worker || shared.shares_memory_with(remote)
         };
         let owner =
-            endpoint.route().filter(is_near).filter(|remote| remote.context == packed.context);
+            endpoint.route().filter(is_local).filter(|remote| remote.context == packed.context);
         let Some(owner) = owner else { return unmapped };
         let own_view = || shared.memory.keys.view.clone();
         let mapped = if in_place && packed.context == context.id() {
-            Key::through(own_view(), None, packed)
+            Key::with_mapping(own_view(), None, packed)
         } else if !packed.is_mappable() {
             return unmapped;
         } else if packed.context == context.id() {
             let region = shared.memory.file_of(packed.slot, packed.generation);
             let mapping =
                 region.ok_or(ErrorKind::NotFound.into()).and_then(|it| map_region(&it, &packed));
-            mapping.and_then(|mapping| Key::through(own_view(), Some(mapping), packed))
+            mapping.and_then(|mapping| Key::with_mapping(own_view(), Some(mapping), packed))
         } else {
             Key::map(mapper, &owner, packed)
         };
         mapped.unwrap_or_else(|error| {
-            tell_of_slow_access(&owner, &error);
+            warn_of_slow_access(&owner, &error);
             let postponed = Postponed { mapper: mapper.clone(), owner, mapped: OnceLock::new() };
             Key { postponed: packed.is_mappable().then(|| postponed.into()), ..unmapped }
         })
@@ -77,7 +77,7 @@ impl Key {
 
     fn map(mapper: &RegionMapper, owner: &Address, packed: PackedKey) -> io::Result<Key> {
         let (view, mapping) = mapper.map(owner, &packed)?;
-        Key::through(view, Some(mapping), packed)
+        Key::with_mapping(view, Some(mapping), packed)
     }
 
     /// The key with its mapping, if that has come since. The shortest ways need not ask, since they
@@ -99,7 +99,7 @@ impl Key {
     }
 
     /// Without a mapping, the region is one of this context's.
-    fn through(view: KeyView, mapping: Option<Mapping>, packed: PackedKey) -> io::Result<Key> {
+    fn with_mapping(view: KeyView, mapping: Option<Mapping>, packed: PackedKey) -> io::Result<Key> {
         let slot = view.slots().get(packed.slot as usize).filter(|slot| slot.describes(&packed));
         let own = std::ptr::with_exposed_provenance_mut(packed.base as usize);
         let base = mapping.as_ref().map_or(own, |mapping| mapping.start().as_ptr());
@@ -109,7 +109,7 @@ impl Key {
     }
 }
 
-fn tell_of_slow_access(owner: &Address, error: &io::Error) {
+fn warn_of_slow_access(owner: &Address, error: &io::Error) {
     static HAS_WARNED: AtomicBool = AtomicBool::new(false);
     // Other errors mean that the region is gone, which an access to it reports.
     let may_pass = error.kind() == ErrorKind::TimedOut || os::is_shortage(error);

@@ -18,13 +18,13 @@ const SPINS: u32 = 64;
 /// After this many attempts the holder is evidently blocked, and waiters sleep between attempts.
 const YIELDS: u32 = 2048;
 /// The spins for which an idle thread stays away: long enough for another core to take the lock.
-const COURTESY: u32 = 32;
-const NAP: Duration = Duration::from_micros(50);
+const BACKOFF_SPINS: u32 = 32;
+const SLEEP: Duration = Duration::from_micros(50);
 
 pub struct WorkerLock {
     multi: bool,
     owner: AtomicUsize,
-    heir: AtomicUsize,
+    next_owner: AtomicUsize,
     /// A thread has had to wait since one last gave way.
     is_contended: AtomicBool,
     /// How often the owner has entered again. Nobody else touches it.
@@ -43,7 +43,7 @@ impl WorkerLock {
         WorkerLock {
             multi,
             owner: AtomicUsize::new(NOBODY),
-            heir: AtomicUsize::new(NOBODY),
+            next_owner: AtomicUsize::new(NOBODY),
             is_contended: AtomicBool::new(false),
             depth: AtomicUsize::new(0),
         }
@@ -64,10 +64,12 @@ impl WorkerLock {
 
     /// For a thread that has found nothing to do and let go, and is likely to come straight back.
     #[inline]
-    pub fn give_way(&self) {
+    pub fn back_off(&self) {
         if self.is_contended.load(Relaxed) {
             self.is_contended.store(false, Relaxed);
-            (0..COURTESY).for_each(|_| hint::spin_loop());
+            for _ in 0..BACKOFF_SPINS {
+                hint::spin_loop();
+            }
         }
     }
 
@@ -77,7 +79,7 @@ impl WorkerLock {
         let thread = this_thread();
         // Looking first would fetch the line twice from the thread that last had it.
         match self.owner.compare_exchange(NOBODY, thread, Acquire, Relaxed) {
-            Ok(_) if self.heir.load(Relaxed) == NOBODY => {}
+            Ok(_) if self.next_owner.load(Relaxed) == NOBODY => {}
             Ok(_) => {
                 self.owner.store(NOBODY, Release);
                 self.wait(thread);
@@ -92,31 +94,31 @@ impl WorkerLock {
     #[inline]
     fn try_acquire(&self, thread: usize) -> bool {
         self.owner.load(Relaxed) == NOBODY
-            && [NOBODY, thread].contains(&self.heir.load(Relaxed))
+            && [NOBODY, thread].contains(&self.next_owner.load(Relaxed))
             && self.owner.compare_exchange(NOBODY, thread, Acquire, Relaxed).is_ok()
     }
 
     #[inline(never)]
     fn wait(&self, thread: usize) {
-        let (mut attempts, mut is_heir) = (0_u32, false);
+        let (mut attempts, mut is_next) = (0_u32, false);
         self.is_contended.store(true, Relaxed);
         while !self.try_acquire(thread) {
             attempts = attempts.saturating_add(1);
             if attempts >= SPINS
-                && !is_heir
-                && self.heir.compare_exchange(NOBODY, thread, Relaxed, Relaxed).is_ok()
+                && !is_next
+                && self.next_owner.compare_exchange(NOBODY, thread, Relaxed, Relaxed).is_ok()
             {
                 // Everybody waits for the heir, so it should be running when the lock comes free.
-                (attempts, is_heir) = (0, true);
+                (attempts, is_next) = (0, true);
             }
             match attempts {
                 ..SPINS => hint::spin_loop(),
                 SPINS..YIELDS => thread::yield_now(),
-                _ => thread::sleep(NAP),
+                _ => thread::sleep(SLEEP),
             }
         }
-        if is_heir {
-            self.heir.store(NOBODY, Relaxed);
+        if is_next {
+            self.next_owner.store(NOBODY, Relaxed);
         }
     }
 
@@ -161,19 +163,19 @@ mod tests {
     }
 
     #[test]
-    fn a_waiter_is_given_way_to_once() {
+    fn an_idle_thread_backs_off_once_for_a_waiter() {
         let lock = WorkerLock::new(true);
         let held = lock.enter();
         assert!(!lock.is_contended.load(Relaxed));
         thread::scope(|scope| {
             scope.spawn(|| drop(lock.enter()));
-            while lock.heir.load(Relaxed) == NOBODY {
+            while lock.next_owner.load(Relaxed) == NOBODY {
                 thread::yield_now();
             }
             drop(held);
         });
         assert!(lock.is_contended.load(Relaxed));
-        lock.give_way();
+        lock.back_off();
         assert!(!lock.is_contended.load(Relaxed));
     }
 

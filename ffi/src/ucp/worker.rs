@@ -32,7 +32,7 @@ pub(crate) fn progress(worker: &Worker) -> c_uint {
 fn progress_locked(worker: &Worker) -> c_uint {
     let events = with_worker(worker, || progress(worker));
     if events == 0 {
-        worker.platform.lock.give_way();
+        worker.platform.lock.back_off();
     }
     events
 }

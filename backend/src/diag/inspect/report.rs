@@ -6,7 +6,7 @@ use std::sync::Arc;
 use ferrolane_core::inspect::{At, Inspector, PeerInspector, RequestView, Wait};
 use ferrolane_core::{Endpoint, Status};
 
-use super::mirror::Mirror;
+use super::snapshot::Snapshot;
 use crate::transport::WorkerShared;
 use crate::transport::dispatch::RANK_NAMES;
 use crate::worker::Worker;
@@ -57,7 +57,7 @@ fn pending(request: RequestView, wait: Wait) -> String {
     }
 }
 
-fn endpoint(inspector: &Inspector<Mirror>, at: At<Endpoint<Host>>, limit: usize) -> String {
+fn endpoint(inspector: &Inspector<Snapshot>, at: At<Endpoint<Host>>, limit: usize) -> String {
     let view = inspector.endpoint(at);
     let error = if view.status == Status::OK { "null".into() } else { text(view.status) };
     object! {
@@ -69,7 +69,11 @@ fn endpoint(inspector: &Inspector<Mirror>, at: At<Endpoint<Host>>, limit: usize)
     }
 }
 
-fn peer(inspector: &Inspector<Mirror>, peer: &PeerInspector<Mirror, Host>, limit: usize) -> String {
+fn peer(
+    inspector: &Inspector<Snapshot>,
+    peer: &PeerInspector<Snapshot, Host>,
+    limit: usize,
+) -> String {
     let view = peer.view();
     object! {
         "worker": hex(view.worker),
@@ -86,17 +90,17 @@ fn peer(inspector: &Inspector<Mirror>, peer: &PeerInspector<Mirror, Host>, limit
     }
 }
 
-pub struct Subject {
+pub struct Target {
     pub worker: At<Worker>,
     pub name: String,
     pub shared: Arc<WorkerShared>,
     pub unread_events: Box<dyn Fn() -> usize + Send + Sync>,
 }
 
-impl Subject {
+impl Target {
     /// The members that stay as they are while a worker is stuck.
-    pub fn state(&self, mirror: &Mirror, limit: usize) -> String {
-        let inspector = Inspector(mirror);
+    pub fn state(&self, snapshot: &Snapshot, limit: usize) -> String {
+        let inspector = Inspector(snapshot);
         let posted = list(inspector.posted(self.worker), limit, |at| {
             let receive = inspector.request(at);
             object!("tag": hex(receive.tag), "mask": hex(receive.mask), "length": receive.length)
@@ -113,14 +117,14 @@ impl Subject {
             .collect();
         peers.sort_by_key(|&(worker, failover, _)| (worker, failover));
         let peers = list(peers.iter(), limit, |(_, _, one)| peer(&inspector, one, limit));
-        let complete = !mirror.is_late();
+        let complete = !snapshot.is_late();
         format!(
             "\"complete\":{complete},\"posted\":{posted},\"unexpected\":{unexpected},\"peers\":{peers}"
         )
     }
 
-    pub fn whole(&self, mirror: &Mirror, activity: &str, steady: bool, state: &str) -> String {
-        let view = Inspector(mirror).worker(self.worker);
+    pub fn whole(&self, snapshot: &Snapshot, activity: &str, steady: bool, state: &str) -> String {
+        let view = Inspector(snapshot).worker(self.worker);
         let head = object! {
             "id": hex(self.shared.address.worker),
             "name": text(&self.name),

@@ -64,7 +64,9 @@ impl Device {
     }
 
     pub fn discard_output(&self) {
-        self.file.iter().for_each(terminal::discard_output);
+        if let Some(file) = &self.file {
+            terminal::discard_output(file);
+        }
     }
 
     fn transfer(&mut self, call: impl FnOnce(&mut File) -> io::Result<usize>) -> usize {

@@ -16,7 +16,7 @@ use ferrolane_core::serial::{
 use ferrolane_core::wire::{Introduction, SessionIds};
 
 use super::device::Device;
-use super::link::{Conversation, LONGEST_FRAME};
+use super::link::{Connection, LONGEST_FRAME};
 use super::{Connected, Lines};
 use crate::log;
 use crate::os::events::{READABLE, WRITABLE};
@@ -31,8 +31,8 @@ const SUSPICIOUS: u32 = 100;
 /// The pause after a conversation that could not start, or that broke the protocol.
 const COOL_DOWN: Duration = Duration::from_secs(1);
 
-struct Talk {
-    shared: Arc<Conversation>,
+struct Active {
+    shared: Arc<Connection>,
     bridge: Bridge,
     /// The lane's bit of the doorbell.
     id: u64,
@@ -45,10 +45,10 @@ struct Driver<'a> {
     device: Device,
     line: Line<'a>,
     outlet: Outlet<BATCH>,
-    talk: Option<Talk>,
+    active: Option<Active>,
     started: Instant,
     /// The counts when the line began to call, until it has warned of what it hears.
-    before_calling: Option<Counts>,
+    before_handshake: Option<Counts>,
 }
 
 fn incarnation() -> NonZeroU64 {
@@ -67,15 +67,15 @@ pub(super) async fn run(lines: Arc<Lines>, job: Job, index: usize, device: Devic
         device,
         line: Line::new((&mut slots.0, &mut slots.1), introduction, silence, incarnation()),
         outlet: Outlet::default(),
-        talk: None,
+        active: None,
         started: Instant::now(),
-        before_calling: Some(Counts::default()),
+        before_handshake: Some(Counts::default()),
     };
     loop {
         let retry = driver.device.reopen();
-        let events = if driver.turn() { READABLE } else { READABLE | WRITABLE };
+        let events = if driver.step() { READABLE } else { READABLE | WRITABLE };
         if let Phase::Ended(ending) = driver.line.phase()
-            && driver.talk.is_none()
+            && driver.active.is_none()
         {
             if ending == Ending::Nonsense {
                 reactor::sleep(COOL_DOWN).await;
@@ -92,23 +92,23 @@ pub(super) async fn run(lines: Arc<Lines>, job: Job, index: usize, device: Devic
 
 impl Driver<'_> {
     /// Returns false if the device has no room for what there is to say.
-    fn turn(&mut self) -> bool {
-        if let Some(Talk { shared, .. }) = &self.talk {
-            shared.is_stirred.swap(false, SeqCst);
+    fn step(&mut self) -> bool {
+        if let Some(Active { shared, .. }) = &self.active {
+            shared.is_woken.swap(false, SeqCst);
             if shared.is_dropped.load(SeqCst) {
                 self.line.end(Ending::Left);
-                self.talk = None;
+                self.active = None;
             }
         }
         let (mut bytes, now) = ([0; BATCH], self.started.elapsed().as_millis() as Millis);
         let length = self.device.read(&mut bytes);
         self.line.receive(&bytes[..length], now);
         match self.line.phase() {
-            Phase::Calling => self.warn_of_nonsense(),
-            Phase::Open(theirs) if self.talk.is_none() => self.begin(theirs),
+            Phase::Calling => self.warn_of_noise(),
+            Phase::Open(theirs) if self.active.is_none() => self.begin(theirs),
             _ => {}
         }
-        let moved = self.talk.as_mut().map(|talk| talk.bridge.pump(&mut self.line));
+        let moved = self.active.as_mut().map(|active| active.bridge.pump(&mut self.line));
         let is_out = self.outlet.flush(&mut self.line, now, |bytes| self.device.write(bytes));
         if self.device.descriptor().is_none() {
             self.line.end(Ending::Unplugged);
@@ -123,7 +123,7 @@ impl Driver<'_> {
         let made = if longest < SHORTEST_FRAME {
             Err(std::io::Error::other(format!("frames of {longest} bytes are too short")))
         } else {
-            Conversation::new(lines.worker.service.clone(), self.job, longest)
+            Connection::new(lines.worker.service.clone(), self.job, longest)
         };
         let (shared, bridge) = match made {
             Ok(made) => made,
@@ -138,12 +138,14 @@ impl Driver<'_> {
         let id = lane.id;
         lines.all[self.index].remote_worker.store(theirs.worker | 1, SeqCst);
         lines.events.post(Connected(lane, shared.clone()));
-        self.talk = Some(Talk { shared, bridge, id });
+        self.active = Some(Active { shared, bridge, id });
     }
 
     fn publish(&self, mut has_events: bool) {
-        let Some(Talk { shared, bridge, id }) = &self.talk else { return };
-        bridge.delivered(&self.line).inspect(|&count| shared.delivered.store(count, SeqCst));
+        let Some(Active { shared, bridge, id }) = &self.active else { return };
+        if let Some(count) = bridge.delivered(&self.line) {
+            shared.delivered.store(count, SeqCst);
+        }
         let Counts { damaged, repeated, advances, .. } = self.line.counts();
         shared.advances.store(advances, SeqCst);
         if let Some(ending) = bridge.ending(&self.line)
@@ -165,11 +167,11 @@ impl Driver<'_> {
     fn restart(&mut self) {
         self.lines.all[self.index].remote_worker.store(0, SeqCst);
         self.line.restart(incarnation());
-        self.before_calling = Some(self.line.counts());
+        self.before_handshake = Some(self.line.counts());
     }
 
-    fn warn_of_nonsense(&mut self) {
-        let (Some(before), now) = (self.before_calling, self.line.counts()) else { return };
+    fn warn_of_noise(&mut self) {
+        let (Some(before), now) = (self.before_handshake, self.line.counts()) else { return };
         let name = &self.device.name;
         if now.foreign != before.foreign {
             log!(Error, "{name} leads to another wire version; run both ends on the same release");
@@ -178,7 +180,7 @@ impl Driver<'_> {
         } else {
             return;
         }
-        self.before_calling = None;
+        self.before_handshake = None;
     }
 }
 

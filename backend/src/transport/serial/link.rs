@@ -21,14 +21,14 @@ const RING: usize = 32 << 10;
 pub const LONGEST_FRAME: usize = longest_frame(RING);
 
 /// What the two threads share.
-pub struct Conversation {
+pub struct Connection {
     memory: Mapping,
     service: Service,
     driver: Job,
     /// The longest frame that suits both ends.
     longest_frame: usize,
     /// Whether the driver has been asked to look, and has not yet.
-    pub(super) is_stirred: AtomicBool,
+    pub(super) is_woken: AtomicBool,
     /// The last count of `Bridge::delivered`, and the line's count of advances.
     pub(super) delivered: AtomicU32,
     pub(super) advances: AtomicU32,
@@ -36,27 +36,27 @@ pub struct Conversation {
     pub(super) is_dropped: AtomicBool,
 }
 
-impl Conversation {
+impl Connection {
     pub(super) fn new(
         service: Service,
         driver: Job,
         longest_frame: usize,
-    ) -> io::Result<(Arc<Conversation>, Bridge)> {
+    ) -> io::Result<(Arc<Connection>, Bridge)> {
         let memory = Mapping::private(Rings::size(RING))?;
-        let (is_stirred, delivered, advances, end, is_dropped) = Default::default();
-        let conversation = Arc::new(Conversation {
+        let (is_woken, delivered, advances, end, is_dropped) = Default::default();
+        let connection = Arc::new(Connection {
             memory,
             service,
             driver,
             longest_frame,
-            is_stirred,
+            is_woken,
             delivered,
             advances,
             end,
             is_dropped,
         });
-        let bridge = Bridge::new(conversation.rings());
-        Ok((conversation, bridge))
+        let bridge = Bridge::new(connection.rings());
+        Ok((connection, bridge))
     }
 
     fn rings(&self) -> Rings {
@@ -65,7 +65,7 @@ impl Conversation {
     }
 
     fn wake_worker(&self) {
-        if !self.is_stirred.swap(true, SeqCst) {
+        if !self.is_woken.swap(true, SeqCst) {
             self.service.wake(self.driver);
         }
     }
@@ -73,19 +73,19 @@ impl Conversation {
 
 pub struct SerialLink {
     rings: LaneEnd,
-    conversation: Arc<Conversation>,
+    connection: Arc<Connection>,
     device: SerialDevice,
     caps: Caps,
 }
 
 impl SerialLink {
-    pub fn new(conversation: Arc<Conversation>, device: SerialDevice) -> SerialLink {
-        let caps = Caps { rank: 4, ..Caps::wired(conversation.longest_frame) };
-        SerialLink { rings: LaneEnd::new(conversation.rings()), conversation, device, caps }
+    pub fn new(connection: Arc<Connection>, device: SerialDevice) -> SerialLink {
+        let caps = Caps { rank: 4, ..Caps::wired(connection.longest_frame) };
+        SerialLink { rings: LaneEnd::new(connection.rings()), connection, device, caps }
     }
 
     fn end(&self) -> Option<Status> {
-        self.conversation.end.get().copied()
+        self.connection.end.get().copied()
     }
 }
 
@@ -101,11 +101,11 @@ unsafe impl Link for SerialLink {
 
     fn commit(&self, length: usize) {
         self.rings.commit(length);
-        self.conversation.wake_worker();
+        self.connection.wake_worker();
     }
 
     fn is_delivered(&self) -> bool {
-        self.conversation.delivered.load(SeqCst) == self.rings.committed()
+        self.connection.delivered.load(SeqCst) == self.rings.committed()
     }
 
     fn receive(&self) -> RxEvent {
@@ -114,7 +114,7 @@ unsafe impl Link for SerialLink {
 
     fn release(&self) {
         if self.rings.release() {
-            self.conversation.wake_worker();
+            self.connection.wake_worker();
         }
     }
 
@@ -145,7 +145,7 @@ impl TransportLink for SerialLink {
         }
         while let RxEvent::Frame(_) = self.receive() {}
         self.release();
-        Some(self.conversation.advances.load(SeqCst) as usize)
+        Some(self.connection.advances.load(SeqCst) as usize)
     }
 
     fn drain_timed_out(&self) {
@@ -155,7 +155,7 @@ impl TransportLink for SerialLink {
 
 impl Drop for SerialLink {
     fn drop(&mut self) {
-        self.conversation.is_dropped.store(true, SeqCst);
-        self.conversation.wake_worker();
+        self.connection.is_dropped.store(true, SeqCst);
+        self.connection.wake_worker();
     }
 }

@@ -16,7 +16,7 @@ use ferrolane_core::wire::{Address, SessionIds, link_worker};
 use ferrolane_core::{Result, Status};
 
 use self::device::Device;
-use self::link::{Conversation, SerialLink};
+use self::link::{Connection, SerialLink};
 use super::{
     Connector, ContextShared, Devices, EventSender, LaneInfo, LinkSink, NewLane, Resource, Setup,
     Transport, WorkerShared,
@@ -26,7 +26,7 @@ use crate::log;
 use crate::service::reactor;
 
 /// How long an endpoint to a worker's own address waits to learn which line leads to that worker.
-const INTRODUCTIONS: Duration = Duration::from_secs(3);
+const INTRODUCTION_TIMEOUT: Duration = Duration::from_secs(3);
 
 fn resource(device: &SerialDevice) -> Resource {
     Resource { transport: "serial", device: device.path.clone() }
@@ -77,7 +77,7 @@ pub struct Lines {
     claim: Option<Arc<AtomicBool>>,
 }
 
-pub struct Connected(NewLane, Arc<Conversation>);
+pub struct Connected(NewLane, Arc<Connection>);
 
 impl Drop for Lines {
     fn drop(&mut self) {
@@ -111,11 +111,12 @@ impl Lines {
 
     /// The address of the line on which `worker` has introduced itself.
     pub fn find(&self, worker: u64) -> Option<Address> {
-        let deadline = Instant::now() + INTRODUCTIONS;
+        let deadline = Instant::now() + INTRODUCTION_TIMEOUT;
         loop {
-            let met: Vec<_> = self.all.iter().map(|line| line.remote_worker.load(SeqCst)).collect();
-            let found = met.iter().position(|&met| met != 0 && met == worker | 1);
-            if found.is_some() || !met.contains(&0) || Instant::now() >= deadline {
+            let seen: Vec<_> =
+                self.all.iter().map(|line| line.remote_worker.load(SeqCst)).collect();
+            let found = seen.iter().position(|&seen| seen != 0 && seen == worker | 1);
+            if found.is_some() || !seen.contains(&0) || Instant::now() >= deadline {
                 return self.address(found?);
             }
             std::thread::sleep(Duration::from_millis(1));

@@ -14,7 +14,7 @@ use std::time::Instant;
 use ferrolane_core::Status;
 use ferrolane_core::wire::{Address, Handshake, SessionIds};
 
-use super::link::{Attach, Parts};
+use super::link::{Attach, Mapped};
 use super::revoke::LocalPeers;
 use super::segment::Segment;
 use super::socket::{LocalSocket, NO_MEMORY, RETRY_EVERY, Received};
@@ -70,7 +70,7 @@ impl Connector for ShmConnector {
 /// Finds the pid under which the peer's memory can be read. Neither source of one is trusted.
 fn find_attach(socket: &LocalSocket, segment: &Segment, remote: &Address) -> Attach {
     let mut cause = io::Error::other("no pid that names it is known here");
-    let mut pids = vec![socket.said_pid, remote.process.try_into().unwrap_or(0)];
+    let mut pids = vec![socket.reported_pid, remote.process.try_into().unwrap_or(0)];
     pids.dedup();
     for pid in pids.into_iter().filter(|&pid| pid > 0) {
         match segment.is_shared_with(pid) {
@@ -89,7 +89,7 @@ fn find_attach(socket: &LocalSocket, segment: &Segment, remote: &Address) -> Att
 
 /// Tells the peer which bit of the doorbell to set for this link.
 fn publish_bit(segment: &Segment, lane: &NewLane) {
-    segment.ours().signals.0.bell.store(lane.id, Ordering::Relaxed);
+    segment.ours().signals.0.doorbell_bit.store(lane.id, Ordering::Relaxed);
 }
 
 impl ShmConnector {
@@ -111,15 +111,15 @@ impl ShmConnector {
         segment: Segment,
         remote: &Address,
         Received { memory: [doorbell, keys, _], waker, .. }: Received,
-    ) -> io::Result<Parts> {
+    ) -> io::Result<Mapped> {
         let doorbell = Doorbell::open(&doorbell, waker.ok_or_else(handshake::malformed)?)?;
         let uses_cma = self.worker.config.transports.cma;
         let attach = if uses_cma { find_attach(socket, &segment, remote) } else { Attach::Refused };
         // Without the peer's key table, puts and gets go as messages.
         let keys = if attach == Attach::Refused { None } else { KeyView::open(&keys).ok() };
-        let segment = Arc::new(segment.agreed(socket.pid.get()));
+        let segment = Arc::new(segment.negotiated(socket.pid.get()));
         self.peers.add(self.worker.address.worker, &segment);
-        Ok(Parts { segment, doorbell: Arc::new(doorbell), keys, attach })
+        Ok(Mapped { segment, doorbell: Arc::new(doorbell), keys, attach })
     }
 
     async fn dial_once(&self, remote: &Arc<Address>, call: SessionIds) -> io::Result<()> {
@@ -164,9 +164,9 @@ impl ShmConnector {
             return Err(io::Error::new(PEER_IS_SHORT, "it is short of descriptors or memory"));
         }
         handshake::check_reply(reply.message.clone(), remote)?;
-        let parts = self.prepare(&socket, segment, remote, reply)?;
+        let mapped = self.prepare(&socket, segment, remote, reply)?;
         socket.send(handshake::answer(Status::OK), None, NO_MEMORY, None)?;
-        reactor::spawn(self.worker.job(lane.id), self.hand_over(socket, lane, parts));
+        reactor::spawn(self.worker.job(lane.id), self.hand_over(socket, lane, mapped));
         Ok(())
     }
 
@@ -176,8 +176,9 @@ impl ShmConnector {
         let lane = NewLane::new(&self.worker, Origin::Dialled, remote.clone(), call, 0);
         publish_bit(&segment, &lane);
         let doorbell = self.worker.doorbell.clone();
-        let parts = Parts { segment: Arc::new(segment), doorbell, keys: None, attach: Attach::Own };
-        self.events.post(Event::Connected(lane, parts));
+        let mapped =
+            Mapped { segment: Arc::new(segment), doorbell, keys: None, attach: Attach::Own };
+        self.events.post(Event::Connected(lane, mapped));
         Ok(())
     }
 
@@ -212,7 +213,7 @@ impl ShmConnector {
             publish_bit(&segment, &lane);
             self.prepare(&socket, segment, &lane.remote, request)
         });
-        let parts = match prepared {
+        let mapped = match prepared {
             Err(error) if !os::is_shortage(&error) => {
                 log!(Diag, "cannot share memory with {}: {error}", describe(&lane.remote));
                 return refuse(Status::UNSUPPORTED);
@@ -222,26 +223,31 @@ impl ShmConnector {
         self.introduce(&socket, handshake::answer(Status::OK), &Shared::Private)
             .inspect_err(report_shortage)?;
         // The peer is authenticated. In a task of its own, the acceptor cannot drop it to make room.
-        reactor::spawn(worker.job(lane.id), self.await_confirmation(socket, lane, parts));
+        reactor::spawn(worker.job(lane.id), self.await_confirmation(socket, lane, mapped));
         Ok(())
     }
 
     /// It has no deadline, since a peer that has confirmed may already have sent messages.
-    async fn await_confirmation(self: Arc<Self>, socket: LocalSocket, lane: NewLane, parts: Parts) {
+    async fn await_confirmation(
+        self: Arc<Self>,
+        socket: LocalSocket,
+        lane: NewLane,
+        mapped: Mapped,
+    ) {
         let last = socket.receive(None).await;
         if last.is_ok_and(|last| last.message.0 == handshake::answer(Status::OK)) {
-            self.hand_over(socket, lane, parts).await;
+            self.hand_over(socket, lane, mapped).await;
         } else {
-            parts.segment.ended.store(true, Ordering::Release);
+            mapped.segment.ended.store(true, Ordering::Release);
         }
     }
 
     /// Posts a connection again later, because the worker has no memory for its lane yet.
-    pub(super) fn postpone(&self, lane: NewLane, parts: Parts) {
-        let (events, id, segment) = (self.events.clone(), lane.id, parts.segment.clone());
+    pub(super) fn postpone(&self, lane: NewLane, mapped: Mapped) {
+        let (events, id, segment) = (self.events.clone(), lane.id, mapped.segment.clone());
         self.worker.spawn(id, async move || {
             reactor::sleep(RETRY_EVERY).await;
-            events.post(Event::Connected(lane, parts));
+            events.post(Event::Connected(lane, mapped));
             // An earlier `Ended` may have found no lane.
             if segment.ended.load(Ordering::Acquire) {
                 events.post(Event::Ended(id));
@@ -254,12 +260,12 @@ impl ShmConnector {
         &self,
         socket: LocalSocket,
         lane: NewLane,
-        parts: Parts,
+        mapped: Mapped,
     ) -> impl Future<Output = ()> + use<> {
-        let (events, id, segment) = (self.events.clone(), lane.id, parts.segment.clone());
-        events.post(Event::Connected(lane, parts));
+        let (events, id, segment) = (self.events.clone(), lane.id, mapped.segment.clone());
+        events.post(Event::Connected(lane, mapped));
         async move {
-            socket.wait_for_news().await;
+            socket.wait_for_input_or_exit().await;
             segment.shut();
             segment.ended.store(true, Ordering::Release);
             events.post(Event::Ended(id));

@@ -29,9 +29,9 @@ pub fn each_to_prepare(lines: u32, mut prepare: impl FnMut(u32)) {
 /// The most lines that a message takes, whether it is cut as a lone one or as part of a burst.
 pub fn for_message(length: usize, caps: &Caps) -> usize {
     // One more frame's worth may be skipped at the end of the ring.
-    let cut_into = |piece: usize| {
-        let frame = lines_for(piece.min(length) + LONGEST_HEADER + LINE) as usize;
-        (length.div_ceil(piece) + 1) * frame
+    let cut_into = |frag: usize| {
+        let frame = lines_for(frag.min(length) + LONGEST_HEADER + LINE) as usize;
+        (length.div_ceil(frag) + 1) * frame
     };
     cut_into(caps.fragment(length)).max(cut_into(caps.fragment(usize::MAX)))
 }
@@ -78,9 +78,9 @@ mod tests {
                 assert!(reader.read().unwrap().is_some(), "{length} bytes never fit");
                 reader.release();
             }
-            let piece = caps.fragment(if round % 3 == 0 { length } else { usize::MAX });
-            for start in (0..length).step_by(piece) {
-                let frame = piece.min(length - start) + LONGEST_HEADER;
+            let frag = caps.fragment(if round % 3 == 0 { length } else { usize::MAX });
+            for start in (0..length).step_by(frag) {
+                let frame = frag.min(length - start) + LONGEST_HEADER;
                 assert!(writer.reserve(frame).is_some(), "no room at {start} of {length}");
                 writer.commit(frame);
             }

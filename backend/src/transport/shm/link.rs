@@ -24,7 +24,7 @@ use crate::config::Config;
 use crate::log;
 use crate::memory::key_table::KeyView;
 use crate::os::cache::{prefetch_for_read, prefetch_for_write};
-use crate::os::processor::habits;
+use crate::os::processor::cpu_tuning;
 use crate::os::{cma, thread};
 use crate::transport::doorbell::Doorbell;
 use crate::transport::{COMMON_FRAGMENT, LaneInfo, TransportLink, WorkerShared};
@@ -34,14 +34,14 @@ const PREFETCH_DISTANCE: u32 = 6;
 /// From this length on, a frame is aligned like its payload.
 const ALIGN_FROM: usize = 1024;
 /// Known when compiling, so that the shortest ways to send leave parcels out.
-const NEVER_IN_PARCEL: usize = 2 * LINE;
+const NEVER_IN_TRANSFER_BUFFER: usize = 2 * LINE;
 /// For shorter payloads, the fence behind stores that pass the caches costs more than they save.
-const CHOSEN_STORES_FROM: usize = 2048;
+const NON_TEMPORAL_FROM: usize = 2048;
 /// Just over 8 KiB, so that lengths which are powers of two leave no short last fragment.
-const WIDE_PIECE: usize = 43 * 192;
+const WIDE_FRAG: usize = 43 * 192;
 /// Below this, a system call costs more than the copy that it saves.
 const LARGE: usize = 48 << 10;
-const SLIP: usize = size_of::<Slip>();
+const DESCRIPTOR: usize = size_of::<Slip>();
 /// The core writes no more frames in the call that starts a send.
 const MOST_FRAGMENTS: usize = 64;
 
@@ -54,7 +54,7 @@ pub enum Attach {
 }
 
 /// What the handshake leaves for the worker's thread.
-pub struct Parts {
+pub struct Mapped {
     pub segment: Arc<Segment>,
     pub doorbell: Arc<Doorbell>,
     pub keys: Option<KeyView>,
@@ -65,19 +65,19 @@ pub struct Parts {
 #[repr(C)]
 pub struct ShmLink {
     has_ended: Cell<bool>,
-    /// A peer that may sleep needs a fence between a frame and the look at its `resting`. One that
+    /// A peer that may sleep needs a fence between a frame and the look at its `wants_doorbell`. One that
     /// does not goes on polling for long enough.
     peer_may_sleep: bool,
-    sends_unasked: Cell<bool>,
-    parcel_from: u16,
+    allows_large_eager: Cell<bool>,
+    transfer_buffer_from: u16,
     attach: Cell<Attach>,
     their_signals: NonNull<Signals>,
     reader: Reader<Pinnable>,
-    parcels: Parcels,
+    transfer_buffers: Parcels,
     writer: Writer<Pinnable>,
     stores: Stores,
-    trays: Option<[BounceBuffer; 2]>,
-    parts: Parts,
+    bounce_buffers: Option<[BounceBuffer; 2]>,
+    mapped: Mapped,
     own_pid: u32,
     caps: Caps,
 }
@@ -105,28 +105,28 @@ fn base_profile(attach: Attach, config: &Config) -> Caps {
 }
 
 impl ShmLink {
-    pub(super) fn new(parts: Parts, worker: &WorkerShared) -> ShmLink {
-        let segment = &parts.segment;
+    pub(super) fn new(mapped: Mapped, worker: &WorkerShared) -> ShmLink {
+        let segment = &mapped.segment;
         // SAFETY: the link keeps the segment.
-        let ([inbound, outbound], parcels, trays) =
-            unsafe { (segment.rings(), segment.parcels(), segment.bounce_buffers()) };
+        let ([inbound, outbound], transfer_buffers, bounce_buffers) =
+            unsafe { (segment.rings(), segment.transfer_buffers(), segment.bounce_buffers()) };
         // An errand would wake a sleeper for nothing, and nothing announces the end of a late one.
-        let are_polling = !worker.doorbell.may_sleep() && !parts.doorbell.may_sleep();
-        let habits = habits();
+        let are_polling = !worker.doorbell.may_sleep() && !mapped.doorbell.may_sleep();
+        let cpu_tuning = cpu_tuning();
         let mut link = ShmLink {
-            parcel_from: (habits.parcel_lines * LINE) as u16,
-            parcels,
+            transfer_buffer_from: (cpu_tuning.transfer_buffer_lines * LINE) as u16,
+            transfer_buffers,
             stores: Stores::new(),
-            trays: (are_polling && parts.attach != Attach::Own).then_some(trays),
-            sends_unasked: Cell::new(false),
+            bounce_buffers: (are_polling && mapped.attach != Attach::Own).then_some(bounce_buffers),
+            allows_large_eager: Cell::new(false),
             reader: Reader::new(inbound),
-            writer: Writer::new(outbound).with_growing_laps(habits.favours_cold_lines),
-            their_signals: (&parts.segment.theirs().signals.0).into(),
-            peer_may_sleep: parts.doorbell.may_sleep(),
+            writer: Writer::new(outbound).with_growing_laps(cpu_tuning.favours_cold_lines),
+            their_signals: (&mapped.segment.theirs().signals.0).into(),
+            peer_may_sleep: mapped.doorbell.may_sleep(),
             has_ended: Cell::new(false),
-            attach: Cell::new(parts.attach),
-            caps: base_profile(parts.attach, &worker.config),
-            parts,
+            attach: Cell::new(mapped.attach),
+            caps: base_profile(mapped.attach, &worker.config),
+            mapped,
             own_pid: std::process::id(),
         };
         link.widen(&worker.config);
@@ -134,7 +134,7 @@ impl ShmLink {
     }
 
     fn segment(&self) -> &Segment {
-        &self.parts.segment
+        &self.mapped.segment
     }
 
     /// Fits a profile for the smallest ring to this one.
@@ -142,14 +142,14 @@ impl ShmLink {
         let mut caps = self.caps;
         let scale = (self.segment().ring_size() / (64 << 10)).clamp(1, 6);
         if self.segment().ring_size() > SMALLEST_RING {
-            (caps.max_frag, caps.max_bulk_frag) = (WIDE_PIECE, scale * WIDE_PIECE);
+            (caps.max_frag, caps.max_bulk_frag) = (WIDE_FRAG, scale * WIDE_FRAG);
         }
         caps.can_pin = self.reader.storage().suits_pins(LONGEST_HEADER + caps.max_bulk_frag);
         if config.rndv_thresh_local.is_none() {
             // An eager message should fit the ring, or it waits for its sender's progress.
             caps.rndv_thresh = caps.rndv_thresh.max(scale.min(4) * (32 << 10) + 1);
             caps.tag_rndv_thresh = if self.can_copy() { LARGE } else { usize::MAX };
-            self.sends_unasked.set(true);
+            self.allows_large_eager.set(true);
         }
         self.caps = caps;
     }
@@ -172,19 +172,19 @@ impl ShmLink {
         }
     }
 
-    /// Without `may_look`, a frame of one line takes only room that is known of, and makes no call.
+    /// Without `may_refresh`, a frame of one line takes only room that is known of, and makes no call.
     #[inline(always)]
-    fn send_parts(&self, header: Header, parts: [&[u8]; 2], may_look: bool) -> bool {
+    fn send_parts(&self, header: Header, parts: [&[u8]; 2], may_refresh: bool) -> bool {
         let length = header.size() + parts[0].len() + parts[1].len();
         // Long copies run fastest between equally aligned addresses, so such a payload gets the
         // place in its line that it has in the caller's buffer.
-        let misfit = parts[0].as_ptr().addr().wrapping_sub(size_of::<u32>() + header.size());
-        let shift = if length >= ALIGN_FROM { misfit & (LINE - 8) } else { 0 };
-        let in_parcel = length > NEVER_IN_PARCEL
-            && length >= self.parcel_from.into()
-            && self.parcels.can_take(length);
-        let in_ring = if in_parcel { SLIP } else { length };
-        let room = if may_look || !lines::is_one_line(length) {
+        let misalignment = parts[0].as_ptr().addr().wrapping_sub(size_of::<u32>() + header.size());
+        let shift = if length >= ALIGN_FROM { misalignment & (LINE - 8) } else { 0 };
+        let in_transfer_buffer = length > NEVER_IN_TRANSFER_BUFFER
+            && length >= self.transfer_buffer_from.into()
+            && self.transfer_buffers.can_take(length);
+        let in_ring = if in_transfer_buffer { DESCRIPTOR } else { length };
+        let room = if may_refresh || !lines::is_one_line(length) {
             self.writer.reserve(shift + in_ring)
         } else {
             self.writer.reserve_known(shift + in_ring)
@@ -194,35 +194,38 @@ impl ShmLink {
         // the slip, which comes last so that the reader's polling does not take its line away again.
         unsafe {
             let room = room.add(shift);
-            let parcel = if in_parcel { Some(self.parcels.take(length)) } else { None };
-            let start = if let Some((line, _)) = parcel {
+            let buffer =
+                if in_transfer_buffer { Some(self.transfer_buffers.take(length)) } else { None };
+            let start = if let Some((line, _)) = buffer {
                 line.add(room.addr().get() % LINE)
             } else {
                 room
             };
             let frame = std::slice::from_raw_parts_mut(start.as_ptr(), length);
-            if parts[0].len() >= CHOSEN_STORES_FROM && !in_parcel {
+            if parts[0].len() >= NON_TEMPORAL_FROM && !in_transfer_buffer {
                 compose_with(frame, header, parts, |to, from| self.stores.copy(to, from));
             } else {
                 compose(frame, header, parts);
             }
-            if let Some((_, slip)) = parcel {
-                room.cast().write(slip);
+            if let Some((_, descriptor)) = buffer {
+                room.cast().write(descriptor);
             }
         }
         self.writer.commit_shifted(shift, in_ring);
-        self.announce(in_ring);
+        self.after_commit(in_ring);
         true
     }
 
     #[inline(never)]
-    fn open_parcel(&self, slip: NonNull<u8>) -> RxEvent {
+    fn open_transfer_buffer(&self, descriptor: NonNull<u8>) -> RxEvent {
         // SAFETY: the ring has lent that much.
-        let frame = self.parcels.open(unsafe { slip.cast().read_volatile() }, slip.addr().get());
+        let frame = self
+            .transfer_buffers
+            .open(unsafe { descriptor.cast().read_volatile() }, descriptor.addr().get());
         // A bad slip is passed on as a frame, which is too short for any header and so is refused.
-        let bytes = frame.unwrap_or(NonNull::slice_from_raw_parts(slip, SLIP));
+        let bytes = frame.unwrap_or(NonNull::slice_from_raw_parts(descriptor, DESCRIPTOR));
         // The next slip and the first lines are on their way while the header is looked at.
-        prefetch_for_read(slip.as_ptr().wrapping_add(LINE));
+        prefetch_for_read(descriptor.as_ptr().wrapping_add(LINE));
         for offset in (0..ALIGN_FROM.min(bytes.len() + size_of::<u32>())).step_by(LINE) {
             prefetch_for_read(bytes.cast::<u8>().as_ptr().wrapping_add(offset));
         }
@@ -230,7 +233,7 @@ impl ShmLink {
     }
 
     #[inline(always)]
-    fn announce(&self, length: usize) {
+    fn after_commit(&self, length: usize) {
         if length < ALIGN_FROM {
             match lines_for(length) {
                 1 => self.prepare(PREFETCH_DISTANCE),
@@ -242,7 +245,7 @@ impl ShmLink {
         } else {
             compiler_fence(SeqCst)
         }
-        if self.their_signals().resting.load(Relaxed) != 0 {
+        if self.their_signals().wants_doorbell.load(Relaxed) != 0 {
             self.ring();
         }
     }
@@ -251,16 +254,16 @@ impl ShmLink {
     #[inline(never)]
     fn ring(&self) {
         let signals = self.their_signals();
-        signals.resting.swap(0, SeqCst);
-        self.parts.doorbell.ring(signals.bell.load(Relaxed));
+        signals.wants_doorbell.swap(0, SeqCst);
+        self.mapped.doorbell.ring(signals.doorbell_bit.load(Relaxed));
     }
 
     #[inline(never)]
-    fn offer_room(&self) {
+    fn notify_room(&self) {
         fence(SeqCst);
         let wants_room = &self.their_signals().wants_room;
         if wants_room.load(Relaxed) != 0 && wants_room.swap(0, SeqCst) != 0 {
-            self.parts.doorbell.wake();
+            self.mapped.doorbell.wake();
         }
     }
 
@@ -303,13 +306,15 @@ unsafe impl Link for ShmLink {
     #[inline(always)]
     fn commit(&self, length: usize) {
         self.writer.commit(length);
-        self.announce(length);
+        self.after_commit(length);
     }
 
     #[inline(always)]
     fn receive(&self) -> RxEvent {
         match self.reader.read() {
-            Ok(Some(slip)) if slip.len() == SLIP => self.open_parcel(slip.cast()),
+            Ok(Some(descriptor)) if descriptor.len() == DESCRIPTOR => {
+                self.open_transfer_buffer(descriptor.cast())
+            }
             Ok(Some(bytes)) => RxEvent::Frame(RxFrame { bytes, missing: 0 }),
             Ok(None) if !self.has_ended.get() => RxEvent::Nothing,
             Ok(None) => RxEvent::End(Status::CONNECTION_RESET),
@@ -319,17 +324,17 @@ unsafe impl Link for ShmLink {
 
     #[inline(always)]
     fn release(&self) {
-        self.parcels.release();
+        self.transfer_buffers.release();
         if self.reader.release() && self.peer_may_sleep {
-            self.offer_room();
+            self.notify_room();
         }
     }
 
     fn release_except(&self, pinned: NonNull<[u8]>) {
-        self.parcels.release_except(pinned.cast());
+        self.transfer_buffers.release_except(pinned.cast());
         let pin = self.reader.storage().locate(pinned);
         if self.reader.release_except(pin) && self.peer_may_sleep {
-            self.offer_room();
+            self.notify_room();
         }
     }
 
@@ -343,7 +348,7 @@ unsafe impl Link for ShmLink {
     }
 
     fn arm_rx(&self) -> bool {
-        self.segment().ours().signals.0.resting.store(1, Relaxed);
+        self.segment().ours().signals.0.wants_doorbell.store(1, Relaxed);
         fence(SeqCst);
         self.is_idle()
     }
@@ -373,19 +378,19 @@ unsafe impl Link for ShmLink {
 impl Cma for ShmLink {
     #[inline]
     fn local_peer(&self) -> LocalPeer<'_> {
-        let keys = self.parts.keys.as_ref().map_or(&[][..], KeyView::slots);
-        let (ours, theirs) = (&self.segment().ours().board, &self.segment().theirs().board);
+        let keys = self.mapped.keys.as_ref().map_or(&[][..], KeyView::slots);
+        let (ours, theirs) = (&self.segment().ours().control, &self.segment().theirs().control);
         LocalPeer { ours, theirs, keys }
     }
 
     #[inline]
     fn bounce_buffers(&self) -> Option<[BounceBuffer; 2]> {
-        self.trays
+        self.bounce_buffers
     }
 
     fn has_room_for(&self, length: usize) -> bool {
         let caps = &self.caps;
-        self.sends_unasked.get()
+        self.allows_large_eager.get()
             && length.div_ceil(caps.fragment(length)) <= MOST_FRAGMENTS
             && self.writer.promise(lines::for_message(length, caps) as u32)
     }
@@ -416,7 +421,7 @@ impl Cma for ShmLink {
     }
 
     unsafe fn write(&self, local: *const u8, length: usize) -> Result<usize> {
-        let (pid, window) = (self.pid()?, &self.segment().ours().board.window);
+        let (pid, window) = (self.pid()?, &self.segment().ours().control.window);
         let thread = thread::id(self.own_pid);
         if window.thread.load(Relaxed) != thread {
             // An owner that closes the window after the kernel has read it must see this.

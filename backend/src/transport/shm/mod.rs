@@ -19,7 +19,7 @@ use ferrolane_core::Result;
 use ferrolane_core::wire::{Address, SessionIds};
 
 use self::connect::ShmConnector;
-use self::link::Parts;
+use self::link::Mapped;
 pub use self::link::ShmLink;
 pub use self::regions::{RegionMapper, map_region};
 use self::revoke::LocalPeers;
@@ -72,7 +72,7 @@ impl Devices for ShmDevices {
 }
 
 pub enum Event {
-    Connected(NewLane, Parts),
+    Connected(NewLane, Mapped),
     /// The peer on this link has gone.
     Ended(u64),
 }
@@ -117,9 +117,9 @@ impl Transport for ShmTransport {
 
     fn on_event(&self, event: Event, sink: &impl LinkSink<ShmLink>) {
         match event {
-            Event::Connected(lane, parts) if !sink.reserve_lane() => self.0.postpone(lane, parts),
-            Event::Connected(lane, parts) => {
-                sink.attach(&lane, 0, ShmLink::new(parts, &self.0.worker));
+            Event::Connected(lane, mapped) if !sink.reserve_lane() => self.0.postpone(lane, mapped),
+            Event::Connected(lane, mapped) => {
+                sink.attach(&lane, 0, ShmLink::new(mapped, &self.0.worker));
             }
             Event::Ended(id) => {
                 sink.with_link(id, ShmLink::note_end);

@@ -18,7 +18,7 @@ use crate::os::shared::Shared;
 use crate::os::{self, locked};
 
 /// How long the first owner that does not answer is waited for. All of them get less than twice that.
-const PATIENCE: Duration = Duration::from_millis(500);
+const TIMEOUT: Duration = Duration::from_millis(500);
 
 #[derive(Default)]
 pub struct RegionMapper {
@@ -46,13 +46,13 @@ fn ask(owner: &Address, slot: u32, generation: u64) -> io::Result<LocalSocket> {
 impl RegionMapper {
     /// The caller must then check that the key's slot still describes it.
     pub fn map(&self, owner: &Address, key: &PackedKey) -> io::Result<(KeyView, Mapping)> {
-        self.map_unaided(owner, key).or_else(|_| {
+        self.map_through_proc(owner, key).or_else(|_| {
             let [table, region] = self.fetch(owner, key)?;
             Ok((self.view(key.context, || Ok(table))?, map_region(&region, key)?))
         })
     }
 
-    fn map_unaided(&self, owner: &Address, key: &PackedKey) -> io::Result<(KeyView, Mapping)> {
+    fn map_through_proc(&self, owner: &Address, key: &PackedKey) -> io::Result<(KeyView, Mapping)> {
         let view =
             self.view(key.context, || Shared::of_process(owner.process, key.table, false))?;
         let region = Shared::of_process(owner.process, key.memory, is_writable(key))?;
@@ -88,7 +88,7 @@ impl RegionMapper {
             stalled.retain(|_, socket| !socket.is_readable_within(Duration::ZERO));
             stalled.len() as u32
         };
-        let deadline = Instant::now() + PATIENCE / (others + 1).saturating_pow(2);
+        let deadline = Instant::now() + TIMEOUT / (others + 1).saturating_pow(2);
         let socket = ask(owner, key.slot, key.generation)?;
         loop {
             socket.is_readable_within(deadline.saturating_duration_since(Instant::now()));

@@ -16,9 +16,9 @@ use crate::os::locked;
 use crate::os::thread::{self, WriteState};
 
 /// Most steps are over by then, and asking the kernel about the thread would only cost time.
-const BRIEFLY: Duration = Duration::from_micros(500);
+const SPIN_TIME: Duration = Duration::from_micros(500);
 /// For a thread of which the kernel says nothing.
-const PATIENCE: Duration = Duration::from_secs(2);
+const TIMEOUT: Duration = Duration::from_secs(2);
 /// Time in user space is an estimate, so it takes this many ticks to show that a thread was there.
 const USER_TICKS: u64 = 20;
 
@@ -41,7 +41,7 @@ impl LocalPeers {
     /// Returns once no write to the region in this slot can land.
     pub fn revoke_writes(&self, slot: u32) {
         let is_writing =
-            |segment: &Arc<Segment>| segment.theirs().board.copying.load(SeqCst) % 2 == 1;
+            |segment: &Arc<Segment>| segment.theirs().control.copying.load(SeqCst) % 2 == 1;
         let writing: Vec<_> = locked(&self.0)
             .values()
             .flatten()
@@ -74,7 +74,7 @@ pub fn writes<S: std::ops::Deref<Target = Segment>>(
     permit: Option<Permit>,
 ) {
     let close =
-        |segment: S| segment.theirs().board.close_window(permit).map(|step| (segment, step));
+        |segment: S| segment.theirs().control.close_window(permit).map(|step| (segment, step));
     let writing: Vec<_> = segments.into_iter().filter_map(close).collect();
     for (segment, step) in writing {
         wait_for_rdma(&segment, step);
@@ -82,18 +82,18 @@ pub fn writes<S: std::ops::Deref<Target = Segment>>(
 }
 
 fn wait_for_rdma(segment: &Segment, step: u32) {
-    let (board, start) = (&segment.theirs().board, Instant::now());
+    let (control, start) = (&segment.theirs().control, Instant::now());
     let (mut known_at, mut first_ticks, mut has_warned) = (start, None, false);
-    while board.copying.load(Acquire) == step
+    while control.copying.load(Acquire) == step
         && !segment.ended.load(Acquire)
         && segment.revoked_step.load(Acquire) != step
     {
         let waited = start.elapsed();
-        if waited < BRIEFLY {
+        if waited < SPIN_TIME {
             std::thread::yield_now();
             continue;
         }
-        let (pid, writer) = (segment.pid, board.window.thread.load(SeqCst));
+        let (pid, writer) = (segment.pid, control.window.thread.load(SeqCst));
         match thread::write_state(pid, writer) {
             WriteState::OutsideWrite => return segment.revoked_step.store(step, SeqCst),
             WriteState::Running(ticks)
@@ -103,24 +103,24 @@ fn wait_for_rdma(segment: &Segment, step: u32) {
             }
             WriteState::Running(_) | WriteState::InWrite => {
                 known_at = Instant::now();
-                if waited >= PATIENCE && !std::mem::replace(&mut has_warned, true) {
+                if waited >= TIMEOUT && !std::mem::replace(&mut has_warned, true) {
                     log!(
                         Warn,
-                        "process {pid} has been held up in a write to this one for {PATIENCE:?}, \
+                        "process {pid} has been held up in a write to this one for {TIMEOUT:?}, \
                          and is still waited for; check that its memory can be paged in"
                     );
                 }
             }
-            WriteState::Unknown if known_at.elapsed() < PATIENCE => {}
+            WriteState::Unknown if known_at.elapsed() < TIMEOUT => {}
             WriteState::Unknown => {
                 log!(
                     Warn,
-                    "process {pid} has been held up in a write to this one for {PATIENCE:?}, and is \
+                    "process {pid} has been held up in a write to this one for {TIMEOUT:?}, and is \
                      not waited for any longer; check that /proc shows it"
                 );
                 return segment.revoked_step.store(step, SeqCst);
             }
         }
-        std::thread::sleep(BRIEFLY);
+        std::thread::sleep(SPIN_TIME);
     }
 }

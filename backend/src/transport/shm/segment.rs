@@ -20,44 +20,44 @@ const HEADER: usize = 4096;
 pub const SMALLEST_RING: usize = 32 << 10;
 const LARGEST_RING: usize = 16 << 20;
 /// A process has this many segments with rings of the configured size. Later ones use no more than
-/// `MODEST_RING` of theirs, so that memory stays small among many neighbours.
-const MOST_ROOMY: usize = 6;
-const MODEST_RING: usize = 64 << 10;
-const LARGEST_TRAY: usize = 128 << 10;
-const TRAY_STRIDE: usize = LARGEST_TRAY + bounce::OVERHEAD;
+/// `SMALL_RING` of theirs, so that memory stays small among many neighbours.
+const MOST_LARGE_RINGS: usize = 6;
+const SMALL_RING: usize = 64 << 10;
+const LARGEST_BOUNCE_BUFFER: usize = 128 << 10;
+const BOUNCE_STRIDE: usize = LARGEST_BOUNCE_BUFFER + bounce::OVERHEAD;
 /// All but the rings.
-const FIXED: usize = HEADER + 2 * TRAY_STRIDE + transfer_buffers::BYTES;
+const FIXED: usize = HEADER + 2 * BOUNCE_STRIDE + transfer_buffers::BYTES;
 
-static ROOMY: AtomicUsize = AtomicUsize::new(0);
+static LARGE_RINGS: AtomicUsize = AtomicUsize::new(0);
 
-struct Roomy;
+struct LargeRing;
 
-impl Roomy {
-    fn take() -> Option<Roomy> {
-        let more = |count| (count < MOST_ROOMY).then_some(count + 1);
-        ROOMY.fetch_update(Ordering::Relaxed, Ordering::Relaxed, more).ok().map(|_| Roomy)
+impl LargeRing {
+    fn take() -> Option<LargeRing> {
+        let more = |count| (count < MOST_LARGE_RINGS).then_some(count + 1);
+        LARGE_RINGS.fetch_update(Ordering::Relaxed, Ordering::Relaxed, more).ok().map(|_| LargeRing)
     }
 }
 
-impl Drop for Roomy {
+impl Drop for LargeRing {
     fn drop(&mut self) {
-        ROOMY.fetch_sub(1, Ordering::Relaxed);
+        LARGE_RINGS.fetch_sub(1, Ordering::Relaxed);
     }
 }
 
 #[repr(C)]
 pub struct Signals {
     /// This side wants its doorbell rung for the next frame.
-    pub resting: AtomicU32,
+    pub wants_doorbell: AtomicU32,
     /// This side wants to be woken when its ring has room again.
     pub wants_room: AtomicU32,
     /// This lane's bit on this side's doorbell.
-    pub bell: AtomicU64,
+    pub doorbell_bit: AtomicU64,
     /// Whether this side can afford all of the rings.
-    is_roomy: AtomicU32,
+    has_large_ring: AtomicU32,
     /// Where this side's process keeps its mark, and what that is.
-    mark_address: AtomicU64,
-    mark: AtomicU64,
+    cookie_address: AtomicU64,
+    cookie: AtomicU64,
 }
 
 #[repr(C)]
@@ -65,13 +65,13 @@ pub struct Side {
     pub signals: CachePadded<Signals>,
     /// How far this side has read.
     counters: CachePadded<ring::Counters>,
-    pub board: ControlBlock,
+    pub control: ControlBlock,
 }
 
 pub struct Segment {
     mapping: Mapping,
     ring_size: usize,
-    roomy: Option<Roomy>,
+    large_ring: Option<LargeRing>,
     /// The sides of this worker and of its peer, which are one for a worker's link to itself.
     ours: usize,
     theirs: usize,
@@ -80,7 +80,7 @@ pub struct Segment {
     /// The peer's process, or zero if it is not known.
     pub pid: i32,
     /// A random word that lies in this process alone, by which the peer recognises it.
-    mark: Box<AtomicU64>,
+    cookie: Box<AtomicU64>,
     /// The last step of the peer's writes that is known to be harmless, though it is not over.
     pub revoked_step: AtomicU32,
 }
@@ -99,16 +99,25 @@ impl Segment {
         if !ring_size.is_power_of_two() || !(SMALLEST_RING..=LARGEST_RING).contains(&ring_size) {
             return Err(io::Error::other("the peer's rings have an impossible size"));
         }
-        let (roomy, (ended, pid, revoked_step)) = (Roomy::take(), Default::default());
-        let mark = Box::new(AtomicU64::new(process::random()));
-        let segment =
-            Segment { mapping, ring_size, roomy, ours, theirs, ended, pid, mark, revoked_step };
+        let (large_ring, (ended, pid, revoked_step)) = (LargeRing::take(), Default::default());
+        let cookie = Box::new(AtomicU64::new(process::random()));
+        let segment = Segment {
+            mapping,
+            ring_size,
+            large_ring,
+            ours,
+            theirs,
+            ended,
+            pid,
+            cookie,
+            revoked_step,
+        };
         let signals = &segment.ours().signals;
         signals
-            .mark_address
-            .store(segment.mark.as_ptr().expose_provenance() as u64, Ordering::Relaxed);
-        signals.mark.store(segment.mark.load(Ordering::Relaxed), Ordering::Relaxed);
-        signals.is_roomy.store(segment.roomy.is_some().into(), Ordering::Relaxed);
+            .cookie_address
+            .store(segment.cookie.as_ptr().expose_provenance() as u64, Ordering::Relaxed);
+        signals.cookie.store(segment.cookie.load(Ordering::Relaxed), Ordering::Relaxed);
+        signals.has_large_ring.store(segment.large_ring.is_some().into(), Ordering::Relaxed);
         Ok(segment)
     }
 
@@ -116,17 +125,19 @@ impl Segment {
     /// maps that too, and perhaps at the same address.
     pub fn is_shared_with(&self, pid: i32) -> io::Result<bool> {
         let (signals, mut found) = (&self.theirs().signals, [0; size_of::<u64>()]);
-        let address = signals.mark_address.load(Ordering::Relaxed);
+        let address = signals.cookie_address.load(Ordering::Relaxed);
         // SAFETY: the array has that length.
         unsafe { cma::read(pid, found.as_mut_ptr(), address, found.len()) }?;
-        Ok(u64::from_ne_bytes(found) == signals.mark.load(Ordering::Relaxed))
+        Ok(u64::from_ne_bytes(found) == signals.cookie.load(Ordering::Relaxed))
     }
 
     /// Settles the size of the rings, once both sides have opened the segment.
-    pub fn agreed(mut self, pid: i32) -> Segment {
+    pub fn negotiated(mut self, pid: i32) -> Segment {
         self.pid = pid;
-        if self.roomy.is_none() || self.theirs().signals.0.is_roomy.load(Ordering::Relaxed) == 0 {
-            (self.ring_size, self.roomy) = (self.ring_size.min(MODEST_RING), None);
+        if self.large_ring.is_none()
+            || self.theirs().signals.0.has_large_ring.load(Ordering::Relaxed) == 0
+        {
+            (self.ring_size, self.large_ring) = (self.ring_size.min(SMALL_RING), None);
         }
         self
     }
@@ -147,9 +158,9 @@ impl Segment {
     }
 
     pub fn to_self(ring_size: usize) -> io::Result<Segment> {
-        let mapping = Mapping::private(FIXED + 2 * ring_size.min(MODEST_RING))?;
+        let mapping = Mapping::private(FIXED + 2 * ring_size.min(SMALL_RING))?;
         let mut segment = Segment::new(mapping, 0, 0)?;
-        segment.roomy = None;
+        segment.large_ring = None;
         Ok(segment)
     }
 
@@ -179,7 +190,7 @@ impl Segment {
     }
 
     /// Where the part behind the rings has this offset.
-    fn annex(&self, offset: usize) -> NonNull<u8> {
+    fn behind_rings(&self, offset: usize) -> NonNull<u8> {
         // SAFETY: `new` found the mapping to be two rings longer than the fixed parts.
         unsafe {
             self.mapping.start().add(HEADER + (self.mapping.length() - FIXED) / 2 * 2 + offset)
@@ -191,23 +202,23 @@ impl Segment {
     /// # Safety
     /// As for `rings`.
     pub unsafe fn bounce_buffers(&self) -> [BounceBuffer; 2] {
-        let room = (self.ring_size / 4).min(LARGEST_TRAY);
+        let room = (self.ring_size / 4).min(LARGEST_BOUNCE_BUFFER);
         // SAFETY: each lies in the mapping, on a line.
         [self.ours, self.theirs]
-            .map(|side| unsafe { BounceBuffer::new(self.annex(side * TRAY_STRIDE), room) })
+            .map(|side| unsafe { BounceBuffer::new(self.behind_rings(side * BOUNCE_STRIDE), room) })
     }
 
     /// # Safety
     /// As for `rings`.
-    pub unsafe fn parcels(&self) -> Parcels {
-        let is_worth_it = self.ring_size > MODEST_RING;
+    pub unsafe fn transfer_buffers(&self) -> Parcels {
+        let is_worth_it = self.ring_size > SMALL_RING;
         let share = if is_worth_it { [Share::Even, Share::Odd][self.ours] } else { Share::Nothing };
         // SAFETY: they lie in the mapping, on a line.
-        unsafe { Parcels::new(self.annex(2 * TRAY_STRIDE), share) }
+        unsafe { Parcels::new(self.behind_rings(2 * BOUNCE_STRIDE), share) }
     }
 
     /// Forbids the peer any new put, get or assist by a direct copy.
     pub fn shut(&self) {
-        self.ours().board.is_shut.store(1, Ordering::SeqCst);
+        self.ours().control.is_shut.store(1, Ordering::SeqCst);
     }
 }

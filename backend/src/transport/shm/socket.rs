@@ -28,7 +28,7 @@ pub struct Received {
     pub waker: Option<OwnedFd>,
 }
 
-enum Sign {
+enum ExitWatch {
     Pidfd(OwnedFd),
     Ended,
     Missing,
@@ -37,16 +37,16 @@ enum Sign {
 pub struct LocalSocket {
     socket: OwnedFd,
     /// What the kernel says is at the other end. Some sandboxes say wrong.
-    pub said_pid: i32,
+    pub reported_pid: i32,
     /// The other process, once a second source has confirmed it, and else zero.
     pub pid: Cell<i32>,
-    sign: OnceCell<Sign>,
+    exit_watch: OnceCell<ExitWatch>,
 }
 
 impl LocalSocket {
     pub fn new(socket: OwnedFd) -> io::Result<LocalSocket> {
-        let said_pid = unix::same_user_pid(&socket)?;
-        Ok(LocalSocket { socket, said_pid, pid: Cell::new(0), sign: OnceCell::new() })
+        let reported_pid = unix::same_user_pid(&socket)?;
+        Ok(LocalSocket { socket, reported_pid, pid: Cell::new(0), exit_watch: OnceCell::new() })
     }
 
     pub fn connect(remote: &Address) -> io::Result<LocalSocket> {
@@ -57,8 +57,8 @@ impl LocalSocket {
 
     /// The pid in an address may be that of another namespace, so it only confirms the kernel's.
     pub fn compare_pid(&self, remote: &Address) {
-        if u64::try_from(self.said_pid) == Ok(remote.process) {
-            self.pid.set(self.said_pid);
+        if u64::try_from(self.reported_pid) == Ok(remote.process) {
+            self.pid.set(self.reported_pid);
         }
     }
 
@@ -109,7 +109,7 @@ impl LocalSocket {
             let soon = Instant::now() + RETRY_EVERY;
             reactor::pause(&[self.socket.as_raw_fd()], READABLE, Some(soon)).await;
             if deadline.is_none() && Instant::now() >= soon {
-                self.wait_for_news().await;
+                self.wait_for_input_or_exit().await;
                 has_ended = self.has_process_ended();
             }
         }
@@ -122,34 +122,36 @@ impl LocalSocket {
 
     /// Returns when the socket is readable or the other process has ended. The socket alone would
     /// not do, because a forked child keeps it open.
-    pub async fn wait_for_news(&self) {
+    pub async fn wait_for_input_or_exit(&self) {
         while !self.is_readable_within(Duration::ZERO) && !self.has_process_ended() {
             let (socket, retry) = (self.socket.as_raw_fd(), Instant::now() + RETRY_EVERY);
-            match self.sign.get() {
-                Some(Sign::Pidfd(pidfd)) => {
+            match self.exit_watch.get() {
+                Some(ExitWatch::Pidfd(pidfd)) => {
                     reactor::pause(&[socket, pidfd.as_raw_fd()], READABLE, None).await
                 }
-                sign => reactor::pause(&[socket], READABLE, sign.is_none().then_some(retry)).await,
+                exit_watch => {
+                    reactor::pause(&[socket], READABLE, exit_watch.is_none().then_some(retry)).await
+                }
             }
         }
     }
 
     fn has_process_ended(&self) -> bool {
-        if self.sign.get().is_none() {
+        if self.exit_watch.get().is_none() {
             _ = match self.open_pidfd() {
-                Ok(pidfd) => self.sign.set(Sign::Pidfd(pidfd)),
+                Ok(pidfd) => self.exit_watch.set(ExitWatch::Pidfd(pidfd)),
                 Err(error) if os::is_shortage(&error) || os::must_wait(&error) => Ok(()),
                 Err(error) if error.raw_os_error() == Some(libc::ESRCH) => {
-                    self.sign.set(Sign::Ended)
+                    self.exit_watch.set(ExitWatch::Ended)
                 }
-                Err(_) => self.sign.set(Sign::Missing),
+                Err(_) => self.exit_watch.set(ExitWatch::Missing),
             };
         }
-        match self.sign.get() {
-            Some(Sign::Pidfd(pidfd)) => {
+        match self.exit_watch.get() {
+            Some(ExitWatch::Pidfd(pidfd)) => {
                 wait_readable(pidfd.as_raw_fd(), Some(Duration::ZERO)).unwrap_or(false)
             }
-            sign => matches!(sign, Some(Sign::Ended)),
+            exit_watch => matches!(exit_watch, Some(ExitWatch::Ended)),
         }
     }
 
@@ -157,7 +159,7 @@ impl LocalSocket {
         match self.pid.get() {
             0 => unix::peer_pidfd(&self.socket),
             // The socket's own pidfd cannot name a later process with the same number.
-            pid if pid == self.said_pid => {
+            pid if pid == self.reported_pid => {
                 unix::peer_pidfd(&self.socket).or_else(|_| process::open_pidfd(pid))
             }
             pid => process::open_pidfd(pid),

@@ -7,7 +7,7 @@
 use std::cell::Cell;
 
 use crate::os::copy;
-use crate::os::processor::habits;
+use crate::os::processor::cpu_tuning;
 
 /// At least this many bytes, and this many frames like the last, lie between two timed ones.
 const INTERVAL: usize = 256 << 10;
@@ -16,14 +16,14 @@ const LEAST_FRAMES: usize = 24;
 const KEPT: usize = 3;
 
 #[derive(Default)]
-struct Verdict {
+struct Costs {
     /// Cycles for a KiB, of plain stores and of passing ones.
     costs: [[u32; KEPT]; 2],
     samples: usize,
 }
 
-impl Verdict {
-    fn is_turn_to_pass(&self) -> bool {
+impl Costs {
+    fn is_non_temporal_next(&self) -> bool {
         self.samples % 2 == 1
     }
 
@@ -31,21 +31,22 @@ impl Verdict {
     fn note(&mut self, cost: u32) -> bool {
         self.costs[self.samples % 2][self.samples / 2] = cost;
         self.samples = (self.samples + 1) % (2 * KEPT);
-        let [plain, passing] = self.costs.map(|costs| costs.into_iter().min().unwrap_or(0));
-        passing != 0 && passing < plain - plain / 8
+        let [plain, non_temporal] = self.costs.map(|costs| costs.into_iter().min().unwrap_or(0));
+        non_temporal != 0 && non_temporal < plain - plain / 8
     }
 }
 
 pub struct Stores {
-    pass_caches: Cell<bool>,
+    is_non_temporal: Cell<bool>,
     until_sample: Cell<usize>,
-    verdict: Cell<Verdict>,
+    costs: Cell<Costs>,
 }
 
 impl Stores {
     pub fn new() -> Stores {
-        let until_sample = Cell::new(if habits().has_slow_strings { INTERVAL } else { usize::MAX });
-        Stores { pass_caches: Cell::new(false), until_sample, verdict: Cell::default() }
+        let until_sample =
+            Cell::new(if cpu_tuning().has_slow_rep_movsb { INTERVAL } else { usize::MAX });
+        Stores { is_non_temporal: Cell::new(false), until_sample, costs: Cell::default() }
     }
 
     #[inline(always)]
@@ -54,23 +55,23 @@ impl Stores {
             return self.sample(to, from);
         };
         self.until_sample.set(left);
-        write(to, from, self.pass_caches.get());
+        write(to, from, self.is_non_temporal.get());
     }
 
     #[inline(never)]
     fn sample(&self, to: &mut [u8], from: &[u8]) {
-        let mut verdict = self.verdict.take();
-        let cycles = copy::cycles_for(|| write(to, from, verdict.is_turn_to_pass()));
+        let mut costs = self.costs.take();
+        let cycles = copy::cycles_for(|| write(to, from, costs.is_non_temporal_next()));
         let cost = cycles.saturating_mul(1 << 10) / from.len() as u64;
-        self.pass_caches.set(verdict.note(cost.try_into().unwrap_or(u32::MAX)));
-        self.verdict.set(verdict);
+        self.is_non_temporal.set(costs.note(cost.try_into().unwrap_or(u32::MAX)));
+        self.costs.set(costs);
         self.until_sample.set(INTERVAL.max(LEAST_FRAMES * from.len()));
     }
 }
 
 #[inline(always)]
-fn write(to: &mut [u8], from: &[u8], past_caches: bool) {
-    if !(past_caches && copy::past_caches(to, from.into())) {
+fn write(to: &mut [u8], from: &[u8], non_temporal: bool) {
+    if !(non_temporal && copy::non_temporal(to, from.into())) {
         copy::foreign(to, from.into());
     }
 }
@@ -80,26 +81,26 @@ mod tests {
     use super::*;
 
     /// The verdicts after each of six rounds, in which the two ways have these costs.
-    fn rounds(verdict: &mut Verdict, plain: u32, passing: u32) -> [bool; 6] {
+    fn rounds(costs: &mut Costs, plain: u32, non_temporal: u32) -> [bool; 6] {
         [(); 6].map(|()| {
-            verdict.note(plain);
-            verdict.note(passing)
+            costs.note(plain);
+            costs.note(non_temporal)
         })
     }
 
     #[test]
     fn it_follows_the_distance_between_the_cores() {
-        let mut verdict = Verdict::default();
-        assert_eq!(rounds(&mut verdict, 90, 180), [false; 6]);
-        assert_eq!(rounds(&mut verdict, 420, 180), [false, false, true, true, true, true]);
-        assert_eq!(rounds(&mut verdict, 90, 180), [false; 6]);
+        let mut costs = Costs::default();
+        assert_eq!(rounds(&mut costs, 90, 180), [false; 6]);
+        assert_eq!(rounds(&mut costs, 420, 180), [false, false, true, true, true, true]);
+        assert_eq!(rounds(&mut costs, 90, 180), [false; 6]);
     }
 
     #[test]
     fn neither_an_interruption_nor_a_narrow_lead_counts() {
-        let mut verdict = Verdict::default();
-        assert_eq!(rounds(&mut verdict, 190, 180), [false; 6]);
-        assert!(!verdict.note(u32::MAX));
+        let mut costs = Costs::default();
+        assert_eq!(rounds(&mut costs, 190, 180), [false; 6]);
+        assert!(!costs.note(u32::MAX));
     }
 
     #[test]
@@ -107,7 +108,7 @@ mod tests {
         let (stores, mut room) = (Stores::new(), vec![0; 50_003]);
         for round in 1..=100 {
             let payload = vec![round; 50_000];
-            stores.pass_caches.set(round % 2 == 0);
+            stores.is_non_temporal.set(round % 2 == 0);
             stores.copy(&mut room[3..], &payload);
             assert!(room[..3] == [0; 3] && room[3..] == payload, "round {round}");
         }
@@ -115,6 +116,6 @@ mod tests {
 
     #[test]
     fn without_a_clock_stores_stay_plain() {
-        assert_eq!(rounds(&mut Verdict::default(), 0, 0), [false; 6]);
+        assert_eq!(rounds(&mut Costs::default(), 0, 0), [false; 6]);
     }
 }

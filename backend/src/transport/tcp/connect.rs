@@ -14,7 +14,7 @@ use ferrolane_core::wire::{
 use ferrolane_core::{LaneEvent, Status};
 
 use super::connection::Connection;
-use super::dialling::{await_answer, connect_patiently};
+use super::dialling::{await_answer, connect_with_retries};
 use super::health::{self, Limits};
 use super::paths::{self, Attempt, Path, buffered_socket};
 use super::timers::keep_alive;
@@ -38,7 +38,7 @@ pub async fn connect(
     config: &Config,
     from: Option<SocketAddr>,
     to: SocketAddr,
-    patience: Duration,
+    timeout: Duration,
 ) -> io::Result<TcpStream> {
     let fd = buffered_socket(config, to)?;
     if let Some(from) = from {
@@ -56,8 +56,7 @@ pub async fn connect(
         (Some(error), _) => Err(error),
         (None, peer) => peer.map_err(|_| io::ErrorKind::WouldBlock.into()),
     };
-    reactor::retry(stream.as_raw_fd(), WRITABLE, Some(Instant::now() + patience), connected)
-        .await?;
+    reactor::retry(stream.as_raw_fd(), WRITABLE, Some(Instant::now() + timeout), connected).await?;
     keep_alive(stream.as_raw_fd(), config.keepalive_interval)?;
     Ok(stream)
 }
@@ -142,7 +141,7 @@ impl Connector for TcpConnector {
                 let from = attempt.from.map(|ip| (ip, 0).into());
                 let once = async || {
                     let stream =
-                        connect_patiently(self, from, attempt.to, || state.is_over()).await?;
+                        connect_with_retries(self, from, attempt.to, || state.is_over()).await?;
                     self.exchange(stream, remote, call, false, &state.answering).await
                 };
                 if state.record(attempt.to, retry_shortages(once).await) {

@@ -16,15 +16,15 @@ use crate::os::socket;
 use crate::transport::outage::NamedPath;
 
 pub struct Connection {
-    pub stream: TcpStream,
+    stream: TcpStream,
     /// The kernel holds bytes back, waiting for more.
-    pub corked: AtomicBool,
+    corked: AtomicBool,
     /// The service thread looks at `corked` every few milliseconds.
-    pub timer_runs: AtomicBool,
+    timer_runs: AtomicBool,
     /// The peer's host does not answer.
     pub is_silent: AtomicBool,
     /// It has not for so long that the kernel must be given no new data.
-    pub holds_back: AtomicBool,
+    pub is_paused: AtomicBool,
     /// An `Overdue` event waits for the worker.
     pub is_overdue: AtomicBool,
     /// The service thread has given up on the peer's host, and shut the socket.
@@ -45,13 +45,13 @@ impl Connection {
     ) -> io::Result<Connection> {
         stream.set_nodelay(true)?;
         let path = Path { local: stream.local_addr()?.ip(), remote: stream.peer_addr()?.ip() };
-        let [corked, timer_runs, is_silent, holds_back, is_overdue, timed_out] = Default::default();
+        let [corked, timer_runs, is_silent, is_paused, is_overdue, timed_out] = Default::default();
         Ok(Connection {
             stream,
             corked,
             timer_runs,
             is_silent,
-            holds_back,
+            is_paused,
             is_overdue,
             timed_out,
             same_host: tcp.worker.shares_host_with(&peer),
@@ -65,6 +65,32 @@ impl Connection {
     #[inline]
     pub fn fd(&self) -> RawFd {
         self.stream.as_raw_fd()
+    }
+
+    /// Records whether the last send was corked. Returns true if the uncork timer must be started.
+    #[inline]
+    pub fn note_send(&self, is_corked: bool) -> bool {
+        if !is_corked {
+            self.corked.store(false, Ordering::Relaxed);
+            return false;
+        }
+        self.corked.store(true, Ordering::SeqCst);
+        let needs_timer = !self.timer_runs();
+        if needs_timer {
+            self.timer_runs.store(true, Ordering::SeqCst);
+        }
+        needs_timer
+    }
+
+    #[inline]
+    pub fn timer_runs(&self) -> bool {
+        self.timer_runs.load(Ordering::SeqCst)
+    }
+
+    /// Uncorks once more, for a send that still saw the timer running.
+    pub fn stop_timer(&self) {
+        self.timer_runs.store(false, Ordering::SeqCst);
+        self.uncork();
     }
 
     /// Sends what the kernel holds back. Returns whether there was any.

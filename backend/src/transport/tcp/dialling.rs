@@ -6,7 +6,7 @@ use std::os::fd::AsRawFd;
 use std::time::{Duration, Instant};
 
 use super::connect::{TcpConnector, connect, receive_message};
-use super::health::{Judge, Limits, Verdict};
+use super::health::{Limits, Monitor, PathState};
 use crate::os::interfaces;
 use crate::service::reactor::{self, race};
 use crate::transport::dial::Answering;
@@ -32,7 +32,7 @@ fn may_be_outage(tcp: &TcpConnector, error: &io::Error) -> bool {
 }
 
 /// Tries to connect for as long as nothing answers.
-pub async fn connect_patiently(
+pub async fn connect_with_retries(
     tcp: &TcpConnector,
     from: Option<SocketAddr>,
     to: SocketAddr,
@@ -54,16 +54,16 @@ pub async fn await_answer(
     answering: &Answering,
 ) -> io::Result<Message> {
     let watch = async {
-        let mut judge = Judge::new(stream.as_raw_fd(), limits);
+        let mut monitor = Monitor::new(stream.as_raw_fd(), limits);
         let mut counted = Some(answering.count());
         loop {
-            reactor::sleep(judge.pause()).await;
-            match judge.look(Instant::now()) {
-                Verdict::Ended | Verdict::Answers | Verdict::Silent => {
+            reactor::sleep(monitor.pause()).await;
+            match monitor.check(Instant::now()) {
+                PathState::Ended | PathState::Answers | PathState::Silent => {
                     counted.get_or_insert_with(|| answering.count());
                 }
-                Verdict::Overdue => counted = None,
-                Verdict::Broken => {
+                PathState::Overdue => counted = None,
+                PathState::Broken => {
                     super::connection::discard_output(stream);
                     return Err(ErrorKind::TimedOut.into());
                 }

@@ -13,7 +13,7 @@ use ferrolane_core::LaneEvent;
 
 use super::connect::{Event, TcpConnector};
 use super::connection::Connection;
-use super::timers::{Timers, Vitals};
+use super::timers::{TcpInfo, Timers};
 use crate::config::Config;
 use crate::os::socket;
 use crate::service::reactor;
@@ -22,16 +22,16 @@ use crate::transport::dial::REMIND_EVERY;
 /// The longest that the end of a burst waits, if its worker does not call progress.
 const UNCORK_EVERY: Duration = Duration::from_millis(2);
 const IDLE_UNCORKS: u32 = 50;
-const QUICKEST_LOOK: Duration = Duration::from_millis(100);
-const LOOK_WITHOUT_KEEPALIVE: Duration = Duration::from_secs(5);
+const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
+const INTERVAL_WITHOUT_KEEPALIVE: Duration = Duration::from_secs(5);
 /// A shorter silence is a loss of packets, and gets no warning.
 const WARN_AFTER: Duration = Duration::from_secs(3);
 /// After this many unanswered probes, new data would leave the kernel too few. See `timers`.
-const HOLD_BACK_FROM: u8 = 3;
+const PAUSE_FROM: u8 = 3;
 
 #[derive(Clone, Copy)]
 pub struct Limits {
-    look_every: Duration,
+    check_every: Duration,
     /// When endpoints that handle errors hear of a silence.
     overdue_after: Duration,
     broken_after: Duration,
@@ -39,21 +39,21 @@ pub struct Limits {
 
 impl Limits {
     pub fn new(config: &Config, failover: bool) -> Limits {
-        let (look_every, overdue_after) = match config.keepalive_interval {
-            _ if failover => (QUICKEST_LOOK, Duration::MAX),
+        let (check_every, overdue_after) = match config.keepalive_interval {
+            _ if failover => (SHORTEST_INTERVAL, Duration::MAX),
             Some(interval) => (
-                (interval / 5).max(QUICKEST_LOOK),
-                (interval.saturating_mul(9) / 5).max(5 * QUICKEST_LOOK),
+                (interval / 5).max(SHORTEST_INTERVAL),
+                (interval.saturating_mul(9) / 5).max(5 * SHORTEST_INTERVAL),
             ),
-            None => (LOOK_WITHOUT_KEEPALIVE, Duration::MAX),
+            None => (INTERVAL_WITHOUT_KEEPALIVE, Duration::MAX),
         };
-        let broken_after = if failover { 3 * QUICKEST_LOOK } else { config.silence_limit };
-        Limits { look_every, overdue_after, broken_after }
+        let broken_after = if failover { 3 * SHORTEST_INTERVAL } else { config.silence_limit };
+        Limits { check_every, overdue_after, broken_after }
     }
 }
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
-pub enum Verdict {
+pub enum PathState {
     /// The connection has ended, which its reader learns from the socket.
     Ended,
     Answers,
@@ -63,7 +63,7 @@ pub enum Verdict {
 }
 
 /// Follows one socket through its silences.
-pub struct Judge {
+pub struct Monitor {
     fd: RawFd,
     limits: Limits,
     unanswered_since: Option<Instant>,
@@ -71,55 +71,55 @@ pub struct Judge {
     timers: Timers,
 }
 
-impl Judge {
-    pub fn new(fd: RawFd, limits: Limits) -> Judge {
-        Judge { fd, limits, unanswered_since: None, probes: 0, timers: Timers::DEFAULT }
+impl Monitor {
+    pub fn new(fd: RawFd, limits: Limits) -> Monitor {
+        Monitor { fd, limits, unanswered_since: None, probes: 0, timers: Timers::DEFAULT }
     }
 
     pub fn pause(&self) -> Duration {
         let is_silent = self.unanswered_since.is_some();
         if is_silent {
-            self.limits.look_every.min(REMIND_EVERY / 2)
+            self.limits.check_every.min(REMIND_EVERY / 2)
         } else {
-            self.limits.look_every
+            self.limits.check_every
         }
     }
 
-    pub fn look(&mut self, now: Instant) -> Verdict {
-        let Some(vitals) = Vitals::of(self.fd) else { return Verdict::Answers };
-        if vitals.has_ended {
-            return Verdict::Ended;
+    pub fn check(&mut self, now: Instant) -> PathState {
+        let Some(info) = TcpInfo::of(self.fd) else { return PathState::Answers };
+        if info.has_ended {
+            return PathState::Ended;
         }
         // The kernel's counts have eight bits and may wrap, so only an answer ends a silence.
         self.unanswered_since = match self.unanswered_since {
-            Some(since) => (vitals.since_last_ack >= now - since).then_some(since),
-            None => vitals.is_unanswered().then_some(now),
+            Some(since) => (info.since_last_ack >= now - since).then_some(since),
+            None => info.is_unanswered().then_some(now),
         };
         let probes = if self.unanswered_since.is_some() { self.probes } else { 0 };
-        self.probes = probes.max(vitals.probes);
-        self.tune(Vitals { probes: self.probes, ..vitals });
+        self.probes = probes.max(info.probes);
+        self.tune(TcpInfo { probes: self.probes, ..info });
         match self.unanswered_since.map(|since| now - since) {
-            None | Some(Duration::ZERO) => Verdict::Answers,
-            Some(silence) if silence < 4 * vitals.round_trip => Verdict::Silent,
-            Some(silence) if silence >= self.limits.broken_after => Verdict::Broken,
-            Some(silence) if silence >= self.limits.overdue_after => Verdict::Overdue,
-            Some(_) => Verdict::Silent,
+            None | Some(Duration::ZERO) => PathState::Answers,
+            Some(silence) if silence < 4 * info.round_trip => PathState::Silent,
+            Some(silence) if silence >= self.limits.broken_after => PathState::Broken,
+            Some(silence) if silence >= self.limits.overdue_after => PathState::Overdue,
+            Some(_) => PathState::Silent,
         }
     }
 
-    fn tune(&mut self, vitals: Vitals) {
-        let timers = Timers::wanted(&vitals, self.limits.look_every, self.limits.broken_after);
+    fn tune(&mut self, info: TcpInfo) {
+        let timers = Timers::wanted(&info, self.limits.check_every, self.limits.broken_after);
         if std::mem::replace(&mut self.timers, timers) != timers {
             timers.apply(self.fd);
         }
-        if vitals.is_held_up() && vitals.window_is_open && self.unanswered_since.is_some() {
+        if info.is_blocked() && info.window_is_open && self.unanswered_since.is_some() {
             // There was no route. Setting the option pushes, and costs none of the probes.
             _ = socket::set_nodelay(self.fd);
         }
     }
 }
 
-impl Drop for Judge {
+impl Drop for Monitor {
     fn drop(&mut self) {
         if self.timers != Timers::DEFAULT {
             Timers::DEFAULT.apply(self.fd);
@@ -127,54 +127,54 @@ impl Drop for Judge {
     }
 }
 
-struct Watch {
+struct Watcher {
     /// It uses the socket when it is dropped, so it comes first.
-    judge: Judge,
+    monitor: Monitor,
     tcp: Arc<TcpConnector>,
     connection: Arc<Connection>,
     id: u64,
     failover: bool,
-    verdict: Verdict,
+    state: PathState,
 }
 
-impl Watch {
+impl Watcher {
     /// Returns false when there is no more to learn. The path of a broken lane is still followed.
-    fn look(&mut self, now: Instant) -> bool {
-        let (connection, verdict) = (&self.connection, self.judge.look(now));
-        let before = std::mem::replace(&mut self.verdict, verdict);
-        let is_silent = verdict >= Verdict::Silent;
+    fn check(&mut self, now: Instant) -> bool {
+        let (connection, state) = (&self.connection, self.monitor.check(now));
+        let before = std::mem::replace(&mut self.state, state);
+        let is_silent = state >= PathState::Silent;
         connection.is_silent.store(is_silent, SeqCst);
-        connection.holds_back.store(is_silent && self.judge.probes >= HOLD_BACK_FROM, SeqCst);
-        if verdict == Verdict::Ended {
+        connection.is_paused.store(is_silent && self.monitor.probes >= PAUSE_FROM, SeqCst);
+        if state == PathState::Ended {
             return false;
         }
-        if let Some(since) = self.judge.unanswered_since
-            && (now - since >= WARN_AFTER || !self.failover && verdict >= Verdict::Overdue)
+        if let Some(since) = self.monitor.unanswered_since
+            && (now - since >= WARN_AFTER || !self.failover && state >= PathState::Overdue)
         {
             self.tcp.worker.outages.lost(&connection.name, since);
-        } else if !is_silent && before != verdict {
+        } else if !is_silent && before != state {
             self.tcp.worker.outages.works(&connection.name);
         }
         if connection.timed_out.load(SeqCst) {
             return is_silent;
         }
-        let tell = |event| self.tcp.events.post(Event::Health(self.id, event));
-        match verdict {
-            Verdict::Answers if before != verdict => tell(LaneEvent::Heard),
-            Verdict::Silent | Verdict::Overdue if before == Verdict::Answers => {
-                tell(LaneEvent::Silent)
+        let report = |event| self.tcp.events.post(Event::Health(self.id, event));
+        match state {
+            PathState::Answers if before != state => report(LaneEvent::Heard),
+            PathState::Silent | PathState::Overdue if before == PathState::Answers => {
+                report(LaneEvent::Silent)
             }
-            Verdict::Broken => {
+            PathState::Broken => {
                 // The worker still reads what has arrived, and then meets the end.
                 connection.timed_out.store(true, SeqCst);
                 socket::shut_down(connection.fd(), Shutdown::Read);
                 if self.failover {
-                    tell(LaneEvent::Broken);
+                    report(LaneEvent::Broken);
                 }
             }
             _ => {}
         }
-        if verdict == Verdict::Overdue && !connection.is_overdue.swap(true, SeqCst) {
+        if state == PathState::Overdue && !connection.is_overdue.swap(true, SeqCst) {
             self.tcp.events.post(Event::Overdue(self.id));
         }
         true
@@ -182,26 +182,25 @@ impl Watch {
 }
 
 pub async fn watch(tcp: Arc<TcpConnector>, connection: Arc<Connection>, id: u64, failover: bool) {
-    let judge = Judge::new(connection.fd(), Limits::new(&tcp.worker.config, failover));
-    let mut watch = Watch { judge, tcp, connection, id, failover, verdict: Verdict::Answers };
-    let (mut next_look, mut idle_uncorks) = (Instant::now() + watch.judge.pause(), 0);
+    let monitor = Monitor::new(connection.fd(), Limits::new(&tcp.worker.config, failover));
+    let mut watch = Watcher { monitor, tcp, connection, id, failover, state: PathState::Answers };
+    let (mut next_check, mut idle_uncorks) = (Instant::now() + watch.monitor.pause(), 0);
     loop {
         let now = Instant::now();
-        if now >= next_look {
-            if !watch.look(now) {
+        if now >= next_check {
+            if !watch.check(now) {
                 return;
             }
-            next_look = now + watch.judge.pause();
+            next_check = now + watch.monitor.pause();
         }
         let connection = &watch.connection;
-        let bursting = connection.timer_runs.load(SeqCst);
-        reactor::pause(&[], 0, Some(if bursting { now + UNCORK_EVERY } else { next_look })).await;
+        let bursting = connection.timer_runs();
+        reactor::pause(&[], 0, Some(if bursting { now + UNCORK_EVERY } else { next_check })).await;
         if bursting {
             idle_uncorks = if connection.uncork() { 0 } else { idle_uncorks + 1 };
             if idle_uncorks >= IDLE_UNCORKS {
                 idle_uncorks = 0;
-                connection.timer_runs.store(false, SeqCst);
-                connection.uncork();
+                connection.stop_timer();
             }
         }
     }

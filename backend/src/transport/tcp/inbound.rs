@@ -9,7 +9,7 @@ use std::ptr::NonNull;
 use ferrolane_core::link::RxFrame;
 use ferrolane_core::wire::{Header, LONGEST_HEADER};
 
-use super::{BULK_PIECE, HAS_TRAILER, PIECE, PREFIX, WHOLE, footprint, is_transient};
+use super::{HAS_TRAILER, MAX_BULK_FRAG, MAX_FRAG, PREFIX, WHOLE, footprint, is_transient};
 use crate::os::memory::Mapping;
 use crate::os::socket;
 
@@ -35,7 +35,7 @@ pub struct Inbound {
     pub readable: Cell<bool>,
     expects_bulk: Cell<bool>,
     /// Whether a frame in this buffer is on loan, so that a release will follow.
-    has_lent: Cell<bool>,
+    has_borrowed: Cell<bool>,
     /// How many bytes of the frame that was lent in part come before its trailer, if it has one.
     until_trailer: Cell<Option<usize>>,
 }
@@ -48,7 +48,7 @@ struct Found {
 
 impl Inbound {
     pub fn new() -> io::Result<Inbound> {
-        let (start, end, expects_bulk, has_lent, until_trailer) = Default::default();
+        let (start, end, expects_bulk, has_borrowed, until_trailer) = Default::default();
         let buffers = Mapping::private(2 * BUFFER)?;
         Ok(Inbound {
             buffer: Cell::new(buffers.start()),
@@ -57,7 +57,7 @@ impl Inbound {
             end,
             readable: Cell::new(true),
             expects_bulk,
-            has_lent,
+            has_borrowed,
             until_trailer,
         })
     }
@@ -85,7 +85,7 @@ impl Inbound {
         }
         let in_parts = Header::may_arrive_in_parts(body);
         let could_be_bulk = in_parts || body.len() < LONGEST_HEADER;
-        if length > LONGEST_HEADER + if could_be_bulk { BULK_PIECE } else { PIECE } {
+        if length > LONGEST_HEADER + if could_be_bulk { MAX_BULK_FRAG } else { MAX_FRAG } {
             return Err(io::Error::new(
                 io::ErrorKind::InvalidData,
                 "it sent a frame above the size limit",
@@ -105,10 +105,10 @@ impl Inbound {
             if let Some(found) = self.peek()? {
                 self.step_over(&found);
                 if !found.is_void {
-                    self.has_lent.set(true);
+                    self.has_borrowed.set(true);
                     return Ok(Some(found.frame));
                 }
-                if !self.has_lent.get() {
+                if !self.has_borrowed.get() {
                     self.release();
                 }
                 continue;
@@ -189,7 +189,7 @@ impl Inbound {
     /// Makes room for the longest frame. No frame is on loan any more.
     #[inline]
     pub fn release(&self) {
-        self.has_lent.set(false);
+        self.has_borrowed.set(false);
         let (start, end) = (self.start.get(), self.end.get());
         if start >= end {
             self.start.set(RESTART);

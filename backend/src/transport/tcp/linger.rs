@@ -10,33 +10,39 @@ use std::time::{Duration, Instant};
 
 use super::connection::Connection;
 use super::is_transient;
-use super::timers::Vitals;
+use super::timers::TcpInfo;
 use crate::os::socket;
 use crate::service::reactor;
 use crate::transport::describe;
 use crate::transport::linger::{CHECK_EVERY, Linger, warn_of_loss};
 
-const LOOK_EVERY: Duration = Duration::from_millis(5);
+const POLL_EVERY: Duration = Duration::from_millis(5);
 /// More than this is not just a worker's farewell.
-const LONGEST_FAREWELL: usize = 1024;
+const LONGEST_DISCONNECT: usize = 1024;
 
 /// How long the disconnect frames get, even if a stalled peer has used up the linger time.
 const LAST_FRAMES: Duration = Duration::from_millis(100);
 
-pub struct Leftover {
+pub struct ClosingSocket {
     connection: Arc<Connection>,
     /// The end of a frame that the kernel has not taken.
     rest: Vec<u8>,
     /// What the peer lacked at the last look.
     undelivered: usize,
     /// The peer has all but the worker's last frames, whose acknowledgement is not worth a wait.
-    is_farewell: bool,
+    has_only_disconnect: bool,
 }
 
-impl Leftover {
-    pub fn new(connection: Arc<Connection>, rest: &[u8], was_drained: bool) -> Leftover {
-        let is_farewell = was_drained && rest.len() + connection.undelivered() <= LONGEST_FAREWELL;
-        Leftover { connection, rest: rest.to_vec(), undelivered: usize::MAX, is_farewell }
+impl ClosingSocket {
+    pub fn new(connection: Arc<Connection>, rest: &[u8], was_drained: bool) -> ClosingSocket {
+        let has_only_disconnect =
+            was_drained && rest.len() + connection.undelivered() <= LONGEST_DISCONNECT;
+        ClosingSocket {
+            connection,
+            rest: rest.to_vec(),
+            undelivered: usize::MAX,
+            has_only_disconnect,
+        }
     }
 
     /// Gives up if the path was lost, which the worker had yet to hear of. Returns whether bytes
@@ -47,7 +53,7 @@ impl Leftover {
         }
         self.connection.discard_output();
         self.undelivered = self.connection.undelivered();
-        self.undelivered > 0 && !self.is_farewell
+        self.undelivered > 0 && !self.has_only_disconnect
     }
 
     /// Returns whether there is more to wait for.
@@ -61,7 +67,8 @@ impl Leftover {
                 Err(_) => self.rest.clear(),
             }
         }
-        let queued = if self.is_farewell { connection.unsent() } else { connection.undelivered() };
+        let queued =
+            if self.has_only_disconnect { connection.unsent() } else { connection.undelivered() };
         let undelivered = if is_open { self.rest.len() + queued } else { 0 };
         let before = std::mem::replace(&mut self.undelivered, undelivered);
         if undelivered < before && before != usize::MAX {
@@ -74,36 +81,36 @@ impl Leftover {
     pub async fn finish(mut self) {
         let mut linger = Linger::start();
         while self.step(&mut linger) && !linger.is_over() {
-            reactor::sleep(LOOK_EVERY).await;
+            reactor::sleep(POLL_EVERY).await;
         }
-        if Vitals::of(self.connection.fd()).is_some_and(|vitals| vitals.is_unanswered()) {
+        if TcpInfo::of(self.connection.fd()).is_some_and(|info| info.is_unanswered()) {
             self.connection.discard_output();
         }
     }
 }
 
-impl Drop for Leftover {
+impl Drop for ClosingSocket {
     fn drop(&mut self) {
         socket::shut_down(self.connection.fd(), Shutdown::Write);
     }
 }
 
 /// Waits for the connections of a worker that ends.
-pub fn drain(mut leftovers: Vec<Leftover>, linger: &mut Linger) {
+pub fn drain(mut closing: Vec<ClosingSocket>, linger: &mut Linger) {
     let started = Instant::now();
-    let lost: Vec<_> = leftovers.extract_if(.., Leftover::is_lost).collect();
+    let lost: Vec<_> = closing.extract_if(.., ClosingSocket::is_lost).collect();
     loop {
         let is_late = started.elapsed() > LAST_FRAMES;
-        leftovers
-            .retain_mut(|leftover| leftover.step(linger) && !(leftover.is_farewell && is_late));
-        if leftovers.is_empty() || (linger.is_over() && is_late) {
+        closing
+            .retain_mut(|socket| socket.step(linger) && !(socket.has_only_disconnect && is_late));
+        if closing.is_empty() || (linger.is_over() && is_late) {
             break;
         }
         std::thread::sleep(CHECK_EVERY);
     }
-    leftovers.extend(lost);
+    closing.extend(lost);
     // The kernel goes on trying for a while, but nobody will hear how that ends.
-    if let [first, others @ ..] = &leftovers[..] {
+    if let [first, others @ ..] = &closing[..] {
         warn_of_loss(describe(&first.connection.peer), others.len());
     }
 }

@@ -19,10 +19,10 @@ use ferrolane_core::{Result, Status};
 
 use super::connection::Connection;
 use super::inbound::Inbound;
-use super::linger::Leftover;
+use super::linger::ClosingSocket;
 use super::outbound::Outbound;
 use super::progress::Sockets;
-use super::{BULK_PIECE, PIECE};
+use super::{MAX_BULK_FRAG, MAX_FRAG};
 use crate::log;
 use crate::os::events::{READABLE, WRITABLE};
 use crate::os::socket;
@@ -64,8 +64,8 @@ impl TcpLink {
         let caps = Caps {
             rank: 3,
             is_local: false,
-            max_frag: if lane.call.failover && has_rdma { COMMON_FRAGMENT } else { PIECE },
-            max_bulk_frag: BULK_PIECE,
+            max_frag: if lane.call.failover && has_rdma { COMMON_FRAGMENT } else { MAX_FRAG },
+            max_bulk_frag: MAX_BULK_FRAG,
             rndv_thresh: worker.config.rndv_thresh_remote.unwrap_or(512 << 10),
             tag_rndv_thresh: usize::MAX,
             zcopy_thresh: usize::MAX,
@@ -110,14 +110,8 @@ impl TcpLink {
 
     #[inline]
     fn after_send(&self, corked: bool) {
-        if corked {
-            self.connection.corked.store(true, SeqCst);
-            if !self.connection.timer_runs.load(SeqCst) {
-                self.connection.timer_runs.store(true, SeqCst);
-                self.sockets.start_timer(self.id);
-            }
-        } else {
-            self.connection.corked.store(false, Relaxed);
+        if self.connection.note_send(corked) {
+            self.sockets.start_timer(self.id);
         }
         if corked || self.outbound.holds_bytes() {
             self.request_flush();
@@ -156,13 +150,13 @@ impl TcpLink {
     }
 
     #[inline]
-    fn holds_back(&self) -> bool {
-        self.connection.holds_back.load(Relaxed)
+    fn is_paused(&self) -> bool {
+        self.connection.is_paused.load(Relaxed)
     }
 
     /// The path is back. The peer may have missed that our window has opened, and probes seldom.
     pub fn announce_window(&self) {
-        if !self.holds_back() && self.end.get().is_none() {
+        if !self.is_paused() && self.end.get().is_none() {
             self.outbound.send_void(self.connection.fd());
             self.request_flush();
         }
@@ -176,8 +170,8 @@ impl TcpLink {
     fn note_end(&self, error: &io::Error) -> Status {
         let peer = describe(&self.connection.peer);
         // The kernel tells its error once, and a send may have been the one to hear it.
-        let earlier =
-            self.outbound.error().filter(|_| error.kind() == io::ErrorKind::UnexpectedEof);
+        let is_eof = error.kind() == io::ErrorKind::UnexpectedEof;
+        let earlier = if is_eof { self.outbound.error() } else { None };
         let error = earlier.as_ref().unwrap_or(error);
         let status = match error.kind() {
             _ if self.connection.timed_out.load(SeqCst) => Status::ENDPOINT_TIMEOUT,
@@ -204,7 +198,7 @@ unsafe impl Link for TcpLink {
     }
 
     fn reserve(&self, length: usize) -> Option<NonNull<u8>> {
-        if self.holds_back() {
+        if self.is_paused() {
             return None;
         }
         let room = self.outbound.reserve(self.connection.fd(), length);
@@ -220,7 +214,7 @@ unsafe impl Link for TcpLink {
 
     fn send(&self, header: Header, payload: &[u8]) -> bool {
         let length = header.size() + payload.len();
-        if payload.len() >= GATHER_FROM && !self.holds_back() {
+        if payload.len() >= GATHER_FROM && !self.is_paused() {
             let corked = self.joins_burst(length);
             let sent = self.outbound.send(self.connection.fd(), header, payload, corked);
             if sent {
@@ -240,7 +234,7 @@ unsafe impl Link for TcpLink {
     }
 
     fn flush(&self) -> bool {
-        if self.holds_back() {
+        if self.is_paused() {
             return !self.outbound.holds_bytes();
         }
         self.note_room(self.outbound.push(self.connection.fd(), false) || self.outbound.is_broken())
@@ -289,7 +283,7 @@ unsafe impl Link for TcpLink {
     fn arm_tx(&self) -> bool {
         self.request_flush();
         // The service thread wakes the worker when the path is back.
-        if self.holds_back() {
+        if self.is_paused() {
             return self.watch(self.interest.get() & !WRITABLE);
         }
         let is_full = self.outbound.holds_bytes() || self.refused_in.get() == self.sockets.round();
@@ -348,13 +342,13 @@ impl Drop for TcpLink {
         connection.uncork();
         if sockets.is_closing() && self.end.get().is_none() {
             let (rest, was_drained) = (self.outbound.rest(), self.was_drained.get());
-            return sockets.keep(Leftover::new(connection.clone(), rest, was_drained));
+            return sockets.keep(ClosingSocket::new(connection.clone(), rest, was_drained));
         }
         if connection.timed_out.load(SeqCst) || connection.is_silent.load(SeqCst) {
             // Old frames need not be retransmitted when the path is back.
             connection.discard_output();
         } else if self.end.get().is_none() && connection.undelivered() > 0 {
-            sockets.keep(Leftover::new(connection.clone(), &[], false));
+            sockets.keep(ClosingSocket::new(connection.clone(), &[], false));
         }
         socket::shut_down(connection.fd(), Shutdown::Write);
     }

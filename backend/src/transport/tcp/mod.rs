@@ -19,8 +19,8 @@ pub use self::connect::TcpConnector;
 pub use self::progress::TcpTransport;
 
 /// The most payload in a numbered frame: 64 KiB and a little, in whole elements of any basic type.
-pub const PIECE: usize = 342 * 192;
-pub const BULK_PIECE: usize = 256 << 10;
+pub const MAX_FRAG: usize = 342 * 192;
+pub const MAX_BULK_FRAG: usize = 256 << 10;
 
 /// A frame is its 32-bit length, its bytes, and padding up to a multiple of eight.
 const PREFIX: usize = size_of::<u32>();

@@ -9,11 +9,11 @@ use std::ptr::NonNull;
 
 use ferrolane_core::wire::{Header, LONGEST_HEADER};
 
-use super::{BULK_PIECE, HAS_TRAILER, PREFIX, VOID, WHOLE, footprint, is_transient};
+use super::{HAS_TRAILER, MAX_BULK_FRAG, PREFIX, VOID, WHOLE, footprint, is_transient};
 use crate::os::memory::Mapping;
 use crate::os::{readable, socket};
 
-const CAPACITY: usize = VOID_FRAME + footprint(LONGEST_HEADER + BULK_PIECE + 1);
+const CAPACITY: usize = VOID_FRAME + footprint(LONGEST_HEADER + MAX_BULK_FRAG + 1);
 /// AMD processors before Zen 5 copy several times slower if the destination lies less than this much
 /// further into its page than the source. The kernel's buffers often start a page, and so do programs'.
 /// In that case a void frame of this size goes first.

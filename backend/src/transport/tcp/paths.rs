@@ -26,12 +26,12 @@ pub fn usable_interfaces(config: &Config) -> io::Result<Vec<Interface>> {
     for found in interfaces::list()? {
         // A link-local address means nothing without the peer's name for its own interface.
         let link_local = matches!(found.ip, IpAddr::V6(ip) if ip.is_unicast_link_local());
-        let twin = |other: &Interface| {
+        let is_duplicate = |other: &Interface| {
             other.name == found.name && other.ip.is_ipv4() == found.ip.is_ipv4()
         };
         let allowed =
             config.net_devices.allows(&found.name) && family_rank(config, found.ip).is_some();
-        if allowed && !link_local && !usable.iter().any(twin) {
+        if allowed && !link_local && !usable.iter().any(is_duplicate) {
             usable.push(found);
         }
     }
@@ -147,9 +147,9 @@ pub fn attempts(tcp: &TcpConnector, remote: &Address) -> Vec<Attempt> {
             own.ip.is_ipv4() == to.is_ipv4() && (same_host || !own.ip.is_loopback())
         };
         let fallback = own.iter().find(family)?;
-        let beside = own.iter().find(|own| is_on_subnet(own, to.ip()));
-        let from = beside.or((!config.net_devices.is_all() && !same_host).then_some(fallback));
-        let round = family_rank(config, to.ip())? + if beside.is_some() { 0 } else { 2 };
+        let on_subnet = own.iter().find(|own| is_on_subnet(own, to.ip()));
+        let from = on_subnet.or((!config.net_devices.is_all() && !same_host).then_some(fallback));
+        let round = family_rank(config, to.ip())? + if on_subnet.is_some() { 0 } else { 2 };
         Some(Attempt { from: from.map(|own| own.ip), to, round })
     };
     let mut attempts: Vec<_> =
@@ -157,7 +157,9 @@ pub fn attempts(tcp: &TcpConnector, remote: &Address) -> Vec<Attempt> {
     attempts.sort_by_key(|attempt| (attempt.round, !attempt.to.ip().is_loopback()));
     if same_host {
         // All of them are the same loopback device, so one is enough.
-        attempts.iter_mut().enumerate().for_each(|(index, attempt)| attempt.round = index);
+        for (index, attempt) in attempts.iter_mut().enumerate() {
+            attempt.round = index;
+        }
     }
     attempts
 }

@@ -15,7 +15,7 @@ use ferrolane_core::{LaneEvent, Result};
 
 use super::connect::{Event, TcpConnector};
 use super::connection::Connection;
-use super::linger::{self, Leftover};
+use super::linger::{self, ClosingSocket};
 use super::link::TcpLink;
 use super::paths::{self, Path};
 use crate::log;
@@ -69,7 +69,7 @@ pub struct Sockets {
     needs_flush: RefCell<Vec<u64>>,
     round: Cell<u64>,
     /// Once the worker is closing: the connections of the links that it has dropped.
-    leftovers: RefCell<Option<Vec<Leftover>>>,
+    closing: RefCell<Option<Vec<ClosingSocket>>>,
 }
 
 impl Sockets {
@@ -101,14 +101,14 @@ impl Sockets {
     }
 
     pub fn is_closing(&self) -> bool {
-        self.leftovers.borrow().is_some()
+        self.closing.borrow().is_some()
     }
 
     /// Keeps the connection of a dropped link open until it has delivered its last bytes.
-    pub fn keep(&self, leftover: Leftover) {
-        match self.leftovers.borrow_mut().as_mut() {
-            Some(leftovers) => leftovers.push(leftover),
-            None => self.worker.spawn(self.worker.next_id(), move || leftover.finish()),
+    pub fn keep(&self, socket: ClosingSocket) {
+        match self.closing.borrow_mut().as_mut() {
+            Some(closing) => closing.push(socket),
+            None => self.worker.spawn(self.worker.next_id(), move || socket.finish()),
         }
     }
 
@@ -178,9 +178,9 @@ impl Transport for TcpTransport {
             let accept = move |socket| connector.clone().accept(socket);
             acceptor::spawn(&worker.service, worker.job(worker.next_id()), socket, accept);
         }
-        let (links, only_link, needs_flush, leftovers, paths) = Default::default();
+        let (links, only_link, needs_flush, closing, paths) = Default::default();
         let (epoll, round) = (epoll.clone(), Cell::new(1));
-        let sockets = Sockets { epoll, worker, links, only_link, needs_flush, round, leftovers };
+        let sockets = Sockets { epoll, worker, links, only_link, needs_flush, round, closing };
         Ok(TcpTransport { connector, sockets: sockets.into(), paths })
     }
 
@@ -250,10 +250,10 @@ impl Transport for TcpTransport {
     }
 
     fn begin_close(&self) {
-        self.sockets.leftovers.replace(Some(Vec::new()));
+        self.sockets.closing.replace(Some(Vec::new()));
     }
 
     fn finish_close(&self, linger: &mut Linger) {
-        linger::drain(self.sockets.leftovers.take().unwrap_or_default(), linger);
+        linger::drain(self.sockets.closing.take().unwrap_or_default(), linger);
     }
 }

@@ -29,7 +29,7 @@ pub fn keep_alive(fd: RawFd, interval: Option<Duration>) -> io::Result<()> {
 
 /// The fields of `tcp_info` that matter here.
 #[derive(Clone, Copy, Default)]
-pub struct Vitals {
+pub struct TcpInfo {
     /// Whether either side has closed or reset the connection.
     pub has_ended: bool,
     pub retransmits: u8,
@@ -41,8 +41,8 @@ pub struct Vitals {
     pub has_unsent: bool,
 }
 
-impl Vitals {
-    pub fn of(fd: RawFd) -> Option<Vitals> {
+impl TcpInfo {
+    pub fn of(fd: RawFd) -> Option<TcpInfo> {
         const FIN_WAIT1: u8 = 4;
         const UNACKED: usize = 6;
         const SINCE_LAST_ACK: usize = 14;
@@ -52,7 +52,7 @@ impl Vitals {
         let mut words = [[0; 4]; SEND_WINDOW + 1];
         get_option(fd, libc::IPPROTO_TCP, libc::TCP_INFO, words.as_flattened_mut()).ok()?;
         let word = |index: usize| u64::from(u32::from_ne_bytes(words[index]));
-        Some(Vitals {
+        Some(TcpInfo {
             has_ended: words[0][0] >= FIN_WAIT1,
             retransmits: words[0][2],
             probes: words[0][3],
@@ -74,7 +74,7 @@ impl Vitals {
     }
 
     /// Whether data waits, and the kernel probes in place of sending it.
-    pub fn is_held_up(&self) -> bool {
+    pub fn is_blocked(&self) -> bool {
         self.has_unsent && !self.has_packets_out
     }
 }
@@ -89,18 +89,18 @@ impl Timers {
     pub const DEFAULT: Timers = Timers { rto_max_ms: DEFAULT_RTO_MAX_MS, user_timeout_ms: 0 };
 
     /// The timers for a connection in this state, which is looked at after each `pause`.
-    pub fn wanted(vitals: &Vitals, pause: Duration, limit: Duration) -> Timers {
+    pub fn wanted(info: &TcpInfo, pause: Duration, limit: Duration) -> Timers {
         let pause = pause.as_millis().clamp(1000, DEFAULT_RTO_MAX_MS as u128) as i32;
         // The watch ends the connection at the limit. This is only for a process that is stopped.
         let user_timeout_ms =
             limit.saturating_add(Duration::from_secs(60)).as_millis().min(i32::MAX as u128) as i32;
-        if vitals.is_held_up() && !vitals.window_is_open {
+        if info.is_blocked() && !info.window_is_open {
             // The pauses double as answers fail to come, so that 15 probes last as long as usual.
-            let rto_max_ms = pause << vitals.probes.saturating_sub(1).min(7);
+            let rto_max_ms = pause << info.probes.saturating_sub(1).min(7);
             Timers { rto_max_ms: rto_max_ms.min(DEFAULT_RTO_MAX_MS), user_timeout_ms: 0 }
-        } else if vitals.is_held_up() || !vitals.is_unanswered() {
+        } else if info.is_blocked() || !info.is_unanswered() {
             Timers::DEFAULT
-        } else if vitals.has_packets_out && vitals.window_is_open {
+        } else if info.has_packets_out && info.window_is_open {
             Timers { rto_max_ms: pause, user_timeout_ms }
         } else {
             Timers { user_timeout_ms, ..Timers::DEFAULT }
@@ -128,8 +128,8 @@ mod tests {
     #[test]
     fn the_probes_of_a_closed_window_outlast_the_default_limit() {
         let pause_after = |probes| {
-            let vitals = Vitals { probes, has_unsent: true, ..Vitals::default() };
-            let timers = Timers::wanted(&vitals, SECOND, 930 * SECOND);
+            let info = TcpInfo { probes, has_unsent: true, ..TcpInfo::default() };
+            let timers = Timers::wanted(&info, SECOND, 930 * SECOND);
             assert_eq!(timers.user_timeout_ms, 0, "it would end a stopped peer's connection");
             timers.rto_max_ms
         };

@@ -13,13 +13,13 @@ use std::time::{Duration, Instant};
 use ferrolane_core::Status;
 use ferrolane_core::wire::{Address, Handshake, QpInfo, SessionIds};
 
-use super::connection::{DEPTH, UNCOUNTED};
+use super::connection::{DEPTH, UNTRACKED};
 use super::health::CONFIRMED_WITHIN;
 use super::ibv::{Destination, Far, QueuePair, Send};
 use super::paths::{self, Path};
 use super::ports;
 use super::receives::Share;
-use super::resources::{Arrival, Epoch, PortResources};
+use super::resources::{Epoch, NewConnection, PortResources};
 use super::ticker::MOST_PROBES;
 use crate::log;
 use crate::os::events::READABLE;
@@ -36,7 +36,7 @@ const LAST_REPEAT: Duration = Duration::from_millis(320);
 /// How long the likeliest paths have to themselves, and how long the others go on once one works.
 const ROUND: Duration = Duration::from_secs(2);
 /// How long a repeated hello is known as such.
-const MEMORY: Duration = Duration::from_secs(CONFIRMED_WITHIN as u64);
+const REMEMBER_HELLO: Duration = Duration::from_secs(CONFIRMED_WITHIN as u64);
 const MOST_READS: i32 = 16;
 
 /// Packets are repeated after 0.13 s, 0.54 s or 4.3 s, so a pair fails in 1 s, 4 s or 30 s. To ride
@@ -98,20 +98,20 @@ impl Connector for VerbsConnector {
 }
 
 /// This side of a connection that is being made.
-struct Half {
+struct LocalQp {
     pair: QueuePair,
     share: Share,
-    terms: QpInfo,
+    info: QpInfo,
 }
 
-impl Half {
-    fn new(verbs: &VerbsConnector, resources: &PortResources, token: u64) -> io::Result<Half> {
+impl LocalQp {
+    fn new(verbs: &VerbsConnector, resources: &PortResources, token: u64) -> io::Result<LocalQp> {
         let (found, share) = (&resources.port.found, resources.receives.share()?);
         let queues = (&resources.completions, &resources.receives.queue);
         // The one request more is the caller's empty message.
         let depth = DEPTH + MOST_PROBES + 1;
         let pair = QueuePair::reliable(&found.device, queues, found.home(), depth)?;
-        let terms = QpInfo {
+        let info = QpInfo {
             token,
             port: resources.index,
             queue_pair: pair.number,
@@ -121,10 +121,10 @@ impl Half {
             epoch_address: verbs.epoch.as_ref().map_or(0, |epoch| epoch.address()),
             epoch_key: resources.epoch.remote_key,
         };
-        Ok(Half { pair, share, terms })
+        Ok(LocalQp { pair, share, info })
     }
 
-    fn hand_over(
+    fn connect(
         self,
         verbs: &VerbsConnector,
         resources: &PortResources,
@@ -143,18 +143,23 @@ impl Half {
             reads: theirs.reads.min(found.device.limits.max_qp_init_rd_atom.min(MOST_READS) as u8),
             timeout: retry_timeout(lane.call),
         };
-        self.pair.connect(&far, self.terms.reads, self.terms.first_packet)?;
+        self.pair.connect(&far, self.info.reads, self.info.first_packet)?;
         let (pair, path) = (Arc::new(self.pair), resources.port.path_to(&lane.remote, theirs.port));
         verbs.worker.outages.works(&path);
         resources.port.paths().insert(path);
-        resources.arrivals().push(Arrival { pair: pair.clone(), share: self.share, theirs, lane });
+        resources.new_connections().push(NewConnection {
+            pair: pair.clone(),
+            share: self.share,
+            theirs,
+            lane,
+        });
         verbs.events.post(Attention);
         Ok(pair)
     }
 }
 
 /// Returns a call that finds the way to a door of `remote`.
-fn way_to(
+fn resolver(
     verbs: &VerbsConnector,
     resources: &PortResources,
     remote: &Address,
@@ -174,7 +179,7 @@ async fn look_up(
     remote: &Address,
     port: u8,
 ) -> io::Result<Destination> {
-    let find = way_to(verbs, resources, remote, port)?;
+    let find = resolver(verbs, resources, remote, port)?;
     if !resources.port.found.is_ethernet() {
         return find();
     }
@@ -196,7 +201,7 @@ struct Listed<'a>(&'a PortResources, u64);
 
 impl Drop for Listed<'_> {
     fn drop(&mut self) {
-        self.0.calls().remove(&self.1);
+        self.0.dials().remove(&self.1);
     }
 }
 
@@ -208,31 +213,31 @@ async fn dial_path(
     is_over: impl Fn() -> bool,
 ) -> io::Result<()> {
     let (resources, token) = (verbs.resources(path), process::random());
-    let half = Half::new(verbs, resources, token)?;
+    let local = LocalQp::new(verbs, resources, token)?;
     let _listed = Listed(resources, token);
     let job = verbs.worker.job(call.session);
-    resources.calls().insert(token, (job, None));
-    let hello = half.terms.pack(handshake::hello(remote, call, token), &verbs.worker.address);
-    let (mut interval, mut next, mut trouble) = (FIRST_REPEAT, Instant::now(), None);
+    resources.dials().insert(token, (job, None));
+    let hello = local.info.pack(handshake::hello(remote, call, token), &verbs.worker.address);
+    let (mut interval, mut next, mut last_error) = (FIRST_REPEAT, Instant::now(), None);
     let theirs = loop {
-        if let Some(&(_, Some(theirs))) = resources.calls().get(&token) {
+        if let Some(&(_, Some(theirs))) = resources.dials().get(&token) {
             break theirs;
         }
         if is_over() {
-            return Err(trouble.unwrap_or_else(|| io::ErrorKind::TimedOut.into()));
+            return Err(last_error.unwrap_or_else(|| io::ErrorKind::TimedOut.into()));
         }
         if Instant::now() >= next {
             let destination = look_up(verbs, resources, job, remote, path.remote).await;
-            trouble = destination.and_then(|to| resources.wireup.send(to, &hello)).err();
+            last_error = destination.and_then(|to| resources.wireup.send(to, &hello)).err();
             (next, interval) = (Instant::now() + interval, (2 * interval).min(LAST_REPEAT));
         } else {
             reactor::pause(&[], 0, Some(next)).await;
         }
     };
     let lane = NewLane::new(&verbs.worker, Origin::Dialled, remote.clone(), call, token);
-    let pair = half.hand_over(verbs, resources, theirs, lane)?;
+    let pair = local.connect(verbs, resources, theirs, lane)?;
     // SAFETY: the message has no bytes. If it cannot be posted, the lane fails like any other.
-    _ = unsafe { pair.post(&mut [Send::message().named(UNCOUNTED, false)]) };
+    _ = unsafe { pair.post(&mut [Send::message().named(UNTRACKED, false)]) };
     Ok(())
 }
 
@@ -267,7 +272,7 @@ pub async fn serve(verbs: Arc<VerbsConnector>, resources: Arc<PortResources>) {
             match message {
                 // Only the worker that was called has seen the token.
                 Handshake::Answer { status: Status::OK } => {
-                    if let Some((job, answer)) = resources.calls().get_mut(&theirs.token) {
+                    if let Some((job, answer)) = resources.dials().get_mut(&theirs.token) {
                         *answer = Some(theirs);
                         verbs.worker.service.wake(*job);
                     }
@@ -284,8 +289,8 @@ pub async fn serve(verbs: Arc<VerbsConnector>, resources: Arc<PortResources>) {
                 _ => log!(Debug, "turned away a caller on {}", resources.port.found.name()),
             }
         }
-        if swept.elapsed() > MEMORY {
-            answered.retain(|_, (heard, _)| heard.elapsed() < MEMORY);
+        if swept.elapsed() > REMEMBER_HELLO {
+            answered.retain(|_, (heard, _)| heard.elapsed() < REMEMBER_HELLO);
             swept = Instant::now();
         }
         reactor::pause(&[resources.wireup.fd()], READABLE, None).await;
@@ -298,23 +303,23 @@ fn answer(
     answered: &mut HashMap<u64, (Instant, QpInfo)>,
     theirs: QpInfo,
     call: SessionIds,
-    caller: Address,
+    remote: Address,
 ) -> io::Result<()> {
-    let (token, remote) = (theirs.token, Arc::new(caller));
-    let terms = match answered.get(&token) {
-        Some(&(_, terms)) => terms,
+    let (token, remote) = (theirs.token, Arc::new(remote));
+    let info = match answered.get(&token) {
+        Some(&(_, info)) => info,
         None => {
-            let half = Half::new(verbs, resources, token)?;
-            let terms = half.terms;
+            let local = LocalQp::new(verbs, resources, token)?;
+            let info = local.info;
             let lane = NewLane::new(&verbs.worker, Origin::Accepted, remote.clone(), call, token);
-            half.hand_over(verbs, resources, theirs, lane)?;
-            terms
+            local.connect(verbs, resources, theirs, lane)?;
+            info
         }
     };
-    answered.insert(token, (Instant::now(), terms));
+    answered.insert(token, (Instant::now(), info));
     // The caller has just been heard, so the way is found at once.
-    let destination = way_to(verbs, resources, &remote, theirs.port)?()?;
+    let destination = resolver(verbs, resources, &remote, theirs.port)?()?;
     resources
         .wireup
-        .send(destination, &terms.pack(handshake::answer(Status::OK), &verbs.worker.address))
+        .send(destination, &info.pack(handshake::answer(Status::OK), &verbs.worker.address))
 }

@@ -4,7 +4,7 @@
 //! adapter has had time to hand back every receive buffer that it took.
 #![allow(unsafe_code)]
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, Ref, RefCell};
 use std::collections::VecDeque;
 use std::ptr::NonNull;
 use std::rc::Rc;
@@ -18,10 +18,10 @@ use super::health::{self, Health};
 use super::ibv::abi::IBV_WC_SUCCESS;
 use super::ibv::{Chain, Completion, QueuePair, Registration, Send};
 use super::rail::Rail;
+use super::rdma::Report;
 use super::receives::{Share, WIDEST_WINDOW};
-use super::resources::Arrival;
+use super::resources::NewConnection;
 use super::slots::Slot;
-use super::work::Report;
 use crate::log;
 use crate::transport::{NewLane, Origin};
 
@@ -31,7 +31,7 @@ pub const DEPTH: usize = 128;
 const SPARE: usize = 4;
 const SIGNAL_EVERY: usize = 16;
 /// The ids of sends are odd, and those of receives even. This one is in no list.
-pub const UNCOUNTED: u64 = u64::MAX;
+pub const UNTRACKED: u64 = u64::MAX;
 
 /// What a request holds until it completes.
 #[derive(Default)]
@@ -50,41 +50,41 @@ pub enum Stage {
     Ready,
     Linked,
     /// Its link is gone, and this farewell is still to be sent.
-    Leaving(u8),
-    Left,
+    Disconnecting(u8),
+    Disconnected,
 }
 
 pub struct Connection {
     pub pair: Arc<QueuePair>,
-    pub credits: Cell<usize>,
+    credits: Cell<usize>,
     /// Credits that the peer has not been told of. Their buffers may still wait to be posted.
     owed: Cell<usize>,
     window: Cell<usize>,
-    pub posted: RefCell<VecDeque<Posted>>,
+    posted: RefCell<VecDeque<Posted>>,
     /// The number of the oldest request in `posted`.
-    pub completed: Cell<u64>,
-    pub unsignalled: Cell<usize>,
+    completed: Cell<u64>,
+    unsignalled: Cell<usize>,
     /// How many of the requests hold a slot.
     slots_held: Cell<usize>,
     /// While this is set, the newest requests wait in `chain`.
-    pub is_batching: Cell<bool>,
+    is_batching: Cell<bool>,
     chain: RefCell<Chain>,
-    /// Buffers with frames, of which the first `lent` are on loan.
-    pub inbox: RefCell<VecDeque<NonNull<[u8]>>>,
-    pub lent: Cell<usize>,
-    pub stage: Cell<Stage>,
+    /// Buffers with frames, of which the first `borrowed` are on loan.
+    received: RefCell<VecDeque<NonNull<[u8]>>>,
+    borrowed: Cell<usize>,
+    stage: Cell<Stage>,
     /// Why nothing more is sent or received.
-    pub end: Cell<Option<Status>>,
-    pub is_shut: Cell<bool>,
+    end: Cell<Option<Status>>,
+    is_shut: Cell<bool>,
 
     pub health: Health,
     share: RefCell<Share>,
     pub theirs: QpInfo,
-    pub origin: NewLane,
+    pub lane: NewLane,
 }
 
 impl Connection {
-    pub fn new(Arrival { pair, share, theirs, lane }: Arrival) -> Connection {
+    pub fn new(NewConnection { pair, share, theirs, lane }: NewConnection) -> Connection {
         Connection {
             pair,
             credits: Cell::new(theirs.window.into()),
@@ -96,8 +96,8 @@ impl Connection {
             slots_held: Cell::new(0),
             is_batching: Cell::new(false),
             chain: RefCell::new(Chain::new()),
-            inbox: RefCell::new(VecDeque::with_capacity(WIDEST_WINDOW)),
-            lent: Cell::new(0),
+            received: RefCell::new(VecDeque::with_capacity(WIDEST_WINDOW)),
+            borrowed: Cell::new(0),
             stage: Cell::new(if lane.origin == Origin::Dialled {
                 Stage::Ready
             } else {
@@ -109,8 +109,77 @@ impl Connection {
             health: Health::default(),
             share: RefCell::new(share),
             theirs,
-            origin: lane,
+            lane,
         }
+    }
+
+    pub fn stage(&self) -> Stage {
+        self.stage.get()
+    }
+
+    pub fn set_linked(&self) {
+        self.stage.set(Stage::Linked);
+    }
+
+    #[inline]
+    pub fn end(&self) -> Option<Status> {
+        self.end.get()
+    }
+
+    pub fn is_shut(&self) -> bool {
+        self.is_shut.get()
+    }
+
+    /// The work requests that have not completed, the oldest first.
+    pub fn posted(&self) -> Ref<'_, VecDeque<Posted>> {
+        self.posted.borrow()
+    }
+
+    pub fn completed(&self) -> u64 {
+        self.completed.get()
+    }
+
+    /// Whether the newest work request is unsignalled, so that no completion is due for it.
+    pub fn has_unsignalled(&self) -> bool {
+        self.unsignalled.get() > 0
+    }
+
+    /// The service thread has posted an unsignalled probe.
+    pub fn note_unsignalled(&self) {
+        self.unsignalled.set(self.unsignalled.get() + 1);
+    }
+
+    #[inline]
+    pub fn has_credit(&self) -> bool {
+        self.credits.get() > 0
+    }
+
+    #[inline]
+    pub fn take_credit(&self) {
+        self.credits.set(self.credits.get() - 1);
+    }
+
+    pub fn set_batching(&self, is_batching: bool) {
+        self.is_batching.set(is_batching);
+    }
+
+    /// Borrows the next buffer that holds a frame, until `release`.
+    #[inline]
+    pub fn next_buffer(&self) -> Option<NonNull<[u8]>> {
+        let buffer = *self.received.borrow().get(self.borrowed.get())?;
+        self.borrowed.set(self.borrowed.get() + 1);
+        Some(buffer)
+    }
+
+    pub fn has_next_buffer(&self) -> bool {
+        self.received.borrow().len() > self.borrowed.get()
+    }
+
+    /// Releases every borrowed buffer but the one that starts at this address.
+    pub fn release_except(&self, rail: &Rail, start: usize) {
+        let place = self.received.borrow().iter().position(|buffer| buffer.addr().get() == start);
+        self.received.borrow_mut().swap(0, place.expect("a pinned frame is borrowed"));
+        self.release(rail, 1);
     }
 
     #[inline]
@@ -128,24 +197,24 @@ impl Connection {
     }
 
     /// # Safety
-    /// The request's bytes go inline, or stay valid for as long as `holds` is kept.
+    /// The request's bytes go inline, or stay valid for as long as `keeps` is kept.
     #[inline]
-    pub unsafe fn post(&self, rail: &Rail, send: Send, holds: Posted, must_signal: bool) {
+    pub unsafe fn post(&self, rail: &Rail, send: Send, keeps: Posted, must_signal: bool) {
         let signalled = must_signal
             || self.unsignalled.get() + 1 >= SIGNAL_EVERY
-            || rail.is_crowded()
-            || holds.slot.is_some() && rail.slots.are_scarce();
+            || rail.is_half_full()
+            || keeps.slot.is_some() && rail.slots.are_scarce();
         self.unsignalled.set(if signalled { 0 } else { self.unsignalled.get() + 1 });
         let number = self.completed.get() + self.posted.borrow().len() as u64;
-        self.slots_held.set(self.slots_held.get() + usize::from(holds.slot.is_some()));
-        self.posted.borrow_mut().push_back(holds);
-        rail.outstanding.set(rail.outstanding.get() + 1);
+        self.slots_held.set(self.slots_held.get() + usize::from(keeps.slot.is_some()));
+        self.posted.borrow_mut().push_back(keeps);
+        rail.note_posted();
         rail.stats.note_request(send.is_inline(), signalled);
         let send = send.named(number << 1 | 1, signalled);
         // SAFETY: promised by the caller.
         unsafe {
             if !self.is_batching.get() {
-                self.hand_over(rail, &mut [send]);
+                self.post_now(rail, &mut [send]);
             } else if self.chain.borrow_mut().add(send) {
                 self.post_chain(rail);
             }
@@ -155,13 +224,13 @@ impl Connection {
     #[inline]
     pub fn post_chain(&self, rail: &Rail) {
         // SAFETY: the chain has the inline bytes, and `posted` keeps the others valid.
-        self.chain.borrow_mut().drain(|requests| unsafe { self.hand_over(rail, requests) });
+        self.chain.borrow_mut().drain(|requests| unsafe { self.post_now(rail, requests) });
     }
 
     /// # Safety
     /// As for `QueuePair::post`.
     #[inline]
-    unsafe fn hand_over(&self, rail: &Rail, requests: &mut [Send]) {
+    unsafe fn post_now(&self, rail: &Rail, requests: &mut [Send]) {
         // A flushed completion would pass for the success of earlier requests that never left.
         if self.is_shut.get() {
             return;
@@ -176,39 +245,42 @@ impl Connection {
 
     /// Sends the `length` bytes behind the prefix in `slot`. Returns whether it keeps the slot.
     #[inline]
-    pub fn send(&self, rail: &Rail, slot: Slot, length: usize, farewell: u8) -> bool {
+    pub fn send(&self, rail: &Rail, slot: Slot, length: usize, disconnect: u8) -> bool {
         let is_due = self.owed.get() >= self.window.get() / 4;
         let credits = if is_due && rail.repost() { self.owed.take() as u16 } else { 0 };
         let starved = length > 0 && self.credits.get() == 0;
         let is_inline = PREFIX + length <= self.pair.inline;
         let key = (!is_inline).then(|| rail.slots.key());
-        let holds = Posted { is_frame: length > 0, slot: key.and(Some(slot)), ..Posted::default() };
+        let keeps = Posted { is_frame: length > 0, slot: key.and(Some(slot)), ..Posted::default() };
         // SAFETY: the slot is the caller's, and is kept unless its bytes go inline.
         unsafe {
             let mut start = Filler(std::slice::from_raw_parts_mut(slot.as_ptr(), PREFIX));
-            start.put(Prefix { credits, starved, disconnect: farewell });
+            start.put(Prefix { credits, starved, disconnect });
             let send = Send::message().bytes(slot.as_ptr(), PREFIX + length, key);
-            self.post(rail, send, holds, farewell != 0);
+            self.post(rail, send, keeps, disconnect != 0);
         }
         !is_inline
     }
 
     /// Sends the credits or the farewell that no frame will carry, or has the rail come back.
     #[inline]
-    pub fn settle(&self, rail: &Rail) {
-        let farewell = match self.stage.get() {
+    pub fn send_control(&self, rail: &Rail) {
+        let disconnect = match self.stage.get() {
             Stage::Linked if self.owed.get() >= self.window.get() / 2 => 0,
-            Stage::Leaving(farewell) => farewell,
+            Stage::Disconnecting(disconnect) => disconnect,
             _ => return,
         };
         let Some(slot) = self.has_spare_room(rail).then(|| rail.slots.take()).flatten() else {
-            return rail.is_unsettled.set(rail.is_unsettled.get() || self.end.get().is_none());
+            if self.end.get().is_none() {
+                rail.defer_control();
+            }
+            return;
         };
-        if !self.send(rail, slot, 0, farewell) {
+        if !self.send(rail, slot, 0, disconnect) {
             rail.slots.give(slot);
         }
-        if farewell != 0 {
-            self.stage.set(Stage::Left);
+        if disconnect != 0 {
+            self.stage.set(Stage::Disconnected);
         }
     }
 
@@ -222,10 +294,12 @@ impl Connection {
 
     /// Ends the loan of every frame but the first `kept`.
     pub fn release(&self, rail: &Rail, kept: usize) {
-        let lent = self.lent.replace(kept);
-        self.inbox.borrow_mut().drain(kept..lent).for_each(|buffer| rail.recycle(buffer.cast()));
-        self.owed.set(self.owed.get() + lent - kept);
-        self.settle(rail);
+        let borrowed = self.borrowed.replace(kept);
+        for buffer in self.received.borrow_mut().drain(kept..borrowed) {
+            rail.recycle(buffer.cast());
+        }
+        self.owed.set(self.owed.get() + borrowed - kept);
+        self.send_control(rail);
     }
 
     /// Returns whether the lane has news.
@@ -236,9 +310,11 @@ impl Connection {
         let is_wanted =
             matches!(self.stage.get(), Stage::Unconfirmed | Stage::Ready | Stage::Linked);
         let is_frame = done.length > PREFIX && is_wanted;
-        let fits = self.inbox.borrow().len() < self.window.get();
+        let fits = self.received.borrow().len() < self.window.get();
         if is_frame && fits {
-            self.inbox.borrow_mut().push_back(NonNull::slice_from_raw_parts(buffer, done.length));
+            self.received
+                .borrow_mut()
+                .push_back(NonNull::slice_from_raw_parts(buffer, done.length));
         } else {
             rail.recycle_at_once(buffer);
         }
@@ -250,22 +326,22 @@ impl Connection {
             log!(Error, "a peer sent more than its credit; run both sides on the same release");
             self.fail(rail, Status::IO_ERROR);
         }
-        self.health.note_life();
+        self.health.note_received();
         self.credits.set(self.credits.get() + usize::from(prefix.credits));
         if self.stage.get() == Stage::Unconfirmed {
             self.stage.set(Stage::Ready);
-            rail.needs_review.set(true);
+            rail.note_change();
         }
         if prefix.starved && is_wanted && self.window.get() < WIDEST_WINDOW {
             let more = self.share.borrow_mut().widen();
             self.window.set(self.window.get() + more);
             self.owed.set(self.owed.get() + more);
-            self.settle(rail);
+            self.send_control(rail);
         }
         if prefix.disconnect != 0 {
             self.end.set(self.end.get().or(Some(Status::CONNECTION_RESET)));
-            if prefix.disconnect == Prefix::WORKER_ENDS && self.origin.call.failover {
-                rail.note_departure(self.origin.remote.worker);
+            if prefix.disconnect == Prefix::WORKER_ENDS && self.lane.call.failover {
+                rail.note_ended(self.lane.remote.worker);
             }
         }
         is_frame || prefix.disconnect != 0
@@ -281,7 +357,9 @@ impl Connection {
         if count == 0 || count > self.posted.borrow().len() as u64 {
             return;
         }
-        (1..count).for_each(|_| self.retire(rail, Status::OK));
+        for _ in 1..count {
+            self.retire(rail, Status::OK);
+        }
         // A write that has a read behind it is reported with that.
         if status == Status::INVALID_ADDR && self.posted.borrow()[0].report.is_none() {
             self.retire(rail, status);
@@ -293,11 +371,7 @@ impl Connection {
         let Some(posted) = self.posted.borrow_mut().pop_front() else { return };
         self.completed.set(self.completed.get() + 1);
         self.slots_held.set(self.slots_held.get() - usize::from(posted.slot.is_some()));
-        rail.outstanding.set(rail.outstanding.get() - 1);
-        match posted.report {
-            Some(report) => rail.finished.borrow_mut().push_back((report, status, posted.slot)),
-            None => _ = posted.slot.map(|slot| rail.slots.give(slot)),
-        }
+        rail.retire(posted, status);
     }
 
     /// Gives up on the requests whose completions never came. The pair has been shut.
@@ -313,15 +387,15 @@ impl Connection {
         if !self.is_shut.replace(true) {
             self.pair.shut();
             self.health.note_shut();
-            rail.needs_review.set(true);
+            rail.note_change();
         }
     }
 
     /// The link is gone, or there will never be one.
-    pub fn leave(&self, rail: &Rail, farewell: u8) {
-        self.origin.end_pending();
-        self.stage.set(Stage::Leaving(farewell));
-        self.lent.set(self.inbox.borrow().len());
+    pub fn close(&self, rail: &Rail, disconnect: u8) {
+        self.lane.end_pending();
+        self.stage.set(Stage::Disconnecting(disconnect));
+        self.borrowed.set(self.received.borrow().len());
         self.release(rail, 0);
     }
 
@@ -332,6 +406,6 @@ impl Connection {
     /// Whether the peer has all that it is ever going to get.
     pub fn is_finished(&self) -> bool {
         self.end.get().is_some()
-            || self.stage.get() == Stage::Left && self.posted.borrow().is_empty()
+            || self.stage.get() == Stage::Disconnected && self.posted.borrow().is_empty()
     }
 }

@@ -35,7 +35,7 @@ const DRAIN_TIME: Duration = Duration::from_millis(900);
 
 #[derive(Default)]
 pub struct Health {
-    has_heard: Cell<bool>,
+    has_received: Cell<bool>,
     idle_ticks: Cell<u32>,
     completed: Cell<u64>,
     stuck_ticks: Cell<u32>,
@@ -45,8 +45,8 @@ pub struct Health {
 
 impl Health {
     #[inline]
-    pub fn note_life(&self) {
-        self.has_heard.set(true);
+    pub fn note_received(&self) {
+        self.has_received.set(true);
     }
 
     /// The worker has slept through these ticks, and nothing was heard.
@@ -63,9 +63,9 @@ impl Health {
     }
 }
 
-pub enum Verdict {
+pub enum Action {
     Keep,
-    Tell(LaneEvent),
+    Report(LaneEvent),
     Overdue,
     Destroy,
 }
@@ -88,7 +88,7 @@ pub fn probe_interval(
     has_error_handling: bool,
     config: &Config,
 ) -> Option<u32> {
-    if connection.origin.call.failover {
+    if connection.lane.call.failover {
         return Some(1);
     }
     let interval = config.keepalive_interval?;
@@ -98,10 +98,10 @@ pub fn probe_interval(
 /// After how many ticks without a completion the connection is given up, if ever.
 fn stuck_limit(connection: &Connection, rail: &Rail, config: &Config) -> Option<u32> {
     let limit = ticks(config.silence_limit);
-    match connection.stage.get() {
-        _ if connection.origin.call.failover => Some(BROKEN_AFTER),
+    match connection.stage() {
+        _ if connection.lane.call.failover => Some(BROKEN_AFTER),
         Stage::Unconfirmed => Some(CONFIRMED_WITHIN),
-        Stage::Linked if rail.is_down.get() => Some(limit),
+        Stage::Linked if rail.is_down() => Some(limit),
         // The adapter may have forgotten what was posted before its port went down.
         Stage::Linked if connection.health.has_seen_outage.get() => Some(limit.max(RETRIES_END)),
         // On a sound port the adapter waits that long only for a live peer that has no buffer.
@@ -115,53 +115,52 @@ pub fn on_tick(
     rail: &Rail,
     has_error_handling: bool,
     worker: &WorkerShared,
-) -> Verdict {
+) -> Action {
     let config = &worker.config;
-    let (health, stage) = (&connection.health, connection.stage.get());
+    let (health, stage) = (&connection.health, connection.stage());
     if let Some(shut_at) = health.shut_at.get() {
         if shut_at.elapsed() < DRAIN_TIME {
-            return Verdict::Keep;
+            return Action::Keep;
         }
         connection.abandon(rail);
-        return if stage == Stage::Linked { Verdict::Keep } else { Verdict::Destroy };
+        return if stage == Stage::Linked { Action::Keep } else { Action::Destroy };
     }
-    let advanced =
-        health.completed.replace(connection.completed.get()) != connection.completed.get();
-    let is_waiting = !connection.posted.borrow().is_empty() || stage == Stage::Unconfirmed;
+    let advanced = health.completed.replace(connection.completed()) != connection.completed();
+    let is_waiting = !connection.posted().is_empty() || stage == Stage::Unconfirmed;
     let was_stuck = health.stuck_ticks.get();
-    let stuck = count(&health.stuck_ticks, is_waiting && !advanced || rail.is_down.get());
-    let idle = count(&health.idle_ticks, !health.has_heard.take() && !advanced);
-    let has_left = matches!(stage, Stage::Leaving(_) | Stage::Left);
+    let stuck = count(&health.stuck_ticks, is_waiting && !advanced || rail.is_down());
+    let idle = count(&health.idle_ticks, !health.has_received.take() && !advanced);
+    let is_closed = matches!(stage, Stage::Disconnecting(_) | Stage::Disconnected);
     let is_lost = stuck_limit(connection, rail, config).is_some_and(|limit| stuck >= limit);
-    let is_in_use = stage == Stage::Linked && connection.end.get().is_none();
+    let is_in_use = stage == Stage::Linked && connection.end().is_none();
     if is_in_use && stuck == LOST_AFTER {
         worker.outages.lost(&rail.path_to(connection), Instant::now() - TICK);
     } else if is_in_use && stuck == 0 && was_stuck >= LOST_AFTER {
         worker.outages.works(&rail.path_to(connection));
     }
-    if is_lost || has_left && !is_waiting && idle >= SHUT_AFTER {
+    if is_lost || is_closed && !is_waiting && idle >= SHUT_AFTER {
         connection.fail(rail, Status::ENDPOINT_TIMEOUT);
     } else if stage == Stage::Linked {
         let is_due = probe_interval(connection, has_error_handling, config)
             .is_some_and(|ticks| idle >= ticks);
-        if is_due && !is_waiting || connection.unsignalled.get() > 0 {
+        if is_due && !is_waiting || connection.has_unsignalled() {
             connection.probe(rail);
         }
     }
     let overdue_after = config.keepalive_interval.map(|time| (2 * ticks(time)).max(LOST_AFTER));
     match (was_stuck >= SUSPECT_AFTER, stuck >= SUSPECT_AFTER) {
-        (false, true) => Verdict::Tell(LaneEvent::Silent),
-        (true, false) => Verdict::Tell(LaneEvent::Heard),
-        _ if connection.origin.call.failover => Verdict::Keep,
-        _ if overdue_after.is_some_and(|ticks| stuck >= ticks) => Verdict::Overdue,
-        _ => Verdict::Keep,
+        (false, true) => Action::Report(LaneEvent::Silent),
+        (true, false) => Action::Report(LaneEvent::Heard),
+        _ if connection.lane.call.failover => Action::Keep,
+        _ if overdue_after.is_some_and(|ticks| stuck >= ticks) => Action::Overdue,
+        _ => Action::Keep,
     }
 }
 
 /// A lane with failover gives way at once. Any other waits for the port.
 pub fn on_outage(connection: &Connection, rail: &Rail) {
     connection.health.has_seen_outage.set(true);
-    if connection.origin.call.failover {
+    if connection.lane.call.failover {
         connection.fail(rail, Status::ENDPOINT_TIMEOUT);
     }
 }
@@ -169,9 +168,9 @@ pub fn on_outage(connection: &Connection, rail: &Rail) {
 /// Ends a connection on which a request has failed, and returns the status of that request.
 #[cold]
 pub fn on_error(connection: &Connection, rail: &Rail, error: u32) -> Status {
-    let (port, peer) = (rail.name(), describe(&connection.origin.remote));
+    let (port, peer) = (rail.name(), describe(&connection.lane.remote));
     let status = match error {
-        IBV_WC_WR_FLUSH_ERR => connection.end.get().unwrap_or(Status::CONNECTION_RESET),
+        IBV_WC_WR_FLUSH_ERR => connection.end().unwrap_or(Status::CONNECTION_RESET),
         IBV_WC_RETRY_EXC_ERR => Status::ENDPOINT_TIMEOUT,
         IBV_WC_REM_ACCESS_ERR => Status::INVALID_ADDR,
         // Soft-RoCE reports a packet without a route as a fault of the queue pair.
@@ -179,7 +178,7 @@ pub fn on_error(connection: &Connection, rail: &Rail, error: u32) -> Status {
         _ => Status::IO_ERROR,
     };
     match status {
-        _ if connection.end.get().is_some() => {}
+        _ if connection.end().is_some() => {}
         Status::INVALID_ADDR => log!(
             Error,
             "{peer} refused a remote access, which breaks the lane to it: the \

@@ -14,7 +14,7 @@ use ferrolane_core::{Result, Status};
 use super::connection::Connection;
 use super::rail::Rail;
 use super::slots::Slot;
-use super::{PREFIX, work};
+use super::{PREFIX, rdma};
 use crate::config::Config;
 use crate::transport::{COMMON_FRAGMENT, LaneInfo, TransportLink};
 
@@ -46,7 +46,7 @@ impl VerbsLink {
     fn is_full(&self) -> bool {
         let (connection, rail) = (&self.connection, &self.rail);
         let has_slot = self.reserved.get().is_some() || connection.may_take_slot(rail);
-        connection.credits.get() == 0 || !connection.has_room(rail) || !has_slot
+        !connection.has_credit() || !connection.has_room(rail) || !has_slot
     }
 }
 
@@ -69,7 +69,7 @@ unsafe impl Link for VerbsLink {
 
     fn commit(&self, length: usize) {
         let Some(slot) = self.reserved.take() else { return };
-        self.connection.credits.set(self.connection.credits.get() - 1);
+        self.connection.take_credit();
         if !self.connection.send(&self.rail, slot, length, 0) {
             self.rail.slots.give(slot);
         }
@@ -78,18 +78,16 @@ unsafe impl Link for VerbsLink {
     /// The adapter forgets what it has not sent when the program ends.
     fn is_delivered(&self) -> bool {
         let connection = &self.connection;
-        if connection.unsignalled.get() > 0 {
+        if connection.has_unsignalled() {
             connection.probe(&self.rail);
         }
-        connection.end.get().is_some() || connection.posted.borrow().is_empty()
+        connection.end().is_some() || connection.posted().is_empty()
     }
 
     fn receive(&self) -> RxEvent {
-        let Connection { inbox, lent, end, .. } = &*self.connection;
-        let Some(&buffer) = inbox.borrow().get(lent.get()) else {
-            return end.get().map_or(RxEvent::Nothing, RxEvent::End);
+        let Some(buffer) = self.connection.next_buffer() else {
+            return self.connection.end().map_or(RxEvent::Nothing, RxEvent::End);
         };
-        lent.set(lent.get() + 1);
         // SAFETY: only buffers with more than a prefix are in the inbox.
         let start = unsafe { buffer.cast::<u8>().add(PREFIX) };
         let bytes = NonNull::slice_from_raw_parts(start, buffer.len() - PREFIX);
@@ -101,22 +99,16 @@ unsafe impl Link for VerbsLink {
     }
 
     fn release_except(&self, pinned: NonNull<[u8]>) {
-        let mut inbox = self.connection.inbox.borrow_mut();
-        let start = pinned.addr().get() - PREFIX;
-        let place = inbox.iter().position(|buffer| buffer.addr().get() == start);
-        inbox.swap(0, place.expect("a pinned frame is on loan"));
-        drop(inbox);
-        self.connection.release(&self.rail, 1);
+        self.connection.release_except(&self.rail, pinned.addr().get() - PREFIX);
     }
 
     fn has_ended(&self) -> bool {
-        self.connection.end.get().is_some()
+        self.connection.end().is_some()
     }
 
     /// The rail wakes the lane when it polls a frame.
     fn arm_rx(&self) -> bool {
-        let Connection { inbox, lent, end, .. } = &*self.connection;
-        inbox.borrow().len() == lent.get() && end.get().is_none()
+        !self.connection.has_next_buffer() && self.connection.end().is_none()
     }
 
     /// Room comes only with a completion, and each of those wakes the worker.
@@ -143,16 +135,16 @@ impl Rdma for VerbsLink {
 
     unsafe fn post(&self, work: &WorkRequest) -> Result<usize> {
         // SAFETY: promised by the caller.
-        unsafe { work::start(&self.connection, &self.rail, work) }
+        unsafe { rdma::start(&self.connection, &self.rail, work) }
     }
 
     fn begin_batch(&self) -> bool {
-        self.connection.is_batching.set(true);
+        self.connection.set_batching(true);
         true
     }
 
     fn end_batch(&self) {
-        self.connection.is_batching.set(false);
+        self.connection.set_batching(false);
         self.connection.post_chain(&self.rail);
     }
 }
@@ -165,13 +157,15 @@ impl TransportLink for VerbsLink {
 
 impl Drop for VerbsLink {
     fn drop(&mut self) {
-        self.reserved.take().inspect(|&slot| self.rail.slots.give(slot));
-        let is_last = self.rail.is_closing.get();
+        if let Some(slot) = self.reserved.take() {
+            self.rail.slots.give(slot);
+        }
+        let is_last = self.rail.is_closing();
         if !is_last && self.connection.health.is_lost() {
             // Old frames need not be repeated when the path is back.
             self.connection.fail(&self.rail, Status::ENDPOINT_TIMEOUT);
         }
         self.connection
-            .leave(&self.rail, if is_last { Prefix::WORKER_ENDS } else { Prefix::LANE_ENDS });
+            .close(&self.rail, if is_last { Prefix::WORKER_ENDS } else { Prefix::LANE_ENDS });
     }
 }

@@ -4,13 +4,12 @@
 //! it shares with the service thread, and a `rail`, which is its own. The service thread connects RC
 //! queue pairs by a handshake over the wireup QP (`connect`). `progress` makes links of them, and polls.
 
-mod cache;
 mod connect;
 mod connection;
+mod exposed;
 mod health;
 mod ibv;
 mod link;
-mod loans;
 mod paths;
 mod ports;
 mod progress;
@@ -23,7 +22,7 @@ mod stats;
 mod ticker;
 mod wireup;
 
-mod work;
+mod rdma;
 
 pub use self::ports::Registrations;
 pub use self::progress::VerbsTransport;

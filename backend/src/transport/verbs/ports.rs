@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::io;
 use std::net::Ipv6Addr;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::Instant;
 
 use ferrolane_core::regions::Rights;
@@ -22,6 +22,7 @@ use super::selection::{self, Candidate};
 use crate::config::{AtomicMode, Config};
 use crate::log;
 use crate::os::events::READABLE;
+use crate::os::locked;
 use crate::service::{Job, reactor};
 use crate::transport::outage::NamedPath;
 use crate::transport::{ContextShared, Devices, LaneInfo, Resource};
@@ -47,7 +48,7 @@ impl Port {
     }
 
     pub fn paths(&self) -> MutexGuard<'_, BTreeSet<NamedPath>> {
-        self.paths.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.paths)
     }
 
     pub fn route_to(&self, config: &Config, far: &wire::Port, flow: u32) -> io::Result<Route> {
@@ -130,7 +131,7 @@ impl Ports {
     }
 
     pub(super) fn subscribe(&self, verbs: &Arc<VerbsConnector>) {
-        let mut workers = self.workers.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut workers = locked(&self.workers);
         if workers.len() == workers.capacity() {
             workers.retain(|known| known.strong_count() > 0);
         }
@@ -143,7 +144,10 @@ impl Ports {
     /// Peers may access the memory as `rights` allow until the result is dropped.
     pub unsafe fn register(&self, memory: *mut [u8], rights: Rights) -> Registrations {
         let mut made = Registrations::default();
-        for (index, port) in self.all.iter().enumerate().filter(|_| !memory.is_empty()) {
+        if memory.is_empty() {
+            return made;
+        }
+        for (index, port) in self.all.iter().enumerate() {
             // An adapter's atomics exclude the processor's, and another adapter's, only if global.
             let global = port.found.device.limits.atomic_cap == IBV_ATOMIC_GLOB;
             let atomics = rights.is_all()
@@ -160,7 +164,7 @@ impl Ports {
             let result = unsafe { Registration::new(&port.found.device, memory, access) };
             made.atomic_ports |= u8::from(atomics && result.is_ok()) << index;
             made.by_port[index] =
-                result.inspect_err(|error| explain_refusal(memory.len(), error)).ok();
+                result.inspect_err(|error| warn_of_refusal(memory.len(), error)).ok();
         }
         made
     }
@@ -189,7 +193,7 @@ pub fn remedy(error: &io::Error) -> &'static str {
 }
 
 /// Warns once, since the program goes on.
-pub fn explain_refusal(length: usize, error: &io::Error) {
+pub fn warn_of_refusal(length: usize, error: &io::Error) {
     static WARNED: AtomicBool = AtomicBool::new(false);
     let remedy = remedy(error);
     let text = format_args!("cannot register {length} bytes, so they are copied: {error}{remedy}");
@@ -222,13 +226,18 @@ async fn take_events(ports: Vec<Arc<Port>>, workers: Arc<Workers>, context: Arc<
             };
             for port in ports.iter().filter(is_down) {
                 log!(Diag, "{} has gone down", port.found.name());
-                port.paths().iter().for_each(|path| outages.lost(path, Instant::now()));
+                for path in port.paths().iter() {
+                    outages.lost(path, Instant::now());
+                }
                 port.outages.fetch_add(1, Ordering::SeqCst);
-                let workers = workers.lock().unwrap_or_else(PoisonError::into_inner);
-                workers.iter().filter_map(Weak::upgrade).for_each(|to| to.events.post(Attention));
+                for verbs in locked(&workers).iter().filter_map(Weak::upgrade) {
+                    verbs.events.post(Attention);
+                }
             }
             for port in ports.iter().filter(|port| is_about(port, IBV_EVENT_PORT_ACTIVE)) {
-                port.paths().iter().for_each(|path| outages.works(path));
+                for path in port.paths().iter() {
+                    outages.works(path);
+                }
             }
             if is_fatal {
                 return;

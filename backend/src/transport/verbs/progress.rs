@@ -4,25 +4,26 @@ use std::cell::Cell;
 use std::io;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+
 use std::time::{Duration, Instant};
 
 use ferrolane_core::wire::{Address, Prefix, RKeys, SessionIds};
 use ferrolane_core::{Result, Status};
 
-use super::cache::Cache;
 use super::connect::{self, Attention, VerbsConnector};
 use super::connection::{Connection, Stage};
-use super::health::{self, Verdict};
+use super::exposed::Exposed;
+use super::health::{self, Action};
+use super::ibv::Registration;
 use super::link::VerbsLink;
-use super::loans::Loans;
 use super::paths::{self, Path};
 use super::ports::Ports;
 use super::rail::Rail;
+use super::rdma;
 use super::resources::{self, Opened};
 use super::ticker::Ticker;
-use super::work;
-use crate::log;
+use crate::memory::cache::Cache;
+
 use crate::os::events::READABLE;
 use crate::transport::dial::spawn_redial;
 use crate::transport::linger::{Linger, warn_of_loss};
@@ -41,8 +42,8 @@ const DEEPEST_POLL: usize = 128;
 
 pub struct VerbsTransport {
     rails: Vec<Rc<Rail>>,
-    loans: Loans,
-    cache: Rc<Cache>,
+    exposed: Exposed,
+    cache: Rc<Cache<Registration>>,
     /// It runs while there are connections.
     ticker: Ticker,
     /// Whether completions were taken outside progress, which may have made room for a sender.
@@ -76,8 +77,8 @@ impl Transport for VerbsTransport {
         if !rails.is_empty() {
             devices.subscribe(&connector);
         }
-        let (loans, ticker, needs_progress) = Default::default();
-        Ok(VerbsTransport { rails, loans, cache, ticker, needs_progress, connector })
+        let (exposed, ticker, needs_progress) = Default::default();
+        Ok(VerbsTransport { rails, exposed, cache, ticker, needs_progress, connector })
     }
 
     fn connector(&self) -> &Arc<VerbsConnector> {
@@ -90,7 +91,7 @@ impl Transport for VerbsTransport {
         let Some(path) = candidates.find(|path| path.key(&worker.address, remote) == key) else {
             return false;
         };
-        if self.rails.iter().any(|rail| rail.departures.borrow().contains(&remote.worker)) {
+        if self.rails.iter().any(|rail| rail.has_ended(remote.worker)) {
             worker.give_up(remote, call, true, "it has ended".into());
         } else {
             let (connector, remote) = (self.connector.clone(), remote.clone());
@@ -100,32 +101,23 @@ impl Transport for VerbsTransport {
     }
 
     fn on_event(&self, _: Attention, sink: &impl LinkSink<VerbsLink>) {
-        self.ticker.end_vigil(&self.rails);
+        self.ticker.end_idle_probing(&self.rails);
         let is_tick = self.ticker.take_tick();
         for rail in &self.rails {
-            rail.adopt();
+            rail.take_new_connections();
             rail.poll(|id| sink.wake(id));
-            let outages = rail.resources.port.outages.load(Ordering::SeqCst);
-            let is_new = rail.outages_seen.replace(outages) != outages;
-            if is_new {
-                for connection in rail.each() {
-                    health::on_outage(&connection, rail);
-                }
-            }
-            if is_new || rail.is_down.get() {
-                rail.is_down.set(!rail.resources.port.is_active());
+            if rail.update_port_state() {
                 self.needs_progress.set(true);
-                rail.settle();
             }
             if is_tick {
                 self.tick(rail, sink);
             }
-            work::report(rail, sink);
+            rdma::report(rail, sink);
         }
         if is_tick {
             self.cache.purge();
         }
-        if self.rails.iter().all(|rail| rail.connections.borrow().is_empty()) {
+        if self.rails.iter().all(|rail| !rail.has_connections()) {
             self.ticker.stop(&self.connector);
             sink.set_polled(false);
         } else if !self.ticker.is_running() {
@@ -136,48 +128,41 @@ impl Transport for VerbsTransport {
 
     fn poll(&self, sink: &impl LinkSink<VerbsLink>) -> u32 {
         self.needs_progress.set(false);
-        self.ticker.end_vigil(&self.rails);
+        self.ticker.end_idle_probing(&self.rails);
         let mut events = 0;
-        for rail in self.rails.iter().filter(|rail| !rail.connections.borrow().is_empty()) {
+        for rail in self.rails.iter().filter(|rail| rail.has_connections()) {
             rail.poll(|id| sink.wake(id));
-            if rail.needs_review.take() {
-                self.review(rail, sink);
+            if rail.take_change() {
+                self.update_links(rail, sink);
                 events += 1;
             }
-            events += work::report(rail, sink);
+            events += rdma::report(rail, sink);
         }
         events
     }
 
     fn arm(&self, sink: &impl LinkSink<VerbsLink>) -> bool {
         let is_idle = |rail: &Rc<Rail>| {
-            let completions = &rail.resources.completions;
-            if rail.was_armed.get() {
-                completions.silence();
-            }
-            if rail.connections.borrow().is_empty() {
-                return true;
-            }
-            rail.was_armed.set(true);
-            let is_armed = completions.arm();
+            let Some(is_armed) = rail.arm() else { return true };
             if rail.poll(|id| sink.wake(id)) {
                 self.needs_progress.set(true);
             }
-            is_armed && !rail.needs_review.get() && rail.finished.borrow().is_empty()
+            is_armed && !rail.has_work()
         };
         let may_sleep = self.rails.iter().all(is_idle) && !self.needs_progress.get();
         if may_sleep && self.ticker.is_running() {
             self.cache.purge();
-            self.ticker.begin_vigil(&self.rails, &self.connector, |id| sink.has_error_handling(id));
+            self.ticker
+                .begin_idle_probing(&self.rails, &self.connector, |id| sink.has_error_handling(id));
         }
         may_sleep
     }
 
     fn begin_close(&self) {
         for rail in &self.rails {
-            rail.is_closing.set(true);
+            rail.begin_close();
         }
-        self.ticker.end_vigil(&self.rails);
+        self.ticker.end_idle_probing(&self.rails);
         self.invalidate_exposed();
     }
 
@@ -185,22 +170,23 @@ impl Transport for VerbsTransport {
         let all = |test: fn(&Connection) -> bool| {
             self.rails.iter().all(|rail| {
                 rail.poll(|_| {});
-                rail.connections.borrow().values().all(|connection| test(connection))
+                rail.each().all(|connection| test(&connection))
             })
         };
         for rail in &self.rails {
-            rail.adopt();
-            let ready = rail.each().filter(|one| one.stage.get() == Stage::Ready);
-            ready.for_each(|one| one.leave(rail, Prefix::WORKER_ENDS));
+            rail.take_new_connections();
+            for connection in rail.each().filter(|one| one.stage() == Stage::Ready) {
+                connection.close(rail, Prefix::WORKER_ENDS);
+            }
         }
-        let is_done = |one: &Connection| one.is_finished() || one.stage.get() == Stage::Unconfirmed;
+        let is_done = |one: &Connection| one.is_finished() || one.stage() == Stage::Unconfirmed;
         // A peer that has gone acknowledges no farewell, so that alone is not worth a long wait.
         wait_until(DISCONNECT_TIMEOUT, || all(is_done));
         let has_no_frames = |one: &Connection| {
-            let farewells = usize::from(one.stage.get() == Stage::Left);
-            one.end.get().is_some() || one.posted.borrow().len() <= farewells
+            let disconnects = usize::from(one.stage() == Stage::Disconnected);
+            one.end().is_some() || one.posted().len() <= disconnects
         };
-        let outstanding = || self.rails.iter().map(|rail| rail.outstanding.get()).sum::<usize>();
+        let outstanding = || self.rails.iter().map(|rail| rail.outstanding()).sum::<usize>();
         let mut before = outstanding();
         while !all(has_no_frames) && !linger.is_over() {
             if std::mem::replace(&mut before, outstanding()) > before {
@@ -211,11 +197,10 @@ impl Transport for VerbsTransport {
         let connections = self.rails.iter().flat_map(|rail| rail.each());
         let mut stalled = connections.filter(|one| !has_no_frames(one) && one.holds_frames());
         if let Some(first) = stalled.next() {
-            warn_of_loss(describe(&first.origin.remote), stalled.count());
+            warn_of_loss(describe(&first.lane.remote), stalled.count());
         }
         for rail in &self.rails {
-            rail.connections.borrow_mut().clear();
-            log!(Info, "work on {}: {}", rail.name(), rail.stats);
+            rail.finish_close();
         }
     }
 }
@@ -234,16 +219,16 @@ fn wait_until(timeout: Duration, mut is_done: impl FnMut() -> bool) -> bool {
 impl VerbsTransport {
     /// Registers a send buffer for remote read. Returns its remote keys, and the current epoch.
     pub fn expose(&self, session: u64, send: u64, ports: u8, bytes: &[u8]) -> (RKeys, u32) {
-        let rkeys = self.loans.lend(&self.rails, (session, send), ports, bytes);
+        let rkeys = self.exposed.add(&self.rails, (session, send), ports, bytes);
         (rkeys, self.connector.epoch.as_ref().map_or(0, |epoch| epoch.get()))
     }
 
     pub fn unexpose(&self, session: u64, send: u64) {
-        self.loans.take_back((session, send));
+        self.exposed.remove((session, send));
     }
 
     pub fn end_session(&self, session: u64) {
-        self.loans.end_session(session);
+        self.exposed.end_session(session);
     }
 
     pub fn invalidate_exposed(&self) {
@@ -253,14 +238,14 @@ impl VerbsTransport {
     }
 
     /// Returns once the NIC has finished with the buffer of the work requests that have this ticket.
-    pub fn wait_for_rdma(&self, ticket: u64, may_wait: bool, sink: &impl LinkSink<VerbsLink>) {
+    pub fn wait_for_rdma(&self, request: u64, may_wait: bool, sink: &impl LinkSink<VerbsLink>) {
         // A work request that goes through a slot never touches the user's buffer. A rendezvous waits
         // for those too: its FIN could overtake them on another rail, and a read with a revoked rkey
         // breaks the lane.
         let is_busy = |connection: &Connection| {
-            connection.posted.borrow().iter().any(|posted| {
+            connection.posted().iter().any(|posted| {
                 posted.report.is_some_and(|report| {
-                    report.ticket == ticket
+                    report.request == request
                         && (posted.registration.is_some() || report.is_long_read)
                 })
             })
@@ -285,20 +270,20 @@ impl VerbsTransport {
 
     /// Makes links of the connections that are ready, and wakes the lanes of those that have failed.
     #[cold]
-    fn review(&self, rail: &Rc<Rail>, sink: &impl LinkSink<VerbsLink>) {
+    fn update_links(&self, rail: &Rc<Rail>, sink: &impl LinkSink<VerbsLink>) {
         let worker = &self.connector.worker;
         for connection in rail.each() {
-            let lane = &connection.origin;
-            if connection.stage.get() == Stage::Ready && !sink.reserve_lane() {
-                rail.needs_review.set(true);
-            } else if connection.stage.get() == Stage::Ready {
-                connection.stage.set(Stage::Linked);
+            let lane = &connection.lane;
+            if connection.stage() == Stage::Ready && !sink.reserve_lane() {
+                rail.note_change();
+            } else if connection.stage() == Stage::Ready {
+                connection.set_linked();
                 let path = Path { local: rail.resources.index, remote: connection.theirs.port };
                 let link = VerbsLink::new(connection.clone(), rail.clone(), &worker.config);
                 sink.attach(lane, path.key(&worker.address, &lane.remote), link);
-                connection.settle(rail);
+                connection.send_control(rail);
             }
-            if connection.is_shut.get() {
+            if connection.is_shut() {
                 sink.wake(lane.id);
             }
         }
@@ -312,19 +297,19 @@ impl VerbsTransport {
             }
         }
         for connection in rail.each() {
-            let id = connection.origin.id;
+            let id = connection.lane.id;
             match health::on_tick(
                 &connection,
                 rail,
                 sink.has_error_handling(id),
                 &self.connector.worker,
             ) {
-                Verdict::Keep => {}
-                Verdict::Tell(event) => sink.report_health(id, event),
-                Verdict::Overdue => sink.report_overdue(id),
-                Verdict::Destroy => {
-                    connection.leave(rail, 0);
-                    rail.connections.borrow_mut().remove(&connection.pair.number);
+                Action::Keep => {}
+                Action::Report(event) => sink.report_health(id, event),
+                Action::Overdue => sink.report_overdue(id),
+                Action::Destroy => {
+                    connection.close(rail, 0);
+                    rail.remove(&connection);
                 }
             }
         }

@@ -7,36 +7,37 @@
 
 use std::io;
 use std::ptr::NonNull;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use ferrolane_core::wire::LONGEST_HEADER;
 
 use super::ibv::{Device, Pinned, ReceiveQueue};
 use super::{BUFFER, PREFIX};
+use crate::os::locked;
 use crate::transport::COMMON_FRAGMENT;
 
 pub const WIDEST_WINDOW: usize = 128;
 const FIRST_WINDOW: usize = 16;
 const NARROWEST_WINDOW: usize = 8;
 /// Three grants of credit can be on their way, and a farewell.
-const BARE_PREFIXES: usize = 4;
+const CONTROL_BUFFERS: usize = 4;
 /// Once shares add up to this, new windows are narrow and none grows.
-const PLENTY: usize = 2048;
+const SOFT_LIMIT: usize = 2048;
 pub const MOST_BUFFERS: usize = 8192;
 /// A buffer's key lies behind the room for a frame, so that its address is enough to post it.
 const ROOM: usize = BUFFER - size_of::<u32>();
 const _: () = assert!(PREFIX + LONGEST_HEADER + COMMON_FRAGMENT <= ROOM);
 
 #[derive(Default)]
-struct Stock {
+struct Pool {
     chunks: Vec<Pinned>,
     buffers: usize,
-    promised: usize,
+    reserved: usize,
 }
 
 pub struct Receives {
     pub queue: Arc<ReceiveQueue>,
-    stock: Mutex<Stock>,
+    pool: Mutex<Pool>,
     device: Arc<Device>,
 }
 
@@ -49,44 +50,45 @@ pub struct Share {
 impl Receives {
     pub fn new(device: &Arc<Device>, most: usize) -> io::Result<Arc<Receives>> {
         let queue = ReceiveQueue::new(device, most)?.into();
-        Ok(Receives { queue, stock: Mutex::default(), device: device.clone() }.into())
+        Ok(Receives { queue, pool: Mutex::default(), device: device.clone() }.into())
     }
 
-    fn stock(&self) -> MutexGuard<'_, Stock> {
-        self.stock.lock().unwrap_or_else(PoisonError::into_inner)
+    fn pool(&self) -> MutexGuard<'_, Pool> {
+        locked(&self.pool)
     }
 
     /// Beyond the queue's capacity shares overlap, and the adapters retry if it ever runs empty.
-    fn promise(&self, stock: &mut Stock, more: usize) -> io::Result<()> {
-        let missing =
-            (stock.promised + more).min(self.queue.capacity).saturating_sub(stock.buffers);
+    fn reserve(&self, pool: &mut Pool, more: usize) -> io::Result<()> {
+        let missing = (pool.reserved + more).min(self.queue.capacity).saturating_sub(pool.buffers);
         if missing > 0 {
             let chunk = Pinned::new(&self.device, missing * BUFFER)?;
             let buffers: Vec<_> = (0..missing).map(|index| chunk.at(index * BUFFER)).collect();
             let key = chunk.registration.local_key;
-            stock.chunks.push(chunk);
-            stock.buffers += missing;
+            pool.chunks.push(chunk);
+            pool.buffers += missing;
             // SAFETY: the buffers are new, aligned and that long.
             unsafe {
-                buffers.iter().for_each(|buffer| buffer.add(ROOM).cast().write(key));
+                for buffer in &buffers {
+                    buffer.add(ROOM).cast().write(key);
+                }
                 self.post(buffers.into_iter())?;
             }
         }
-        stock.promised += more;
+        pool.reserved += more;
         Ok(())
     }
 
     pub fn share(self: &Arc<Self>) -> io::Result<Share> {
-        let mut stock = self.stock();
-        let window = if stock.promised < PLENTY { FIRST_WINDOW } else { NARROWEST_WINDOW };
-        self.promise(&mut stock, window + BARE_PREFIXES)?;
+        let mut pool = self.pool();
+        let window = if pool.reserved < SOFT_LIMIT { FIRST_WINDOW } else { NARROWEST_WINDOW };
+        self.reserve(&mut pool, window + CONTROL_BUFFERS)?;
         Ok(Share { receives: self.clone(), window })
     }
 
     /// # Safety
     /// The buffers are from this queue's completions, and nobody reads them any more.
     pub unsafe fn post(&self, buffers: impl Iterator<Item = NonNull<u8>>) -> io::Result<()> {
-        // SAFETY: promised by the caller, and `promise` wrote the keys.
+        // SAFETY: promised by the caller, and `reserve` wrote the keys.
         unsafe { self.queue.post(buffers.map(|at| (at, at.add(ROOM).cast().read())), ROOM) }
     }
 }
@@ -98,8 +100,8 @@ impl Share {
         if 2 * more > WIDEST_WINDOW {
             return 0;
         }
-        let mut stock = self.receives.stock();
-        if stock.promised + more > PLENTY || self.receives.promise(&mut stock, more).is_err() {
+        let mut pool = self.receives.pool();
+        if pool.reserved + more > SOFT_LIMIT || self.receives.reserve(&mut pool, more).is_err() {
             return 0;
         }
         self.window += more;
@@ -109,6 +111,6 @@ impl Share {
 
 impl Drop for Share {
     fn drop(&mut self) {
-        self.receives.stock().promised -= self.window + BARE_PREFIXES;
+        self.receives.pool().reserved -= self.window + CONTROL_BUFFERS;
     }
 }

@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 use std::io;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use ferrolane_core::wire::{self, Address, QpInfo};
 
@@ -14,12 +14,13 @@ use super::receives::{MOST_BUFFERS, Receives, Share};
 use super::slots::Slots;
 use super::wireup::WireupQp;
 use crate::log;
+use crate::os::locked;
 use crate::os::memory::Mapping;
 use crate::service::Job;
 use crate::transport::NewLane;
 
 /// A connected queue pair, on its way to the worker.
-pub struct Arrival {
+pub struct NewConnection {
     pub pair: Arc<QueuePair>,
     pub share: Share,
     pub theirs: QpInfo,
@@ -32,10 +33,10 @@ pub struct PortResources {
     pub index: u8,
     pub wireup: WireupQp,
     pub completions: Arc<CompletionQueue>,
-    arrivals: Mutex<Vec<Arrival>>,
+    new_connections: Mutex<Vec<NewConnection>>,
     pub receives: Arc<Receives>,
     /// The calls that wait for an answer, by token, with the job to nudge.
-    calls: Mutex<HashMap<u64, (Job, Option<QpInfo>)>>,
+    dials: Mutex<HashMap<u64, (Job, Option<QpInfo>)>>,
     pub epoch: Registration,
 }
 
@@ -53,20 +54,20 @@ impl PortResources {
             wireup: WireupQp::open(device, port.found.home())?,
             receives: Receives::new(device, completions.capacity / 2)?,
             completions,
-            arrivals: Mutex::default(),
-            calls: Mutex::default(),
+            new_connections: Mutex::default(),
+            dials: Mutex::default(),
             // SAFETY: the words are there for peers to read, or hold what peers have shown.
             epoch: unsafe { Registration::new(device, words, access) }?,
         };
         Ok((resources.into(), Slots::new(device)?))
     }
 
-    pub fn arrivals(&self) -> MutexGuard<'_, Vec<Arrival>> {
-        self.arrivals.lock().unwrap_or_else(PoisonError::into_inner)
+    pub fn new_connections(&self) -> MutexGuard<'_, Vec<NewConnection>> {
+        locked(&self.new_connections)
     }
 
-    pub fn calls(&self) -> MutexGuard<'_, HashMap<u64, (Job, Option<QpInfo>)>> {
-        self.calls.lock().unwrap_or_else(PoisonError::into_inner)
+    pub fn dials(&self) -> MutexGuard<'_, HashMap<u64, (Job, Option<QpInfo>)>> {
+        locked(&self.dials)
     }
 }
 

@@ -8,15 +8,16 @@
 use std::cell::Cell;
 use std::rc::Rc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use ferrolane_core::wire::QpInfo;
 
 use super::connect::{Attention, VerbsConnector};
-use super::connection::{Stage, UNCOUNTED};
+use super::connection::{Stage, UNTRACKED};
 use super::health::{self, TICK};
 use super::ibv::{QueuePair, Send};
 use super::rail::Rail;
+use crate::os::locked;
 use crate::service::reactor;
 
 /// A vigil's probes stay in their send queue until the worker posts a signalled request.
@@ -49,18 +50,18 @@ impl Probed {
             send.bytes(reply.as_ptr().cast(), size_of::<u32>(), Some(read.local_key))
         });
         // SAFETY: the write has no bytes, and the place of a reply never serves for anything else.
-        unsafe { self.pair.post(&mut [send.named(UNCOUNTED, false)]) }.is_ok()
+        unsafe { self.pair.post(&mut [send.named(UNTRACKED, false)]) }.is_ok()
     }
 }
 
 #[derive(Default)]
-struct Vigil {
+struct IdleProbing {
     pairs: Vec<Probed>,
     ticks: u32,
     ticks_left: u32,
 }
 
-impl Vigil {
+impl IdleProbing {
     /// Returns false if the tick is the worker's.
     fn takes_tick(&mut self, replies: &[AtomicU32]) -> bool {
         let Some(left) = self.ticks_left.checked_sub(1) else { return false };
@@ -71,9 +72,9 @@ impl Vigil {
         }
         self.ticks += 1;
         let mut due = self.pairs.iter().filter(|probed| self.ticks.is_multiple_of(probed.every));
-        let is_sound = due.all(|probed| probed.probe(replies));
-        self.ticks_left = if is_sound { left } else { 0 };
-        is_sound
+        let is_ok = due.all(|probed| probed.probe(replies));
+        self.ticks_left = if is_ok { left } else { 0 };
+        is_ok
     }
 }
 
@@ -84,12 +85,12 @@ fn replies(verbs: &VerbsConnector) -> &[AtomicU32] {
 #[derive(Default)]
 struct Shared {
     is_due: AtomicBool,
-    vigil: Mutex<Vigil>,
+    probing: Mutex<IdleProbing>,
 }
 
 impl Shared {
-    fn vigil(&self) -> MutexGuard<'_, Vigil> {
-        self.vigil.lock().unwrap_or_else(PoisonError::into_inner)
+    fn probing(&self) -> MutexGuard<'_, IdleProbing> {
+        locked(&self.probing)
     }
 }
 
@@ -98,7 +99,7 @@ pub struct Ticker {
     job: Cell<Option<u64>>,
     /// A vigil starts at most once for each tick, so a busy sleeper does not pay for it.
     has_ticked: Cell<bool>,
-    keeps_vigil: Cell<bool>,
+    is_probing: Cell<bool>,
     shared: Arc<Shared>,
 }
 
@@ -113,7 +114,7 @@ impl Ticker {
         verbs.worker.spawn(job, async move || {
             loop {
                 reactor::sleep(TICK).await;
-                if !shared.vigil().takes_tick(replies(&own))
+                if !shared.probing().takes_tick(replies(&own))
                     && !shared.is_due.swap(true, Ordering::SeqCst)
                 {
                     own.events.post(Attention);
@@ -135,47 +136,44 @@ impl Ticker {
     }
 
     /// The worker goes to sleep. Starts a vigil if no connection waits for anything.
-    pub fn begin_vigil(
+    pub fn begin_idle_probing(
         &self,
         rails: &[Rc<Rail>],
         verbs: &VerbsConnector,
         has_error_handling: impl Fn(u64) -> bool,
     ) {
-        if rails.iter().any(|rail| rail.outstanding.get() > 0 || rail.is_down.get())
+        if rails.iter().any(|rail| rail.outstanding() > 0 || rail.is_down())
             || !self.has_ticked.take()
         {
             return;
         }
         let is_idle = |rail: &Rc<Rail>| {
             rail.each().all(|one| {
-                one.stage.get() == Stage::Linked
-                    && one.end.get().is_none()
-                    && one.unsignalled.get() == 0
+                one.stage() == Stage::Linked && one.end().is_none() && !one.has_unsignalled()
             })
         };
         if !rails.iter().all(is_idle) {
             return;
         }
-        let mut vigil = self.shared.vigil();
-        (vigil.ticks, vigil.ticks_left) = (0, u32::MAX);
+        let mut probing = self.shared.probing();
+        (probing.ticks, probing.ticks_left) = (0, u32::MAX);
         let mut places = replies(verbs).iter().enumerate();
         for rail in rails {
-            // If all fail, each takes an entry of the completion queue.
-            let probes = MOST_PROBES.min(rail.reserve / rail.connections.borrow().len().max(1));
+            let probes = MOST_PROBES.min(rail.probes_per_connection());
             for connection in rail.each() {
-                let has_error_handling = has_error_handling(connection.origin.id);
+                let has_error_handling = has_error_handling(connection.lane.id);
                 let Some(every) =
                     health::probe_interval(&connection, has_error_handling, &verbs.worker.config)
                 else {
                     continue;
                 };
-                vigil.ticks_left = vigil.ticks_left.min(every * probes as u32);
+                probing.ticks_left = probing.ticks_left.min(every * probes as u32);
                 let mut read = None;
-                if !connection.origin.call.failover && has_error_handling {
+                if !connection.lane.call.failover && has_error_handling {
                     // With more such connections than places, the worker keeps its ticks.
                     let Some((place, reply)) = places.next() else {
-                        vigil.ticks_left = 0;
-                        return vigil.pairs.clear();
+                        probing.ticks_left = 0;
+                        return probing.pairs.clear();
                     };
                     reply.store(0, Ordering::SeqCst);
                     let QpInfo { epoch_address: address, epoch_key: remote_key, .. } =
@@ -187,33 +185,32 @@ impl Ticker {
                         place,
                     });
                 }
-                vigil.pairs.push(Probed { pair: connection.pair.clone(), every, read });
+                probing.pairs.push(Probed { pair: connection.pair.clone(), every, read });
             }
         }
-        self.keeps_vigil.set(true);
+        self.is_probing.set(true);
     }
 
     /// The worker is awake.
     #[inline]
-    pub fn end_vigil(&self, rails: &[Rc<Rail>]) {
-        if !self.keeps_vigil.take() {
+    pub fn end_idle_probing(&self, rails: &[Rc<Rail>]) {
+        if !self.is_probing.take() {
             return;
         }
-        let mut vigil = self.shared.vigil();
-        for Probed { pair, every, .. } in &vigil.pairs {
+        let mut probing = self.shared.probing();
+        for Probed { pair, every, .. } in &probing.pairs {
             let find = |rail: &Rc<Rail>| {
-                let found = rail.connections.borrow().get(&pair.number).cloned();
-                found.filter(|connection| Arc::ptr_eq(&connection.pair, pair))
+                rail.find(pair.number).filter(|connection| Arc::ptr_eq(&connection.pair, pair))
             };
             let Some(connection) = rails.iter().find_map(find) else { continue };
-            if vigil.ticks >= *every {
+            if probing.ticks >= *every {
                 // The next tick then posts a signalled probe.
-                connection.unsignalled.set(connection.unsignalled.get() + 1);
+                connection.note_unsignalled();
             } else {
-                connection.health.note_idle(vigil.ticks);
+                connection.health.note_idle(probing.ticks);
             }
         }
-        vigil.pairs.clear();
-        vigil.ticks_left = 0;
+        probing.pairs.clear();
+        probing.ticks_left = 0;
     }
 }

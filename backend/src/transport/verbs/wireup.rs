@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 use std::io;
 use std::os::fd::RawFd;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use ferrolane_core::wire::LONGEST_DATAGRAM;
 
@@ -15,6 +15,7 @@ use super::ibv::{
     CompletionQueue, Destination, Device, Home, Pinned, QueuePair, ReceiveQueue, Send,
 };
 use crate::log;
+use crate::os::locked;
 
 /// Every received datagram starts with room for a routing header.
 const ROUTING_HEADER: usize = 40;
@@ -48,10 +49,12 @@ impl WireupQp {
         let memory = Pinned::new(device, (RECEIVES + SENDS) * SIZE)?;
         let pair = QueuePair::unreliable(device, (&completions, &receives), SENDS)?;
         pair.restart(home)?;
-        let door =
+        let wireup =
             WireupQp { pair, completions, receives, outgoing: Mutex::default(), memory, home };
-        (0..RECEIVES).try_for_each(|index| door.post_receive(index * SIZE))?;
-        Ok(door)
+        for index in 0..RECEIVES {
+            wireup.post_receive(index * SIZE)?;
+        }
+        Ok(wireup)
     }
 
     pub fn number(&self) -> u32 {
@@ -69,7 +72,7 @@ impl WireupQp {
     }
 
     fn outgoing(&self) -> MutexGuard<'_, Outgoing> {
-        self.outgoing.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.outgoing)
     }
 
     pub fn send(&self, destination: Destination, datagram: &[u8]) -> io::Result<()> {
@@ -110,9 +113,9 @@ impl WireupQp {
 
     /// Returns false if a request has failed.
     fn drain(&self, datagrams: &mut Vec<Vec<u8>>) -> bool {
-        let mut is_sound = true;
+        let mut is_ok = true;
         while self.completions.poll(|done| {
-            is_sound &= done.status == IBV_WC_SUCCESS;
+            is_ok &= done.status == IBV_WC_SUCCESS;
             if done.id == SENT {
                 return drop(self.outgoing().destinations.pop_front());
             }
@@ -124,6 +127,6 @@ impl WireupQp {
             // It fails only with the whole device.
             _ = self.post_receive(offset);
         }) {}
-        is_sound
+        is_ok
     }
 }

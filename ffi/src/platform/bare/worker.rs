@@ -31,7 +31,7 @@ impl Lock {
         Guard
     }
 
-    pub fn give_way(&self) {}
+    pub fn back_off(&self) {}
 }
 
 impl Drop for Guard {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use std::{fs, io};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use ferrolane::internal::inspect::{Call, worker_of_socket};
+use ferrolane::internal::inspect::{Client, worker_of_socket};
 use ferrolane_tools::system_fact;
 use serde_json::{Value, json};
 
@@ -90,7 +90,7 @@ fn rank(pid: i32) -> Option<u64> {
 fn name_peers(worker: &mut Value) {
     let peers = worker.pointer_mut("/peers/items").and_then(Value::as_array_mut);
     for peer in peers.into_iter().flatten().filter(|peer| peer.is_object()) {
-        let call = render::number(&peer["worker"]).and_then(|id| Call::to(id).ok());
+        let call = render::number(&peer["worker"]).and_then(|id| Client::to(id).ok());
         let pid = call.map(|call| call.pid).filter(|&pid| pid != 0);
         (peer["pid"], peer["rank"]) = (json!(pid), json!(pid.and_then(rank)));
     }
@@ -109,7 +109,7 @@ fn report(pid: i32, workers: &[u64], limit: u32) -> Result<Value> {
     }
     let mut reports = Vec::new();
     for &id in workers {
-        let call = match Call::to(id) {
+        let call = match Client::to(id) {
             Ok(call) if call.pid == pid => call,
             // The worker is its parent's, or has just ended.
             Ok(_) => continue,

@@ -9,7 +9,7 @@ use ferrolane_core::RawBytes;
 use ferrolane_core::{Ref, Status, flush};
 
 use super::Error;
-use super::active_message::Arrival;
+use super::active_message::Incoming;
 use crate::internal::Endpoint as CoreEndpoint;
 
 type FailureHandler = Box<dyn FnOnce(Error)>;
@@ -39,12 +39,12 @@ impl Connection {
 }
 
 pub(super) enum Event {
-    Message(Arrival),
+    Message(Incoming),
     Failure(Rc<Connection>, Status),
 }
 
 #[derive(Default)]
-pub(super) struct Inbox {
+pub(super) struct Pending {
     events: RefCell<VecDeque<Event>>,
     open: RefCell<HashMap<NonNull<CoreEndpoint>, Rc<Connection>>>,
     /// Short buffers to use again: headers, and the results of atomics.
@@ -53,7 +53,7 @@ pub(super) struct Inbox {
     pub refuses_handlers: Cell<bool>,
 }
 
-impl Inbox {
+impl Pending {
     pub fn push(&self, event: Event) {
         self.events.borrow_mut().push_back(event);
     }
@@ -80,9 +80,9 @@ impl Inbox {
         let known = open.entry(endpoint.as_raw()).or_insert_with(|| {
             let context = endpoint.route().map(|route| route.context).filter(|&id| id != 0);
             let connection = new(Ok(endpoint), context);
-            let (inbox, watched) = (self.clone(), connection.clone());
+            let (pending, watched) = (self.clone(), connection.clone());
             endpoint.data.on_failure.replace(Some(Rc::new(move |_, status| {
-                inbox.push(Event::Failure(watched.clone(), status));
+                pending.push(Event::Failure(watched.clone(), status));
             })));
             connection
         });
@@ -90,7 +90,7 @@ impl Inbox {
     }
 
     /// Takes the endpoint away from all of its handles, for the caller to close at once.
-    pub fn sever(&self, connection: &Connection) -> Result<Ref<CoreEndpoint>, Status> {
+    pub fn detach(&self, connection: &Connection) -> Result<Ref<CoreEndpoint>, Status> {
         // First, since dropping a handler runs the program's code.
         drop(connection.on_failure.take());
         let endpoint = connection.core.get()?;

@@ -21,7 +21,7 @@ struct Page {
     bytes: [u8; PAGE],
 }
 
-pub struct Mirror {
+pub struct Snapshot {
     pipe: (PipeReader, PipeWriter),
     pages: RefCell<Vec<Page>>,
     deadline: Cell<Instant>,
@@ -29,16 +29,18 @@ pub struct Mirror {
     is_late: Cell<bool>,
 }
 
-impl Mirror {
-    pub fn new() -> io::Result<Mirror> {
+impl Snapshot {
+    pub fn new() -> io::Result<Snapshot> {
         let pages = (0..KEPT).map(|_| Page { start: None, bytes: [0; PAGE] }).collect();
         let (deadline, reads, is_late) = (Instant::now().into(), 0.into(), false.into());
-        Ok(Mirror { pipe: io::pipe()?, pages: RefCell::new(pages), deadline, reads, is_late })
+        Ok(Snapshot { pipe: io::pipe()?, pages: RefCell::new(pages), deadline, reads, is_late })
     }
 
     /// Starts a new reading.
-    pub fn afresh(&self) -> &Mirror {
-        self.pages.borrow_mut().iter_mut().for_each(|page| page.start = None);
+    pub fn restart(&self) -> &Snapshot {
+        for page in self.pages.borrow_mut().iter_mut() {
+            page.start = None;
+        }
         self.deadline.set(Instant::now() + MOST_TIME);
         self.is_late.set(false);
         self
@@ -59,7 +61,7 @@ impl Mirror {
     }
 }
 
-impl Peek for Mirror {
+impl Peek for Snapshot {
     fn peek(&self, address: usize, into: &mut [u8]) {
         self.reads.set(self.reads.get().wrapping_add(1));
         if self.reads.get().is_multiple_of(256) && Instant::now() > self.deadline.get() {
@@ -83,10 +85,10 @@ mod tests {
 
     #[test]
     fn it_copies_what_is_there_and_survives_what_is_not() {
-        let (mirror, word) = (Mirror::new().unwrap(), Box::new(0x1122_3344_u32));
+        let (snapshot, word) = (Snapshot::new().unwrap(), Box::new(0x1122_3344_u32));
         let read = |address| {
             let mut bytes = [0; 4];
-            mirror.afresh().peek(address, &mut bytes);
+            snapshot.restart().peek(address, &mut bytes);
             u32::from_ne_bytes(bytes)
         };
         assert_eq!([8, usize::MAX, usize::MAX - 7].map(read), [0; 3]);

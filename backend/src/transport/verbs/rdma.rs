@@ -8,22 +8,22 @@ use ferrolane_core::link::{WorkCompletion, WorkOpcode, WorkRequest};
 use ferrolane_core::{Result, Status};
 
 use super::BUFFER;
-use super::cache::Use;
 use super::connection::{Connection, Posted};
 use super::ibv::Send;
 use super::link::VerbsLink;
 use super::rail::Rail;
+use crate::memory::cache::{Use, Wanted};
 use crate::transport::LinkSink;
 
 /// Frames share the send queue, so no work may keep them waiting for long.
-const LONGEST_WORK: usize = 1 << 20;
+const MAX_WR_BYTES: usize = 1 << 20;
 /// Enough to keep an adapter busy, and few enough that a faster rail takes more of a message.
-const MOST_BYTES_IN_FLIGHT: usize = 4 * LONGEST_WORK;
+const MOST_BYTES_IN_FLIGHT: usize = 4 * MAX_WR_BYTES;
 
 /// What the core is told when a work ends.
 #[derive(Clone, Copy)]
 pub struct Report {
-    pub ticket: u64,
+    pub request: u64,
     offset: usize,
     length: u32,
     /// Whether that many bytes are brought back in the slot.
@@ -35,22 +35,22 @@ pub struct Report {
 /// # Safety
 /// As for `Link::start`.
 pub unsafe fn start(connection: &Connection, rail: &Rail, work: &WorkRequest) -> Result<usize> {
-    let WorkRequest { request: ticket, opcode: action, buffer, offset, remote, key, .. } = *work;
-    if let Some(status) = connection.end.get() {
+    let WorkRequest { request, opcode, buffer, offset, remote, key, .. } = *work;
+    if let Some(status) = connection.end() {
         return Err(status);
     }
     let in_flight = || -> usize {
-        let posted = connection.posted.borrow();
+        let posted = connection.posted();
         posted.iter().filter_map(|posted| posted.report).map(|report| report.length as usize).sum()
     };
     if !connection.has_room(rail) || work.length > BUFFER && in_flight() >= MOST_BYTES_IN_FLIGHT {
         return Err(Status::NO_RESOURCE);
     }
-    let (send, length) = match action {
+    let (send, length) = match opcode {
         WorkOpcode::Read | WorkOpcode::Write => {
             let longest =
-                LONGEST_WORK.min(rail.resources.port.found.attributes.max_msg_sz as usize);
-            (Send::transfer(action == WorkOpcode::Write, remote, key), work.length.min(longest))
+                MAX_WR_BYTES.min(rail.resources.port.found.attributes.max_msg_sz as usize);
+            (Send::transfer(opcode == WorkOpcode::Write, remote, key), work.length.min(longest))
         }
         WorkOpcode::Add(operand) => (Send::atomic(remote, key, operand, None), size_of::<u64>()),
         WorkOpcode::CompareSwap { expected, replacement } => {
@@ -58,16 +58,17 @@ pub unsafe fn start(connection: &Connection, rail: &Rail, work: &WorkRequest) ->
         }
         WorkOpcode::ReadEpoch => (read_epoch(connection), size_of::<u32>()),
     };
-    let (place, is_write) = (buffer.cast::<u8>().wrapping_add(offset), action == WorkOpcode::Write);
-    let is_long_read = action == WorkOpcode::Read && buffer.len() > BUFFER;
+    let (place, is_write) = (buffer.cast::<u8>().wrapping_add(offset), opcode == WorkOpcode::Write);
+    let is_long_read = opcode == WorkOpcode::Read && buffer.len() > BUFFER;
     let report = |length, fetches| {
-        Some(Report { ticket, offset, length: length as u32, fetches, is_long_read })
+        Some(Report { request, offset, length: length as u32, fetches, is_long_read })
     };
     let part = std::ptr::slice_from_raw_parts_mut(place, length);
     let usage = if is_write { Use::Source } else { Use::Sink };
+    let wanted = Wanted { device: rail.resources.index, request, whole: buffer, part, usage };
     // SAFETY: neither use opens the memory to peers.
-    let register = || unsafe { rail.cache.register(&rail.resources, ticket, buffer, part, usage) };
-    let (send, length, holds) = if let Some(made) = (length > BUFFER).then(register).flatten() {
+    let register = || unsafe { rail.register(wanted) };
+    let (send, length, keeps) = if let Some(made) = (length > BUFFER).then(register).flatten() {
         let send = send.bytes(place, length, Some(made.local_key));
         (
             send,
@@ -75,8 +76,8 @@ pub unsafe fn start(connection: &Connection, rail: &Rail, work: &WorkRequest) ->
             Posted { registration: Some(made), report: report(length, false), ..Posted::default() },
         )
     } else if is_write && length <= connection.pair.inline {
-        let holds = Posted { report: report(length, false), ..Posted::default() };
-        (send.bytes(place, length, None), length, holds)
+        let keeps = Posted { report: report(length, false), ..Posted::default() };
+        (send.bytes(place, length, None), length, keeps)
     } else {
         let slot = connection.may_take_slot(rail).then(|| rail.slots.take()).flatten();
         let (slot, length) = (slot.ok_or(Status::NO_RESOURCE)?, length.min(BUFFER));
@@ -84,15 +85,15 @@ pub unsafe fn start(connection: &Connection, rail: &Rail, work: &WorkRequest) ->
             // SAFETY: both have that many bytes.
             unsafe { slot.as_ptr().copy_from_nonoverlapping(place, length) };
         }
-        let holds =
+        let keeps =
             Posted { slot: Some(slot), report: report(length, !is_write), ..Posted::default() };
-        (send.bytes(slot.as_ptr(), length, Some(rail.slots.key())), length, holds)
+        (send.bytes(slot.as_ptr(), length, Some(rail.slots.key())), length, keeps)
     };
     // An adapter acknowledges a write before it reaches memory, so what follows through another
     // adapter could overtake it. A read is answered only after that. Short writes keep to the rail
     // that carries the frames.
-    let needs_read = is_write && buffer.len() > BUFFER && connection.origin.remote.ports.len() > 1;
-    // SAFETY: the caller keeps its buffer, and `holds` the rest until the last request completes.
+    let needs_read = is_write && buffer.len() > BUFFER && connection.lane.remote.ports.len() > 1;
+    // SAFETY: the caller keeps its buffer, and `keeps` the rest until the last request completes.
     unsafe {
         let last = if needs_read {
             connection.post(rail, send, Posted::default(), false);
@@ -101,7 +102,7 @@ pub unsafe fn start(connection: &Connection, rail: &Rail, work: &WorkRequest) ->
         } else {
             send
         };
-        connection.post(rail, last, holds, true);
+        connection.post(rail, last, keeps, true);
     }
     Ok(length.min(work.length))
 }
@@ -113,17 +114,17 @@ fn read_epoch(connection: &Connection) -> Send {
 /// Tells the core of the works that have ended, which runs the caller's code.
 pub fn report(rail: &Rail, sink: &impl LinkSink<VerbsLink>) -> u32 {
     let mut count = 0;
-    while let Some((report, status, slot)) = { rail.finished.borrow_mut().pop_front() } {
+    while let Some((report, status, slot)) = rail.take_finished() {
         let fetched = slot.filter(|_| report.fetches && status == Status::OK);
         // SAFETY: the adapter has written that much, and the slot is ours until it is given back.
         let bytes = fetched.map_or(&[][..], |slot| unsafe {
             std::slice::from_raw_parts(slot.as_ptr(), report.length as usize)
         });
-        let Report { ticket, offset, .. } = report;
-        sink.complete_rdma(&WorkCompletion { request: ticket, status, offset, bytes });
+        let Report { request, offset, .. } = report;
+        sink.complete_rdma(&WorkCompletion { request, status, offset, bytes });
         if let Some(slot) = slot {
             rail.slots.give(slot);
-            rail.settle();
+            rail.send_control();
         }
         count += 1;
     }

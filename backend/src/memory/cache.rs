@@ -3,17 +3,13 @@
 //! A registration names pages, not addresses, so it is stale once the program has unmapped them.
 //! Only memory whose unmapping `unmaps` is sure to report is kept. Any other is registered anew
 //! for each transfer.
-#![allow(unsafe_code)]
 
 use std::cell::{Cell, RefCell};
 use std::io;
 use std::ops::Range;
 use std::rc::Rc;
 
-use super::ibv::{Access, Registration};
-use super::ports;
-use super::resources::PortResources;
-use crate::memory::unmaps::Watch;
+use super::unmaps::Watch;
 
 /// Few enough to be searched in a row.
 const MOST_ENTRIES: usize = 256;
@@ -23,36 +19,46 @@ pub enum Use {
     Source,
     Sink,
     /// A peer reads it.
-    Loan,
+    Exposed,
 }
 
-struct Entry {
+/// What a request wants registered.
+pub struct Wanted {
+    /// The index of the device. A registration is valid on one device only.
+    pub device: u8,
+    pub request: u64,
+    /// The request's whole buffer, and the part of it that is needed now.
+    pub whole: *mut [u8],
+    pub part: *mut [u8],
+    pub usage: Use,
+}
+
+struct Entry<R> {
     range: Range<usize>,
-    port: u8,
-    is_loan: bool,
+    device: u8,
+    is_exposed: bool,
     /// The pages of the range in each of its mappings.
     parts: Vec<Range<usize>>,
     /// The kernel has vouched for the pages since the request with this ticket began. Tickets rise,
     /// and a request's buffer stays as it is, so requests up to this one need not ask again.
-    vouched_for: u64,
-    registration: Rc<Registration>,
+    valid_for: u64,
+    registration: Rc<R>,
 }
 
-impl Entry {
+impl<R> Entry<R> {
     fn is_outside(&self, other: &Range<usize>) -> bool {
         self.range.end <= other.start || other.end <= self.range.start
     }
 }
 
-#[derive(Default)]
-pub struct Cache {
+pub struct Cache<R> {
     /// The one that was used last comes last.
-    entries: RefCell<Vec<Entry>>,
+    entries: RefCell<Vec<Entry<R>>>,
     /// The most bytes in all entries.
     limit: usize,
     watch: RefCell<Option<Watch>>,
     /// The last ticket whose buffer could not be kept, and the last that could not be registered.
-    unkept: Cell<u64>,
+    uncached: Cell<u64>,
     refused: Cell<u64>,
 }
 
@@ -60,9 +66,10 @@ fn range_of(memory: *mut [u8]) -> Range<usize> {
     memory.addr()..memory.addr() + memory.len()
 }
 
-impl Cache {
-    pub fn new(limit: usize) -> Cache {
-        Cache { limit, ..Cache::default() }
+impl<R> Cache<R> {
+    pub fn new(limit: usize) -> Self {
+        let (entries, watch, uncached, refused) = Default::default();
+        Cache { entries, limit, watch, uncached, refused }
     }
 
     /// Drops the entries whose pages are gone, which lets the kernel free those.
@@ -73,75 +80,71 @@ impl Cache {
         }
     }
 
-    /// A registration that covers `part` of the buffer `whole`.
-    ///
-    /// # Safety
-    /// For a loan, peers that get the key may read all of the buffer.
-    pub unsafe fn register(
+    /// A registration that covers the wanted part. `make` registers memory, with local write access
+    /// if it is told so. A request whose registration has failed gets `Ok(None)` from then on.
+    pub fn register(
         &self,
-        resources: &PortResources,
-        ticket: u64,
-        whole: *mut [u8],
-        part: *mut [u8],
-        usage: Use,
-    ) -> Option<Rc<Registration>> {
-        let is_loan = usage == Use::Loan;
-        if let Some(found) = self.find(resources.index, ticket, range_of(part), is_loan) {
-            return Some(found);
+        wanted: Wanted,
+        make: impl Fn(*mut [u8], bool) -> io::Result<R>,
+    ) -> io::Result<Option<Rc<R>>> {
+        let Wanted { device, request, whole, part, usage } = wanted;
+        let is_exposed = usage == Use::Exposed;
+        if let Some(found) = self.find(device, request, range_of(part), is_exposed) {
+            return Ok(Some(found));
         }
-        if self.refused.get() == ticket {
-            return None;
+        if self.refused.get() == request {
+            return Ok(None);
         }
-        let remote = if is_loan { Access::REMOTE_READ } else { Access::empty() };
-        // SAFETY: promised by the caller.
-        let register = |memory, access| unsafe {
-            self.insist(|| Registration::new(&resources.port.found.device, memory, access | remote))
-        };
-        if self.unkept.get() != ticket
-            && let Some(parts) = self.start_watching(range_of(whole))
+        if self.uncached.get() != request
+&& let Some(parts) = self.start_watching(range_of(whole))
+// With write access the pages are the program's own, and not shared until written.
+&& let Ok(made) = self.evicting_if_needed(|| make(whole, true))
         {
-            // With write access the pages are the program's own, and not shared until written.
-            if let Ok(made) = register(whole, Access::LOCAL_WRITE) {
-                let (range, port, registration) = (range_of(whole), resources.index, made.clone());
-                self.keep(Entry { range, port, is_loan, parts, vouched_for: ticket, registration });
-                return Some(made);
-            }
+            let (range, registration) = (range_of(whole), made.clone());
+            self.insert(Entry {
+                range,
+                device,
+                is_exposed,
+                parts,
+                valid_for: request,
+                registration,
+            });
+            return Ok(Some(made));
         }
-        self.unkept.set(ticket);
-        let access = if usage == Use::Sink { Access::LOCAL_WRITE } else { Access::empty() };
-        let result = register(part, access).inspect_err(|error| {
-            self.refused.set(ticket);
-            ports::explain_refusal(part.len(), error);
-        });
-        result.ok()
+        self.uncached.set(request);
+        let made = self.evicting_if_needed(|| make(part, usage == Use::Sink));
+        if made.is_err() {
+            self.refused.set(request);
+        }
+        made.map(Some)
     }
 
     fn find(
         &self,
-        port: u8,
-        ticket: u64,
+        device: u8,
+        request: u64,
         range: Range<usize>,
-        is_loan: bool,
-    ) -> Option<Rc<Registration>> {
+        is_exposed: bool,
+    ) -> Option<Rc<R>> {
         let mut entries = self.entries.borrow_mut();
         let place = entries.iter().rposition(|entry| {
             // A loan's key goes to a peer, so it must cover no more than was offered.
-            let covers = match is_loan {
-                true => entry.is_loan && entry.range == range,
+            let covers = match is_exposed {
+                true => entry.is_exposed && entry.range == range,
                 false => entry.range.start <= range.start && range.end <= entry.range.end,
             };
-            covers && entry.port == port
+            covers && entry.device == device
         })?;
         let mut entry = entries.remove(place);
-        if entry.vouched_for < ticket {
+        if entry.valid_for < request {
             let mut watch = self.watch.borrow_mut();
             let watch = watch.as_mut()?;
-            let mut is_current = watch.vouches_for(&entry.parts);
+            let mut is_current = watch.is_current_for(&entry.parts);
             watch.catch_up(|gone| {
                 is_current &= entry.is_outside(&gone);
                 entries.retain(|other| other.is_outside(&gone));
             });
-            entry.vouched_for = is_current.then_some(ticket)?;
+            entry.valid_for = is_current.then_some(request)?;
         }
         entries.push(entry);
         entries.last().map(|entry| entry.registration.clone())
@@ -156,14 +159,14 @@ impl Cache {
             // What was unmapped so far concerns no entry.
             *self.watch.borrow_mut() = Watch::new();
         }
-        let parts = self.watch.borrow().as_ref()?.cover(range);
+        let parts = self.watch.borrow().as_ref()?.add(range);
         // Nor may it be held against the new one.
         self.purge();
         parts
     }
 
     /// The entries may be what has used up the limit on locked memory.
-    fn insist(&self, make: impl Fn() -> io::Result<Registration>) -> io::Result<Rc<Registration>> {
+    fn evicting_if_needed(&self, make: impl Fn() -> io::Result<R>) -> io::Result<Rc<R>> {
         let result = make().or_else(|error| {
             if error.raw_os_error() != Some(libc::ENOMEM) || self.entries.borrow().is_empty() {
                 return Err(error);
@@ -175,7 +178,7 @@ impl Cache {
     }
 
     /// An entry that is dropped while in use stays registered until that use ends.
-    fn keep(&self, entry: Entry) {
+    fn insert(&self, entry: Entry<R>) {
         let mut entries = self.entries.borrow_mut();
         entries.push(entry);
         let mut bytes: usize = entries.iter().map(|entry| entry.range.len()).sum();
