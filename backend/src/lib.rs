@@ -19,6 +19,27 @@
 //! ```
 //!
 //! A peer may be a C program on Ferrolane's `libucp`, but not one on stock UCX.
+//!
+//! # Inside the crate
+//!
+//! The protocols are in `ferrolane-core`, which makes no system call. This crate is its platform for
+//! Linux, in layers. Each uses only those above it, and all of them are private.
+//!
+//! | Module | Owns |
+//! |---|---|
+//! | `os` | System calls |
+//! | `config`, `log` | The settings; log lines |
+//! | `service` | The background thread that dials, accepts and watches connections |
+//! | `memory` | Regions, their keys, and the registration cache |
+//! | `transport` | The traits of a transport, and shared memory, TCP, verbs and serial lines |
+//! | `connect` | Which transports a dial uses; clients and listeners |
+//! | `worker` | Contexts, and the core's `Platform`, which joins the core to the transports |
+//! | `diag` | The answers to `ferrolane inspect` |
+//! | `internal`, `api` | What the C API is built on; the types on this page |
+//!
+//! To follow a connection, read `worker/dials.rs`, `connect/dial.rs`, a transport's `connect.rs` and
+//! `worker/lane_map.rs`. To follow a message, read `transport/dispatch/link.rs` and a transport's
+//! `link.rs`. To add a transport, start at `transport/mod.rs`.
 // Much of the backend is there for the C API and the tools alone.
 #![cfg_attr(not(feature = "internal"), allow(dead_code, unused_imports))]
 

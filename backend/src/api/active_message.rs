@@ -32,7 +32,7 @@ pub enum Reply {
 pub(super) struct Incoming {
     id: u16,
     header: Vec<u8>,
-    /// The core's, until it is received or released.
+    /// The core's message, until it is received or released.
     message: Option<Ref<Message<Host>>>,
     data: Option<NonNull<[u8]>>,
     length: usize,
@@ -144,11 +144,12 @@ impl Worker {
             run: enqueue,
             target: Rc::as_ptr(&engine.pending).cast(),
             argument: std::ptr::without_provenance_mut(id.into()),
-            // Data that is merely lent lies in a ring that the peer can write.
+            // Data that is only borrowed lies in a ring that the peer can write, so it must be
+            // copied.
             keeps_data: true,
             takes_rndv: true,
         };
-        // SAFETY: the inbox outlives the core's worker.
+        // SAFETY: the handler's target is `engine.pending`, which outlives the core's worker.
         explained("setting a handler", || unsafe {
             am::set_handler(&engine.core, id, Some(queueing))
         })?;
@@ -161,8 +162,8 @@ impl Worker {
 /// # Safety
 /// The handler is one that `on_active_message` made.
 unsafe fn enqueue(handler: &am::Handler<Host>, delivery: &Delivery<'_, Host>) -> Status {
-    // SAFETY: the target is the engine's inbox, whose count is left as it is. The data is never
-    // merely lent, so it names a message.
+    // SAFETY: the target is the engine's `Pending`, whose reference count is left as it is. The
+    // handler set `keeps_data`, so the data belongs to a message.
     let (pending, message) = unsafe {
         let pending = ManuallyDrop::new(Rc::from_raw(handler.target.cast::<Pending>()));
         (pending, Message::from_data(delivery.data))

@@ -4,7 +4,7 @@ use ferrolane_core::wire;
 
 use super::{Error, Result};
 
-/// The way to a worker. It holds the secret that admits a caller, so give it to peers only.
+/// The address of a worker. It holds the secret that admits a connection, so give it to peers only.
 #[derive(Clone, PartialEq)]
 pub struct Address(pub(super) wire::Address);
 

@@ -28,7 +28,7 @@ pub enum ErrorMode {
     Failover,
 }
 
-/// One end of a conversation with a worker.
+/// One end of a connection to a worker.
 ///
 /// Dropping one that came from [`Worker::connect`] starts a [`close`](Self::close).
 ///
@@ -137,7 +137,7 @@ fn close_unwatched(engine: &Engine, connection: &Connection) {
 pub(super) fn report(engine: &Engine, connection: &Connection, status: Status) {
     connection.failure.set(Some(status));
     let handler = connection.on_failure.take();
-    // Nobody else would close one that only came with a message.
+    // The program did not make this endpoint, so nobody else would close it.
     if !connection.is_owned.get() {
         close_unwatched(engine, connection);
     }

@@ -25,7 +25,7 @@ pub(super) struct Engine {
     pub pending: Rc<Pending>,
     pub handlers: RefCell<HashMap<u16, Handler>>,
     pub orphans: Orphans,
-    /// Borrowed while a handler runs, and so released by a panic too.
+    /// Borrowed while a handler runs. Unlike a flag, the borrow also ends if the handler panics.
     in_handler: RefCell<()>,
 }
 
@@ -64,7 +64,7 @@ impl Engine {
         !has_handlers_due && sleep::arm(&self.core).is_ok()
     }
 
-    /// It may return early, for a signal or for want of memory.
+    /// It may return early, after a signal or if the kernel lacks memory.
     pub fn block(&self, timeout: Option<Duration>) {
         _ = events::wait_readable(sleep::descriptor(&self.core), timeout);
     }
@@ -87,10 +87,10 @@ impl Engine {
 }
 
 impl Drop for Engine {
-    /// The fields go afterwards, and with them the buffers of operations that never ended.
+    /// The fields are dropped after the worker, and with them the buffers of unfinished operations.
     fn drop(&mut self) {
-        // SAFETY: promised to `new`. Every call on the worker, and every holder of one of its
-        // objects, holds the engine.
+        // SAFETY: `new` requires a worker from `worker::create` that nothing else ends. Every call
+        // on the worker, and every holder of one of its objects, holds the engine.
         unsafe { worker::destroy(self.core) };
     }
 }

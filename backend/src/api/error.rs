@@ -79,7 +79,7 @@ impl Error {
     }
 }
 
-/// Runs a call that logs why it fails, and makes an error of that line.
+/// Runs a call of the core or the backend, and takes the error's cause from the line that it logs.
 pub(super) fn explained<T>(
     action: &'static str,
     call: impl FnOnce() -> Result<T, Status>,

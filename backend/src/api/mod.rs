@@ -1,8 +1,9 @@
 //! The safe Rust API. It decides who owns what, and leaves every protocol decision to the core.
 //!
-//! Three rules make it sound. Every handle keeps its worker alive, so they may go in any order. A
-//! buffer is freed or given back only after its operation has ended. And the program's code never
-//! runs inside the core: handlers are queued, and run after the core's progress has returned.
+//! Three rules keep it memory-safe. Every handle keeps its worker alive, so handles may be dropped
+//! in any order. A buffer is freed or given back only after its operation has ended. And user code
+//! never runs inside the core: handlers are queued, and run after the core's progress has returned.
+//! Races on the contents of a [`Region`] are the exception, and are described there.
 #![deny(missing_docs, missing_debug_implementations)]
 
 mod active_message;
@@ -34,7 +35,7 @@ pub use worker::Worker;
 #[doc = include_str!("../../../docs/rust.md")]
 struct Manual;
 
-/// Shows a handle by its name alone, since its parts are the library's business.
+/// Implements `Debug` with the type's name alone, since its fields are private.
 macro_rules! opaque_debug {
     ($name:ident $(<$parameter:ident>)?) => {
         impl$(<$parameter>)? std::fmt::Debug for $name$(<$parameter>)? {

@@ -1,4 +1,4 @@
-//! What the core has to tell the program, kept until the core has returned.
+//! Messages and failures whose handlers have not run yet. They wait until the core has returned.
 
 use std::cell::{Cell, RefCell};
 use std::collections::{HashMap, VecDeque};
@@ -16,7 +16,7 @@ type FailureHandler = Box<dyn FnOnce(Error)>;
 
 /// What all handles to one endpoint share.
 pub(super) struct Connection {
-    /// The core reuses an endpoint once it is closed, so this then says why there is none.
+    /// The core reuses an endpoint after its close, so from then on this holds the reason instead.
     pub core: Cell<Result<Ref<CoreEndpoint>, Status>>,
     /// The id of the peer's context. A serial line does not tell it.
     pub context: Option<u64>,
@@ -27,7 +27,7 @@ pub(super) struct Connection {
 }
 
 impl Connection {
-    /// An access whose request was dropped has ended. One that was cancelled has not gone wrong.
+    /// Has the next flush report the failure of an RMA operation whose request was dropped.
     pub fn note_unwatched(&self, status: Status) {
         if status.is_error()
             && status != Status::CANCELED
@@ -72,7 +72,7 @@ impl Pending {
             let (is_owned, failure, on_failure) = Default::default();
             Rc::new(Connection { core: Cell::new(core), context, is_owned, failure, on_failure })
         };
-        // A message may name an endpoint that is closing, and that ends without a word to us.
+        // A message may name an endpoint that is closing, which the core frees without a callback.
         if !endpoint.is_in_use() {
             return new(Err(Status::NOT_CONNECTED), None);
         }
@@ -91,7 +91,7 @@ impl Pending {
 
     /// Takes the endpoint away from all of its handles, for the caller to close at once.
     pub fn detach(&self, connection: &Connection) -> Result<Ref<CoreEndpoint>, Status> {
-        // First, since dropping a handler runs the program's code.
+        // This comes first, since dropping a handler runs user code.
         drop(connection.on_failure.take());
         let endpoint = connection.core.get()?;
         connection.core.set(Err(connection.failure.get().unwrap_or(Status::NOT_CONNECTED)));
@@ -104,7 +104,7 @@ impl Pending {
         self.refuses_handlers.set(true);
         let mut handlers: Vec<_> =
             self.open.borrow().values().map(|c| c.on_failure.take()).collect();
-        // An endpoint that has failed and been closed is known to its event alone.
+        // An endpoint that has failed and been closed is referenced only by its event.
         handlers.extend(self.events.borrow().iter().map(|event| match event {
             Event::Failure(connection, _) => connection.on_failure.take(),
             Event::Message(_) => None,

@@ -19,11 +19,11 @@ type CoreRequest = ferrolane_core::Request<Host>;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Role {
-    /// It goes on when its request is dropped.
+    /// The operation goes on when its request is dropped.
     Send,
-    /// It is cancelled when its request is dropped.
+    /// The operation is cancelled when its request is dropped.
     Receive,
-    /// It goes on too, and its buffer is the library's own.
+    /// Like `Send`, but the buffer is the library's own, and is not given back in an error.
     Fetch,
 }
 
@@ -225,7 +225,7 @@ struct Orphan {
 #[derive(Default)]
 pub(super) struct Orphans {
     waiting: RefCell<VecDeque<Orphan>>,
-    /// All are looked at when there are this many, in case the oldest never ends.
+    /// The whole list is swept at this length, in case the oldest operation never ends.
     sweep_at: Cell<usize>,
 }
 
@@ -236,11 +236,12 @@ impl Orphans {
         buffer: Vec<u8>,
         error_sink: Option<Rc<Connection>>,
     ) {
-        // The sweep would come too late for a flush that ends in the same progress call.
+        // A callback reports the failure, since a flush may end in the same progress call, before a
+        // sweep.
         if let Some(error_sink) = &error_sink {
             let user_data = Rc::as_ptr(error_sink).cast_mut().cast();
             let callback = Callback { run: report_to_sink, target: std::ptr::null(), user_data };
-            // SAFETY: the orphan keeps its heir until the request or the worker has ended.
+            // SAFETY: the orphan keeps its error sink until the request or the worker has ended.
             unsafe { request.set_callback(callback) };
         }
         let mut waiting = self.waiting.borrow_mut();

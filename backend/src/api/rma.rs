@@ -110,7 +110,7 @@ impl Endpoint {
         Ok(RemoteKey(Key::open_remapped(&endpoint, packed)))
     }
 
-    /// Neither a mapping nor an adapter asks whose key it is.
+    /// A mapping or a NIC does not check that the key belongs to the peer, so this does.
     #[inline]
     fn leads_to_owner(&self, key: &PackedKey) -> bool {
         self.connection.context.is_none_or(|context| context == key.context)

@@ -37,7 +37,8 @@ pub struct Worker {
 
 super::opaque_debug!(Worker);
 
-/// The wait for a request uses up the doorbell's signal, so a wake-up is also noted here.
+/// Records a wake-up, since `Request::wait` may consume the doorbell's signal before `sleep` sees
+/// it.
 struct WakeFlag {
     is_set: AtomicBool,
     doorbell: Arc<Doorbell>,
@@ -75,8 +76,8 @@ impl Worker {
         self.engine.progress()
     }
 
-    /// Sleeps until progress has work, the [`waker`](Self::waker) is used or the time is up. It
-    /// may return earlier. A neighbour's put or atomic does not end the sleep.
+    /// Sleeps until progress has work, the [`waker`](Self::waker) is used or the time is up. It may
+    /// return earlier. A put or atomic from the same host does not end the sleep.
     pub fn sleep(&self, timeout: Option<Duration>) {
         if self.arm() {
             self.engine.block(timeout);

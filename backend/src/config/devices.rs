@@ -1,4 +1,4 @@
-//! `UCX_NET_DEVICES`: which interfaces and adapters may carry traffic.
+//! `UCX_NET_DEVICES`: which interfaces and NICs may carry traffic.
 
 use std::fmt;
 
@@ -20,9 +20,8 @@ pub struct NetDevices {
 impl NetDevices {
     /// Whether `name`, such as `eth0` or `mlx5_0:1`, may be used. `mlx5_0` covers all its ports.
     pub fn allows(&self, name: &str) -> bool {
-        let adapter = name.split_once(':').map_or(name, |(adapter, _port)| adapter);
-        let covers =
-            |item: &String| pattern::matches(item, name) || pattern::matches(item, adapter);
+        let nic = name.split_once(':').map_or(name, |(nic, _port)| nic);
+        let covers = |item: &String| pattern::matches(item, name) || pattern::matches(item, nic);
         self.names.iter().chain(&self.patterns).any(covers) != self.negated
     }
 

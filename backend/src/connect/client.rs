@@ -1,4 +1,4 @@
-//! A client's call to a listener.
+//! The client's side of a connection to a listener.
 
 use std::cell::Cell;
 use std::io::{self, ErrorKind};
@@ -23,8 +23,8 @@ use crate::transport::tcp::health::Limits;
 use crate::transport::{EventSender, handshake};
 use crate::{log, os};
 
-/// How long a call that is withdrawn waits for an answer that may be on its way. The worker must
-/// get that, to reset the endpoint that the server has made.
+/// How long a withdrawn request waits for a reply that may be under way. The worker needs that
+/// reply to reset the endpoint that the server has made.
 const LAST_ANSWER: Duration = Duration::from_secs(1);
 
 /// The server's reply to a request that it has accepted.
@@ -105,7 +105,7 @@ impl Client {
             let limits =
                 race(self.withdrawal(Some(&stream)), self.await_confirmation(&is_confirmed));
             match race(exchange, limits).await {
-                // An outage has kept the request from the listener, which has dropped the caller.
+                // An outage delayed the request until the listener timed out, so try again.
                 Err(error)
                     if is_hang_up(&error)
                         && !is_confirmed.get()
@@ -116,7 +116,7 @@ impl Client {
         }
     }
 
-    /// A shortage of descriptors or memory may pass, as it may for a dial.
+    /// Connects, and retries while descriptors or memory are short.
     async fn connect(&self, is_over: impl Fn() -> bool) -> io::Result<TcpStream> {
         let deadline = Instant::now() + CONNECT_TIMEOUT;
         loop {
@@ -155,7 +155,8 @@ impl Client {
         }
     }
 
-    /// Ends some time after the endpoint has been closed. The server sees the end of the stream.
+    /// Fails once the endpoint has been closed, after shutting the stream so that the server sees
+    /// it.
     async fn withdrawal<T>(&self, stream: Option<&TcpStream>) -> io::Result<T> {
         while !self.is_withdrawn.load(SeqCst) {
             reactor::pause(&[], 0, None).await;
@@ -167,7 +168,8 @@ impl Client {
         Err(ErrorKind::ConnectionAborted.into())
     }
 
-    /// A listener confirms a request at once. Nothing tells a stopped one from another service.
+    /// Times out unless the request is confirmed, which a listener does at once. A stopped listener
+    /// cannot be told from another service on that port.
     async fn await_confirmation<T>(&self, is_confirmed: &Cell<bool>) -> io::Result<T> {
         let (server, limit) = (self.request.server, self.tcp.worker.config.silence_limit);
         reactor::sleep(CONNECT_TIMEOUT).await;

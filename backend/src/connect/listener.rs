@@ -1,5 +1,6 @@
-//! Listeners. Their connection only swaps the two workers' addresses and the verdict; the endpoint
-//! then uses the same lanes as any other, so two ends on one host share memory.
+//! The server's side of a connection to a listener. That connection only exchanges the two workers'
+//! addresses and the server's decision. The endpoint then uses ordinary lanes, so two ends on one
+//! host share memory.
 
 use std::io;
 use std::net::{SocketAddr, TcpStream};
@@ -59,7 +60,8 @@ impl ConnectionRequest {
 
     pub fn reject(self) {}
 
-    /// Whether the client has closed its endpoint or ended. If it does so later, its lanes say so.
+    /// Whether the client has closed its endpoint or ended. After the accept, its lanes report
+    /// that.
     pub(crate) fn is_withdrawn(&self) -> bool {
         self.stream.as_ref().is_some_and(|stream| socket::is_hung_up(stream.as_raw_fd()))
     }

@@ -1,4 +1,5 @@
-//! Turning the line that a failed call logs into the cause of its error, for the Rust API.
+//! Captures the line that a failed call logs, as the cause of its error in the Rust API. The core
+//! has no allocator, so it can return only a status, and gives the details to the log.
 
 use std::cell::Cell;
 use std::fmt::{self};
@@ -25,7 +26,7 @@ pub(crate) fn with_cause<T, E>(
     result.map_err(|error| (error, cause))
 }
 
-/// Returns false if nobody wants it, or if the thread is ending and has nowhere to keep it.
+/// Captures the line. Returns false outside `with_cause`, or if the thread is ending.
 pub(super) fn keep(text: fmt::Arguments<'_>) -> bool {
     if !WANTS_CAUSE.replace(false) {
         return false;

@@ -11,7 +11,7 @@ use crate::config::LOG_LEVELS;
 
 /// A pipe keeps a write of up to this size in one piece.
 const LONGEST_LINE: usize = libc::PIPE_BUF;
-/// How much of an overlong line's end is kept, since that is where the remedy stands.
+/// How much of the end of an overlong line is kept. The remedy comes last in a line.
 const KEPT_TAIL: usize = 512;
 
 pub(super) fn format(level: Level, text: fmt::Arguments<'_>) -> String {

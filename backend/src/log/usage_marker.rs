@@ -30,7 +30,7 @@ pub(crate) fn worker_ends(has_traffic: bool) {
     record(WORKER_ENDED);
 }
 
-/// Access to a neighbour's memory makes no frames, so holding a key to it has to count.
+/// RMA through a mapping sends no frames, so opening a remote key counts as traffic.
 pub(crate) fn key_opened() {
     static ONCE: Once = Once::new();
     ONCE.call_once(|| record(TRAFFIC));

@@ -1,8 +1,8 @@
-//! A worker's registrations of the caller's buffers, kept for the next transfer.
+//! A worker's registration cache. It keeps the registrations of user buffers for later transfers.
 //!
-//! A registration names pages, not addresses, so it is stale once the program has unmapped them.
-//! Only memory whose unmapping `unmaps` is sure to report is kept. Any other is registered anew
-//! for each transfer.
+//! A registration pins pages, not addresses, so it is stale once the program has unmapped them.
+//! Only memory whose unmapping `unmaps` is sure to report is cached. Other memory is registered for
+//! each transfer.
 
 use std::cell::{Cell, RefCell};
 use std::io;
@@ -11,7 +11,7 @@ use std::rc::Rc;
 
 use super::unmaps::Watch;
 
-/// Few enough to be searched in a row.
+/// Few enough for a linear search.
 const MOST_ENTRIES: usize = 256;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -39,8 +39,9 @@ struct Entry<R> {
     is_exposed: bool,
     /// The pages of the range in each of its mappings.
     parts: Vec<Range<usize>>,
-    /// The kernel has vouched for the pages since the request with this ticket began. Tickets rise,
-    /// and a request's buffer stays as it is, so requests up to this one need not ask again.
+    /// The newest request for which the kernel has confirmed that the pages are unchanged. Request
+    /// ids rise, and a request's buffer stays mapped, so requests up to this one need no further
+    /// check.
     valid_for: u64,
     registration: Rc<R>,
 }
@@ -52,12 +53,12 @@ impl<R> Entry<R> {
 }
 
 pub struct Cache<R> {
-    /// The one that was used last comes last.
+    /// The most recently used entry is the last.
     entries: RefCell<Vec<Entry<R>>>,
     /// The most bytes in all entries.
     limit: usize,
     watch: RefCell<Option<Watch>>,
-    /// The last ticket whose buffer could not be kept, and the last that could not be registered.
+    /// The last request whose buffer could not be cached, and the last whose registration failed.
     uncached: Cell<u64>,
     refused: Cell<u64>,
 }
@@ -128,7 +129,8 @@ impl<R> Cache<R> {
     ) -> Option<Rc<R>> {
         let mut entries = self.entries.borrow_mut();
         let place = entries.iter().rposition(|entry| {
-            // A loan's key goes to a peer, so it must cover no more than was offered.
+            // The rkey of an exposed buffer goes to a peer, so it must cover that buffer and no
+            // more.
             let covers = match is_exposed {
                 true => entry.is_exposed && entry.range == range,
                 false => entry.range.start <= range.start && range.end <= entry.range.end,
@@ -150,22 +152,24 @@ impl<R> Cache<R> {
         entries.last().map(|entry| entry.registration.clone())
     }
 
-    /// Returns the parts of the range, if it may be kept.
+    /// Watches the range for unmapping, and returns its parts. `None` means that it cannot be
+    /// cached.
     fn start_watching(&self, range: Range<usize>) -> Option<Vec<Range<usize>>> {
         if range.len() > self.limit {
             return None;
         }
         if self.entries.borrow().is_empty() {
-            // What was unmapped so far concerns no entry.
+            // The cache is empty, so earlier unmap events can be skipped.
             *self.watch.borrow_mut() = Watch::new();
         }
         let parts = self.watch.borrow().as_ref()?.add(range);
-        // Nor may it be held against the new one.
+        // Earlier unmap events must not invalidate the new entry.
         self.purge();
         parts
     }
 
-    /// The entries may be what has used up the limit on locked memory.
+    /// Registers, and on `ENOMEM` empties the cache and tries again: its entries count as locked
+    /// memory.
     fn evicting_if_needed(&self, make: impl Fn() -> io::Result<R>) -> io::Result<Rc<R>> {
         let result = make().or_else(|error| {
             if error.raw_os_error() != Some(libc::ENOMEM) || self.entries.borrow().is_empty() {

@@ -1,4 +1,4 @@
-//! The memory of a context's key table, which neighbours map to check their own accesses.
+//! The memory of a context's key table. Local peers map it to validate their own accesses.
 #![allow(unsafe_code)]
 
 use std::io;
@@ -36,7 +36,7 @@ impl KeyTable {
     }
 }
 
-/// A table as those see it who only read it.
+/// A read-only view of a key table.
 #[derive(Clone)]
 pub struct KeyView(Arc<Mapping>);
 
@@ -55,7 +55,8 @@ impl KeyView {
 
     #[inline]
     pub fn slots(&self) -> &[KeySlot] {
-        // SAFETY: the mapping is long enough, and the core only loads from a neighbour's slots.
+        // SAFETY: the mapping holds `SLOTS` slots, and the core only loads from the slots of a
+        // view.
         unsafe { std::slice::from_raw_parts(self.0.start().cast().as_ptr(), SLOTS) }
     }
 }

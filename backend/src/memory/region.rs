@@ -37,10 +37,10 @@ pub trait RegionOwner {
     fn is_inherited(&self) -> bool;
 }
 
-/// Once it is dropped, no peer writes the memory any more, and no get of it succeeds.
+/// Registered memory. Once it is dropped, no peer writes the memory and no get of it succeeds.
 pub struct Region<C: RegionOwner> {
     key: PackedKey,
-    /// Made for the first key, since a region that is only used locally needs none.
+    /// Made when the first key is packed, since a region that is only used locally needs none.
     registrations: OnceLock<C::Registrations>,
     context: Arc<C>,
     mapping: Option<Mapping>,
@@ -57,7 +57,8 @@ impl<C: RegionOwner> Region<C> {
     ) -> Result<Self> {
         let (registry, memory) =
             (context.registry(), std::ptr::slice_from_raw_parts_mut(start, length));
-        // SAFETY: promised by the caller.
+        // SAFETY: the caller keeps the memory accessible until `drop`, which removes it from the
+        // table.
         let added = unsafe { registry.keys.regions.add(memory, rights, process::random() as u32) };
         let (slot, generation) = added
             .inspect_err(|_| log!(Error, "a context holds at most {SLOTS} regions; unmap some"))?;
@@ -68,7 +69,7 @@ impl<C: RegionOwner> Region<C> {
         Ok(Region { key, registrations: OnceLock::new(), context: context.clone(), mapping: None })
     }
 
-    /// Zeroed memory, which neighbours can map if descriptors allow.
+    /// Allocates zeroed memory. Local peers can map it, unless descriptors are scarce.
     pub fn allocate(
         context: &Arc<C>,
         length: usize,
@@ -82,9 +83,10 @@ impl<C: RegionOwner> Region<C> {
             };
         }
         let refuse = |error: io::Error| log::failure(&format!("allocate {length} bytes"), &error);
-        // A memory file promises any size, so the kernel is first asked whether it has that much.
+        // A memfd can be created at any size, so a private mapping first tests that the memory
+        // exists.
         drop(Mapping::private(length).map_err(refuse)?);
-        // Each file is a descriptor, and the program and its connections need most of those.
+        // Each memfd takes a descriptor, and the program and its connections need most of those.
         let registry = context.registry();
         let affordable = locked(&registry.files).len() < process::descriptor_limit() / 4;
         let shared = (registry.is_shared && affordable)
@@ -120,7 +122,8 @@ impl<C: RegionOwner> Region<C> {
     pub fn key(&self) -> PackedKey {
         let memory = std::ptr::slice_from_raw_parts_mut(self.address(), self.length());
         let rights = Rights::from_bits_truncate(self.key.rights);
-        // SAFETY: promised to `register`.
+        // SAFETY: the memory stays accessible while the region lives, and the region owns the
+        // result.
         let register = || unsafe { self.context.register(memory, rights) };
         C::add_rkeys(self.registrations.get_or_init(register), self.key)
     }

@@ -1,4 +1,4 @@
-//! Learning from the kernel, through userfaultfd, which memory the program has given up.
+//! Detects through userfaultfd which memory the program has unmapped.
 //!
 //! A thread that unmaps watched memory waits until the event is read. It may hold any lock, the
 //! allocator's too, so the reader is a thread of its own that never allocates or frees. Watching is
@@ -76,12 +76,12 @@ impl Monitor {
 
     /// Checks that this kernel tells watched memory from other.
     fn self_test(&self) -> io::Result<()> {
-        // Unmapping it would wait for a reader.
+        // The page is leaked: unmapping it would block, since the reader thread does not run yet.
         let start = ManuallyDrop::new(Mapping::private(page_size())?).start().addr().get();
         let page = start..start + page_size();
-        let seemed_watched = self.has_error_handling(&page);
+        let seemed_watched = self.is_watched(&page);
         self.watch(page.clone())?;
-        let works = !seemed_watched && self.has_error_handling(&page);
+        let works = !seemed_watched && self.is_watched(&page);
         works.then_some(()).ok_or_else(|| io::Error::other("it takes Linux 5.13"))
     }
 
@@ -121,17 +121,18 @@ impl Monitor {
 
     /// Whether the pages lie in one watched mapping, and all events so far have been read.
     ///
-    /// Only the kernel knows. It sends its event after the pages are gone, and another thread may
-    /// map and send new ones there before the reader has even woken. And `shmat` replaces pages
-    /// without any event. This request fails with `EAGAIN` in the first case and with `ENOENT` in
-    /// the second. Otherwise it is refused as not meant for private memory, and changes nothing.
-    fn has_error_handling(&self, pages: &Range<usize>) -> bool {
+    /// The history alone cannot tell. The kernel sends its event after the pages are gone, so
+    /// another thread may map and send new pages there before the reader has woken. And `shmat`
+    /// replaces pages without any event. `UFFDIO_CONTINUE` fails with `EAGAIN` in the first case
+    /// and with `ENOENT` in the second. Otherwise it fails with `EINVAL` on private memory, and
+    /// changes nothing.
+    fn is_watched(&self, pages: &Range<usize>) -> bool {
         let result = self.control(IOCTL_CONTINUE, [pages.start as u64, pages.len() as u64, 0, 0]);
         result.is_err_and(|error| error.raw_os_error() == Some(libc::EINVAL))
     }
 }
 
-/// One reader's place in the history.
+/// A cache's position in the history of unmap events.
 pub struct Watch {
     monitor: &'static Monitor,
     seen: usize,
@@ -157,22 +158,24 @@ impl Watch {
         let end = range.end.next_multiple_of(page_size());
         let part_in = |mapping: Range<usize>| {
             let part = mapping.start.max(start)..mapping.end.min(end);
-            if !self.monitor.has_error_handling(&part) {
+            if !self.monitor.is_watched(&part) {
                 // Whatever was watched here before has gone, perhaps without an event.
                 self.monitor.history().note(mapping.clone());
             }
-            // All of it is watched, since a part would be split off, and mappings are limited.
+            // Watches the whole mapping. A part would be split off, and the number of mappings is
+            // limited.
             self.monitor.watch(mapping).is_ok().then_some(part)
         };
         private_mappings(&range)?.into_iter().map(part_in).collect()
     }
 
-    /// Whether the next `catch_up` will name all that has happened to the parts of a cover.
+    /// Whether the next `catch_up` will report all that has happened to parts that `add` returned.
     pub fn is_current_for(&self, parts: &[Range<usize>]) -> bool {
-        parts.iter().all(|part| self.monitor.has_error_handling(part))
+        parts.iter().all(|part| self.monitor.is_watched(part))
     }
 
-    /// Passes on every range whose end was heard of since the last call, or more.
+    /// Reports every range that was unmapped since the last call. After an overflow, it reports
+    /// everything.
     pub fn catch_up(&mut self, mut on_gone: impl FnMut(Range<usize>)) {
         let history = {
             let history = self.monitor.history();
@@ -191,8 +194,8 @@ impl Watch {
     }
 }
 
-/// The mappings that `range` lies in, if all are private and anonymous. The pages of any other
-/// can be taken away through its file, of which there is no event.
+/// The mappings that `range` lies in, if all are private and anonymous. Other pages can be removed
+/// through their file, which raises no event.
 fn private_mappings(range: &Range<usize>) -> Option<Vec<Range<usize>>> {
     let mut mappings: Vec<Range<usize>> = Vec::new();
     for line in BufReader::new(File::open("/proc/self/maps").ok()?).split(b'\n') {

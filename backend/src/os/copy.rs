@@ -11,7 +11,7 @@ use ferrolane_core::shm::ring::LINE;
 use super::cache::prefetch_for_read;
 use super::processor::cpu_tuning;
 
-/// From about here on, the C library copies with the string instruction.
+/// From about this length on, the C library copies with `rep movsb`.
 const STRING_FROM: usize = 2048;
 const AHEAD: usize = 1024;
 
@@ -58,7 +58,7 @@ fn by_vectors(to: &mut [u8], from: RawBytes<'_>) {
     }
     copy_line!(0_usize);
     let mut at = LINE - to.addr() % LINE;
-    // What lies behind the source may be a frame that is being written.
+    // The prefetch stops at the end of the source, since the next frame may be being written there.
     while at < length - AHEAD {
         prefetch_for_read(from.wrapping_add(at + AHEAD));
         copy_line!(at);
@@ -69,11 +69,11 @@ fn by_vectors(to: &mut [u8], from: RawBytes<'_>) {
         at += LINE;
     }
     copy_line!(length - LINE);
-    // SAFETY: no vector is in use. Without this, older instructions are slow afterwards.
+    // SAFETY: no vector register is live here. Without `vzeroupper`, later SSE code is slow.
     unsafe { asm!("vzeroupper", clobber_abi("C"), options(nomem, nostack, preserves_flags)) };
 }
 
-/// Copies without bringing `to` into the caches. Returns false if the processor cannot.
+/// Copies with non-temporal stores. Returns false if the processor has none.
 pub fn non_temporal(to: &mut [u8], from: RawBytes<'_>) -> bool {
     #[repr(C, align(64))]
     struct Line([__m256i; 2]);
@@ -107,7 +107,7 @@ pub fn non_temporal(to: &mut [u8], from: RawBytes<'_>) -> bool {
     true
 }
 
-/// How long `work` and its stores take, by a clock that is cheap to read. Zero is unknown.
+/// The TSC cycles that `work` and its stores take. Zero means unknown.
 #[inline(always)]
 pub fn cycles_for(work: impl FnOnce()) -> u64 {
     // SAFETY: every x86-64 processor has these instructions.

@@ -1,4 +1,4 @@
-//! What was measured to differ between processors, where their feature flags do not say it.
+//! Copy tuning for the processors that were measured. Their feature flags do not tell these things.
 
 use std::sync::LazyLock;
 
@@ -6,10 +6,10 @@ use std::sync::LazyLock;
 pub struct CpuTuning {
     /// A line that another core has read is written faster once it has left that core's cache.
     pub favours_cold_lines: bool,
-    /// The string instruction copies another core's lines at less than half the speed of vectors,
-    /// for seconds at a time. Elsewhere it is ahead of them, and of stores that pass the caches.
+    /// `rep movsb` copies another core's lines at less than half the speed of vector loads, for
+    /// seconds at a time. On other processors it beats both those and non-temporal stores.
     pub has_slow_rep_movsb: bool,
-    /// From this many lines on, a frame in a parcel makes up for the line of its slip.
+    /// From this many lines on, a transfer buffer saves more than the line of its descriptor costs.
     pub transfer_buffer_lines: usize,
 }
 
@@ -18,7 +18,7 @@ const USUAL: CpuTuning =
     CpuTuning { favours_cold_lines: true, has_slow_rep_movsb: false, transfer_buffer_lines: 3 };
 
 pub fn cpu_tuning() -> CpuTuning {
-    // Asking the processor is slow in a virtual machine.
+    // `cpuid` is slow in a virtual machine, so it runs once.
     static TUNING: LazyLock<CpuTuning> = LazyLock::new(identify);
     *TUNING
 }

@@ -1,4 +1,4 @@
-//! Accepting callers, who are strangers until they have presented themselves.
+//! The accept loop. A connection is pending until its handshake has authenticated it.
 
 use std::collections::VecDeque;
 use std::net::Shutdown;
@@ -9,9 +9,9 @@ use super::{Job, Service, reactor};
 use crate::os::events::READABLE;
 use crate::os::{self, socket};
 
-/// Past this many strangers at one socket, the oldest is dropped.
+/// With more pending connections than this on one socket, the oldest is dropped.
 const MOST_PENDING: usize = 128;
-/// How long a stranger has to present itself.
+/// How long a pending connection has to send its handshake.
 pub const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
 struct Listening(OwnedFd);
@@ -45,7 +45,7 @@ pub fn spawn<F: Future<Output = ()> + 'static>(
                     }
                     pending.push_back(reactor::spawn(job, receive(connection)));
                     has_warned = false;
-                    // The caller's task runs before the next is let in.
+                    // Lets the new task run before the next connection is accepted.
                     reactor::pause(&[], 0, Some(Instant::now())).await;
                 }
                 Err(error) => {

@@ -14,7 +14,7 @@ use crate::os::events::{Epoll, EventFd, READABLE};
 use crate::os::locked;
 use crate::os::thread;
 
-/// Whose a task is. Tasks are cancelled and nudged by it.
+/// Names a group of tasks, so that they can be woken or cancelled together.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Job {
     pub worker: u64,
@@ -26,9 +26,9 @@ type Start = Box<dyn FnOnce() -> reactor::Task + Send>;
 enum Command {
     Spawn(Job, Start),
     Wake(Job),
-    /// From the first job to the second.
+    /// Cancels all jobs from the first to the second.
     Cancel(Job, Job),
-    /// The thread meets the caller there when all earlier commands have taken effect.
+    /// The thread waits at the barrier once all earlier commands have taken effect.
     Sync(Arc<Barrier>),
     Stop,
 }
@@ -96,7 +96,8 @@ impl Service {
         self.send(Command::Cancel(Job { worker, number: 0 }, Job { worker, number: u64::MAX }));
     }
 
-    /// Waits until the tasks that were cancelled have let go of their descriptors.
+    /// Waits until all earlier commands have taken effect, so cancelled tasks have closed their
+    /// sockets.
     pub fn sync(&self) {
         let barrier = Arc::new(Barrier::new(2));
         self.send(Command::Sync(barrier.clone()));

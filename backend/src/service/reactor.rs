@@ -22,7 +22,7 @@ pub const COMMANDS: u64 = 0;
 
 struct Reactor {
     epoll: Epoll,
-    /// A task is out of its slot while it runs.
+    /// A task's slot is empty while the task runs.
     tasks: RefCell<HashMap<TaskId, (Job, Option<Task>)>>,
     jobs: RefCell<BTreeSet<(Job, TaskId)>>,
     timers: RefCell<BTreeSet<(Instant, TaskId)>>,
@@ -32,7 +32,7 @@ struct Reactor {
 }
 
 thread_local! {
-    // The C library ends the process if it has no memory to register a destructor, so there is none.
+    // It has no destructor, because glibc aborts if it lacks the memory to register one.
     static REACTOR: ManuallyDrop<RefCell<Option<Reactor>>> = const { ManuallyDrop::new(RefCell::new(None)) };
 }
 
@@ -131,7 +131,7 @@ pub fn spawn(job: Job, task: impl Future<Output = ()> + 'static) -> TaskId {
 }
 
 pub fn cancel(id: TaskId) {
-    // Dropped outside the borrows, since a task's waits undo themselves.
+    // The task is dropped outside the borrows, since its `Waiting` calls back into the reactor.
     let removed = with(|reactor| reactor.tasks.borrow_mut().remove(&id));
     if let Some((job, _)) = &removed {
         with(|reactor| reactor.jobs.borrow_mut().remove(&(*job, id)));
@@ -142,7 +142,7 @@ pub fn is_running(id: TaskId) -> bool {
     with(|reactor| reactor.tasks.borrow().contains_key(&id))
 }
 
-/// Undoes a wait, also when its task is cancelled.
+/// Removes a wait's descriptors and timer when the wait ends or its task is cancelled.
 struct Waiting<'a> {
     descriptors: &'a [RawFd],
     timer: Option<(Instant, TaskId)>,
@@ -161,7 +161,7 @@ impl Drop for Waiting<'_> {
     }
 }
 
-/// Waits for `events` on any of the descriptors, for the deadline, or for a nudge.
+/// Waits for `events` on any of the descriptors, for the deadline, or for `Service::wake`.
 pub async fn pause(descriptors: &[RawFd], events: u32, mut deadline: Option<Instant>) {
     let _waiting = with(|reactor| {
         let task = reactor.current.get();

@@ -1,4 +1,5 @@
-//! A worker's doorbell: a page on which neighbours mark the resting lanes that have frames.
+//! A worker's doorbell: a shared page on which a sender sets the bit of an armed link that has a
+//! new frame. It also says whether the worker sleeps, and so needs its eventfd signalled.
 #![allow(unsafe_code)]
 
 use std::io;
@@ -9,7 +10,7 @@ use crate::os::events::EventFd;
 use crate::os::memory::Mapping;
 use crate::os::shared::Shared;
 
-/// Lanes beyond this many share their bits.
+/// Links whose ids are equal modulo this share a bit.
 pub const BITS: u64 = 64 * 64;
 
 #[repr(C)]
@@ -17,14 +18,14 @@ struct Page {
     /// Which of the words have a bit set.
     summary: AtomicU64,
     sleeping: AtomicU32,
-    /// Fixed before any neighbour sees the page.
+    /// Set before any peer maps the page, and never changed.
     may_sleep: AtomicU32,
     words: [AtomicU64; 64],
 }
 
 pub struct Doorbell {
     mapping: Mapping,
-    /// Ends the owner's sleep. A neighbour keeps it only if the owner ever sleeps.
+    /// Ends the owner's sleep. A peer keeps this descriptor only if the owner may sleep.
     waker: Option<EventFd>,
     /// What local peers map. Only the owner keeps it.
     memory: Shared,

@@ -44,7 +44,7 @@ impl NamedPath {
 
 enum State {
     WorkedAt(Instant),
-    /// With the level at which that was logged.
+    /// Holds the level at which the loss was logged.
     Lost(Level),
 }
 
@@ -56,7 +56,7 @@ struct History {
 }
 
 impl History {
-    /// Returns the path's state before. To forget a path costs at most one more line of the log.
+    /// Returns the path's previous state. Evicting a path costs at most one more line of the log.
     fn record(&mut self, path: &NamedPath, state: State) -> Option<State> {
         if self.paths.len() >= MOST_PATHS && !self.paths.contains_key(path) {
             self.paths.pop_first();
@@ -64,11 +64,12 @@ impl History {
         self.paths.insert(path.clone(), state)
     }
 
-    /// Returns the loss's number in its interface's period, unless it is no news.
+    /// Returns the number of this loss within its interface's period, or `None` if it needs no
+    /// line.
     fn note_loss(&mut self, path: &NamedPath, since: Instant, now: Instant) -> Option<u32> {
         match self.paths.get(path) {
             Some(State::Lost(_)) => return None,
-            // Another lane has got through, and this one has yet to retransmit.
+            // Another lane on this path has worked since. This lane has only not retransmitted yet.
             Some(&State::WorkedAt(at)) if at > since => return None,
             _ => {}
         }
@@ -95,7 +96,7 @@ impl Outages {
         locked(&self.0)
     }
 
-    /// Nothing has come through since that time.
+    /// Reports that nothing has come through on the path since that time.
     pub fn lost(&self, path: &NamedPath, since: Instant) {
         let Some(number) = self.history().note_loss(path, since, Instant::now()) else { return };
         let more = if number == MOST_WARNINGS {

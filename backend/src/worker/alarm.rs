@@ -1,7 +1,7 @@
-//! A worker's alarm, which a task of the service thread rings.
+//! A worker's alarm: a timer on the service thread that calls `Worker::on_alarm` from progress.
 //!
-//! The task stays for a moment after it has rung. So an alarm that is set again and again, as it is
-//! while collectives run, costs the worker no memory and no system call.
+//! The timer's task stays for a moment after it has fired. So an alarm that is set again and again,
+//! as it is while collectives run, costs the worker no allocation and no system call.
 
 use std::cell::Cell;
 use std::sync::{Arc, Mutex};
@@ -54,7 +54,7 @@ impl Alarm {
     }
 }
 
-/// Rings if that is due. Returns when to look again.
+/// Fires the alarm if it is due. Returns when to check again.
 fn check(times: &Mutex<Times>, events: &EventQueue) -> Option<Instant> {
     let (mut times, now) = (locked(times), Instant::now());
     let is_due = times.wanted.take_if(|at| *at <= now).is_some();

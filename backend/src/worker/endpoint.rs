@@ -50,8 +50,8 @@ fn check_reach(host: &Host, remote: &Address) -> Result {
     Err(Status::UNREACHABLE)
 }
 
-/// The address by which a worker is reached, and whether that way allows failover. A serial line
-/// repeats by itself what it has lost, and is the way only if there is no other.
+/// The address through which a worker is reached, and whether that route allows failover. A serial
+/// line is used only if no other transport reaches the worker, and retransmits by itself.
 fn route_to(host: &Host, address: &Address) -> Result<(Arc<Address>, bool)> {
     let lines = host.transports.wired();
     let needs_line = lines.address(0).is_some() && host.transports.preview(address).is_none();
@@ -81,7 +81,7 @@ pub fn connect_loopback(worker: &Worker, mode: ErrorMode) -> Result<Ref<Endpoint
     endpoint::connect_loopback(worker, &route, mode.handles_errors)
 }
 
-/// The way to a member of a group, which needs no endpoint.
+/// The route to a member of a group, which needs no endpoint.
 pub fn locate(worker: &Worker, address: Address) -> Result<Location<Host>> {
     let host = &worker.platform;
     let (route, allows_failover) = route_to(host, &address)?;

@@ -28,7 +28,7 @@ use crate::transport::doorbell::Doorbell;
 use crate::transport::{EventSender, WorkerShared, describe};
 use crate::{connect, log};
 
-/// A message this long would push itself, and all else, out of the caches.
+/// A message this long would evict itself, and everything else, from the caches.
 const NON_TEMPORAL_FROM: usize = 8 << 20;
 
 pub struct Host {

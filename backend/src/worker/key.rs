@@ -1,4 +1,4 @@
-//! Remote keys, with the mapping that makes a neighbour's region as near as our own.
+//! Remote keys. If a local peer's region can be mapped, RMA on it is plain loads and stores.
 #![allow(unsafe_code)]
 
 use std::io::{self, ErrorKind};
@@ -24,7 +24,7 @@ pub struct Key {
     postponed: Option<Box<Postponed>>,
 }
 
-/// A mapping that could not be had when the key was opened, perhaps because its owner was stopped.
+/// A mapping that failed when the key was opened, perhaps because its owner was stopped.
 struct Postponed {
     mapper: Arc<RegionMapper>,
     owner: Arc<Address>,
@@ -37,8 +37,8 @@ impl Key {
         Key::open_with(endpoint, packed, true)
     }
 
-    /// Like `open`, but a region of this context is mapped anew, as a neighbour's is. So another
-    /// thread may drop the region in the middle of an access.
+    /// Like `open`, but a region of this context gets a mapping of its own, as a local peer's does.
+    /// Another thread may then drop the region in the middle of an access.
     pub(crate) fn open_remapped(endpoint: &Endpoint, packed: PackedKey) -> Key {
         Key::open_with(endpoint, packed, false)
     }
@@ -80,8 +80,8 @@ impl Key {
         Key::with_mapping(view, Some(mapping), packed)
     }
 
-    /// The key with its mapping, if that has come since. The shortest ways need not ask, since they
-    /// decline a key without one.
+    /// The key with its mapping, if that was made later. The fast paths need not call this, since
+    /// they decline a key that has no mapping.
     #[inline]
     pub fn latest(&self) -> &RemoteKey {
         &self.postponed.as_ref().and_then(|it| it.mapped.get()).unwrap_or(self).key

@@ -1,9 +1,9 @@
 //! The lock of a worker that several threads use at once.
 //!
-//! It is recursive, because callbacks call back in. Whoever is running may take it, since strict
-//! turns would cost a context switch each when threads outnumber cores. But a thread that has
-//! waited too long becomes the heir and goes next, so a loop on progress starves nobody. Such a
-//! loop would still win nearly every race, so it also gives way whenever it has found no work.
+//! The lock is recursive, because callbacks call the library. It is not fair, since strict turns
+//! would cost a context switch each when threads outnumber cores. But a thread that has waited too
+//! long becomes the next owner, so a loop on progress starves nobody. Such a loop would still win
+//! nearly every race, so it also backs off whenever it has found no work.
 #![allow(unsafe_code)]
 
 use std::marker::PhantomData;
@@ -17,7 +17,7 @@ const NOBODY: usize = 0;
 const SPINS: u32 = 64;
 /// After this many attempts the holder is evidently blocked, and waiters sleep between attempts.
 const YIELDS: u32 = 2048;
-/// The spins for which an idle thread stays away: long enough for another core to take the lock.
+/// How long an idle thread backs off: long enough for another core to take the lock.
 const BACKOFF_SPINS: u32 = 32;
 const SLEEP: Duration = Duration::from_micros(50);
 
@@ -25,7 +25,7 @@ pub struct WorkerLock {
     multi: bool,
     owner: AtomicUsize,
     next_owner: AtomicUsize,
-    /// A thread has had to wait since one last gave way.
+    /// Whether a thread has had to wait since the last back-off.
     is_contended: AtomicBool,
     /// How often the owner has entered again. Nobody else touches it.
     depth: AtomicUsize,
@@ -62,7 +62,7 @@ impl WorkerLock {
         Guard { lock: self, stays_on_its_thread: PhantomData }
     }
 
-    /// For a thread that has found nothing to do and let go, and is likely to come straight back.
+    /// Pauses if others wait. It is for a thread that found no work, and will lock again at once.
     #[inline]
     pub fn back_off(&self) {
         if self.is_contended.load(Relaxed) {
@@ -77,7 +77,7 @@ impl WorkerLock {
     #[inline(never)]
     fn acquire(&self) {
         let thread = this_thread();
-        // Looking first would fetch the line twice from the thread that last had it.
+        // A load before the exchange would fetch the cache line twice from its last owner.
         match self.owner.compare_exchange(NOBODY, thread, Acquire, Relaxed) {
             Ok(_) if self.next_owner.load(Relaxed) == NOBODY => {}
             Ok(_) => {
@@ -108,7 +108,8 @@ impl WorkerLock {
                 && !is_next
                 && self.next_owner.compare_exchange(NOBODY, thread, Relaxed, Relaxed).is_ok()
             {
-                // Everybody waits for the heir, so it should be running when the lock comes free.
+                // All others wait for the next owner, so it spins again, to be running when the
+                // lock is free.
                 (attempts, is_next) = (0, true);
             }
             match attempts {

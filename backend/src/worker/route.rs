@@ -1,4 +1,4 @@
-//! What carries an endpoint's traffic, for those who ask.
+//! Reports which transports and devices an endpoint uses.
 
 use std::collections::BTreeSet;
 use std::ffi::{CStr, CString};
@@ -10,7 +10,7 @@ use super::Endpoint;
 use crate::os::locked;
 use crate::transport::{LaneInfo, TransportLink};
 
-/// Callers keep these names for as long as they like.
+/// Interns a name, since C callers keep the pointer for as long as they like.
 fn permanent(name: &str) -> &'static CStr {
     static NAMES: Mutex<BTreeSet<&'static CStr>> = Mutex::new(BTreeSet::new());
     let mut names = locked(&NAMES);

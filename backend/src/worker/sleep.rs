@@ -1,7 +1,7 @@
 //! Sleeping until a worker has something to do.
 //!
-//! The worker says that it sleeps before it looks for work one last time, and whoever makes work
-//! looks for a sleeper afterwards, so one of the two always sees the other.
+//! The worker sets its sleeping flag and then checks for work one last time. Whoever makes work
+//! checks the flag afterwards. So one of the two always sees the other.
 
 use std::os::fd::{AsRawFd, RawFd};
 

@@ -1,4 +1,4 @@
-//! The side of `ferrolane inspect`: finding a worker's socket, and asking for its report.
+//! The client in `ferrolane inspect`. It finds a worker's socket and asks for its report.
 
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};

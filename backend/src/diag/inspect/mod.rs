@@ -1,6 +1,6 @@
 //! The service thread's answers to `ferrolane inspect`.
 //!
-//! Each worker has a socket for this, named by its id with the lowest bit set. A caller of the same
+//! Each worker has a socket for this, named by its id with the lowest bit set. A client of the same
 //! user sends how many items of each list it wants, and gets JSON until the socket closes.
 
 mod client;
@@ -24,7 +24,7 @@ use crate::service::{acceptor, reactor};
 use crate::worker::Worker;
 
 const CHUNK: usize = 16 << 10;
-/// A worker that makes no progress call for this long is said to make none.
+/// A worker that makes no progress call for this long is reported as not progressing.
 const WATCH: Duration = Duration::from_millis(100);
 const READINGS: usize = 3;
 
@@ -40,7 +40,7 @@ pub(crate) fn serve(worker: &Worker) {
         Arc::new(Target { worker: At::of(worker), name, shared: shared.clone(), unread_events });
     let receive = move |client| {
         let target = target.clone();
-        // A caller that goes away or is refused has nothing to be told.
+        // A client that goes away or is refused needs no error message.
         async move { _ = answer(&target, &client).await }
     };
     acceptor::spawn(&shared.service, job, socket, receive);
@@ -67,7 +67,7 @@ async fn answer(target: &Target, client: &OwnedFd) -> io::Result<()> {
     };
     let (mut state, mut steady) = (target.state(snapshot.restart(), limit), false);
     for _ in 1..READINGS {
-        // The thread's other tasks get their turn.
+        // Lets the service thread's other tasks run.
         reactor::sleep(Duration::from_millis(1)).await;
         let previous = std::mem::replace(&mut state, target.state(snapshot.restart(), limit));
         steady = previous == state;

@@ -1,6 +1,7 @@
-//! Copies of this process's pages, made by the kernel, which neither faults nor races in Rust's sense.
+//! Reads another thread's data structures while that thread runs. The kernel copies each page, so a
+//! stale pointer cannot fault, and the read is no data race in Rust's memory model.
 //!
-//! They go through a pipe, since sandboxes forbid the calls that are meant for reading a process.
+//! The copy goes through a pipe, since sandboxes forbid `process_vm_readv`.
 #![allow(unsafe_code)]
 
 use std::cell::{Cell, RefCell};
@@ -13,7 +14,7 @@ use ferrolane_core::inspect::Peek;
 /// No page is smaller, and an empty pipe takes this much at once.
 const PAGE: usize = 4096;
 const KEPT: usize = 64;
-/// Peers wait for the service thread, so a reading that takes longer is cut short.
+/// A snapshot that takes longer is cut short, because peers wait for the service thread.
 const MOST_TIME: Duration = Duration::from_millis(500);
 
 struct Page {
@@ -36,7 +37,7 @@ impl Snapshot {
         Ok(Snapshot { pipe: io::pipe()?, pages: RefCell::new(pages), deadline, reads, is_late })
     }
 
-    /// Starts a new reading.
+    /// Forgets the pages copied so far, and starts the time limit again.
     pub fn restart(&self) -> &Snapshot {
         for page in self.pages.borrow_mut().iter_mut() {
             page.start = None;
@@ -46,7 +47,7 @@ impl Snapshot {
         self
     }
 
-    /// Whether this reading ran out of time. From then on it finds every list at its end.
+    /// Whether this snapshot ran out of time. From then on every list appears to end.
     pub fn is_late(&self) -> bool {
         self.is_late.get()
     }

@@ -43,7 +43,7 @@ impl Tap {
     #[cold]
     pub fn arrived(&self, arrival: &RxEvent) {
         if let RxEvent::Frame(frame) = arrival {
-            // SAFETY: the link has just lent the bytes.
+            // SAFETY: the link has just returned the frame, which is readable until it is released.
             self.frame("from", unsafe { frame.bytes.as_ref() }, frame.missing);
         }
     }
@@ -66,7 +66,7 @@ impl Tap {
     }
 }
 
-/// The header as `Debug` shows it, but with names in hexadecimal and without secrets.
+/// The header as `Debug` shows it, but with ids in hexadecimal and without secrets.
 fn decode(header: Header) -> String {
     let (text, mut previous) = (format!("{header:?}"), "");
     let words = text.split(' ').map(|word| {

@@ -15,7 +15,7 @@ pub struct Device {
     pub name: SerialDevice,
     file: Option<File>,
     next_try: Instant,
-    /// The failure to open it that was last warned of.
+    /// The error of the last attempt to open it. Each kind of error gets one warning.
     failure: Option<ErrorKind>,
 }
 

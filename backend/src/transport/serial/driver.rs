@@ -1,6 +1,6 @@
-//! The service thread's care for a line. It answers and repeats while the program is busy.
+//! The service thread's task for a line. It acknowledges and retransmits while the program is busy.
 //!
-//! The next conversation starts only when the worker has dropped the link of the last, so the core
+//! The next connection starts only when the worker has dropped the link of the last, so the core
 //! never has two lanes on one line.
 
 use std::num::NonZeroU64;
@@ -26,15 +26,15 @@ use crate::transport::{NewLane, Origin};
 
 /// A terminal's own buffers are this large.
 const BATCH: usize = 4096;
-/// This many bad packets without a handshake are more than the remains of a reset.
+/// A reset leaves a few damaged packets. This many without a handshake point to a wrong setup.
 const SUSPICIOUS: u32 = 100;
-/// The pause after a conversation that could not start, or that broke the protocol.
+/// The pause after a connection that could not start, or that broke the protocol.
 const COOL_DOWN: Duration = Duration::from_secs(1);
 
 struct Active {
     shared: Arc<Connection>,
     bridge: Bridge,
-    /// The lane's bit of the doorbell.
+    /// The link's id, which selects its bit on the doorbell.
     id: u64,
 }
 
@@ -47,7 +47,7 @@ struct Driver<'a> {
     outlet: Outlet<BATCH>,
     active: Option<Active>,
     started: Instant,
-    /// The counts when the line began to call, until it has warned of what it hears.
+    /// The counts when the handshake began. `None` once there has been a warning about it.
     before_handshake: Option<Counts>,
 }
 
@@ -91,7 +91,7 @@ pub(super) async fn run(lines: Arc<Lines>, job: Job, index: usize, device: Devic
 }
 
 impl Driver<'_> {
-    /// Returns false if the device has no room for what there is to say.
+    /// Moves data in both directions. Returns false if the device has no room for more output.
     fn step(&mut self) -> bool {
         if let Some(Active { shared, .. }) = &self.active {
             shared.is_woken.swap(false, SeqCst);

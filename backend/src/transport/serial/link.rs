@@ -20,14 +20,14 @@ use crate::transport::{LaneInfo, TransportLink};
 const RING: usize = 32 << 10;
 pub const LONGEST_FRAME: usize = longest_frame(RING);
 
-/// What the two threads share.
+/// One connection over a line, as the worker and the driver share it.
 pub struct Connection {
     memory: Mapping,
     service: Service,
     driver: Job,
     /// The longest frame that suits both ends.
     longest_frame: usize,
-    /// Whether the driver has been asked to look, and has not yet.
+    /// Whether the driver has been woken, and has not run yet.
     pub(super) is_woken: AtomicBool,
     /// The last count of `Bridge::delivered`, and the line's count of advances.
     pub(super) delivered: AtomicU32,
@@ -60,7 +60,8 @@ impl Connection {
     }
 
     fn rings(&self) -> Rings {
-        // SAFETY: the mapping began zeroed, and both ends keep the conversation.
+        // SAFETY: the mapping is that long and began zeroed, and both users of the rings keep
+        // `self` alive.
         unsafe { Rings::new(self.memory.start(), RING) }
     }
 
@@ -127,7 +128,7 @@ unsafe impl Link for SerialLink {
         self.rings.is_empty() && self.end().is_none()
     }
 
-    /// It does so for new room, too.
+    /// The driver also rings the doorbell for new room.
     fn arm_tx(&self) -> bool {
         true
     }

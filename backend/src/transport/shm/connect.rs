@@ -67,7 +67,8 @@ impl Connector for ShmConnector {
     }
 }
 
-/// Finds the pid under which the peer's memory can be read. Neither source of one is trusted.
+/// Finds the pid under which CMA reaches the peer. Both candidates are verified by reading its
+/// cookie.
 fn find_attach(socket: &LocalSocket, segment: &Segment, remote: &Address) -> Attach {
     let mut cause = io::Error::other("no pid that names it is known here");
     let mut pids = vec![socket.reported_pid, remote.process.try_into().unwrap_or(0)];

@@ -6,15 +6,16 @@ use ferrolane_core::wire::LONGEST_HEADER;
 
 const MOST_PREPARED: u32 = 16;
 
-/// The line also holds the frame's mark.
+/// Whether a frame fits one cache line, together with the ring's 4-byte header.
 #[inline(always)]
 pub fn is_one_line(frame: usize) -> bool {
     frame <= LINE - size_of::<u32>()
 }
 
-/// Which lines the writer takes ahead of time, counted from the polled one, if more frames of this
-/// many lines follow. Those of the next frame serve an answer. Those of the fifth serve a stream to a
-/// distant core, where they take that long to come.
+/// Names the lines that the writer prefetches for writing, counted from the one that the reader
+/// polls, assuming that more frames of this many lines follow. The lines of the next frame speed up
+/// a reply. Those of the fifth speed up a stream to a distant core, from which a line takes that
+/// long to come.
 #[inline(always)]
 pub fn each_to_prepare(lines: u32, mut prepare: impl FnMut(u32)) {
     if 2 * lines > MOST_PREPARED {
@@ -26,7 +27,7 @@ pub fn each_to_prepare(lines: u32, mut prepare: impl FnMut(u32)) {
     }
 }
 
-/// The most lines that a message takes, whether it is cut as a lone one or as part of a burst.
+/// The most lines that a message takes, with either of the two fragment sizes that it may get.
 pub fn for_message(length: usize, caps: &Caps) -> usize {
     // One more frame's worth may be skipped at the end of the ring.
     let cut_into = |frag: usize| {

@@ -29,23 +29,24 @@ use crate::os::{cma, thread};
 use crate::transport::doorbell::Doorbell;
 use crate::transport::{COMMON_FRAGMENT, LaneInfo, TransportLink, WorkerShared};
 
-/// How many lines ahead of the next short frame the writer takes ownership.
+/// How many lines ahead of the next short frame the writer prefetches for writing.
 const PREFETCH_DISTANCE: u32 = 6;
 /// From this length on, a frame is aligned like its payload.
 const ALIGN_FROM: usize = 1024;
-/// Known when compiling, so that the shortest ways to send leave parcels out.
+/// A constant bound, so that the compiler removes transfer buffers from the fast path of short
+/// sends.
 const NEVER_IN_TRANSFER_BUFFER: usize = 2 * LINE;
-/// For shorter payloads, the fence behind stores that pass the caches costs more than they save.
+/// For shorter payloads, the fence after non-temporal stores costs more than they save.
 const NON_TEMPORAL_FROM: usize = 2048;
 /// Just over 8 KiB, so that lengths which are powers of two leave no short last fragment.
 const WIDE_FRAG: usize = 43 * 192;
-/// Below this, a system call costs more than the copy that it saves.
+/// Below this length, the system call of CMA costs more than the copy that it saves.
 const LARGE: usize = 48 << 10;
 const DESCRIPTOR: usize = size_of::<Slip>();
 /// The core writes no more frames in the call that starts a send.
 const MOST_FRAGMENTS: usize = 64;
 
-/// How the peer's memory can be reached.
+/// Whether, and under which pid, cross-memory attach (CMA) reaches the peer.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Attach {
     Own,
@@ -53,7 +54,7 @@ pub enum Attach {
     Refused,
 }
 
-/// What the handshake leaves for the worker's thread.
+/// What the handshake has mapped, for the worker's thread to make a link of.
 pub struct Mapped {
     pub segment: Arc<Segment>,
     pub doorbell: Arc<Doorbell>,
@@ -61,12 +62,12 @@ pub struct Mapped {
     pub attach: Attach,
 }
 
-// What every message touches comes first, and so shares a few cache lines.
+// The fields that every message touches come first, and so share a few cache lines.
 #[repr(C)]
 pub struct ShmLink {
     has_ended: Cell<bool>,
-    /// A peer that may sleep needs a fence between a frame and the look at its `wants_doorbell`. One that
-    /// does not goes on polling for long enough.
+    /// If the peer may sleep, a send needs a fence between writing the frame and reading
+    /// `wants_doorbell`. Any other peer polls for long enough after it has set that flag.
     peer_may_sleep: bool,
     allows_large_eager: Cell<bool>,
     transfer_buffer_from: u16,
@@ -107,10 +108,11 @@ fn base_profile(attach: Attach, config: &Config) -> Caps {
 impl ShmLink {
     pub(super) fn new(mapped: Mapped, worker: &WorkerShared) -> ShmLink {
         let segment = &mapped.segment;
-        // SAFETY: the link keeps the segment.
+        // SAFETY: the link keeps the segment, and drops these views with it.
         let ([inbound, outbound], transfer_buffers, bounce_buffers) =
             unsafe { (segment.rings(), segment.transfer_buffers(), segment.bounce_buffers()) };
-        // An errand would wake a sleeper for nothing, and nothing announces the end of a late one.
+        // Target-assisted RMA needs both sides to poll: a request would wake a sleeping target for
+        // nothing, and no doorbell announces the end of a late one.
         let are_polling = !worker.doorbell.may_sleep() && !mapped.doorbell.may_sleep();
         let cpu_tuning = cpu_tuning();
         let mut link = ShmLink {
@@ -137,7 +139,7 @@ impl ShmLink {
         &self.mapped.segment
     }
 
-    /// Fits a profile for the smallest ring to this one.
+    /// Raises the limits of `base_caps` to what this link's ring allows.
     fn widen(&mut self, config: &Config) {
         let mut caps = self.caps;
         let scale = (self.segment().ring_size() / (64 << 10)).clamp(1, 6);
@@ -160,11 +162,11 @@ impl ShmLink {
 
     #[inline(always)]
     fn their_signals(&self) -> &Signals {
-        // SAFETY: they lie in the segment, which the link keeps.
+        // SAFETY: the signals lie in the segment, which the link keeps.
         unsafe { self.their_signals.as_ref() }
     }
 
-    /// Starts to take ownership of a line ahead of the next frame.
+    /// Prefetches a line for writing, this far ahead of the next frame.
     #[inline(always)]
     fn prepare(&self, distance: u32) {
         if let Some(line) = self.writer.free_line_ahead(distance) {
@@ -172,12 +174,12 @@ impl ShmLink {
         }
     }
 
-    /// Without `may_refresh`, a frame of one line takes only room that is known of, and makes no call.
+    /// Without `may_refresh`, a frame of one line does not read the peer's counter for new room.
     #[inline(always)]
     fn send_parts(&self, header: Header, parts: [&[u8]; 2], may_refresh: bool) -> bool {
         let length = header.size() + parts[0].len() + parts[1].len();
-        // Long copies run fastest between equally aligned addresses, so such a payload gets the
-        // place in its line that it has in the caller's buffer.
+        // A long copy is fastest between equally aligned addresses, so the payload gets the same
+        // offset in its cache line as in the user's buffer.
         let misalignment = parts[0].as_ptr().addr().wrapping_sub(size_of::<u32>() + header.size());
         let shift = if length >= ALIGN_FROM { misalignment & (LINE - 8) } else { 0 };
         let in_transfer_buffer = length > NEVER_IN_TRANSFER_BUFFER
@@ -190,8 +192,9 @@ impl ShmLink {
             self.writer.reserve_known(shift + in_ring)
         };
         let Some(room) = room else { return false };
-        // SAFETY: that much was reserved. In a parcel, the frame has the same place in its line as
-        // the slip, which comes last so that the reader's polling does not take its line away again.
+        // SAFETY: the ring has reserved `shift + in_ring` bytes, and a transfer buffer holds the
+        // frame at any offset in its first line. The descriptor is written last, so that the
+        // reader's polling does not take its line away in between.
         unsafe {
             let room = room.add(shift);
             let buffer =
@@ -218,13 +221,14 @@ impl ShmLink {
 
     #[inline(never)]
     fn open_transfer_buffer(&self, descriptor: NonNull<u8>) -> RxEvent {
-        // SAFETY: the ring has lent that much.
+        // SAFETY: the caller has read a frame of a descriptor's length at this address.
         let frame = self
             .transfer_buffers
             .open(unsafe { descriptor.cast().read_volatile() }, descriptor.addr().get());
-        // A bad slip is passed on as a frame, which is too short for any header and so is refused.
+        // A bad descriptor is passed on as a frame. It is too short for any header, so the core
+        // refuses it.
         let bytes = frame.unwrap_or(NonNull::slice_from_raw_parts(descriptor, DESCRIPTOR));
-        // The next slip and the first lines are on their way while the header is looked at.
+        // Prefetches the next descriptor and the first lines while the core parses the header.
         prefetch_for_read(descriptor.as_ptr().wrapping_add(LINE));
         for offset in (0..ALIGN_FROM.min(bytes.len() + size_of::<u32>())).step_by(LINE) {
             prefetch_for_read(bytes.cast::<u8>().as_ptr().wrapping_add(offset));
@@ -269,7 +273,7 @@ impl ShmLink {
 
     fn pid(&self) -> Result<i32> {
         match self.attach.get() {
-            // The pid of a peer that has ended may be another process's by now.
+            // Once the peer has ended, its pid may name another process.
             Attach::Process(pid) if !self.segment().ended.load(Acquire) => Ok(pid),
             _ => Err(Status::UNSUPPORTED),
         }
@@ -395,11 +399,12 @@ impl Cma for ShmLink {
             && self.writer.promise(lines::for_message(length, caps) as u32)
     }
 
-    /// The reader polls the line of the next frame, and taking it back is half of a message's way.
-    /// Starting now hides the time that the program needs to answer.
+    /// Prefetches the line of the next frame for writing. The peer polls that line, and taking it
+    /// back is half of a message's latency, which this overlaps with the time that the program
+    /// needs to reply.
     #[inline(always)]
     fn expect_send(&self, received: usize) {
-        // A longer answer takes too long to write: the peer's polling would undo the preparation.
+        // A longer reply takes so long to write that the peer's polling would undo the prefetch.
         if lines::is_one_line(received) {
             self.prepare(0);
         }
@@ -411,12 +416,13 @@ impl Cma for ShmLink {
 
     unsafe fn read(&self, local: *mut u8, remote: u64, length: usize) -> Result {
         if self.attach.get() == Attach::Own {
-            // SAFETY: this worker made the offer itself, and has not withdrawn it.
+            // SAFETY: the address is from this worker's own RTS, whose send has not ended.
             unsafe { local.copy_from(std::ptr::with_exposed_provenance(remote as usize), length) };
             return Ok(());
         }
         let pid = self.pid()?;
-        // SAFETY: promised by the caller.
+        // SAFETY: the caller gives `length` writable bytes at `local`, and the kernel checks
+        // `remote`.
         unsafe { cma::read(pid, local, remote, length) }.map_err(|error| self.fail(pid, &error))
     }
 
@@ -424,7 +430,7 @@ impl Cma for ShmLink {
         let (pid, window) = (self.pid()?, &self.segment().ours().control.window);
         let thread = thread::id(self.own_pid);
         if window.thread.load(Relaxed) != thread {
-            // An owner that closes the window after the kernel has read it must see this.
+            // A peer that closes the window after the kernel has read it must see this thread's id.
             window.thread.store(thread, Relaxed);
             fence(SeqCst);
         }
@@ -452,7 +458,7 @@ impl TransportLink for ShmLink {
 }
 
 impl Drop for ShmLink {
-    /// The buffer of a receive may go back to its caller next.
+    /// Waits for the peer's CMA writes, since the core may complete their receives next.
     fn drop(&mut self) {
         self.segment().shut();
         revoke::writes([self.segment()], None);

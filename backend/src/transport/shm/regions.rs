@@ -1,7 +1,7 @@
-//! Mapping a neighbour's region, with the key table that says for how long it is valid.
+//! Maps a local peer's region, and the key table that says whether it is still valid.
 //!
-//! That takes no help from its owner where `/proc` shows the owner's files. Elsewhere the owner's
-//! service thread is asked for them, and is waited for only briefly.
+//! Where `/proc` shows the owner's descriptors, the owner takes no part. Otherwise its service
+//! thread is asked for them, with a short timeout.
 
 use std::collections::HashMap;
 use std::io::{self, ErrorKind};
@@ -17,14 +17,15 @@ use crate::os::memory::Mapping;
 use crate::os::shared::Shared;
 use crate::os::{self, locked};
 
-/// How long the first owner that does not answer is waited for. All of them get less than twice that.
+/// The timeout for the first owner that does not answer. Later ones get less, so that all timeouts
+/// together stay below twice this.
 const TIMEOUT: Duration = Duration::from_millis(500);
 
 #[derive(Default)]
 pub struct RegionMapper {
     /// The key tables that keys refer to, each mapped once, by context.
     views: Mutex<HashMap<u64, Weak<Mapping>>>,
-    /// The workers that did not answer in time, each with a socket that ends when it runs again.
+    /// The workers that have timed out, each with a socket that turns readable when it runs again.
     stalled: Mutex<HashMap<u64, LocalSocket>>,
 }
 
@@ -72,7 +73,7 @@ impl RegionMapper {
         if views.len() == views.capacity() {
             views.retain(|_, view| view.strong_count() > 0);
             let left = views.len();
-            // As many additions as are left must pass before the next sweep.
+            // Spreads the cost of a sweep over as many additions as there are views left.
             views.reserve(left);
         }
         views.insert(context, view.downgrade());
@@ -102,7 +103,7 @@ impl RegionMapper {
                 }
             }
         }
-        // No region has this stamp, so no late answer keeps one's memory.
+        // Asks for a region that does not exist, so that a late reply holds no region's memory.
         let probe = ask(owner, 0, 0).unwrap_or(socket);
         locked(&self.stalled).insert(owner.worker, probe);
         Err(ErrorKind::TimedOut.into())

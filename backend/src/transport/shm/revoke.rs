@@ -1,7 +1,9 @@
-//! Taking memory back from neighbours that are writing to it, without waiting for a stopped one.
+//! Ends local peers' CMA writes to this process, without waiting for a peer that is stopped.
 //!
-//! A closed window stops every step that the kernel has not begun. So once the writer has been seen
-//! outside the system call, nothing more can land. A thread stops or freezes only there.
+//! A writer's destination is a window in shared memory, which the kernel reads as each
+//! `process_vm_writev` begins. Closing the window stops every later call. So once the writer has
+//! been seen outside that system call, nothing more can land, and a thread is only ever stopped
+//! outside it.
 
 use std::collections::HashMap;
 use std::sync::atomic::Ordering::{Acquire, SeqCst};
@@ -15,9 +17,9 @@ use crate::log;
 use crate::os::locked;
 use crate::os::thread::{self, WriteState};
 
-/// Most steps are over by then, and asking the kernel about the thread would only cost time.
+/// Most writes end within this time, so `/proc` is not read before.
 const SPIN_TIME: Duration = Duration::from_micros(500);
-/// For a thread of which the kernel says nothing.
+/// How long to wait for a thread about which `/proc` says nothing.
 const TIMEOUT: Duration = Duration::from_secs(2);
 /// Time in user space is an estimate, so it takes this many ticks to show that a thread was there.
 const USER_TICKS: u64 = 20;
@@ -68,7 +70,8 @@ impl LocalPeers {
     }
 }
 
-/// Returns when no write under `permit`, or under any, can land. The permit has been withdrawn.
+/// Returns once no write under `permit`, or under any permit if that is `None`, can land. The
+/// caller has withdrawn the permit.
 pub fn writes<S: std::ops::Deref<Target = Segment>>(
     segments: impl IntoIterator<Item = S>,
     permit: Option<Permit>,

@@ -1,5 +1,5 @@
-//! The memory that two neighbours share: a few words for each, a ring each way, then a tray for
-//! each and the parcels. Pages that are never used take no memory.
+//! The memory that two local workers share: control words for each, a ring each way, a bounce
+//! buffer for each, and the transfer buffers. Pages that are never used take no memory.
 #![allow(unsafe_code)]
 
 use std::io;
@@ -19,8 +19,8 @@ use crate::os::{cma, process};
 const HEADER: usize = 4096;
 pub const SMALLEST_RING: usize = 32 << 10;
 const LARGEST_RING: usize = 16 << 20;
-/// A process has this many segments with rings of the configured size. Later ones use no more than
-/// `SMALL_RING` of theirs, so that memory stays small among many neighbours.
+/// A process has this many segments with rings of the configured size. Later ones use only
+/// `SMALL_RING` bytes of each ring, so that memory stays small with many local peers.
 const MOST_LARGE_RINGS: usize = 6;
 const SMALL_RING: usize = 64 << 10;
 const LARGEST_BOUNCE_BUFFER: usize = 128 << 10;
@@ -53,9 +53,9 @@ pub struct Signals {
     pub wants_room: AtomicU32,
     /// This lane's bit on this side's doorbell.
     pub doorbell_bit: AtomicU64,
-    /// Whether this side can afford all of the rings.
+    /// Whether this side may use the rings at their full size.
     has_large_ring: AtomicU32,
-    /// Where this side's process keeps its mark, and what that is.
+    /// The address and the value of this side's cookie.
     cookie_address: AtomicU64,
     cookie: AtomicU64,
 }
@@ -72,21 +72,22 @@ pub struct Segment {
     mapping: Mapping,
     ring_size: usize,
     large_ring: Option<LargeRing>,
-    /// The sides of this worker and of its peer, which are one for a worker's link to itself.
+    /// The indices of this worker's side and of its peer's. They are equal on a link to itself.
     ours: usize,
     theirs: usize,
     /// Set by the service thread when the peer is gone.
     pub ended: AtomicBool,
     /// The peer's process, or zero if it is not known.
     pub pid: i32,
-    /// A random word that lies in this process alone, by which the peer recognises it.
+    /// A random word in this process's private memory. The peer reads it by CMA to verify our pid.
     cookie: Box<AtomicU64>,
-    /// The last step of the peer's writes that is known to be harmless, though it is not over.
+    /// The peer's last CMA write that is known to be unable to land, though it has not ended.
     pub revoked_step: AtomicU32,
 }
 
 impl Drop for Segment {
-    /// No unmap can find the segment from here on, though the peer may have its link still.
+    /// Revokes the peer's writes. It may still have its link, but no later unmap can find this
+    /// segment.
     fn drop(&mut self) {
         self.shut();
         revoke::writes([&*self], None);
@@ -131,7 +132,7 @@ impl Segment {
         Ok(u64::from_ne_bytes(found) == signals.cookie.load(Ordering::Relaxed))
     }
 
-    /// Settles the size of the rings, once both sides have opened the segment.
+    /// Fixes the size of the rings, once both sides have opened the segment.
     pub fn negotiated(mut self, pid: i32) -> Segment {
         self.pid = pid;
         if self.large_ring.is_none()
@@ -146,7 +147,7 @@ impl Segment {
         self.ring_size
     }
 
-    /// The caller's end, and the memory for the other.
+    /// The dialling side's segment, and the memory to pass to the other side.
     pub fn create(ring_size: usize) -> io::Result<(Segment, Shared)> {
         let (memory, mapping) =
             Shared::create(c"ferrolane-rings", FIXED + 2 * ring_size, Placement::default())?;
@@ -180,7 +181,7 @@ impl Segment {
     /// The ring that we read, and the one that we write.
     ///
     /// # Safety
-    /// They are used only while the segment lives.
+    /// The results are used only while the segment lives.
     pub unsafe fn rings(&self) -> [ring::Pinnable; 2] {
         // SAFETY: each ring is a power of two that lies in the mapping, on a page boundary.
         [self.ours, self.theirs].map(|reader| unsafe {
@@ -189,7 +190,7 @@ impl Segment {
         })
     }
 
-    /// Where the part behind the rings has this offset.
+    /// The address at this offset behind the two rings.
     fn behind_rings(&self, offset: usize) -> NonNull<u8> {
         // SAFETY: `new` found the mapping to be two rings longer than the fixed parts.
         unsafe {
@@ -197,13 +198,13 @@ impl Segment {
         }
     }
 
-    /// Our tray and the peer's.
+    /// Our bounce buffer and the peer's.
     ///
     /// # Safety
     /// As for `rings`.
     pub unsafe fn bounce_buffers(&self) -> [BounceBuffer; 2] {
         let room = (self.ring_size / 4).min(LARGEST_BOUNCE_BUFFER);
-        // SAFETY: each lies in the mapping, on a line.
+        // SAFETY: each lies in the mapping, aligned to a cache line.
         [self.ours, self.theirs]
             .map(|side| unsafe { BounceBuffer::new(self.behind_rings(side * BOUNCE_STRIDE), room) })
     }
@@ -213,11 +214,11 @@ impl Segment {
     pub unsafe fn transfer_buffers(&self) -> Parcels {
         let is_worth_it = self.ring_size > SMALL_RING;
         let share = if is_worth_it { [Share::Even, Share::Odd][self.ours] } else { Share::Nothing };
-        // SAFETY: they lie in the mapping, on a line.
+        // SAFETY: the buffers lie in the mapping, aligned to a cache line.
         unsafe { Parcels::new(self.behind_rings(2 * BOUNCE_STRIDE), share) }
     }
 
-    /// Forbids the peer any new put, get or assist by a direct copy.
+    /// Forbids the peer to start any CMA copy to or from this process.
     pub fn shut(&self) {
         self.ours().control.is_shut.store(1, Ordering::SeqCst);
     }

@@ -1,5 +1,5 @@
-//! The socket between two neighbours: handshakes with the memory that they name, and the signs that
-//! the other process has ended.
+//! The Unix socket between two local workers. It carries the handshake with its descriptors, and
+//! detects the end of the other process.
 
 use std::cell::{Cell, OnceCell};
 use std::io::{self, ErrorKind};
@@ -15,7 +15,7 @@ use crate::os::{self, process, socket, unix};
 use crate::service::reactor;
 use crate::transport::handshake::{self, Message};
 
-/// How often a step is tried again for which descriptors or memory were short.
+/// How often a step is retried that failed for lack of descriptors or memory.
 pub const RETRY_EVERY: Duration = Duration::from_millis(50);
 
 /// The memory that goes with a handshake: a doorbell, a key table, and rings or a region.
@@ -36,9 +36,9 @@ enum ExitWatch {
 
 pub struct LocalSocket {
     socket: OwnedFd,
-    /// What the kernel says is at the other end. Some sandboxes say wrong.
+    /// The peer's pid according to `SO_PEERCRED`. Some sandboxes report a wrong one.
     pub reported_pid: i32,
-    /// The other process, once a second source has confirmed it, and else zero.
+    /// The peer's pid once a second source has confirmed it, and zero before.
     pub pid: Cell<i32>,
     exit_watch: OnceCell<ExitWatch>,
 }
@@ -105,7 +105,7 @@ impl LocalSocket {
             if deadline.is_some_and(|at| Instant::now() >= at) {
                 return Err(ErrorKind::TimedOut.into());
             }
-            // Most answers come before the process is worth a descriptor.
+            // Most replies come within this time, and then no pidfd has to be opened.
             let soon = Instant::now() + RETRY_EVERY;
             reactor::pause(&[self.socket.as_raw_fd()], READABLE, Some(soon)).await;
             if deadline.is_none() && Instant::now() >= soon {

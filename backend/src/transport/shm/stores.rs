@@ -1,8 +1,9 @@
-//! How the payload of a long frame is written to the ring.
+//! Chooses between ordinary and non-temporal stores for the payload of a long frame.
 //!
-//! Plain stores are fastest while the reader's core shares a cache with ours. If it does not, they
-//! must take each line back from it, and where strings are slow, stores that pass the caches are
-//! twice as fast. Threads move between cores, so now and then one frame is timed, each way by turns.
+//! Ordinary stores are fastest while the reader's core shares a cache with ours. Otherwise they
+//! must take each line back from it, and on processors with a slow `rep movsb`, non-temporal stores
+//! are twice as fast. Threads move between cores, so a frame is timed now and then, with each kind
+//! in turn.
 
 use std::cell::Cell;
 
@@ -12,12 +13,12 @@ use crate::os::processor::cpu_tuning;
 /// At least this many bytes, and this many frames like the last, lie between two timed ones.
 const INTERVAL: usize = 256 << 10;
 const LEAST_FRAMES: usize = 24;
-/// An interruption only adds time, so a way's cost is the least of its last few.
+/// An interrupt only adds time, so the cost of a kind is the minimum of this many samples.
 const KEPT: usize = 3;
 
 #[derive(Default)]
 struct Costs {
-    /// Cycles for a KiB, of plain stores and of passing ones.
+    /// Cycles per KiB, for ordinary and for non-temporal stores.
     costs: [[u32; KEPT]; 2],
     samples: usize,
 }
@@ -27,7 +28,8 @@ impl Costs {
         self.samples % 2 == 1
     }
 
-    /// Returns whether stores should pass the caches. That must win clearly, as it slows the reader.
+    /// Returns whether to use non-temporal stores. They must win clearly, since they slow the
+    /// reader.
     fn note(&mut self, cost: u32) -> bool {
         self.costs[self.samples % 2][self.samples / 2] = cost;
         self.samples = (self.samples + 1) % (2 * KEPT);
@@ -80,7 +82,7 @@ fn write(to: &mut [u8], from: &[u8], non_temporal: bool) {
 mod tests {
     use super::*;
 
-    /// The verdicts after each of six rounds, in which the two ways have these costs.
+    /// The choice after each of six rounds, in which the two kinds have these costs.
     fn rounds(costs: &mut Costs, plain: u32, non_temporal: u32) -> [bool; 6] {
         [(); 6].map(|()| {
             costs.note(plain);

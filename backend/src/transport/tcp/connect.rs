@@ -1,4 +1,4 @@
-//! How a TCP connection becomes a lane.
+//! TCP on the service thread: connecting, accepting and the handshake.
 
 use std::cell::{Cell, RefCell};
 use std::io::{self, ErrorKind, Read};
@@ -42,7 +42,7 @@ pub async fn connect(
 ) -> io::Result<TcpStream> {
     let fd = buffered_socket(config, to)?;
     if let Some(from) = from {
-        // Lets connections to different peers share a port. It is only an economy.
+        // Lets connections to different peers share a local port. It is harmless if this fails.
         _ = socket::set_option(
             fd.as_raw_fd(),
             libc::IPPROTO_IP,

@@ -1,4 +1,4 @@
-//! A connected socket, as its worker and the service thread share it.
+//! A connected socket, and the flags that its worker and the service thread share.
 
 use std::io::{self, Read};
 use std::net::TcpStream;
@@ -17,13 +17,13 @@ use crate::transport::outage::NamedPath;
 
 pub struct Connection {
     stream: TcpStream,
-    /// The kernel holds bytes back, waiting for more.
+    /// The last send had `MSG_MORE`, so the kernel may be holding bytes back.
     corked: AtomicBool,
-    /// The service thread looks at `corked` every few milliseconds.
+    /// Whether the service thread uncorks the socket every few milliseconds.
     timer_runs: AtomicBool,
     /// The peer's host does not answer.
     pub is_silent: AtomicBool,
-    /// It has not for so long that the kernel must be given no new data.
+    /// The host has been silent for so long that the kernel must get no new data. See `timers`.
     pub is_paused: AtomicBool,
     /// An `Overdue` event waits for the worker.
     pub is_overdue: AtomicBool,
@@ -97,13 +97,15 @@ impl Connection {
     pub fn uncork(&self) -> bool {
         let corked = self.corked.swap(false, Ordering::SeqCst);
         if corked {
-            // Setting the option again pushes. A broken socket shows itself when it is read.
+            // Setting `TCP_NODELAY` again pushes the output. An error shows when the socket is next
+            // read.
             _ = self.stream.set_nodelay(true);
         }
         corked
     }
 
-    /// The bytes in the kernel. Nothing is lost within a host, so there only unsent ones count.
+    /// The bytes that the peer may still lack. Within a host nothing is lost, so only unsent ones
+    /// count.
     pub fn undelivered(&self) -> usize {
         socket::queued_bytes(self.fd(), self.same_host)
     }

@@ -1,4 +1,5 @@
-//! The patience of a caller: a path may be out while a connection is made, as at any other time.
+//! Connecting across an outage: a path may be down while a connection is made, as at any other
+//! time.
 
 use std::io::{self, ErrorKind};
 use std::net::{SocketAddr, TcpStream};
@@ -12,7 +13,7 @@ use crate::service::reactor::{self, race};
 use crate::transport::dial::Answering;
 use crate::transport::handshake::Message;
 
-/// The kernel's pauses between SYNs double, so a new socket notices a repair sooner.
+/// The kernel doubles its pause after each SYN, so a new socket notices a repaired path sooner.
 const ONE_TRY: Duration = Duration::from_secs(4);
 const RETRY_AFTER: Duration = Duration::from_millis(250);
 

@@ -1,7 +1,7 @@
-//! The service thread's care for a TCP lane: it ends bursts, and judges whether the path still works.
+//! The service thread's task for a TCP link. It uncorks bursts, and detects a path that has failed.
 //!
-//! Only what the peer's kernel fails to answer counts against a path. A peer that is stopped, busy
-//! or has a full window still answers, and is never given up.
+//! A path fails only if the peer's kernel does not answer. The kernel of a peer that is stopped, is
+//! busy or has a full window still does, so such a peer is never given up.
 
 use std::net::Shutdown;
 use std::os::fd::RawFd;
@@ -19,14 +19,15 @@ use crate::os::socket;
 use crate::service::reactor;
 use crate::transport::dial::REMIND_EVERY;
 
-/// The longest that the end of a burst waits, if its worker does not call progress.
+/// The longest that corked bytes wait, if their worker does not call progress.
 const UNCORK_EVERY: Duration = Duration::from_millis(2);
 const IDLE_UNCORKS: u32 = 50;
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
 const INTERVAL_WITHOUT_KEEPALIVE: Duration = Duration::from_secs(5);
-/// A shorter silence is a loss of packets, and gets no warning.
+/// A shorter silence counts as packet loss, and gets no warning.
 const WARN_AFTER: Duration = Duration::from_secs(3);
-/// After this many unanswered probes, new data would leave the kernel too few. See `timers`.
+/// After this many unanswered probes, sending pauses. New data would be left with too few of the
+/// kernel's 15 probes. See `timers`.
 const PAUSE_FROM: u8 = 3;
 
 #[derive(Clone, Copy)]
@@ -62,7 +63,7 @@ pub enum PathState {
     Broken,
 }
 
-/// Follows one socket through its silences.
+/// Measures how long a socket's peer has been silent, and adjusts the kernel's timers meanwhile.
 pub struct Monitor {
     fd: RawFd,
     limits: Limits,
@@ -113,7 +114,7 @@ impl Monitor {
             timers.apply(self.fd);
         }
         if info.is_blocked() && info.window_is_open && self.unanswered_since.is_some() {
-            // There was no route. Setting the option pushes, and costs none of the probes.
+            // There was no route. Setting `TCP_NODELAY` retries the send without using up a probe.
             _ = socket::set_nodelay(self.fd);
         }
     }
@@ -128,7 +129,7 @@ impl Drop for Monitor {
 }
 
 struct Watcher {
-    /// It uses the socket when it is dropped, so it comes first.
+    /// It uses the socket when it is dropped, so it must be dropped before `connection`.
     monitor: Monitor,
     tcp: Arc<TcpConnector>,
     connection: Arc<Connection>,
@@ -138,7 +139,8 @@ struct Watcher {
 }
 
 impl Watcher {
-    /// Returns false when there is no more to learn. The path of a broken lane is still followed.
+    /// Returns false when the task can end. A broken link is still checked, to log its path's
+    /// return.
     fn check(&mut self, now: Instant) -> bool {
         let (connection, state) = (&self.connection, self.monitor.check(now));
         let before = std::mem::replace(&mut self.state, state);
@@ -165,7 +167,7 @@ impl Watcher {
                 report(LaneEvent::Silent)
             }
             PathState::Broken => {
-                // The worker still reads what has arrived, and then meets the end.
+                // The worker can still read what has arrived, and then sees the end of the stream.
                 connection.timed_out.store(true, SeqCst);
                 socket::shut_down(connection.fd(), Shutdown::Read);
                 if self.failover {

@@ -1,4 +1,4 @@
-//! Cutting the bytes of a socket into frames.
+//! The receive buffer, which cuts a socket's bytes into frames.
 #![allow(unsafe_code)]
 
 use std::cell::Cell;
@@ -17,9 +17,10 @@ use crate::os::socket;
 /// of the last frame that is still to come.
 const RESTART: usize = 64;
 const CAPACITY: usize = 256 << 10;
-/// Room for the trailer of a frame that fills the buffer, and to realign behind one lent in part.
+/// Room for the trailer of a frame that fills the buffer, and to realign after a partial frame.
 const SLACK: usize = 24;
-/// All that is read while a large message is under way, so that its data need not be copied.
+/// The most that is read ahead while a large message arrives, so that its data can go straight to
+/// the user's buffer.
 const PEEK: usize = 256;
 
 const BUFFER: usize = (CAPACITY + SLACK).next_multiple_of(4096);
@@ -34,9 +35,9 @@ pub struct Inbound {
     /// Whether the socket may have something.
     pub readable: Cell<bool>,
     expects_bulk: Cell<bool>,
-    /// Whether a frame in this buffer is on loan, so that a release will follow.
+    /// Whether the core has borrowed a frame of this buffer, so that a release will follow.
     has_borrowed: Cell<bool>,
-    /// How many bytes of the frame that was lent in part come before its trailer, if it has one.
+    /// The bytes of the partial frame that are still to come before its trailer, if it has one.
     until_trailer: Cell<Option<usize>>,
 }
 
@@ -67,7 +68,7 @@ impl Inbound {
         unsafe { self.buffer.get().add(offset.min(CAPACITY + SLACK)) }
     }
 
-    /// The next frame that can be lent, without taking it.
+    /// The next frame that can be returned, without consuming it.
     #[inline]
     fn peek(&self) -> io::Result<Option<Found>> {
         let buffered = self.end.get().saturating_sub(self.start.get());
@@ -142,8 +143,9 @@ impl Inbound {
         self.end.set(self.start.get() - (footprint(length) - PREFIX - length));
     }
 
-    /// Receives more of the frame that was lent in part, or drops it without a place. The last byte
-    /// is counted only with the trailer, and `None` says that this makes the frame void.
+    /// Receives more of the partial frame, or drops the bytes if there is no `into`. The last byte
+    /// is counted only once the trailer has come. `None` means that the trailer makes the frame
+    /// void.
     ///
     /// # Safety
     /// `into` has room for that many bytes, which are no more than the caller still misses.
@@ -154,17 +156,18 @@ impl Inbound {
         into: Option<NonNull<u8>>,
         length: usize,
     ) -> io::Result<Option<usize>> {
-        // Valgrind wants a place even for bytes that are dropped. No frame is longer than a buffer.
+        // Valgrind wants a valid address even for `MSG_TRUNC`. No frame is longer than the buffer.
         let (skip, into) = (into.is_none(), into.unwrap_or(self.at(0)).as_ptr());
         let until_trailer = self.until_trailer.get();
         let Some(left) = until_trailer.filter(|&left| left <= length) else {
-            // SAFETY: promised by the caller.
+            // SAFETY: `into` is the caller's room of `length` bytes, or else the buffer, which is
+            // longer.
             let count = self.taken(unsafe { socket::receive(fd, into, length, skip) }, length)?;
             self.until_trailer.set(until_trailer.map(|left| left - count));
             return Ok(Some(count));
         };
         let mut trailer = WHOLE;
-        // SAFETY: promised by the caller, since `left` is at most `length`.
+        // SAFETY: `into` has room for `length` bytes as above, and `left` is at most `length`.
         let result = unsafe { socket::receive_with_last(fd, into, left, &mut trailer, skip) };
         let count = self.taken(result, left + 1)?;
         if count > left {
@@ -174,7 +177,8 @@ impl Inbound {
         Ok(Some(count.min(length - 1)))
     }
 
-    /// Returns zero if the socket has nothing. Its end is an error.
+    /// The length that a receive call got, or zero if the socket is empty. The stream's end is an
+    /// error.
     #[inline]
     fn taken(&self, result: io::Result<usize>, room: usize) -> io::Result<usize> {
         let length = match result {
@@ -186,7 +190,7 @@ impl Inbound {
         Ok(length)
     }
 
-    /// Makes room for the longest frame. No frame is on loan any more.
+    /// Makes room for the longest frame. The core has released every frame.
     #[inline]
     pub fn release(&self) {
         self.has_borrowed.set(false);
@@ -202,7 +206,7 @@ impl Inbound {
         }
     }
 
-    /// Leaves the buffer with the pinned frame alone, and goes on in the other.
+    /// Leaves the buffer that holds the pinned frame untouched, and continues in the other buffer.
     pub fn release_except(&self, pinned: NonNull<[u8]>) {
         let is_in_first = pinned.addr().get() - self.buffers.start().addr().get() < BUFFER;
         // SAFETY: the mapping holds two buffers.

@@ -1,4 +1,4 @@
-//! The last bytes of a connection whose frames nobody reads any more.
+//! Closing a connection that still has bytes to deliver.
 //!
 //! A socket that is closed with unread input, or gets some later, is reset and loses what it has
 //! not delivered. So it stays open, and its input is dropped, until the peer has everything.
@@ -17,7 +17,7 @@ use crate::transport::describe;
 use crate::transport::linger::{CHECK_EVERY, Linger, warn_of_loss};
 
 const POLL_EVERY: Duration = Duration::from_millis(5);
-/// More than this is not just a worker's farewell.
+/// With more undelivered bytes than this, there is more than the worker's disconnect frames.
 const LONGEST_DISCONNECT: usize = 1024;
 
 /// How long the disconnect frames get, even if a stalled peer has used up the linger time.
@@ -27,9 +27,9 @@ pub struct ClosingSocket {
     connection: Arc<Connection>,
     /// The end of a frame that the kernel has not taken.
     rest: Vec<u8>,
-    /// What the peer lacked at the last look.
+    /// The bytes that the peer lacked at the last check.
     undelivered: usize,
-    /// The peer has all but the worker's last frames, whose acknowledgement is not worth a wait.
+    /// The peer lacks only the disconnect frames, whose acknowledgement is not worth waiting for.
     has_only_disconnect: bool,
 }
 
@@ -45,8 +45,7 @@ impl ClosingSocket {
         }
     }
 
-    /// Gives up if the path was lost, which the worker had yet to hear of. Returns whether bytes
-    /// go down with it.
+    /// Gives up if the path has timed out. Returns whether that loses data.
     fn is_lost(&mut self) -> bool {
         if !self.connection.timed_out.load(SeqCst) {
             return false;

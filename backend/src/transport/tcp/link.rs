@@ -40,14 +40,14 @@ pub struct TcpLink {
     sockets: Rc<Sockets>,
     id: u64,
     last_send_round: Cell<u64>,
-    /// Whether the switchboard comes back to push.
+    /// Whether the link is in `Sockets::needs_flush`.
     needs_flush: Cell<bool>,
     /// The round in which the socket last had no room.
     refused_in: Cell<u64>,
     /// The events for which the socket is in the epoll set.
     interest: Cell<u32>,
     end: Cell<Option<Status>>,
-    /// Whether the peer had everything when the worker began to end.
+    /// Whether the peer had all data when the worker began to close.
     was_drained: Cell<bool>,
     caps: Caps,
 }
@@ -124,7 +124,8 @@ impl TcpLink {
         }
     }
 
-    /// Pushes all that waits. Returns whether the switchboard is finished with the link.
+    /// Uncorks and sends what is buffered. Returns whether the link can leave
+    /// `Sockets::needs_flush`.
     pub fn end_burst(&self) -> bool {
         self.connection.uncork();
         let is_done = self.flush() && self.interest.get() == READABLE;
@@ -132,7 +133,7 @@ impl TcpLink {
         is_done
     }
 
-    /// Undoes what was arranged for a sleep. Returns whether there was anything.
+    /// Restores the epoll events that were changed for a sleep. Returns whether any were.
     pub fn disarm(&self) -> bool {
         self.interest.get() != READABLE && self.watch(READABLE)
     }
@@ -154,7 +155,8 @@ impl TcpLink {
         self.connection.is_paused.load(Relaxed)
     }
 
-    /// The path is back. The peer may have missed that our window has opened, and probes seldom.
+    /// Sends a void frame when the path is back. The peer may have missed that our window has
+    /// opened, and it probes a closed window only rarely.
     pub fn announce_window(&self) {
         if !self.is_paused() && self.end.get().is_none() {
             self.outbound.send_void(self.connection.fd());
@@ -169,7 +171,7 @@ impl TcpLink {
     #[cold]
     fn note_end(&self, error: &io::Error) -> Status {
         let peer = describe(&self.connection.peer);
-        // The kernel tells its error once, and a send may have been the one to hear it.
+        // The kernel reports a socket's error once, and a send may have got it.
         let is_eof = error.kind() == io::ErrorKind::UnexpectedEof;
         let earlier = if is_eof { self.outbound.error() } else { None };
         let error = earlier.as_ref().unwrap_or(error);
@@ -225,7 +227,8 @@ unsafe impl Link for TcpLink {
             return self.note_room(sent);
         }
         let Some(room) = self.reserve(length) else { return false };
-        // SAFETY: that much was reserved.
+        // SAFETY: `reserve` returned `length` writable bytes, which are filled before the next
+        // call.
         let frame = unsafe { std::slice::from_raw_parts_mut(room.as_ptr(), length) };
         header.write(frame);
         frame[header.size()..].copy_from_slice(payload);
@@ -279,7 +282,8 @@ unsafe impl Link for TcpLink {
         self.watch(self.interest.get() & !READABLE);
     }
 
-    /// With room in the socket, the wait is for something else, which comes as a frame.
+    /// Waits for the socket only if it is full. Otherwise the sender waits for a frame from the
+    /// peer.
     fn arm_tx(&self) -> bool {
         self.request_flush();
         // The service thread wakes the worker when the path is back.
@@ -304,7 +308,7 @@ impl DirectIo for TcpLink {
         if !self.inbound.readable.get() {
             return Ok(0);
         }
-        // SAFETY: promised by the caller.
+        // SAFETY: the caller gives room for `length` bytes, which the partial frame still lacks.
         match unsafe { self.inbound.receive_rest(self.connection.fd(), into, length) } {
             Ok(count) => count.ok_or(Status::CANCELED),
             Err(error) if into.is_some() && error.raw_os_error() == Some(libc::EFAULT) => {

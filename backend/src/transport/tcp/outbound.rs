@@ -1,4 +1,4 @@
-//! Putting frames into a socket. What the kernel does not take of one is kept, and goes first.
+//! Writes frames to a socket. Bytes that the kernel does not take are kept, and are sent first.
 #![allow(unsafe_code)]
 
 use std::cell::Cell;
@@ -29,7 +29,7 @@ pub struct Outbound {
     error: Cell<Option<i32>>,
     /// Whether the last payload was unreadable, so that the next is checked first.
     checks_first: Cell<bool>,
-    /// The same, until the core has asked.
+    /// Whether a payload was unreadable, and the core has not been told yet.
     pub read_fault: Cell<bool>,
 }
 
@@ -71,7 +71,7 @@ impl Outbound {
         result.unwrap_or_else(|error| {
             if !is_transient(&error) {
                 self.error.set(error.raw_os_error());
-                // Not every error ends the connection, and both readers must meet an end.
+                // Not every error ends the connection, but both readers must see an end.
                 socket::shut_down(fd, Shutdown::Both);
             }
             0
@@ -109,7 +109,7 @@ impl Outbound {
         self.push(fd, more);
     }
 
-    /// Sends a frame that the reader passes over, if there is room.
+    /// Sends a void frame, which the receiver skips, if there is room.
     pub fn send_void(&self, fd: RawFd) {
         if self.push(fd, false) {
             self.bytes()[..PREFIX].copy_from_slice(&HAS_TRAILER.to_le_bytes());
@@ -120,7 +120,8 @@ impl Outbound {
         }
     }
 
-    /// Sends a frame straight from the caller's memory. One that it refuses may leave bytes to push.
+    /// Sends a frame straight from the user's memory. Even if that fails, there may be bytes to
+    /// push.
     pub fn send(&self, fd: RawFd, header: Header, payload: &[u8], more: bool) -> bool {
         if self.checks_first.take() && !readable::is_readable(payload) {
             self.note_read_fault();
@@ -152,7 +153,8 @@ impl Outbound {
         }
     }
 
-    /// Returns false if the rest is unreadable. The frame is then filled up, and marked as void.
+    /// Keeps the unsent rest of a frame. If that is unreadable, it pads the frame, marks it as void
+    /// and returns false.
     #[inline]
     fn keep_rest(&self, parts: [&[u8]; 3], mut sent: usize) -> bool {
         let [head, payload, tail] = parts.map(|part| {

@@ -107,7 +107,7 @@ pub struct Path {
 }
 
 impl Path {
-    /// The same at both ends.
+    /// Names the path. It is the same at both ends.
     pub fn key(&self) -> u64 {
         let ends = [self.local.min(self.remote), self.local.max(self.remote)];
         process::fingerprint(ends.into_iter().flat_map(|ip| to_wire(ip).to_le_bytes()))
@@ -139,7 +139,8 @@ pub fn attempts(tcp: &TcpConnector, remote: &Address) -> Vec<Attempt> {
     let (config, own) = (&tcp.worker.config, &tcp.interfaces);
     let same_host = tcp.worker.shares_host_with(remote);
     let attempt = |to: SocketAddr| {
-        // Such an address leads back to this host, as on the bridges of containers.
+        // Such an address would lead back to this host. Container bridges often have equal
+        // addresses.
         if !same_host && (to.ip().is_loopback() || own.iter().any(|own| own.ip == to.ip())) {
             return None;
         }

@@ -51,7 +51,7 @@ fn received(bytes: &[u8], step: usize) -> std::io::Result<Vec<Vec<u8>>> {
             let next = if missing == 0 { inbound.next(far.as_raw_fd())? } else { None };
             let Some(frame) = next else { break };
             assert_eq!(frame.bytes.addr().get() % 8, PREFIX);
-            // SAFETY: it is on loan until the release.
+            // SAFETY: the frame is readable until the release.
             frames.push([unsafe { frame.bytes.as_ref() }, &vec![0; frame.missing]].concat());
             missing = frame.missing;
             inbound.release();
@@ -111,7 +111,7 @@ fn void_frames_give_their_room_back() {
     let (good, payload) = sent(header, 500);
     let mut void = good.clone();
     void[1000..].fill(VOID);
-    // They fill the buffer, with no frame among them that is lent and released.
+    // They fill the buffer, and none of them is returned to the caller and released.
     let arrived = received(&[void.repeat(130), good].concat(), 4096).unwrap();
     let parsed: Vec<_> = arrived.iter().map(|frame| Header::parse(frame)).collect();
     assert_eq!(parsed, [Some((header, &payload[..]))]);

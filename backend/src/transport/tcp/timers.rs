@@ -91,7 +91,7 @@ impl Timers {
     /// The timers for a connection in this state, which is looked at after each `pause`.
     pub fn wanted(info: &TcpInfo, pause: Duration, limit: Duration) -> Timers {
         let pause = pause.as_millis().clamp(1000, DEFAULT_RTO_MAX_MS as u128) as i32;
-        // The watch ends the connection at the limit. This is only for a process that is stopped.
+        // `health` ends the connection at the limit. This timeout is for a process that is stopped.
         let user_timeout_ms =
             limit.saturating_add(Duration::from_secs(60)).as_millis().min(i32::MAX as u128) as i32;
         if info.is_blocked() && !info.window_is_open {
@@ -107,7 +107,8 @@ impl Timers {
         }
     }
 
-    /// A kernel that lacks an option keeps its own timer, which is slower and no less patient.
+    /// A kernel that lacks an option keeps its default timer, which retries less often but no
+    /// shorter.
     pub fn apply(self, fd: RawFd) {
         let timeout = (libc::TCP_USER_TIMEOUT, self.user_timeout_ms);
         let cap = (TCP_RTO_MAX_MS, self.rto_max_ms);

@@ -1,7 +1,7 @@
-//! How two workers connect a pair of queue pairs. All of it runs on the service thread.
+//! Verbs on the service thread: the handshake that connects two RC queue pairs.
 //!
-//! The caller repeats a hello until it is answered. It then sends an empty message on the new
-//! connection, and until that arrives the other side sends nothing there.
+//! The dialling side repeats its `Hello` on the wireup QP until it is answered. It then sends an
+//! empty message on the new QP. Until that arrives, the accepting side sends nothing there.
 #![allow(unsafe_code)]
 
 use std::cell::Cell;
@@ -33,14 +33,15 @@ use crate::transport::{
 
 const FIRST_REPEAT: Duration = Duration::from_millis(20);
 const LAST_REPEAT: Duration = Duration::from_millis(320);
-/// How long the likeliest paths have to themselves, and how long the others go on once one works.
+/// The head start of the rails over other paths, and how long attempts go on once one has worked.
 const ROUND: Duration = Duration::from_secs(2);
-/// How long a repeated hello is known as such.
+/// How long an answered `Hello` is remembered, so that a repeat of it gets the same answer.
 const REMEMBER_HELLO: Duration = Duration::from_secs(CONFIRMED_WITHIN as u64);
 const MOST_READS: i32 = 16;
 
-/// Packets are repeated after 0.13 s, 0.54 s or 4.3 s, so a pair fails in 1 s, 4 s or 30 s. To ride
-/// out more would take a longer stall for each packet that is lost at the end of a burst.
+/// The QP's local ACK timeout. Packets are retransmitted after 0.13 s, 0.54 s or 4.3 s, so the QP
+/// fails after 1 s, 4 s or 30 s. A longer timeout would also be the stall for each packet that is
+/// lost at the end of a burst.
 fn retry_timeout(call: SessionIds) -> u8 {
     match call {
         SessionIds { failover: true, .. } => 15,
@@ -108,7 +109,7 @@ impl LocalQp {
     fn new(verbs: &VerbsConnector, resources: &PortResources, token: u64) -> io::Result<LocalQp> {
         let (found, share) = (&resources.port.found, resources.receives.share()?);
         let queues = (&resources.completions, &resources.receives.queue);
-        // The one request more is the caller's empty message.
+        // The extra entry is for the dialling side's empty message.
         let depth = DEPTH + MOST_PROBES + 1;
         let pair = QueuePair::reliable(&found.device, queues, found.home(), depth)?;
         let info = QpInfo {
@@ -158,7 +159,7 @@ impl LocalQp {
     }
 }
 
-/// Returns a call that finds the way to a door of `remote`.
+/// Returns a function that makes the address handle for a wireup QP of `remote`.
 fn resolver(
     verbs: &VerbsConnector,
     resources: &PortResources,
@@ -171,7 +172,8 @@ fn resolver(
     Ok(move || Destination::new(&device, &route, port.wireup_qp))
 }
 
-/// On Ethernet, each look-up of a host that is down would stop the service thread for a second.
+/// Makes an address handle. On RoCE that takes a thread of its own, since resolving a host that is
+/// down blocks for a second.
 async fn look_up(
     verbs: &VerbsConnector,
     resources: &PortResources,
@@ -196,7 +198,7 @@ async fn look_up(
     }
 }
 
-/// Takes a call off its berth's list, also when its task is cancelled.
+/// Removes a dial from its port's list when it ends or its task is cancelled.
 struct Listed<'a>(&'a PortResources, u64);
 
 impl Drop for Listed<'_> {
@@ -262,7 +264,7 @@ pub async fn redial(
     race(again, warn).await;
 }
 
-/// Answers the hellos that come to a door, and passes answers on to their calls.
+/// Serves a wireup QP: answers each `Hello`, and passes each answer to its dial.
 pub async fn serve(verbs: Arc<VerbsConnector>, resources: Arc<PortResources>) {
     let mut answered: HashMap<u64, (Instant, QpInfo)> = HashMap::new();
     let mut swept = Instant::now();
@@ -270,7 +272,8 @@ pub async fn serve(verbs: Arc<VerbsConnector>, resources: Arc<PortResources>) {
         let datagrams = resources.wireup.collect();
         for (theirs, message, sender) in datagrams.iter().flat_map(|bytes| QpInfo::unpack(bytes)) {
             match message {
-                // Only the worker that was called has seen the token.
+                // Only the worker that was dialled has seen the token, so the token authenticates
+                // the answer.
                 Handshake::Answer { status: Status::OK } => {
                     if let Some((job, answer)) = resources.dials().get_mut(&theirs.token) {
                         *answer = Some(theirs);
@@ -317,7 +320,7 @@ fn answer(
         }
     };
     answered.insert(token, (Instant::now(), info));
-    // The caller has just been heard, so the way is found at once.
+    // A datagram has just come from this host, so resolving it does not block.
     let destination = resolver(verbs, resources, &remote, theirs.port)?()?;
     resources
         .wireup

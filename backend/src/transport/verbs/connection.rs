@@ -1,7 +1,9 @@
-//! One reliable connection, as its worker sees it: credits, frames received, and requests posted.
+//! One RC queue pair on the worker's thread: its credits, its received frames and its work
+//! requests.
 //!
-//! It outlives its link. It then says farewell, finishes its works, and is destroyed only after the
-//! adapter has had time to hand back every receive buffer that it took.
+//! A connection outlives its link. It then sends a disconnect message and finishes its work
+//! requests. It is destroyed only after the NIC has had time to complete every SRQ buffer that it
+//! took.
 #![allow(unsafe_code)]
 
 use std::cell::{Cell, Ref, RefCell};
@@ -25,18 +27,18 @@ use super::slots::Slot;
 use crate::log;
 use crate::transport::{NewLane, Origin};
 
-/// The most requests in a send queue.
+/// The most work requests in a send queue.
 pub const DEPTH: usize = 128;
-/// The last places in the queue are for credits, probes and the farewell.
+/// The last entries of the send queue are kept for credits, probes and the disconnect message.
 const SPARE: usize = 4;
 const SIGNAL_EVERY: usize = 16;
-/// The ids of sends are odd, and those of receives even. This one is in no list.
+/// The `wr_id` of a send that is not in `posted`. Sends have odd ids, and receives even ones.
 pub const UNTRACKED: u64 = u64::MAX;
 
-/// What a request holds until it completes.
+/// What a work request keeps alive until it completes.
 #[derive(Default)]
 pub struct Posted {
-    /// Whether it is a frame, and not a probe, credits or a farewell.
+    /// Whether it carries a frame, as opposed to a probe, credits or a disconnect message.
     pub is_frame: bool,
     pub slot: Option<Slot>,
     pub registration: Option<Rc<Registration>>,
@@ -45,11 +47,11 @@ pub struct Posted {
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Stage {
-    /// The caller's queue pair may not be connected yet.
+    /// The dialling side's queue pair may not be connected yet.
     Unconfirmed,
     Ready,
     Linked,
-    /// Its link is gone, and this farewell is still to be sent.
+    /// The link is gone, and this disconnect code is still to be sent.
     Disconnecting(u8),
     Disconnected,
 }
@@ -69,7 +71,7 @@ pub struct Connection {
     /// While this is set, the newest requests wait in `chain`.
     is_batching: Cell<bool>,
     chain: RefCell<Chain>,
-    /// Buffers with frames, of which the first `borrowed` are on loan.
+    /// The buffers that hold frames. The core has borrowed the first `borrowed` of them.
     received: RefCell<VecDeque<NonNull<[u8]>>>,
     borrowed: Cell<usize>,
     stage: Cell<Stage>,
@@ -211,7 +213,8 @@ impl Connection {
         rail.note_posted();
         rail.stats.note_request(send.is_inline(), signalled);
         let send = send.named(number << 1 | 1, signalled);
-        // SAFETY: promised by the caller.
+        // SAFETY: inline bytes are copied by the post or into the chain. Other bytes stay valid
+        // while `keeps` is in `posted`, as the caller guarantees.
         unsafe {
             if !self.is_batching.get() {
                 self.post_now(rail, &mut [send]);
@@ -231,12 +234,12 @@ impl Connection {
     /// As for `QueuePair::post`.
     #[inline]
     unsafe fn post_now(&self, rail: &Rail, requests: &mut [Send]) {
-        // A flushed completion would pass for the success of earlier requests that never left.
+        // After a shutdown, the flush of this request would complete earlier ones that never left.
         if self.is_shut.get() {
             return;
         }
         rail.stats.note_post();
-        // SAFETY: promised by the caller.
+        // SAFETY: `QueuePair::post` has the same contract as this function.
         if let Err(error) = unsafe { self.pair.post(requests) } {
             log!(Diag, "cannot post to {}: {error}", rail.name());
             self.fail(rail, Status::IO_ERROR);
@@ -262,7 +265,8 @@ impl Connection {
         !is_inline
     }
 
-    /// Sends the credits or the farewell that no frame will carry, or has the rail come back.
+    /// Sends a control message, if credits or a disconnect are due and no frame has carried them.
+    /// Without room, the rail tries again after the next completion.
     #[inline]
     pub fn send_control(&self, rail: &Rail) {
         let disconnect = match self.stage.get() {
@@ -284,7 +288,7 @@ impl Connection {
         }
     }
 
-    /// Has the peer's adapter acknowledge all that was posted. Its program takes no part.
+    /// Posts an empty RDMA write, so that the peer's NIC acknowledges all that was posted before.
     pub fn probe(&self, rail: &Rail) {
         if self.has_spare_room(rail) {
             // SAFETY: the write has no bytes.
@@ -292,7 +296,7 @@ impl Connection {
         }
     }
 
-    /// Ends the loan of every frame but the first `kept`.
+    /// Releases every borrowed buffer but the first `kept`.
     pub fn release(&self, rail: &Rail, kept: usize) {
         let borrowed = self.borrowed.replace(kept);
         for buffer in self.received.borrow_mut().drain(kept..borrowed) {
@@ -302,9 +306,9 @@ impl Connection {
         self.send_control(rail);
     }
 
-    /// Returns whether the lane has news.
+    /// Handles a receive completion. Returns whether the lane must be woken.
     pub fn on_receive(&self, rail: &Rail, buffer: NonNull<u8>, done: Completion) -> bool {
-        // SAFETY: the adapter has written that much.
+        // SAFETY: the NIC has written that many bytes, and the buffer is not posted.
         let bytes = unsafe { std::slice::from_raw_parts(buffer.as_ptr(), done.length) };
         let prefix: Prefix = Cursor(bytes).take().unwrap_or_default();
         let is_wanted =
@@ -347,7 +351,8 @@ impl Connection {
         is_frame || prefix.disconnect != 0
     }
 
-    /// A completion stands for every request before it, and those did not fail.
+    /// Handles a send completion. It also completes all earlier work requests, which have
+    /// succeeded.
     pub fn on_sent(&self, rail: &Rail, done: Completion) {
         let status = match done.status {
             IBV_WC_SUCCESS => Status::OK,
@@ -360,7 +365,7 @@ impl Connection {
         for _ in 1..count {
             self.retire(rail, Status::OK);
         }
-        // A write that has a read behind it is reported with that.
+        // A write that is followed by a read has its report in that read.
         if status == Status::INVALID_ADDR && self.posted.borrow()[0].report.is_none() {
             self.retire(rail, status);
         }
@@ -374,7 +379,7 @@ impl Connection {
         rail.retire(posted, status);
     }
 
-    /// Gives up on the requests whose completions never came. The pair has been shut.
+    /// Fails the work requests whose completions never came. The QP is in the error state.
     pub fn abandon(&self, rail: &Rail) {
         while !self.posted.borrow().is_empty() {
             self.retire(rail, Status::ENDPOINT_TIMEOUT);
@@ -391,7 +396,7 @@ impl Connection {
         }
     }
 
-    /// The link is gone, or there will never be one.
+    /// Starts to disconnect, because the link is gone or there will never be one.
     pub fn close(&self, rail: &Rail, disconnect: u8) {
         self.lane.end_pending();
         self.stage.set(Stage::Disconnecting(disconnect));
@@ -403,7 +408,7 @@ impl Connection {
         self.posted.borrow().iter().any(|posted| posted.is_frame)
     }
 
-    /// Whether the peer has all that it is ever going to get.
+    /// Whether the peer has received all that it ever will.
     pub fn is_finished(&self) -> bool {
         self.end.get().is_some()
             || self.stage.get() == Stage::Disconnected && self.posted.borrow().is_empty()

@@ -1,4 +1,4 @@
-//! The buffers of large sends, while their receivers may read them.
+//! The registrations of send buffers that a receiver may read by RDMA, from RTS to FIN.
 #![allow(unsafe_code)]
 
 use std::cell::RefCell;
@@ -25,7 +25,7 @@ impl Exposed {
                 return None;
             }
             let rail = rails.get(port)?;
-            // SAFETY: the sender has offered these bytes to the peer that gets the key.
+            // SAFETY: the RTS gives these bytes, and their rkey, to the peer that may read them.
             unsafe {
                 rail.register(Wanted {
                     device: rail.resources.index,

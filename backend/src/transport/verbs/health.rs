@@ -1,4 +1,4 @@
-//! What a failed request, a port's outage and the timer mean for a connection.
+//! Detects failed connections, from completion errors, port events and a timer.
 //!
 //! The timer counts ticks that the worker has handled, and not time, so a program that does not call
 //! progress for an hour finds its lanes as they were.
@@ -20,17 +20,17 @@ use crate::transport::dial::LONGEST_DIAL;
 pub const TICK: Duration = Duration::from_secs(1);
 /// After this many ticks without a completion that is due, a lane gets no more large messages.
 const SUSPECT_AFTER: u32 = 2;
-/// By then the adapter has repeated a lost packet, so the path is lost.
+/// Within this many ticks the NIC has retransmitted a lost packet, so after them the path is lost.
 const LOST_AFTER: u32 = 6;
-/// Under failover the adapter gives up sooner, unless it has lost track of the request with its port.
+/// Under failover the QP fails sooner by itself, unless the NIC lost the request with its port.
 const BROKEN_AFTER: u32 = 10;
-/// The same without failover. An adapter may take four times as long as it is told.
+/// The same without failover. A NIC may take four times its ACK timeout for each retry.
 const RETRIES_END: u32 = 130;
-/// For so long the caller may repeat its hello, and then its adapter the first message.
+/// The longest that the dialling side repeats its `Hello`, and its NIC then the first message.
 pub const CONFIRMED_WITHIN: u32 = LONGEST_DIAL.as_secs() as u32 + RETRIES_END;
-/// By then the peer has heard the farewell, and sends no more.
+/// After this many ticks the peer has got the disconnect message, and sends no more.
 const SHUT_AFTER: u32 = 2;
-/// By then the adapter has completed every receive that a shut pair had taken.
+/// Within this time the NIC has completed every SRQ buffer that a QP in the error state had taken.
 const DRAIN_TIME: Duration = Duration::from_millis(900);
 
 #[derive(Default)]
@@ -49,7 +49,7 @@ impl Health {
         self.has_received.set(true);
     }
 
-    /// The worker has slept through these ticks, and nothing was heard.
+    /// Counts ticks that the worker has slept through, in which nothing was received.
     pub fn note_idle(&self, ticks: u32) {
         self.idle_ticks.set(self.idle_ticks.get().saturating_add(ticks));
     }
@@ -81,8 +81,8 @@ fn ticks(time: Duration) -> u32 {
 
 /// How many ticks lie between the probes of an idle connection, if it is probed.
 ///
-/// A probe that meets a long outage breaks the pair, which would else have outlasted it. So where
-/// nobody handles errors, the peer gets one only when it has been silent for the whole limit.
+/// A probe during a long outage breaks a QP that would otherwise have survived. So if no endpoint
+/// handles errors, the peer is probed only once it has been silent for the whole limit.
 pub fn probe_interval(
     connection: &Connection,
     has_error_handling: bool,
@@ -102,9 +102,10 @@ fn stuck_limit(connection: &Connection, rail: &Rail, config: &Config) -> Option<
         _ if connection.lane.call.failover => Some(BROKEN_AFTER),
         Stage::Unconfirmed => Some(CONFIRMED_WITHIN),
         Stage::Linked if rail.is_down() => Some(limit),
-        // The adapter may have forgotten what was posted before its port went down.
+        // The NIC may have dropped what was posted before its port went down.
         Stage::Linked if connection.health.has_seen_outage.get() => Some(limit.max(RETRIES_END)),
-        // On a sound port the adapter waits that long only for a live peer that has no buffer.
+        // On a working port, a request takes that long only through RNR retries, so the peer is
+        // alive.
         Stage::Linked => None,
         _ => Some(RETRIES_END),
     }
@@ -157,7 +158,7 @@ pub fn on_tick(
     }
 }
 
-/// A lane with failover gives way at once. Any other waits for the port.
+/// Under failover a connection fails at once, so that traffic moves. Others wait for the port.
 pub fn on_outage(connection: &Connection, rail: &Rail) {
     connection.health.has_seen_outage.set(true);
     if connection.lane.call.failover {

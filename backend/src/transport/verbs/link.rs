@@ -57,7 +57,7 @@ unsafe impl Link for VerbsLink {
         &self.caps
     }
 
-    /// Every frame that the profile allows fits a slot.
+    /// Every frame that the link's `Caps` allow fits a slot.
     fn reserve(&self, _length: usize) -> Option<NonNull<u8>> {
         if self.is_full() {
             return None;
@@ -75,7 +75,7 @@ unsafe impl Link for VerbsLink {
         }
     }
 
-    /// The adapter forgets what it has not sent when the program ends.
+    /// Only completed sends count, since the NIC drops the others when the program ends.
     fn is_delivered(&self) -> bool {
         let connection = &self.connection;
         if connection.has_unsignalled() {
@@ -88,7 +88,7 @@ unsafe impl Link for VerbsLink {
         let Some(buffer) = self.connection.next_buffer() else {
             return self.connection.end().map_or(RxEvent::Nothing, RxEvent::End);
         };
-        // SAFETY: only buffers with more than a prefix are in the inbox.
+        // SAFETY: a connection keeps only buffers that are longer than their prefix.
         let start = unsafe { buffer.cast::<u8>().add(PREFIX) };
         let bytes = NonNull::slice_from_raw_parts(start, buffer.len() - PREFIX);
         RxEvent::Frame(RxFrame { bytes, missing: 0 })
@@ -134,7 +134,7 @@ impl Rdma for VerbsLink {
     }
 
     unsafe fn post(&self, work: &WorkRequest) -> Result<usize> {
-        // SAFETY: promised by the caller.
+        // SAFETY: `rdma::start` has the same contract as this method.
         unsafe { rdma::start(&self.connection, &self.rail, work) }
     }
 

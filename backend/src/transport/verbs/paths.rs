@@ -6,7 +6,7 @@ use ferrolane_core::wire::{Address, Port};
 
 use crate::os::process;
 
-/// The places of two ports in their workers' addresses.
+/// The indices of two ports in their workers' addresses.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Path {
     pub local: u8,
@@ -14,7 +14,8 @@ pub struct Path {
 }
 
 impl Path {
-    /// The same at both ends. Paths between earlier ports, which are faster, get lower keys.
+    /// Names the path, alike at both ends. Paths between earlier ports, which are faster, get lower
+    /// keys.
     pub fn key(&self, own: &Address, remote: &Address) -> u64 {
         let (near, far) =
             (own.ports[usize::from(self.local)], remote.ports[usize::from(self.remote)]);

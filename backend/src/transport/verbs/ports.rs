@@ -1,4 +1,4 @@
-//! A context's ports: their events, and the regions that are open to peers through them.
+//! A context's ports: their asynchronous events, and the registration of regions on them.
 #![allow(unsafe_code)]
 
 use std::collections::BTreeSet;
@@ -138,7 +138,7 @@ impl Ports {
         workers.push(Arc::downgrade(verbs));
     }
 
-    /// Opens a region to peers. They use messages on the ports where that fails.
+    /// Registers a region on every port. Where that fails, peers use messages instead of RDMA.
     ///
     /// # Safety
     /// Peers may access the memory as `rights` allow until the result is dropped.
@@ -148,7 +148,8 @@ impl Ports {
             return made;
         }
         for (index, port) in self.all.iter().enumerate() {
-            // An adapter's atomics exclude the processor's, and another adapter's, only if global.
+            // A NIC's atomics are atomic against the CPU and other NICs only with
+            // `IBV_ATOMIC_GLOB`.
             let global = port.found.device.limits.atomic_cap == IBV_ATOMIC_GLOB;
             let atomics = rights.is_all()
                 && match self.context.config.atomic_mode {
@@ -160,7 +161,7 @@ impl Ports {
             access.set(Access::REMOTE_READ, rights.contains(Rights::READ));
             access.set(Access::REMOTE_WRITE | Access::LOCAL_WRITE, rights.contains(Rights::WRITE));
             access.set(Access::REMOTE_ATOMIC, atomics);
-            // SAFETY: promised by the caller.
+            // SAFETY: `access` grants no more than `rights`, which the caller allows.
             let result = unsafe { Registration::new(&port.found.device, memory, access) };
             made.atomic_ports |= u8::from(atomics && result.is_ok()) << index;
             made.by_port[index] =
@@ -192,7 +193,7 @@ pub fn remedy(error: &io::Error) -> &'static str {
     if is_limit { "; raise the limit on locked memory with ulimit -l" } else { "" }
 }
 
-/// Warns once, since the program goes on.
+/// Logs a failed registration. Only the first is a warning, since the data is copied instead.
 pub fn warn_of_refusal(length: usize, error: &io::Error) {
     static WARNED: AtomicBool = AtomicBool::new(false);
     let remedy = remedy(error);
@@ -204,7 +205,8 @@ pub fn warn_of_refusal(length: usize, error: &io::Error) {
     }
 }
 
-/// A queue pair that an event reports as broken fails its next probe, so those are passed over.
+/// Handles a device's asynchronous events. It ignores those of QPs, which fail their next probe
+/// anyway.
 async fn take_events(ports: Vec<Arc<Port>>, workers: Arc<Workers>, context: Arc<ContextShared>) {
     let outages = &context.outages;
     let device = ports[0].found.device.clone();

@@ -180,7 +180,7 @@ impl Transport for VerbsTransport {
             }
         }
         let is_done = |one: &Connection| one.is_finished() || one.stage() == Stage::Unconfirmed;
-        // A peer that has gone acknowledges no farewell, so that alone is not worth a long wait.
+        // A peer that has gone never acknowledges the disconnect message, so this wait is short.
         wait_until(DISCONNECT_TIMEOUT, || all(is_done));
         let has_no_frames = |one: &Connection| {
             let disconnects = usize::from(one.stage() == Stage::Disconnected);

@@ -21,12 +21,12 @@ use crate::log;
 use crate::memory::cache::{Cache, Use, Wanted};
 use crate::transport::outage::NamedPath;
 
-/// Receive buffers go back to the adapter in chains of this many, or before their credits leave.
+/// Receive buffers are posted again in chains of this many, or before their credits are sent.
 const REPOST_AT: usize = 16;
 /// The most batches of completions in one poll.
 const BATCHES: usize = 8;
-/// One in this many of the completion queue's entries for sends is kept for credits, probes and
-/// farewells, and as many for the probes of the service thread. An overrun would end all lanes.
+/// One in this many of the CQ's entries for sends is kept for control messages and probes, and as
+/// many again for the service thread's probes. A CQ overrun would end all connections.
 const RESERVE_SHARE: usize = 8;
 const MOST_ENDED: usize = 256;
 
@@ -35,24 +35,24 @@ pub struct Rail {
     connections: RefCell<BTreeMap<u32, Rc<Connection>>>,
     pub slots: Slots,
     to_repost: RefCell<Vec<NonNull<u8>>>,
-    /// Whether a spent buffer held no frame, so that no credit waits for its return.
+    /// Whether `to_repost` has a buffer that held no frame, which no credit message would post.
     is_repost_due: Cell<bool>,
     /// Requests in all send queues. Each takes an entry of the completion queue if it fails.
     outstanding: Cell<usize>,
     most_outstanding: usize,
     reserve: usize,
-    /// Works whose end is still to be reported, with the slots that hold their results.
+    /// RDMA operations that the core has not been told of, with the slots that hold their results.
     finished: RefCell<VecDeque<(Report, Status, Option<Slot>)>>,
-    /// Whether a connection has credits or a farewell for which there was no room.
+    /// Whether a connection has a control message for which there was no room.
     has_deferred_control: Cell<bool>,
     /// Whether a connection has become ready, or has failed.
     has_change: Cell<bool>,
     /// Whether the channel was ever armed. It may then fire at any later time.
     was_armed: Cell<bool>,
     outages_seen: Cell<u32>,
-    /// Nothing is posted while the port is down, so that no pair uses up its retries.
+    /// Nothing is posted while the port is down, so that no QP uses up its retries.
     is_down: Cell<bool>,
-    /// The last workers that said that they end.
+    /// The last peers that have said that they end. They are not dialled again.
     ended_workers: RefCell<VecDeque<u64>>,
     /// Whether this worker ends.
     is_closing: Cell<bool>,
@@ -104,7 +104,7 @@ impl Rail {
         self.outstanding.get() < self.most_outstanding + self.reserve && !self.is_down.get()
     }
 
-    /// While this holds every request is signalled, so that room comes back.
+    /// While this is true, every work request is signalled, so that completions make room again.
     #[inline]
     pub fn is_half_full(&self) -> bool {
         self.outstanding.get() >= self.most_outstanding / 2
@@ -251,7 +251,7 @@ impl Rail {
         ended_workers.push_front(worker);
     }
 
-    /// Takes a receive buffer that nobody reads any more.
+    /// Takes back a receive buffer that nobody reads any more, to post it with the next chain.
     #[inline]
     pub fn recycle(&self, buffer: NonNull<u8>) {
         self.to_repost.borrow_mut().push(buffer);
@@ -260,7 +260,8 @@ impl Rail {
         }
     }
 
-    /// The same for a buffer that took no credit. Were it kept, senders would find too few.
+    /// Like `recycle`, but for a buffer that took no credit. It is posted at the end of this poll,
+    /// or a sender with credit could find the SRQ empty.
     pub fn recycle_at_once(&self, buffer: NonNull<u8>) {
         self.recycle(buffer);
         self.is_repost_due.set(true);
@@ -288,8 +289,8 @@ impl Rail {
         std::iter::successors(from(0), move |last| from(last.pair.number + 1))
     }
 
-    /// Takes completions, and wakes the lanes that have news. None of the caller's code runs.
-    /// Returns whether there were any.
+    /// Polls the CQ, and wakes the links that have received something. No user code runs. Returns
+    /// whether there were completions.
     #[inline]
     pub fn poll(&self, wake: impl Fn(u64)) -> bool {
         let mut count = 0;
@@ -312,7 +313,7 @@ impl Rail {
         count > 0
     }
 
-    /// Sends the credits and farewells that had to wait for room.
+    /// Sends the credits and disconnect messages that had to wait for room.
     pub fn send_control(&self) {
         if self.has_deferred_control.take() {
             for connection in self.connections.borrow().values() {

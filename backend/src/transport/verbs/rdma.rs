@@ -1,7 +1,7 @@
-//! Reads, writes and atomics on a peer's memory.
+//! RDMA reads, writes and atomics.
 //!
-//! Long ones use the caller's buffer where it lies. Short ones, and those whose buffer cannot be
-//! registered, pass through a slot.
+//! A long operation uses the user's buffer directly. A short one, or one whose buffer cannot be
+//! registered, uses a slot as a bounce buffer.
 #![allow(unsafe_code)]
 
 use ferrolane_core::link::{WorkCompletion, WorkOpcode, WorkRequest};
@@ -15,12 +15,12 @@ use super::rail::Rail;
 use crate::memory::cache::{Use, Wanted};
 use crate::transport::LinkSink;
 
-/// Frames share the send queue, so no work may keep them waiting for long.
+/// Frames share the send queue, so no work request may hold them up for long.
 const MAX_WR_BYTES: usize = 1 << 20;
-/// Enough to keep an adapter busy, and few enough that a faster rail takes more of a message.
+/// Enough to keep a NIC busy, and little enough that a faster rail takes more of a message.
 const MOST_BYTES_IN_FLIGHT: usize = 4 * MAX_WR_BYTES;
 
-/// What the core is told when a work ends.
+/// What the core is told when an RDMA operation completes.
 #[derive(Clone, Copy)]
 pub struct Report {
     pub request: u64,
@@ -33,7 +33,7 @@ pub struct Report {
 }
 
 /// # Safety
-/// As for `Link::start`.
+/// As for `Rdma::post`.
 pub unsafe fn start(connection: &Connection, rail: &Rail, work: &WorkRequest) -> Result<usize> {
     let WorkRequest { request, opcode, buffer, offset, remote, key, .. } = *work;
     if let Some(status) = connection.end() {
@@ -82,16 +82,16 @@ pub unsafe fn start(connection: &Connection, rail: &Rail, work: &WorkRequest) ->
         let slot = connection.may_take_slot(rail).then(|| rail.slots.take()).flatten();
         let (slot, length) = (slot.ok_or(Status::NO_RESOURCE)?, length.min(BUFFER));
         if is_write {
-            // SAFETY: both have that many bytes.
+            // SAFETY: `length` is at most a slot's size, and lies within the request's buffer.
             unsafe { slot.as_ptr().copy_from_nonoverlapping(place, length) };
         }
         let keeps =
             Posted { slot: Some(slot), report: report(length, !is_write), ..Posted::default() };
         (send.bytes(slot.as_ptr(), length, Some(rail.slots.key())), length, keeps)
     };
-    // An adapter acknowledges a write before it reaches memory, so what follows through another
-    // adapter could overtake it. A read is answered only after that. Short writes keep to the rail
-    // that carries the frames.
+    // A NIC acknowledges a write before it reaches memory, so later traffic through another NIC
+    // could overtake it. A read behind the write is answered only once the write is visible. Short
+    // writes need none, since they stay on the rail that carries the frames.
     let needs_read = is_write && buffer.len() > BUFFER && connection.lane.remote.ports.len() > 1;
     // SAFETY: the caller keeps its buffer, and `keeps` the rest until the last request completes.
     unsafe {
@@ -111,12 +111,12 @@ fn read_epoch(connection: &Connection) -> Send {
     Send::transfer(false, connection.theirs.epoch_address, connection.theirs.epoch_key)
 }
 
-/// Tells the core of the works that have ended, which runs the caller's code.
+/// Reports the completed RDMA operations to the core, which may run user code.
 pub fn report(rail: &Rail, sink: &impl LinkSink<VerbsLink>) -> u32 {
     let mut count = 0;
     while let Some((report, status, slot)) = rail.take_finished() {
         let fetched = slot.filter(|_| report.fetches && status == Status::OK);
-        // SAFETY: the adapter has written that much, and the slot is ours until it is given back.
+        // SAFETY: the NIC has written that many bytes, and the slot is ours until it is given back.
         let bytes = fetched.map_or(&[][..], |slot| unsafe {
             std::slice::from_raw_parts(slot.as_ptr(), report.length as usize)
         });

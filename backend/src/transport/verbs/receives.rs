@@ -1,8 +1,8 @@
-//! The buffers that all lanes of a worker on one port receive into.
+//! The shared receive queue (SRQ) of a worker on one port, and its buffers.
 //!
-//! Each lane has a share: its window of frames, and a few for bare prefixes. The queue holds as many
-//! buffers as all shares together, so a sender with a credit never finds it empty. Shares start
-//! small and grow only for lanes that ran out of credits.
+//! Each connection has a share of the buffers: its window of frames, and a few for control
+//! messages. The SRQ holds as many buffers as all shares together, so a sender with a credit never
+//! finds it empty. Shares start small, and grow only for connections that ran out of credits.
 #![allow(unsafe_code)]
 
 use std::io;
@@ -19,12 +19,12 @@ use crate::transport::COMMON_FRAGMENT;
 pub const WIDEST_WINDOW: usize = 128;
 const FIRST_WINDOW: usize = 16;
 const NARROWEST_WINDOW: usize = 8;
-/// Three grants of credit can be on their way, and a farewell.
+/// Three credit messages and a disconnect message can be under way at once.
 const CONTROL_BUFFERS: usize = 4;
 /// Once shares add up to this, new windows are narrow and none grows.
 const SOFT_LIMIT: usize = 2048;
 pub const MOST_BUFFERS: usize = 8192;
-/// A buffer's key lies behind the room for a frame, so that its address is enough to post it.
+/// A buffer's lkey is stored behind the room for a frame, so its address is enough to post it.
 const ROOM: usize = BUFFER - size_of::<u32>();
 const _: () = assert!(PREFIX + LONGEST_HEADER + COMMON_FRAGMENT <= ROOM);
 
@@ -41,7 +41,7 @@ pub struct Receives {
     device: Arc<Device>,
 }
 
-/// A lane's claim on buffers.
+/// A connection's share of the buffers.
 pub struct Share {
     receives: Arc<Receives>,
     pub window: usize,
@@ -57,7 +57,8 @@ impl Receives {
         locked(&self.pool)
     }
 
-    /// Beyond the queue's capacity shares overlap, and the adapters retry if it ever runs empty.
+    /// Posts buffers for `more`. Beyond the SRQ's capacity shares overlap, and RNR retries cover
+    /// the rest.
     fn reserve(&self, pool: &mut Pool, more: usize) -> io::Result<()> {
         let missing = (pool.reserved + more).min(self.queue.capacity).saturating_sub(pool.buffers);
         if missing > 0 {
@@ -88,7 +89,7 @@ impl Receives {
     /// # Safety
     /// The buffers are from this queue's completions, and nobody reads them any more.
     pub unsafe fn post(&self, buffers: impl Iterator<Item = NonNull<u8>>) -> io::Result<()> {
-        // SAFETY: promised by the caller, and `reserve` wrote the keys.
+        // SAFETY: the buffers are this queue's and unused, and `reserve` wrote an lkey behind each.
         unsafe { self.queue.post(buffers.map(|at| (at, at.add(ROOM).cast().read())), ROOM) }
     }
 }

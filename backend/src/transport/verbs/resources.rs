@@ -1,4 +1,4 @@
-//! What a worker and the service thread share on one port.
+//! A worker's queues on one port, which it shares with the service thread.
 #![allow(unsafe_code)]
 
 use std::collections::HashMap;
@@ -29,13 +29,13 @@ pub struct NewConnection {
 
 pub struct PortResources {
     pub port: Arc<Port>,
-    /// Its place among the context's ports, which is also its place in the address.
+    /// The port's index in the context, and also in the worker's address.
     pub index: u8,
     pub wireup: WireupQp,
     pub completions: Arc<CompletionQueue>,
     new_connections: Mutex<Vec<NewConnection>>,
     pub receives: Arc<Receives>,
-    /// The calls that wait for an answer, by token, with the job to nudge.
+    /// The dials that wait for an answer, by token, each with the job to wake.
     dials: Mutex<HashMap<u64, (Job, Option<QpInfo>)>>,
     pub epoch: Registration,
 }
@@ -56,7 +56,8 @@ impl PortResources {
             completions,
             new_connections: Mutex::default(),
             dials: Mutex::default(),
-            // SAFETY: the words are there for peers to read, or hold what peers have shown.
+            // SAFETY: the page holds only the epoch, which is for peers to read, and the replies to
+            // probes.
             epoch: unsafe { Registration::new(device, words, access) }?,
         };
         Ok((resources.into(), Slots::new(device)?))
@@ -71,8 +72,8 @@ impl PortResources {
     }
 }
 
-/// Counts the times that a worker has recalled its loans. The rest of its page takes the peers'
-/// counts, when the service thread reads them as a probe.
+/// Counts how often a worker has invalidated its exposed buffers. Peers read it after an RDMA read.
+/// The rest of its page takes the peers' epochs, when the service thread reads them as probes.
 pub struct Epoch(Mapping);
 
 impl Epoch {
@@ -129,8 +130,8 @@ pub fn open(ports: &Ports, address: &mut Address) -> Opened {
         let found = &resources.port.found;
         let lid = if found.is_ethernet() { 0 } else { found.attributes.lid };
         let mtu = found.attributes.active_mtu as u8;
-        let (needs_gid, door) = (found.needs_gid(), resources.wireup.number());
-        wire::Port { gid: found.gid, lid, needs_gid, wireup_qp: door, mtu }
+        let (needs_gid, wireup_qp) = (found.needs_gid(), resources.wireup.number());
+        wire::Port { gid: found.gid, lid, needs_gid, wireup_qp, mtu }
     }));
     opened
 }

@@ -127,7 +127,7 @@ fn examine(config: &Config, device: &Arc<Device>, number: u8) -> Result<Candidat
 
 /// The ports that the configuration allows and that work, the fastest first.
 pub fn usable_ports(config: &Config) -> Vec<Candidate> {
-    // Hosts without an adapter do not pay for loading the library.
+    // A host without an RDMA device does not pay for loading libibverbs.
     if !config.transports.verbs || !std::path::Path::new("/dev/infiniband").exists() {
         return Vec::new();
     }

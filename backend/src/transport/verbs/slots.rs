@@ -1,4 +1,4 @@
-//! Registered buffers for what a worker sends through one port, and for short reads.
+//! A rail's slots: registered buffers for sends, and for short RDMA operations.
 
 use std::cell::RefCell;
 use std::io;
@@ -33,8 +33,8 @@ impl Slots {
         self.memory.at(COUNT * BUFFER)
     }
 
-    /// Whether a connection that holds this many may take another. It always leaves some, since a
-    /// dead peer's slots come back only when the adapter gives up.
+    /// Whether a connection that holds this many slots may take another. Some are always left,
+    /// since the slots of a dead peer come back only when its QP times out.
     #[inline]
     pub fn can_spare(&self, held: usize) -> bool {
         held < 2 * self.free.borrow().len()
@@ -48,8 +48,8 @@ impl Slots {
         self.free.borrow_mut().push(slot);
     }
 
-    /// While this holds, every send that keeps a slot must be signalled. Otherwise idle lanes could
-    /// hold all slots and never hear that they are free.
+    /// While this is true, every send that keeps a slot must be signalled. Otherwise idle
+    /// connections could hold all slots, with no completion to free them.
     pub fn are_scarce(&self) -> bool {
         self.free.borrow().len() < COUNT / 2
     }

@@ -10,7 +10,7 @@ pub struct Stats {
     signalled: Cell<u64>,
     posts: Cell<u64>,
     completions: Cell<u64>,
-    /// Those that found any.
+    /// The polls that found a completion.
     polls: Cell<u64>,
 }
 

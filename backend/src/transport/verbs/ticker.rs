@@ -1,8 +1,8 @@
-//! The task of the service thread that sends a worker its ticks.
+//! The timer behind `health`. A task of the service thread posts a tick to the worker each second.
 //!
-//! While an idle worker sleeps, the task keeps a vigil instead: it probes the connections itself,
-//! unsignalled. Such a request completes only if it fails, so only a failure wakes the worker.
-//! Without failover it takes 30 s to fail, so there the probe is a read, whose reply the task sees.
+//! While an idle worker sleeps, the task probes the connections itself, so that ticks do not wake
+//! the worker. The probes are unsignalled: they complete, and wake the worker, only if they fail.
+//! Without failover a probe takes 30 s to fail, so there it is a read, whose reply the task checks.
 #![allow(unsafe_code)]
 
 use std::cell::Cell;
@@ -20,10 +20,10 @@ use super::rail::Rail;
 use crate::os::locked;
 use crate::service::reactor;
 
-/// A vigil's probes stay in their send queue until the worker posts a signalled request.
+/// Idle probes stay in their send queue until the worker posts a signalled work request.
 pub const MOST_PROBES: usize = 32;
 
-/// Stands in the place of a reply until that comes. An epoch of this value only wakes the worker.
+/// The value of a reply that has not come. If a peer's epoch equals it, the worker is merely woken.
 const NO_REPLY: u32 = u32::MAX;
 
 /// A probe that reads the peer's epoch into one of `Epoch::replies`.
@@ -49,7 +49,8 @@ impl Probed {
             let send = Send::transfer(false, read.address, read.remote_key);
             send.bytes(reply.as_ptr().cast(), size_of::<u32>(), Some(read.local_key))
         });
-        // SAFETY: the write has no bytes, and the place of a reply never serves for anything else.
+        // SAFETY: the write has no bytes, and the read goes to a reply word, which has no other
+        // use.
         unsafe { self.pair.post(&mut [send.named(UNTRACKED, false)]) }.is_ok()
     }
 }
@@ -62,7 +63,7 @@ struct IdleProbing {
 }
 
 impl IdleProbing {
-    /// Returns false if the tick is the worker's.
+    /// Handles a tick by probing. Returns false if the worker must handle it.
     fn takes_tick(&mut self, replies: &[AtomicU32]) -> bool {
         let Some(left) = self.ticks_left.checked_sub(1) else { return false };
         let mut reads = self.pairs.iter().filter_map(|probed| probed.read.as_ref());
@@ -97,7 +98,8 @@ impl Shared {
 #[derive(Default)]
 pub struct Ticker {
     job: Cell<Option<u64>>,
-    /// A vigil starts at most once for each tick, so a busy sleeper does not pay for it.
+    /// Idle probing starts at most once per tick, so a worker that sleeps often does not pay for
+    /// it.
     has_ticked: Cell<bool>,
     is_probing: Cell<bool>,
     shared: Arc<Shared>,
@@ -135,7 +137,7 @@ impl Ticker {
         is_due
     }
 
-    /// The worker goes to sleep. Starts a vigil if no connection waits for anything.
+    /// Starts idle probing as the worker goes to sleep, if no connection waits for anything.
     pub fn begin_idle_probing(
         &self,
         rails: &[Rc<Rail>],
@@ -170,7 +172,8 @@ impl Ticker {
                 probing.ticks_left = probing.ticks_left.min(every * probes as u32);
                 let mut read = None;
                 if !connection.lane.call.failover && has_error_handling {
-                    // With more such connections than places, the worker keeps its ticks.
+                    // With more such connections than reply words, the worker handles its ticks
+                    // itself.
                     let Some((place, reply)) = places.next() else {
                         probing.ticks_left = 0;
                         return probing.pairs.clear();
@@ -191,7 +194,7 @@ impl Ticker {
         self.is_probing.set(true);
     }
 
-    /// The worker is awake.
+    /// Ends idle probing, because the worker is awake.
     #[inline]
     pub fn end_idle_probing(&self, rails: &[Rc<Rail>]) {
         if !self.is_probing.take() {

@@ -1,6 +1,7 @@
-//! The datagram queue pair through which a worker's connections on one port are set up.
+//! The wireup QP: a UD queue pair that carries the handshakes of a worker on one port.
 //!
-//! Only the service thread uses it. Datagrams may be lost, so callers repeat theirs.
+//! Only the service thread uses it. Datagrams may be lost, so the dialling side repeats its
+//! `Hello`.
 #![allow(unsafe_code)]
 
 use std::collections::VecDeque;
@@ -93,7 +94,7 @@ impl WireupQp {
         Ok(())
     }
 
-    /// What has arrived. If that is nothing, the descriptor is readable when something does.
+    /// Returns the datagrams that have arrived, and arms the descriptor for the next.
     pub fn collect(&self) -> Vec<Vec<u8>> {
         self.completions.silence();
         self.completions.arm();
@@ -120,7 +121,7 @@ impl WireupQp {
                 return drop(self.outgoing().destinations.pop_front());
             }
             let offset = done.id as usize - self.memory.at(0).addr().get();
-            // SAFETY: the adapter has finished with the buffer, and wrote that much.
+            // SAFETY: the receive has completed, and the NIC wrote that many bytes.
             let bytes =
                 unsafe { std::slice::from_raw_parts(self.memory.at(offset).as_ptr(), done.length) };
             datagrams.extend(bytes.get(ROUTING_HEADER..).map(<[u8]>::to_vec));

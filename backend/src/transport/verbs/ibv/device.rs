@@ -1,4 +1,4 @@
-//! An open adapter, and the memory that is registered with it.
+//! An open NIC, and the memory that is registered with it.
 
 use std::ffi::CStr;
 use std::io;
@@ -41,12 +41,12 @@ fn with_devices<R>(visit: impl FnOnce(&[(String, *mut ibv_device)]) -> R) -> io:
     }
 }
 
-/// The InfiniBand and RoCE adapters.
+/// The InfiniBand and RoCE NICs.
 pub fn device_names() -> io::Result<Vec<String>> {
     with_devices(|devices| devices.iter().map(|(name, _)| name.clone()).collect())
 }
 
-/// An adapter with one protection domain.
+/// A NIC with one protection domain.
 pub struct Device {
     pub(super) library: &'static Library,
     pub(super) context: NonNull<ibv_context>,
@@ -133,7 +133,7 @@ impl Drop for Device {
     }
 }
 
-/// Pages that the adapter can reach. Once it is dropped, the adapter has let go of them.
+/// Pages that the NIC can reach. Once it is dropped, the NIC has let go of them.
 pub struct Registration {
     region: NonNull<ibv_mr>,
     pub local_key: u32,
@@ -167,7 +167,7 @@ impl Drop for Registration {
     }
 }
 
-/// Zeroed memory of the library's own, which only this end's adapter can reach.
+/// Zeroed memory of the library's own, which only this end's NIC can reach.
 pub struct Pinned {
     pub registration: Registration,
     pub mapping: Mapping,

@@ -13,7 +13,7 @@ use super::{Access, CompletionQueue, Device, ReceiveQueue, Send, made, succeeded
 pub(super) const QUEUE_KEY: u32 = 0x464c_616e;
 /// Seven makes Soft-RoCE retry for ever.
 const RETRIES: u8 = 6;
-/// Here seven means for ever, on every adapter: a peer that takes no frames is still alive.
+/// Here seven means for ever, on every NIC: a peer that takes no frames is still alive.
 const RETRIES_WHEN_NOT_READY: u8 = 7;
 /// 0.64 ms.
 const PAUSE_WHEN_NOT_READY: u8 = 12;

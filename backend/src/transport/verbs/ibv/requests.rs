@@ -9,7 +9,7 @@ use super::queue_pair::QUEUE_KEY;
 
 pub(super) const MOST_INLINE: usize = 256;
 const LONGEST: usize = 16;
-/// The adapter should be sending these while the next are copied.
+/// The NIC should be sending these while the next are copied.
 const MOST_MESSAGE_BYTES: usize = 30 << 10;
 
 /// A work request for the send queue.
@@ -39,7 +39,7 @@ impl Send {
         send
     }
 
-    /// A write of nothing, which the peer's adapter acknowledges without looking at a key.
+    /// A write of nothing, which the peer's NIC acknowledges without looking at a key.
     pub fn probe() -> Send {
         Send::transfer(true, 0, 0)
     }
@@ -82,7 +82,7 @@ impl Send {
     }
 }
 
-/// Requests that wait to be posted together, which rings the adapter's doorbell once.
+/// Requests that wait to be posted together, which rings the NIC's doorbell once.
 pub struct Chain {
     requests: Vec<Send>,
     /// The inline bytes of each, since their owner does not wait for the posting.
