@@ -28,17 +28,17 @@ pub struct Dial {
     pub connectors: Connectors,
     pub events: EventSender<Event>,
     pub remote: Arc<Address>,
-    pub call: SessionIds,
+    pub ids: SessionIds,
 }
 
 impl Dial {
     pub async fn run(self) {
-        let Dial { worker, connectors, remote, call, .. } = &self;
+        let Dial { worker, connectors, remote, ids, .. } = &self;
         let reaches = |kind| connectors.preview(kind, remote).is_some();
         let mut failures = Vec::new();
         if reaches(LOCAL) {
             let state = DialState::new(&worker.config, NETWORKS.into_iter().any(reaches));
-            connectors.dial(LOCAL, remote, *call, &state).await;
+            connectors.dial(LOCAL, remote, *ids, &state).await;
             if state.is_linked() {
                 return;
             }
@@ -54,7 +54,7 @@ impl Dial {
                     describe(remote)
                 )
             },
-            || self.events.remind(Event::DialOverdue(remote.worker, *call)),
+            || self.events.remind(Event::DialOverdue(remote.worker, *ids)),
         );
         reactor::race(self.dial_networks(&state), silence).await;
         if !state.is_linked() {
@@ -70,8 +70,8 @@ impl Dial {
         let dial = async |index: usize| {
             let is_next = || state.is_linked() || is_over[..index].iter().all(Cell::get);
             reactor::wait_until(started + HEAD_START * index as u32, is_next).await;
-            if self.call.failover || !state.is_linked() {
-                self.connectors.dial(NETWORKS[index], &self.remote, self.call, state).await;
+            if self.ids.failover || !state.is_linked() {
+                self.connectors.dial(NETWORKS[index], &self.remote, self.ids, state).await;
             }
             is_over[index].set(true);
         };
@@ -84,7 +84,7 @@ impl Dial {
         let causes: String =
             failures.iter().map(|(path, error)| format!("{path}: {error}; ")).collect();
         let remedy = if is_short { RAISE_LIMITS } else { REMEDY };
-        self.worker.give_up(&self.remote, self.call, gone, causes + remedy);
+        self.worker.give_up(&self.remote, self.ids, gone, causes + remedy);
     }
 }
 

@@ -158,14 +158,14 @@ impl Drop for Listed<'_> {
 /// the peer's dials get through, each loss would otherwise leave one more task behind.
 pub fn spawn_redial<F: Future<Output = ()> + 'static>(
     worker: &Arc<WorkerShared>,
-    call: SessionIds,
+    ids: SessionIds,
     path: u64,
     redial: impl FnOnce() -> F + Send + 'static,
 ) {
     let owner = worker.clone();
-    worker.spawn(call.session, async move || {
+    worker.spawn(ids.session, async move || {
         let listed =
-            Listed { list: &owner.redials, key: (call.session, path), token: Arc::default() };
+            Listed { list: &owner.redials, key: (ids.session, path), token: Arc::default() };
         locked(&listed.list.0).insert(listed.key, listed.token.clone());
         let replaced =
             poll_fn(|_| if listed.is_newest() { Poll::Pending } else { Poll::Ready(()) });

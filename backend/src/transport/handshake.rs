@@ -25,8 +25,8 @@ pub fn parse(bytes: &[u8]) -> io::Result<Message> {
         .map_err(|flaw| io::Error::new(ErrorKind::InvalidData, flaw.to_string()))
 }
 
-pub fn hello(remote: &Address, call: SessionIds, token: u64) -> Handshake {
-    Handshake::Hello { worker: remote.worker, secret: remote.secret, call, token }
+pub fn hello(remote: &Address, ids: SessionIds, token: u64) -> Handshake {
+    Handshake::Hello { worker: remote.worker, secret: remote.secret, call: ids, token }
 }
 
 pub fn answer(status: Status) -> Handshake {
@@ -46,10 +46,10 @@ pub fn is_admitted(own: &Address, request: &Handshake) -> bool {
 /// The lane that a `Hello` asks for, if it is admitted.
 pub fn accept(worker: &WorkerShared, message: Message) -> Option<NewLane> {
     match message {
-        (hello @ Handshake::Hello { call, token, .. }, Some(remote))
+        (hello @ Handshake::Hello { call: ids, token, .. }, Some(remote))
             if is_admitted(&worker.address, &hello) =>
         {
-            Some(NewLane::new(worker, Origin::Accepted, remote.into(), call, token))
+            Some(NewLane::new(worker, Origin::Accepted, remote.into(), ids, token))
         }
         _ => None,
     }

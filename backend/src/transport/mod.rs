@@ -113,7 +113,7 @@ pub trait Transport: Sized {
 
     /// Starts a dial that only this transport can serve, such as one that restores its lost `path`.
     /// Returns false for any other dial.
-    fn start_dial(&self, remote: &Arc<Address>, call: SessionIds, path: Option<u64>) -> bool;
+    fn start_dial(&self, remote: &Arc<Address>, ids: SessionIds, path: Option<u64>) -> bool;
 
     fn on_event(&self, event: Self::Event, sink: &impl LinkSink<Self::Link>);
 

@@ -93,13 +93,13 @@ impl WorkerShared {
     }
 
     /// Reports that a dial has failed. `gone` says that the peer's host answered, without the peer.
-    pub fn give_up(&self, remote: &Arc<Address>, call: SessionIds, gone: bool, reason: String) {
-        self.unreachable.post(Unreachable { remote: remote.clone(), call, gone, reason });
+    pub fn give_up(&self, remote: &Arc<Address>, ids: SessionIds, gone: bool, reason: String) {
+        self.unreachable.post(Unreachable { remote: remote.clone(), ids, gone, reason });
     }
 
     /// Reports that the peer is gone, for a dial that goes on trying and so will report it again.
-    pub fn remind_gone(&self, remote: &Arc<Address>, call: SessionIds, reason: String) {
-        self.unreachable.remind(Unreachable { remote: remote.clone(), call, gone: true, reason });
+    pub fn remind_gone(&self, remote: &Arc<Address>, ids: SessionIds, reason: String) {
+        self.unreachable.remind(Unreachable { remote: remote.clone(), ids, gone: true, reason });
     }
 
     /// Whether a connection from this worker has been accepted, and is not a lane yet.
@@ -119,7 +119,7 @@ impl WorkerShared {
 /// A dial that has failed.
 pub struct Unreachable {
     pub remote: Arc<Address>,
-    pub call: SessionIds,
+    pub ids: SessionIds,
     pub gone: bool,
     pub reason: String,
 }
@@ -169,7 +169,7 @@ pub struct NewLane {
     pub id: u64,
     /// Names the link at both ends.
     pub token: u64,
-    pub call: SessionIds,
+    pub ids: SessionIds,
     pub origin: Origin,
     pub remote: Arc<Address>,
     pending: Cell<Option<Pending>>,
@@ -180,11 +180,11 @@ impl NewLane {
         worker: &WorkerShared,
         origin: Origin,
         remote: Arc<Address>,
-        call: SessionIds,
+        ids: SessionIds,
         token: u64,
     ) -> NewLane {
         let pending = (origin == Origin::Accepted).then(|| Pending::new(worker, remote.worker));
-        NewLane { id: worker.next_id(), token, call, origin, remote, pending: pending.into() }
+        NewLane { id: worker.next_id(), token, ids, origin, remote, pending: pending.into() }
     }
 
     /// Takes the connection out of [`WorkerShared::has_pending_lane`], as dropping it does.

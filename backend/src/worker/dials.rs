@@ -28,11 +28,11 @@ impl Dials {
     }
 }
 
-pub fn start(host: &Host, remote: &Arc<Address>, call: SessionIds, path: Option<u64>) {
-    if host.transports.start_dial(remote, call, path) || path.is_some() {
+pub fn start(host: &Host, remote: &Arc<Address>, ids: SessionIds, path: Option<u64>) {
+    if host.transports.start_dial(remote, ids, path) || path.is_some() {
         return;
     }
-    host.dials.awaited.borrow_mut().insert(call.session);
+    host.dials.awaited.borrow_mut().insert(ids.session);
     host.dials.yield_until.set(Some(Instant::now() + YIELD_FOR));
     // Without a free slot in the queue, the dial only takes longer.
     _ = host.tasks.add(Task { name: task::YIELD, run: yield_to_service });
@@ -41,9 +41,9 @@ pub fn start(host: &Host, remote: &Arc<Address>, call: SessionIds, path: Option<
         connectors: host.transports.connectors(),
         events: host.connect_events.clone(),
         remote: remote.clone(),
-        call,
+        ids,
     };
-    host.shared.spawn(call.session, move || dial.run());
+    host.shared.spawn(ids.session, move || dial.run());
 }
 
 fn yield_to_service(worker: &Worker) -> u32 {

@@ -76,8 +76,8 @@ fn read(worker: &Worker) -> u32 {
         match event {
             Event::Transport(event) => host.transports.on_event(event, worker),
             Event::Unreachable(failure) => on_unreachable(worker, failure),
-            Event::Connect(connect::Event::DialOverdue(id, call)) => {
-                peer::dial_overdue(worker, id, call)
+            Event::Connect(connect::Event::DialOverdue(id, ids)) => {
+                peer::dial_overdue(worker, id, ids)
             }
             Event::Connect(connect::Event::RequestOverdue(channel)) => {
                 peer::call_overdue(worker, channel)
@@ -95,13 +95,13 @@ fn read(worker: &Worker) -> u32 {
     count
 }
 
-fn on_unreachable(worker: &Worker, Unreachable { remote, call, gone, reason }: Unreachable) {
-    worker.platform.dials.finish(call.session);
+fn on_unreachable(worker: &Worker, Unreachable { remote, ids, gone, reason }: Unreachable) {
+    worker.platform.dials.finish(ids.session);
     // A worker that has ended is nothing unusual, and its endpoints say so if it matters.
     let level = if gone { log::Level::Diag } else { log::Level::Error };
     if log::enabled(level) {
         log::write(level, format_args!("cannot reach {}: {reason}", describe(&remote)));
     }
     let status = if gone { Status::CONNECTION_RESET } else { Status::UNREACHABLE };
-    peer::unreachable(worker, remote.worker, call, status, gone);
+    peer::unreachable(worker, remote.worker, ids, status, gone);
 }

@@ -98,8 +98,8 @@ impl Platform for Host {
     const DIRECT_IO: bool = true;
     const COLLECTIVES: bool = true;
 
-    fn dial(&self, route: &Arc<Address>, call: SessionIds, path: Option<u64>) {
-        dials::start(self, route, call, path);
+    fn dial(&self, route: &Arc<Address>, ids: SessionIds, path: Option<u64>) {
+        dials::start(self, route, ids, path);
     }
 
     fn cancel_dial(&self, session: u64) {
@@ -186,8 +186,8 @@ impl Platform for Host {
         self.transports.rdma().invalidate_exposed();
     }
 
-    fn wait_for_rdma(stack: &Stack<Self>, ticket: u64, patience: bool) {
-        stack.platform.transports.rdma().wait_for_rdma(ticket, patience, &*stack.worker());
+    fn wait_for_rdma(stack: &Stack<Self>, request: u64, may_wait: bool) {
+        stack.platform.transports.rdma().wait_for_rdma(request, may_wait, &*stack.worker());
     }
 
     fn random(&self) -> u64 {

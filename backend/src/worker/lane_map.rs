@@ -73,10 +73,10 @@ impl LinkOwner for LaneMap {
 
 fn attach(worker: &Worker, new: &NewLane, path: u64, link: AnyLink) {
     let host = &worker.platform;
-    host.dials.finish(new.call.session);
+    host.dials.finish(new.ids.session);
     let origin = match new.origin {
-        Origin::Dialled => peer::Origin::Dialled(new.call),
-        Origin::Accepted => peer::Origin::Accepted(new.call, &new.remote),
+        Origin::Dialled => peer::Origin::Dialled(new.ids),
+        Origin::Accepted => peer::Origin::Accepted(new.ids, &new.remote),
         Origin::Wired => peer::Origin::Wired(&new.remote),
     };
     let lane_id = LaneId { token: new.token, path };

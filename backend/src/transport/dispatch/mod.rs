@@ -129,8 +129,13 @@ macro_rules! define {
                 each.find_map(|kind| connectors.preview(kind, remote))
             }
 
-            pub fn start_dial(&self, remote: &Arc<Address>, call: SessionIds, path: Option<u64>) -> bool {
-                $(self.$name.start_dial(remote, call, path))||*
+            pub fn start_dial(
+                &self,
+                remote: &Arc<Address>,
+                ids: SessionIds,
+                path: Option<u64>,
+            ) -> bool {
+                $(self.$name.start_dial(remote, ids, path))||*
             }
 
             pub fn on_event(&self, event: Event, sink: &impl AnySink) {
@@ -167,9 +172,15 @@ macro_rules! define {
                 (!lanes.is_empty()).then_some(lanes)
             }
 
-            pub async fn dial(&self, kind: Kind, remote: &Arc<Address>, call: SessionIds, state: &DialState) {
+            pub async fn dial(
+                &self,
+                kind: Kind,
+                remote: &Arc<Address>,
+                ids: SessionIds,
+                state: &DialState,
+            ) {
                 match kind {
-                    $(Kind::$Kind => Box::pin(self.$name.dial(remote, call, state)).await,)*
+                    $(Kind::$Kind => Box::pin(self.$name.dial(remote, ids, state)).await,)*
                 }
             }
         }

@@ -170,13 +170,13 @@ impl Transport for SerialTransport {
     }
 
     /// A line connects by itself, so this only notes the moment and starts a timeout.
-    fn start_dial(&self, remote: &Arc<Address>, call: SessionIds, _path: Option<u64>) -> bool {
+    fn start_dial(&self, remote: &Arc<Address>, ids: SessionIds, _path: Option<u64>) -> bool {
         let Some(index) = self.0.index_of(remote) else { return false };
         let line = &self.0.all[index];
         line.ended_before_dial.store(line.ended.load(SeqCst), SeqCst);
         if let Some(limit) = self.0.worker.config.serial_silence {
             let (lines, remote, links) = (self.0.clone(), remote.clone(), line.links.load(SeqCst));
-            self.0.worker.spawn(call.session, async move || {
+            self.0.worker.spawn(ids.session, async move || {
                 let line = &lines.all[index];
                 // A connection that ended before this dial is no answer to it.
                 while line.links.load(SeqCst) == links {
@@ -184,7 +184,7 @@ impl Transport for SerialTransport {
                     if line.remote_worker.load(SeqCst) == 0 {
                         let reason =
                             format!("nobody answers on {}; check the other end", line.device);
-                        return lines.worker.give_up(&remote, call, false, reason);
+                        return lines.worker.give_up(&remote, ids, false, reason);
                     }
                 }
             });

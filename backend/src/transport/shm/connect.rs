@@ -47,10 +47,10 @@ impl Connector for ShmConnector {
     }
 
     /// Waits without end for a peer that lacks descriptors or memory, unless a network leads to it.
-    async fn dial(self: &Arc<Self>, remote: &Arc<Address>, call: SessionIds, state: &DialState) {
+    async fn dial(self: &Arc<Self>, remote: &Arc<Address>, ids: SessionIds, state: &DialState) {
         let mut has_warned = false;
         let result = loop {
-            match retry_shortages(async || self.dial_once(remote, call).await).await {
+            match retry_shortages(async || self.dial_once(remote, ids).await).await {
                 Err(error) if error.kind() == PEER_IS_SHORT && !state.has_fallback => {
                     if !std::mem::replace(&mut has_warned, true) {
                         log!(
@@ -123,9 +123,9 @@ impl ShmConnector {
         Ok(Mapped { segment, doorbell: Arc::new(doorbell), keys, attach })
     }
 
-    async fn dial_once(&self, remote: &Arc<Address>, call: SessionIds) -> io::Result<()> {
+    async fn dial_once(&self, remote: &Arc<Address>, ids: SessionIds) -> io::Result<()> {
         let start = Instant::now();
-        match self.exchange(remote, call).await {
+        match self.exchange(remote, ids).await {
             Err(error) if error.kind() == ErrorKind::Unsupported => {
                 static WARNED: Once = Once::new();
                 WARNED.call_once(|| {
@@ -146,13 +146,13 @@ impl ShmConnector {
         }
     }
 
-    async fn exchange(&self, remote: &Arc<Address>, call: SessionIds) -> io::Result<()> {
+    async fn exchange(&self, remote: &Arc<Address>, ids: SessionIds) -> io::Result<()> {
         let socket = LocalSocket::connect(remote)?;
         let (segment, rings) = Segment::create(self.worker.config.shm_ring_size)?;
         let lane =
-            NewLane::new(&self.worker, Origin::Dialled, remote.clone(), call, process::random());
+            NewLane::new(&self.worker, Origin::Dialled, remote.clone(), ids, process::random());
         publish_bit(&segment, &lane);
-        self.introduce(&socket, handshake::hello(remote, call, lane.token), &rings)?;
+        self.introduce(&socket, handshake::hello(remote, ids, lane.token), &rings)?;
         drop(rings);
         let reply = socket.receive(None).await?;
         if reply.message.0 == handshake::answer(Status::UNSUPPORTED) {
@@ -172,9 +172,9 @@ impl ShmConnector {
     }
 
     /// A worker's link to itself needs no socket.
-    pub(super) fn dial_self(&self, remote: &Arc<Address>, call: SessionIds) -> io::Result<()> {
+    pub(super) fn dial_self(&self, remote: &Arc<Address>, ids: SessionIds) -> io::Result<()> {
         let segment = Segment::to_self(self.worker.config.shm_ring_size)?;
-        let lane = NewLane::new(&self.worker, Origin::Dialled, remote.clone(), call, 0);
+        let lane = NewLane::new(&self.worker, Origin::Dialled, remote.clone(), ids, 0);
         publish_bit(&segment, &lane);
         let doorbell = self.worker.doorbell.clone();
         let mapped =

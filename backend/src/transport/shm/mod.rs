@@ -106,11 +106,11 @@ impl Transport for ShmTransport {
         &self.0
     }
 
-    fn start_dial(&self, remote: &Arc<Address>, call: SessionIds, path: Option<u64>) -> bool {
+    fn start_dial(&self, remote: &Arc<Address>, ids: SessionIds, path: Option<u64>) -> bool {
         let worker = &self.0.worker;
         let is_to_self = path.is_none() && remote.worker == worker.address.worker;
-        if is_to_self && let Err(error) = self.0.dial_self(remote, call) {
-            worker.give_up(remote, call, false, error.to_string());
+        if is_to_self && let Err(error) = self.0.dial_self(remote, ids) {
+            worker.give_up(remote, ids, false, error.to_string());
         }
         is_to_self
     }

@@ -129,7 +129,7 @@ impl Connector for TcpConnector {
         paths::attempts(self, remote).first().map(info).into_iter().collect()
     }
 
-    async fn dial(self: &Arc<Self>, remote: &Arc<Address>, call: SessionIds, state: &DialState) {
+    async fn dial(self: &Arc<Self>, remote: &Arc<Address>, ids: SessionIds, state: &DialState) {
         let attempts = paths::attempts(self, remote);
         let (unfinished, is_linked) = (RefCell::new(attempts.clone()), Cell::new(false));
         let first_round = attempts.first().map_or(0, |attempt| attempt.round);
@@ -142,7 +142,7 @@ impl Connector for TcpConnector {
                 let once = async || {
                     let stream =
                         connect_with_retries(self, from, attempt.to, || state.is_over()).await?;
-                    self.exchange(stream, remote, call, false, &state.answering).await
+                    self.exchange(stream, remote, ids, false, &state.answering).await
                 };
                 if state.record(attempt.to, retry_shortages(once).await) {
                     is_linked.set(true);
@@ -163,7 +163,7 @@ impl TcpConnector {
     pub(super) async fn redial(
         self: Arc<Self>,
         remote: Arc<Address>,
-        call: SessionIds,
+        ids: SessionIds,
         path: Path,
         attempt: Attempt,
     ) {
@@ -175,11 +175,11 @@ impl TcpConnector {
             let next = Instant::now() + REDIAL_EVERY;
             let once = async {
                 let stream = connect(&self.worker.config, from, attempt.to, timeout).await?;
-                self.exchange(stream, &remote, call, true, &Answering::default()).await
+                self.exchange(stream, &remote, ids, true, &Answering::default()).await
             };
             let Err(error) = once.await else { return };
             if error.kind() == ErrorKind::ConnectionRefused {
-                self.worker.remind_gone(&remote, call, format!("{}: {error}", attempt.to));
+                self.worker.remind_gone(&remote, ids, format!("{}: {error}", attempt.to));
                 silent_since = Instant::now();
             } else if os::is_shortage(&error) || socket::is_hang_up(&error) {
                 silent_since = Instant::now();
@@ -195,7 +195,7 @@ impl TcpConnector {
         self: &Arc<Self>,
         stream: TcpStream,
         remote: &Arc<Address>,
-        call: SessionIds,
+        ids: SessionIds,
         is_redial: bool,
         answering: &Answering,
     ) -> io::Result<()> {
@@ -203,10 +203,10 @@ impl TcpConnector {
             keep_alive(stream.as_raw_fd(), Some(FAILOVER_KEEPALIVE))?;
         }
         let (worker, token) = (&self.worker, process::random());
-        send_message(&stream, handshake::hello(remote, call, token), Some(&worker.address))?;
+        send_message(&stream, handshake::hello(remote, ids, token), Some(&worker.address))?;
         let limits = Limits::new(&worker.config, is_redial);
         handshake::check_reply(await_answer(&stream, limits, answering).await?, remote)?;
-        self.hand_over(stream, NewLane::new(worker, Origin::Dialled, remote.clone(), call, token))
+        self.hand_over(stream, NewLane::new(worker, Origin::Dialled, remote.clone(), ids, token))
     }
 
     pub(super) async fn accept(self: Arc<Self>, socket: OwnedFd) {
@@ -243,12 +243,12 @@ impl TcpConnector {
     }
 
     fn hand_over(self: &Arc<Self>, stream: TcpStream, lane: NewLane) -> io::Result<()> {
-        if lane.call.failover {
+        if lane.ids.failover {
             keep_alive(stream.as_raw_fd(), Some(FAILOVER_KEEPALIVE))?;
         }
         let connection = Arc::new(Connection::new(stream, self, lane.remote.clone())?);
         self.worker.outages.works(&connection.name);
-        let watch = health::watch(self.clone(), connection.clone(), lane.id, lane.call.failover);
+        let watch = health::watch(self.clone(), connection.clone(), lane.id, lane.ids.failover);
         reactor::spawn(self.worker.job(lane.id), watch);
         self.events.post(Event::Connected(lane, connection));
         Ok(())

@@ -64,7 +64,7 @@ impl TcpLink {
         let caps = Caps {
             rank: 3,
             is_local: false,
-            max_frag: if lane.call.failover && has_rdma { COMMON_FRAGMENT } else { MAX_FRAG },
+            max_frag: if lane.ids.failover && has_rdma { COMMON_FRAGMENT } else { MAX_FRAG },
             max_bulk_frag: MAX_BULK_FRAG,
             rndv_thresh: worker.config.rndv_thresh_remote.unwrap_or(512 << 10),
             tag_rndv_thresh: usize::MAX,

@@ -188,15 +188,15 @@ impl Transport for TcpTransport {
         &self.connector
     }
 
-    fn start_dial(&self, remote: &Arc<Address>, call: SessionIds, key: Option<u64>) -> bool {
+    fn start_dial(&self, remote: &Arc<Address>, ids: SessionIds, key: Option<u64>) -> bool {
         let path = key.and_then(|key| self.paths.borrow().get(&key).copied());
         let Some((path, attempt)) = path.and_then(|path| Some((path, path.attempt(remote)?)))
         else {
             return false;
         };
         let (connector, remote) = (self.connector.clone(), remote.clone());
-        let redial = move || connector.redial(remote, call, path, attempt);
-        spawn_redial(&self.sockets.worker, call, path.key(), redial);
+        let redial = move || connector.redial(remote, ids, path, attempt);
+        spawn_redial(&self.sockets.worker, ids, path.key(), redial);
         true
     }
 

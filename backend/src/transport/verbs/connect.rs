@@ -42,8 +42,8 @@ const MOST_READS: i32 = 16;
 /// The QP's local ACK timeout. Packets are retransmitted after 0.13 s, 0.54 s or 4.3 s, so the QP
 /// fails after 1 s, 4 s or 30 s. A longer timeout would also be the stall for each packet that is
 /// lost at the end of a burst.
-fn retry_timeout(call: SessionIds) -> u8 {
-    match call {
+fn retry_timeout(ids: SessionIds) -> u8 {
+    match ids {
         SessionIds { failover: true, .. } => 15,
         SessionIds { fails_fast: true, .. } => 17,
         _ => 20,
@@ -73,10 +73,10 @@ impl Connector for VerbsConnector {
     }
 
     /// Connects the rails first. The other paths are tried only if no rail answers in time.
-    async fn dial(self: &Arc<Self>, remote: &Arc<Address>, call: SessionIds, state: &DialState) {
+    async fn dial(self: &Arc<Self>, remote: &Arc<Address>, ids: SessionIds, state: &DialState) {
         let worker = &self.worker;
         let candidates = paths::candidates(&worker.address, remote);
-        let most = worker.config.max_rndv_rails.max(if call.failover { 2 } else { 1 });
+        let most = worker.config.max_rndv_rails.max(if ids.failover { 2 } else { 1 });
         let rails = paths::rails(&candidates, most);
         let (started, linked_at) = (Instant::now(), Cell::new(None::<Instant>));
         let is_over = || state.is_over() || linked_at.get().is_some_and(|at| at.elapsed() > ROUND);
@@ -87,11 +87,11 @@ impl Connector for VerbsConnector {
                     return;
                 }
             }
-            let result = dial_path(self, remote, call, path, is_over).await;
+            let result = dial_path(self, remote, ids, path, is_over).await;
             let explain = |error| io::Error::other(format!("{error}{}", ports::remedy(&error)));
             if state.record(self.resources(path).port.found.name(), result.map_err(explain)) {
                 linked_at.set(linked_at.get().or(Some(Instant::now())));
-                worker.service.wake(worker.job(call.session));
+                worker.service.wake(worker.job(ids.session));
             }
         };
         reactor::join_all(candidates.iter().map(attempt)).await;
@@ -142,7 +142,7 @@ impl LocalQp {
             first_packet: theirs.first_packet,
             mtu: port.mtu.min(found.attributes.active_mtu as u8),
             reads: theirs.reads.min(found.device.limits.max_qp_init_rd_atom.min(MOST_READS) as u8),
-            timeout: retry_timeout(lane.call),
+            timeout: retry_timeout(lane.ids),
         };
         self.pair.connect(&far, self.info.reads, self.info.first_packet)?;
         let (pair, path) = (Arc::new(self.pair), resources.port.path_to(&lane.remote, theirs.port));
@@ -210,16 +210,16 @@ impl Drop for Listed<'_> {
 async fn dial_path(
     verbs: &VerbsConnector,
     remote: &Arc<Address>,
-    call: SessionIds,
+    ids: SessionIds,
     path: Path,
     is_over: impl Fn() -> bool,
 ) -> io::Result<()> {
     let (resources, token) = (verbs.resources(path), process::random());
     let local = LocalQp::new(verbs, resources, token)?;
     let _listed = Listed(resources, token);
-    let job = verbs.worker.job(call.session);
+    let job = verbs.worker.job(ids.session);
     resources.dials().insert(token, (job, None));
-    let hello = local.info.pack(handshake::hello(remote, call, token), &verbs.worker.address);
+    let hello = local.info.pack(handshake::hello(remote, ids, token), &verbs.worker.address);
     let (mut interval, mut next, mut last_error) = (FIRST_REPEAT, Instant::now(), None);
     let theirs = loop {
         if let Some(&(_, Some(theirs))) = resources.dials().get(&token) {
@@ -236,7 +236,7 @@ async fn dial_path(
             reactor::pause(&[], 0, Some(next)).await;
         }
     };
-    let lane = NewLane::new(&verbs.worker, Origin::Dialled, remote.clone(), call, token);
+    let lane = NewLane::new(&verbs.worker, Origin::Dialled, remote.clone(), ids, token);
     let pair = local.connect(verbs, resources, theirs, lane)?;
     // SAFETY: the message has no bytes. If it cannot be posted, the lane fails like any other.
     _ = unsafe { pair.post(&mut [Send::message().named(UNTRACKED, false)]) };
@@ -244,14 +244,9 @@ async fn dial_path(
 }
 
 /// Dials a lost path until it is back.
-pub async fn redial(
-    verbs: Arc<VerbsConnector>,
-    remote: Arc<Address>,
-    call: SessionIds,
-    path: Path,
-) {
+pub async fn redial(verbs: Arc<VerbsConnector>, remote: Arc<Address>, ids: SessionIds, path: Path) {
     let again = async {
-        while dial_path(&verbs, &remote, call, path, || false).await.is_err() {
+        while dial_path(&verbs, &remote, ids, path, || false).await.is_err() {
             reactor::sleep(LAST_REPEAT).await;
         }
     };
@@ -280,11 +275,11 @@ pub async fn serve(verbs: Arc<VerbsConnector>, resources: Arc<PortResources>) {
                         verbs.worker.service.wake(*job);
                     }
                 }
-                Handshake::Hello { call, .. }
+                Handshake::Hello { call: ids, .. }
                     if handshake::is_admitted(&verbs.worker.address, &message) =>
                 {
                     if let Err(error) =
-                        answer(&verbs, &resources, &mut answered, theirs, call, sender)
+                        answer(&verbs, &resources, &mut answered, theirs, ids, sender)
                     {
                         log!(Diag, "cannot answer a call: {error}{}", ports::remedy(&error));
                     }
@@ -305,7 +300,7 @@ fn answer(
     resources: &PortResources,
     answered: &mut HashMap<u64, (Instant, QpInfo)>,
     theirs: QpInfo,
-    call: SessionIds,
+    ids: SessionIds,
     remote: Address,
 ) -> io::Result<()> {
     let (token, remote) = (theirs.token, Arc::new(remote));
@@ -314,7 +309,7 @@ fn answer(
         None => {
             let local = LocalQp::new(verbs, resources, token)?;
             let info = local.info;
-            let lane = NewLane::new(&verbs.worker, Origin::Accepted, remote.clone(), call, token);
+            let lane = NewLane::new(&verbs.worker, Origin::Accepted, remote.clone(), ids, token);
             local.connect(verbs, resources, theirs, lane)?;
             info
         }

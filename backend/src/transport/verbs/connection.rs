@@ -344,7 +344,7 @@ impl Connection {
         }
         if prefix.disconnect != 0 {
             self.end.set(self.end.get().or(Some(Status::CONNECTION_RESET)));
-            if prefix.disconnect == Prefix::WORKER_ENDS && self.lane.call.failover {
+            if prefix.disconnect == Prefix::WORKER_ENDS && self.lane.ids.failover {
                 rail.note_ended(self.lane.remote.worker);
             }
         }

@@ -88,7 +88,7 @@ pub fn probe_interval(
     has_error_handling: bool,
     config: &Config,
 ) -> Option<u32> {
-    if connection.lane.call.failover {
+    if connection.lane.ids.failover {
         return Some(1);
     }
     let interval = config.keepalive_interval?;
@@ -99,7 +99,7 @@ pub fn probe_interval(
 fn stuck_limit(connection: &Connection, rail: &Rail, config: &Config) -> Option<u32> {
     let limit = ticks(config.silence_limit);
     match connection.stage() {
-        _ if connection.lane.call.failover => Some(BROKEN_AFTER),
+        _ if connection.lane.ids.failover => Some(BROKEN_AFTER),
         Stage::Unconfirmed => Some(CONFIRMED_WITHIN),
         Stage::Linked if rail.is_down() => Some(limit),
         // The NIC may have dropped what was posted before its port went down.
@@ -152,7 +152,7 @@ pub fn on_tick(
     match (was_stuck >= SUSPECT_AFTER, stuck >= SUSPECT_AFTER) {
         (false, true) => Action::Report(LaneEvent::Silent),
         (true, false) => Action::Report(LaneEvent::Heard),
-        _ if connection.lane.call.failover => Action::Keep,
+        _ if connection.lane.ids.failover => Action::Keep,
         _ if overdue_after.is_some_and(|ticks| stuck >= ticks) => Action::Overdue,
         _ => Action::Keep,
     }
@@ -161,7 +161,7 @@ pub fn on_tick(
 /// Under failover a connection fails at once, so that traffic moves. Others wait for the port.
 pub fn on_outage(connection: &Connection, rail: &Rail) {
     connection.health.has_seen_outage.set(true);
-    if connection.lane.call.failover {
+    if connection.lane.ids.failover {
         connection.fail(rail, Status::ENDPOINT_TIMEOUT);
     }
 }

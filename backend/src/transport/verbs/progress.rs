@@ -85,17 +85,17 @@ impl Transport for VerbsTransport {
         &self.connector
     }
 
-    fn start_dial(&self, remote: &Arc<Address>, call: SessionIds, key: Option<u64>) -> bool {
+    fn start_dial(&self, remote: &Arc<Address>, ids: SessionIds, key: Option<u64>) -> bool {
         let (Some(key), worker) = (key, &self.connector.worker) else { return false };
         let mut candidates = paths::candidates(&worker.address, remote).into_iter();
         let Some(path) = candidates.find(|path| path.key(&worker.address, remote) == key) else {
             return false;
         };
         if self.rails.iter().any(|rail| rail.has_ended(remote.worker)) {
-            worker.give_up(remote, call, true, "it has ended".into());
+            worker.give_up(remote, ids, true, "it has ended".into());
         } else {
             let (connector, remote) = (self.connector.clone(), remote.clone());
-            spawn_redial(worker, call, key, move || connect::redial(connector, remote, call, path));
+            spawn_redial(worker, ids, key, move || connect::redial(connector, remote, ids, path));
         }
         true
     }
@@ -237,7 +237,7 @@ impl VerbsTransport {
         }
     }
 
-    /// Returns once the NIC has finished with the buffer of the work requests that have this ticket.
+    /// Returns once the NIC has finished with the buffer of this request's work requests.
     pub fn wait_for_rdma(&self, request: u64, may_wait: bool, sink: &impl LinkSink<VerbsLink>) {
         // A work request that goes through a slot never touches the user's buffer. A rendezvous waits
         // for those too: its FIN could overtake them on another rail, and a read with a revoked rkey

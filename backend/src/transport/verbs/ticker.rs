@@ -171,7 +171,7 @@ impl Ticker {
                 };
                 probing.ticks_left = probing.ticks_left.min(every * probes as u32);
                 let mut read = None;
-                if !connection.lane.call.failover && has_error_handling {
+                if !connection.lane.ids.failover && has_error_handling {
                     // With more such connections than reply words, the worker handles its ticks
                     // itself.
                     let Some((place, reply)) = places.next() else {

@@ -105,7 +105,7 @@ impl Chain {
         let length = send.1.length as usize;
         if send.is_inline() {
             assert!(self.requests.len() < LONGEST && length <= MOST_INLINE);
-            // SAFETY: promised by the caller, and the room is that long. No reference to the other
+            // SAFETY: the bytes are readable, and the room is that long. No reference to the other
             // rooms is made, as requests point to them.
             unsafe {
                 let room = self.inline.as_mut_ptr().add(self.requests.len()).cast::<u8>();
