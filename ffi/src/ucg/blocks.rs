@@ -35,7 +35,7 @@ pub(super) unsafe fn read(
     count: usize,
     one_datatype: bool,
 ) -> Result<Vec<Block>> {
-    // SAFETY: the caller's promise. The collective's kind says which member of a union is in use.
+    // SAFETY: the arrays are null or have `count` items. The kind selects the union member.
     let (counts, displacements, lengths) = unsafe {
         let displacements = side.op_ext_or_displs.cast::<c_int>();
         let lengths = if one_datatype {

@@ -214,7 +214,7 @@ pub(super) unsafe fn complete(
         _ => [group.size(); 2],
     };
     let gathers = shape.kind == Kind::Allgatherv;
-    // SAFETY: the caller's promise.
+    // SAFETY: each side's arrays are null, or have the `count` items that it is read with.
     let read = |name, side, count| unsafe { blocks::read(api, name, side, count, gathers) };
     let mut table = Table { received: read("recv", &params.recv, sources)?, ..Table::default() };
     match shape.in_place {

@@ -22,7 +22,7 @@ pub(crate) unsafe fn import(api: ApiFn, address: *const ucp_address_t) -> Result
     if address.is_null() {
         return Err(api.null("the worker address"));
     }
-    // SAFETY: the caller's promise.
+    // SAFETY: the pointer is not null, so it is the start of a packed address.
     let packed = unsafe { blob::import(address.cast(), wire::Address::MAGIC, LONGEST_ADDRESS) };
     packed.and_then(Address::unpack).map_err(|flaw| {
         api.refuse(Status::INVALID_ADDR, format_args!("cannot use the worker address: {flaw}"))

@@ -62,7 +62,7 @@ impl ApiFn {
     /// `pointer` is null, or readable for `'a`.
     #[inline(always)]
     pub unsafe fn input<'a, T>(self, pointer: *const T, name: &str) -> Result<&'a T> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the pointer is null, or readable for `'a`.
         unsafe { pointer.as_ref() }.ok_or_else(|| self.null(name))
     }
 
@@ -70,7 +70,7 @@ impl ApiFn {
     /// `pointer` is null, or writable for `'a`.
     #[inline(always)]
     pub unsafe fn output<'a, T: Copy>(self, pointer: *mut T, name: &str) -> Result<&'a mut T> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the pointer is null, or writable for `'a`.
         unsafe { pointer.as_mut() }.ok_or_else(|| self.null(name))
     }
 
@@ -81,7 +81,7 @@ impl ApiFn {
         match count {
             0 => Ok(&[]),
             _ if start.is_null() => Err(self.null(name)),
-            // SAFETY: the caller's promise.
+            // SAFETY: `start` is not null, so `count` elements there are readable.
             _ => Ok(unsafe { core::slice::from_raw_parts(start, count) }),
         }
     }

@@ -29,7 +29,7 @@ struct Operation {
 /// Four bytes at `place` are readable, or eight if that is the `width`.
 #[inline(always)]
 unsafe fn load(place: *const c_void, width: usize) -> u64 {
-    // SAFETY: the caller's promise.
+    // SAFETY: that many bytes at `place` are readable, and the reads need no alignment.
     unsafe {
         match width {
             8 => place.cast::<u64>().read_unaligned(),

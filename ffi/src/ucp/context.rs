@@ -22,7 +22,7 @@ pub(crate) struct Context {
 /// # Safety
 /// `name` is null or a string.
 pub(super) unsafe fn given_name(given: Option<*const c_char>) -> Option<Name> {
-    // SAFETY: the caller's promise.
+    // SAFETY: a name that is given is null or a C string.
     let bytes = unsafe { c_string::bytes(given?) };
     (!bytes.is_empty()).then(|| name::given(bytes))
 }

@@ -64,7 +64,7 @@ impl Data {
         direction: Direction,
         start: impl FnOnce(Buffer) -> Started,
     ) -> Result<Started> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the program keeps the described memory until the operation ends.
         unsafe {
             match contiguous_length(self.datatype, self.count) {
                 Some(length) if !self.start.is_null() || length == 0 => {
@@ -93,7 +93,7 @@ impl Data {
     pub unsafe fn buffer(self, api: ApiFn, direction: Direction) -> Result<Buffer> {
         const { assert!(size_of::<Segment>() == size_of::<ucp_dt_iov_t>()) };
         let Data { start, count, datatype } = self;
-        // SAFETY: the caller's promise, and a `Segment` is laid out like a `ucp_dt_iov_t`.
+        // SAFETY: the memory lasts as for `start`, and a `Segment` mirrors a `ucp_dt_iov_t`.
         unsafe {
             match datatype & UCP_DATATYPE_CLASS_MASK {
                 UCP_DATATYPE_CONTIG => match contiguous_length(datatype, count) {

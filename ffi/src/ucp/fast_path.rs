@@ -29,7 +29,7 @@ pub(super) const CALLBACK: u32 = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_
 pub(super) unsafe fn length(param: *const ucp_request_param_t, count: usize) -> Option<usize> {
     const RELEVANT: u32 = UCP_OP_ATTR_FIELD_DATATYPE | UCP_OP_ATTR_FIELD_MEMORY_TYPE | NEVER;
     const NEVER: u32 = UCP_OP_ATTR_FLAG_NO_IMM_CMPL | UCP_OP_ATTR_FIELD_REMOTE_DATATYPE;
-    // SAFETY: the caller's promise.
+    // SAFETY: `param` is null or readable.
     let param = unsafe { param.as_ref() }?;
     let has = |bits| param.op_attr_mask & bits != 0;
     if !has(RELEVANT) {
@@ -51,7 +51,7 @@ pub(super) unsafe fn length(param: *const ucp_request_param_t, count: usize) -> 
 /// As for `length`.
 #[inline(always)]
 pub(super) unsafe fn tiny_length(param: *const ucp_request_param_t, count: usize) -> Option<usize> {
-    // SAFETY: the caller's promise.
+    // SAFETY: `param` is null or readable.
     if count > TINY { None } else { unsafe { length(param, count) }.filter(|&it| it <= TINY) }
 }
 
@@ -62,7 +62,7 @@ pub(super) unsafe fn bytes<'a>(start: *const c_void, length: usize) -> Option<&'
     if start.is_null() {
         return (length == 0).then_some(&[]);
     }
-    // SAFETY: the caller's promise.
+    // SAFETY: `start` is not null, so `length` bytes there are readable.
     Some(unsafe { slice::from_raw_parts(start.cast(), length) })
 }
 
@@ -75,7 +75,7 @@ pub(super) unsafe fn open<'a>(
     start: *const c_void,
     length: Option<usize>,
 ) -> Option<(Ref<Endpoint>, &'a [u8])> {
-    // SAFETY: the caller's promise.
+    // SAFETY: `ep` is null or live, and `start` is null or has `length` readable bytes.
     unsafe { bytes(start, length?).and_then(|bytes| Some((endpoint(ep, feature)?, bytes))) }
 }
 
@@ -83,7 +83,7 @@ pub(super) unsafe fn open<'a>(
 /// `ep` is null or live.
 #[inline(always)]
 pub(super) unsafe fn endpoint(ep: ucp_ep_h, feature: Features) -> Option<Ref<Endpoint>> {
-    // SAFETY: the caller's promise.
+    // SAFETY: `ep` is null or live.
     let endpoint = unsafe { peek(ep) }?;
     let worker = endpoint.worker();
     (worker.platform.features.intersects(feature) && !needs_lock(&worker)).then_some(endpoint)

@@ -109,7 +109,7 @@ impl ApiFn {
     /// The calls that return requests return statuses too, and callers mix them up.
     #[inline(always)]
     pub(crate) unsafe fn request(self, request: *mut c_void) -> Result<Ref<Request>> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the pointer is null, a status or a live request.
         unsafe { peek_request(request) }.ok_or_else(|| self.no_request(request))
     }
 

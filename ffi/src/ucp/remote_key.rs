@@ -18,7 +18,7 @@ pub(super) unsafe fn import(api: ApiFn, packed: *const c_void) -> Result<PackedK
     if packed.is_null() {
         return Err(api.null("the packed key"));
     }
-    // SAFETY: the caller's promise.
+    // SAFETY: the pointer is the start of a packed key.
     unsafe { blob::import(packed.cast(), PackedKey::MAGIC, PACKED_KEY) }
         .and_then(PackedKey::unpack)
         .map_err(|flaw| invalid!(api, "cannot use the remote key: {flaw}"))

@@ -40,7 +40,7 @@ impl RequestParams {
             | UCP_OP_ATTR_FIELD_MEMORY_TYPE
             | UCP_OP_ATTR_FLAG_NO_IMM_CMPL
             | UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL;
-        // SAFETY: the caller's promise.
+        // SAFETY: `param` is null or readable.
         let param = unsafe { api.input(param, "param") }?;
         let has = |bits| param.op_attr_mask & bits != 0;
         let mut params = RequestParams::of(
@@ -49,7 +49,7 @@ impl RequestParams {
         );
         params.options.is_blocking =
             cfg!(not(target_os = "none")) && has(UCP_OP_ATTR_FLAG_FAST_CMPL);
-        // SAFETY: the caller's promise.
+        // SAFETY: the trampoline is the one for the callback of this C function.
         params = unsafe { params.with_callback_of(param, trampoline) };
         if !has(UNUSUAL) {
             return Ok(params);
@@ -98,7 +98,7 @@ impl RequestParams {
         user_data: *mut c_void,
     ) -> RequestParams {
         if let Some(target) = target {
-            // SAFETY: the caller's promise.
+            // SAFETY: the trampoline is made for the type of `target`.
             unsafe { self.options.set_callback(Callback { run: trampoline, target, user_data }) };
         }
         self
@@ -127,7 +127,7 @@ impl RequestParams {
         handle: *mut c_void,
     ) -> Result<RequestParams> {
         let usable = NonNull::new(handle).filter(|handle| handle.cast::<Request>().is_aligned());
-        // SAFETY: the caller's promise, and the alignment is checked.
+        // SAFETY: the handle is aligned, and the program keeps room for a request before it.
         unsafe { self.options.set_storage(usable.ok_or_else(|| misplaced(api, handle))?) };
         Ok(self)
     }

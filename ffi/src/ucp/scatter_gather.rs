@@ -98,7 +98,7 @@ pub(super) unsafe fn transfer(
     param: &ucp_request_param_t,
     options: &Options,
 ) -> Result<Started> {
-    // SAFETY: the caller's promise.
+    // SAFETY: `ep` is null or live, and `data` and `param` describe the lists of this call.
     let ((endpoint, worker), lists) =
         unsafe { (api.endpoint_with(ep, Features::RMA)?, Lists::read(api, data, param)?) };
     with_worker(&worker, || {

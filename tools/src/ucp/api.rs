@@ -94,7 +94,7 @@ pub fn open_library(name: &CStr) -> Result<()> {
 /// # Safety
 /// `name` ends in a zero, and `T` is the pointer type of that symbol.
 pub unsafe fn symbol<T: Copy>(name: &str) -> Result<T> {
-    // SAFETY: promised by the caller.
+    // SAFETY: `name` is a C string, and `T` is the pointer type of its symbol.
     unsafe {
         let address = libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr().cast());
         if address.is_null() {

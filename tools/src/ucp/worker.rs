@@ -84,7 +84,7 @@ impl Worker {
     /// The endpoint is an open one of this worker.
     pub unsafe fn flush(&self, endpoint: ucp_ep_h, close: bool, mut idle: impl FnMut()) -> Status {
         let start = if close { self.api.ucp_ep_close_nbx } else { self.api.ucp_ep_flush_nbx };
-        // SAFETY: promised by the caller, and the request is freed after its last use.
+        // SAFETY: the endpoint is open, and the request is freed after its last use.
         unsafe {
             let request = start(endpoint, &request_param());
             immediate(request).unwrap_or_else(|| {
@@ -113,7 +113,7 @@ impl Worker {
             num_entries: entries.len() as u32,
             entry_size: size_of::<ucp_transport_entry_t>(),
         };
-        // SAFETY: promised by the caller, and the entries that are counted name C strings.
+        // SAFETY: the endpoint is open, and the entries that are counted name C strings.
         unsafe {
             require((self.api.ucp_ep_query)(endpoint, &mut attr), "query an endpoint")?;
             let text = |name| CStr::from_ptr(name).to_string_lossy();
@@ -128,7 +128,7 @@ impl Worker {
     /// As for `flush`.
     pub unsafe fn unpack_key(&self, endpoint: ucp_ep_h, packed: &[u8]) -> Result<ucp_rkey_h> {
         let (packed, mut key) = (padded(packed), null_mut());
-        // SAFETY: promised by the caller.
+        // SAFETY: the endpoint is open, and the key is padded to the length that is read.
         let status =
             unsafe { (self.api.ucp_ep_rkey_unpack)(endpoint, packed.as_ptr().cast(), &mut key) };
         require(status, "unpack a remote key").map(|()| key)

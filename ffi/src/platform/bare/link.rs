@@ -17,7 +17,7 @@ pub(super) unsafe fn add(
     (longest_frame, port): (usize, impl Port + 'static),
     peer_p: *mut *mut ucp_address_t,
 ) -> Result {
-    // SAFETY: the caller's promise. The block is new, and as long as an address.
+    // SAFETY: both pointers are null or valid. The block is new, and as long as an address.
     unsafe {
         let (worker, peer) = (api.object(worker)?, api.output(peer_p, "peer_p")?);
         // A link cannot be taken back, so what else may fail comes first.

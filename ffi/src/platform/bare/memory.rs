@@ -29,7 +29,7 @@ impl Region {
         rights: Rights,
     ) -> Result<Region> {
         let (setup, memory) = (context.setup, core::ptr::slice_from_raw_parts_mut(start, length));
-        // SAFETY: promised by the caller.
+        // SAFETY: the memory stays accessible until the region is dropped, which removes it.
         let key = unsafe { setup.regions.add(memory, rights, setup.random()) }
             .inspect_err(|_| log!(Error, "no more memory can be mapped; raise the limit `regions`"))
             .map(|(slot, generation)| PackedKey::of_region(slot, generation, memory, rights))?;

@@ -16,7 +16,7 @@ use crate::abi::*;
 /// # Safety
 /// `config` is null, or came from `ucp_config_read` and is neither changed nor released in `'a`.
 pub(crate) unsafe fn borrow<'a>(config: *const ucp_config_t) -> Option<&'a Config> {
-    // SAFETY: the caller's promise.
+    // SAFETY: a handle that is not null is the address of a `Config`.
     unsafe { config.cast::<Config>().as_ref() }
 }
 
@@ -130,14 +130,14 @@ const PASS_A_HANDLE: &str = "pass what a successful ucp_config_read gave";
 /// # Safety
 /// `pointer` is null, or a string that lives for `'a`.
 unsafe fn string<'a>(pointer: *const c_char) -> Option<&'a CStr> {
-    // SAFETY: the caller's promise.
+    // SAFETY: the pointer is not null, so it names a C string.
     (!pointer.is_null()).then(|| unsafe { CStr::from_ptr(pointer) })
 }
 
 /// # Safety
 /// As for `string`.
 unsafe fn text<'a>(pointer: *const c_char) -> Option<Cow<'a, str>> {
-    // SAFETY: the caller's promise.
+    // SAFETY: the pointer is null or names a C string.
     unsafe { string(pointer) }.map(CStr::to_string_lossy)
 }
 

@@ -17,7 +17,7 @@ pub unsafe fn open(
     features: Features,
     extension: Extension,
 ) -> Result<Shared> {
-    // SAFETY: the caller's promise.
+    // SAFETY: `config` is null or came from `ucp_config_read`.
     let given = unsafe { super::config::borrow(config) };
     let config = given.map_or_else(|| Config::read(None, None), |config| Ok(config.clone()))?;
     Context::new(config, features, extension)

@@ -20,7 +20,7 @@ pub unsafe fn request(
     flags: u32,
     mode: ErrorMode,
 ) -> Result<Ref<Endpoint>> {
-    // SAFETY: the caller's promise.
+    // SAFETY: each socket address that the mask names is readable, as the header requires.
     unsafe {
         let server = field!(params.sockaddr, UCP_EP_PARAM_FIELD_SOCK_ADDR)
             .ok_or_else(|| api.missing("UCP_EP_PARAM_FIELD_SOCK_ADDR"))?;
@@ -43,7 +43,7 @@ pub unsafe fn accept(
     request: ucp_conn_request_h,
     mode: Option<ErrorMode>,
 ) -> Result<Ref<Endpoint>> {
-    // SAFETY: the caller's promise.
+    // SAFETY: the handle is a live connection request, which the program gives up here.
     let request = unsafe { api.take_boxed(request) }?;
     let mode = mode.unwrap_or(request.mode());
     endpoint::accept(worker, request, mode)

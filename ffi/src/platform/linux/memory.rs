@@ -22,7 +22,7 @@ pub unsafe fn allocate(
     let mut placement = Placement::default();
     placement.populate = populate;
     if let Some(address) = place {
-        // SAFETY: the caller's promise.
+        // SAFETY: the program has given up whatever lies at that address.
         unsafe { placement.fix_at(address) };
     }
     Region::allocate(context, length, placement, rights)

@@ -60,12 +60,11 @@ pub fn create(
 pub unsafe fn destroy(worker: Ref<Worker>) {
     let address = worker.as_raw().addr().get();
     let extras = EXTRAS.lock().unwrap_or_else(PoisonError::into_inner).remove(&address);
-    // SAFETY: the caller's promise.
+    // SAFETY: the program has given up the worker, and so its listeners too.
     unsafe {
-        extras
-            .into_iter()
-            .flat_map(|extras| extras.listeners)
-            .for_each(|left| listener::free(left));
+        for left in extras.into_iter().flat_map(|extras| extras.listeners) {
+            listener::free(left);
+        }
         worker::destroy(worker);
     }
 }

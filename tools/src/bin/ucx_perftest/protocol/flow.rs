@@ -163,10 +163,10 @@ impl Flow {
 /// # Safety
 /// The operation has ended, and its flow outlives `'a`.
 unsafe fn open<'a>(checked: *mut CheckedOp, status: Status) -> &'a Flow {
-    // SAFETY: promised by the caller.
+    // SAFETY: `start` boxed the operation, and it has ended, so nothing else uses it.
     let CheckedOp { flow, contents, memory, view } = *unsafe { Box::from_raw(checked) };
     drop(view);
-    // SAFETY: promised by the caller.
+    // SAFETY: the flow outlives its operations.
     let flow = unsafe { &*flow };
     flow.end(status);
     if let Contents::Incoming(number) = contents {

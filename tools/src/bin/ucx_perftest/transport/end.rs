@@ -49,7 +49,7 @@ pub struct End {
 #[inline(always)]
 pub unsafe fn store(to: *mut u8, bytes: &[u8]) {
     let last = bytes.len() - 1;
-    // SAFETY: promised by the caller.
+    // SAFETY: `to` has room for the bytes, and `last` is the index of the last one.
     unsafe {
         to.copy_from_nonoverlapping(bytes.as_ptr(), last);
         AtomicU8::from_ptr(to.add(last)).store(bytes[last], Release);
@@ -64,7 +64,7 @@ pub unsafe fn store(to: *mut u8, bytes: &[u8]) {
 pub unsafe fn apply(operation: Operation, word: *mut u8, width: usize, number: u64) -> u64 {
     macro_rules! on {
         ($atomic:ty, $integer:ty) => {{
-            // SAFETY: promised by the caller.
+            // SAFETY: `word` is aligned, and as wide as this atomic.
             let word = unsafe { <$atomic>::from_ptr(word.cast()) };
             let (old, new) = (number as $integer, number.wrapping_add(1) as $integer);
             match operation {
