@@ -100,13 +100,14 @@ impl<'a> RawBytes<'a> {
             // Firmware has no room for so much code.
             _ if !IS_HOST => return false,
             8..=16 => both_ends!(8),
-            0 => {}
-            17..=32 => both_ends!(16),
-            33..=64 => both_ends!(32),
-            4..8 => both_ends!(4),
-            2..4 => both_ends!(2),
+            65.. => return false,
+            // Open ranges show the compiler that a bounded length never needs the call.
+            33.. => both_ends!(32),
+            17.. => both_ends!(16),
+            4.. => both_ends!(4),
+            2.. => both_ends!(2),
             1 => self.split_at(1).0.copy_to(to),
-            _ => return false,
+            0 => {}
         }
         true
     }

@@ -117,6 +117,7 @@ impl<P: Platform> Worker<P> {
         &self.groups
     }
 
+    /// One flag stands for all of it. Posting to the callback queue would cost a send its spin lock.
     #[inline(never)]
     fn run_deferred_work(&self, is_outermost: bool) -> u32 {
         let mut events = self.peers.poll_transmit();
