@@ -58,7 +58,7 @@ pub const ALL: &[Setting] = &[
         name: "UCX_NET_DEVICES",
         default: "all",
         syntax: "list",
-        help: "The interfaces and adapter ports that may carry traffic, such as eth0 or mlx5_0:1. \
+        help: "The interfaces and NIC ports that may carry traffic, such as eth0 or mlx5_0:1. \
                A leading ^ makes it the list of those to leave out.",
         parse: |config, text| NetDevices::parse(text).map(|v| config.net_devices = v),
         show: |config| config.net_devices.to_string(),
@@ -181,7 +181,7 @@ pub const ALL: &[Setting] = &[
         name: "UCX_ATOMIC_MODE",
         default: "guess",
         syntax: "cpu, device or guess",
-        help: "Whether the processor or the network adapter carries out atomics. With guess the \
+        help: "Whether the CPU or the NIC carries out atomics. With guess the \
                library picks one that is coherent across the lanes in use. See docs/verbs.md.",
         parse: |config, text| value::choice(text, ATOMIC_MODES).map(|v| config.atomic_mode = v),
         show: |config| value::show_choice(config.atomic_mode, ATOMIC_MODES),
@@ -281,7 +281,7 @@ pub const ALL: &[Setting] = &[
         name: "FERROLANE_REGISTRATION_CACHE",
         default: "1G",
         syntax: "size",
-        help: "How much of the program's memory a worker keeps registered with adapters between \
+        help: "How much of the program's memory a worker keeps registered with NICs between \
                transfers. With 0, each transfer registers its buffer anew.",
         parse: |config, text| value::size(text).map(|v| config.registration_cache = v),
         show: |config| value::show_size(config.registration_cache),
@@ -292,7 +292,7 @@ pub const ALL: &[Setting] = &[
         syntax: "y, n or any",
         help: "Under Yama, who may attach to this process, which single-copy transfers need: with \
                y its own job, with any every process of the user. With n, the process's ptracer \
-               is left as it is. Without attach, large messages go through shared memory.",
+               is left as it is. Without CMA, large messages go through shared memory.",
         parse: |config, text| {
             let spelling = value::boolean(text).map_or(text, |on| if on { "y" } else { "n" });
             value::choice(spelling, PTRACERS).map(|v| config.ptracer = v)
@@ -304,7 +304,7 @@ pub const ALL: &[Setting] = &[
         default: "2M",
         syntax: "size: a power of two from 32K to 16M",
         help: "The shared-memory ring for each direction between two workers on a host. Past \
-               a process's first six neighbours, rings are no larger than 64K.",
+               a process's first six local peers, rings are no larger than 64K.",
         parse: |config, text| ring_size(text).map(|v| config.shm_ring_size = v),
         show: |config| value::show_size(config.shm_ring_size),
     },
@@ -339,7 +339,7 @@ pub const ALL: &[Setting] = &[
         name: "FERROLANE_UCG_SEGMENT",
         default: "256K",
         syntax: "size",
-        help: "The pieces in which a large bcast or reduce is pipelined.",
+        help: "The segments in which a large bcast or reduce is pipelined.",
         parse: |config, text| {
             let size = value::size(text)?;
             if size == 0 {
