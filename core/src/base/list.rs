@@ -150,3 +150,47 @@ impl<T: Hooked, const HOOK: usize> List<T, HOOK> {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::VecDeque;
+    use std::vec::Vec;
+
+    use super::List;
+    use crate::base::testing::{for_seeds, item};
+
+    #[test]
+    fn a_list_agrees_with_a_deque() {
+        for_seeds(10, |below| {
+            let items: Vec<_> = (0..1 + below(8)).map(item).collect();
+            let (list, mut model) = (List::<_, 0>::new(), VecDeque::new());
+            for _ in 0..2000 {
+                let item = items[below(items.len())];
+                match below(7) {
+                    0..3 => {
+                        list.include(item);
+                        model.extend((!model.contains(&item.0)).then_some(item.0));
+                    }
+                    3 => {
+                        list.remove(item);
+                        model.retain(|&number| number != item.0);
+                    }
+                    4 => assert_eq!(list.pop().map(|item| item.0), model.pop_front()),
+                    5 => {
+                        list.rotate();
+                        model.rotate_left(model.len().min(1));
+                    }
+                    _ => {
+                        list.iter()
+                            .filter(|it| it.0 % 3 == item.0 % 3)
+                            .for_each(|it| list.remove(it));
+                        model.retain(|number| number % 3 != item.0 % 3);
+                    }
+                }
+                let backwards = core::iter::successors(list.last(), |&item| list.before(item));
+                assert!(backwards.map(|item| item.0).eq(model.iter().rev().copied()));
+                assert!(list.iter().map(|item| item.0).eq(model.iter().copied()));
+            }
+        });
+    }
+}

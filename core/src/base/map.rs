@@ -130,3 +130,53 @@ fn grow<V: Copy>(slots: &mut Slots<V>, keys: usize) -> Result {
     *slots = larger;
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::Map;
+    use crate::base::testing::{for_seeds, heap};
+
+    #[test]
+    fn a_map_agrees_with_a_tree() {
+        for_seeds(20, |below| {
+            let (heap, mut model) = (heap(), BTreeMap::new());
+            let (map, keys, shift) = (Map::new(heap), 4 + below(300), below(56));
+            for value in 0..3000 {
+                let key = (below(keys) as u64) << shift;
+                heap.is_dry.set(below(4) == 0);
+                match below(1000) {
+                    0 => {
+                        map.clear();
+                        model.clear();
+                    }
+                    1..550 => match map.insert(key, value) {
+                        Ok(()) => _ = model.insert(key, value),
+                        Err(_) => assert!(heap.is_dry.get() && !model.contains_key(&key)),
+                    },
+                    _ => assert_eq!(map.remove(key), model.remove(&key)),
+                }
+                let key = (below(keys) as u64) << shift;
+                assert_eq!(
+                    (map.get(key), map.is_empty()),
+                    (model.get(&key).copied(), model.is_empty())
+                );
+            }
+            drop(map);
+            assert_eq!(heap.chunks.get(), 0);
+        });
+    }
+
+    #[test]
+    fn an_insert_after_reserve_needs_no_memory() {
+        let heap = heap();
+        let map = Map::new(heap);
+        for key in 0..100 {
+            heap.is_dry.set(false);
+            map.reserve().unwrap();
+            heap.is_dry.set(true);
+            assert_eq!(map.insert(key, ()), Ok(()));
+        }
+    }
+}

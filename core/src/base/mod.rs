@@ -17,6 +17,8 @@ mod pool;
 mod reference;
 mod source;
 mod status;
+#[cfg(test)]
+pub(crate) mod testing;
 
 pub(crate) use array::Array;
 pub(crate) use blocks::{Block, Blocks};

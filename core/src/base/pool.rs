@@ -192,3 +192,92 @@ impl<T> Drop for Pool<T> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use core::ffi::c_void;
+    use core::sync::atomic::{AtomicUsize, Ordering};
+    use std::rc::Rc;
+    use std::vec::Vec;
+
+    use super::{Extension, Pool, Ref, Status};
+    use crate::base::testing::{for_seeds, heap};
+
+    #[test]
+    fn a_pool_keeps_objects_apart_and_drops_each_once() {
+        for_seeds(10, |below| {
+            let (heap, shared) = (heap(), Rc::new(()));
+            let (pool, mut taken) = (Pool::new(heap, Extension::default()), Vec::new());
+            for number in 0..3000_usize {
+                heap.is_dry.set(below(3) == 0);
+                if below(5) < 2 && !taken.is_empty() {
+                    let (object, number): (Ref<(usize, Rc<()>)>, _) =
+                        taken.swap_remove(below(taken.len()));
+                    assert_eq!(object.0, number);
+                    // SAFETY: the object is from this pool, and this was the last copy.
+                    unsafe { pool.give(object) };
+                    continue;
+                }
+                let had_free = pool.has_free();
+                match pool.take(|| (number, shared.clone())) {
+                    Ok(object) => taken.push((object, number)),
+                    Err(status) => {
+                        assert!(status == Status::NO_MEMORY && heap.is_dry.get() && !had_free)
+                    }
+                }
+            }
+            assert_eq!(pool.in_use(), taken.len());
+            drop(pool);
+            assert_eq!((heap.chunks.get(), Rc::strong_count(&shared)), (0, 1));
+        });
+    }
+
+    #[test]
+    fn an_extension_is_set_up_once_and_survives_reuse() {
+        static LIVE: AtomicUsize = AtomicUsize::new(0);
+        const SIZE: usize = 40;
+        unsafe extern "C" fn init(extension: *mut c_void) {
+            LIVE.fetch_add(1, Ordering::Relaxed);
+            // SAFETY: the pool passes that many bytes.
+            unsafe { extension.write_bytes(7, SIZE) };
+        }
+        extern "C" fn cleanup(_: *mut c_void) {
+            LIVE.fetch_sub(1, Ordering::Relaxed);
+        }
+        // SAFETY: the functions keep within the size.
+        let pool = Pool::new(heap(), unsafe { Extension::new(SIZE, Some(init), Some(cleanup)) });
+        for _ in 0..2 {
+            let objects: Vec<_> = (0..50).map(|_| pool.take(|| [u64::MAX; 3]).unwrap()).collect();
+            for object in objects {
+                // SAFETY: the extension follows its object.
+                let extension = unsafe { object.as_raw().add(1).cast::<[u8; SIZE]>().as_ref() };
+                assert_eq!((extension, extension.as_ptr().addr() % 16), (&[7; SIZE], 0));
+                assert_eq!(*object, [u64::MAX; 3]);
+                // SAFETY: the object is from this pool, and this was the last copy.
+                unsafe { pool.give(object) };
+            }
+            assert_eq!(LIVE.load(Ordering::Relaxed), 50);
+        }
+        drop(pool);
+        assert_eq!(LIVE.load(Ordering::Relaxed), 0);
+    }
+
+    #[test]
+    #[cfg_attr(not(debug_assertions), ignore = "only a debug build has generations")]
+    fn a_freed_ref_panics_even_after_its_slot_is_reused() {
+        let pool = Pool::new(heap(), Extension::default());
+        let panics = |object: Ref<u64>| {
+            let read = std::panic::catch_unwind(core::panic::AssertUnwindSafe(|| *object));
+            read.is_err_and(|text| {
+                text.downcast_ref() == Some(&std::string::String::from("a freed u64 is used"))
+            })
+        };
+        let old = pool.take(|| 1).unwrap();
+        assert!(!panics(old));
+        // SAFETY: the object is from this pool. Its later uses panic before they read it.
+        unsafe { pool.give(old) };
+        assert!(panics(old));
+        let new = pool.take(|| 2).unwrap();
+        assert!(new == old && panics(old) && *new == 2);
+    }
+}

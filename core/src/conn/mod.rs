@@ -4,6 +4,8 @@
 //! and replays them on the next after a failure. The [`TxQueue`] says whose turn it is to send, and
 //! the [`Poller`] which lanes are worth polling. None of them knows what the frames mean.
 
+#[cfg(test)]
+mod fake;
 mod lane;
 mod poller;
 mod replay;

@@ -122,3 +122,74 @@ impl<T: ConnTypes> Poller<T> {
         core::array::from_fn(|rank| field!(poller, Self, frames).index(rank).get(memory))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::Poller;
+    use crate::conn::Event;
+    use crate::conn::fake::{Fake, SPIN_LIMIT, lane};
+
+    /// Polls idle lanes as progress does, by the fast path if it applies.
+    fn poll(poller: &Poller<Fake>, times: u32) {
+        for _ in 0..times {
+            if let Some(lane) = poller.first_busy() {
+                assert!(poller.note_empty(lane, lane.link().unwrap()));
+            }
+        }
+    }
+
+    #[test]
+    fn an_idle_lane_is_armed_twice_before_it_leaves_and_a_frame_brings_it_back() {
+        let (poller, lane) = (Poller::new(), lane(0, 1, false));
+        let link = lane.link().unwrap();
+        poller.wake(lane);
+        for (polls, armed, polled) in
+            [(SPIN_LIMIT - 1, 0, 1), (1, 1, 1), (SPIN_LIMIT - 1, 1, 1), (1, 2, 0)]
+        {
+            poll(&poller, polls);
+            assert_eq!((link.times_armed.get(), poller.lanes().count()), (armed, polled));
+        }
+        poller.wake_if_ready(lane);
+        assert_eq!(poller.lanes().count(), 0);
+        link.has_frame.set(true);
+        poller.wake_if_ready(lane);
+        assert!(poller.first_busy() == Some(lane) && !Poller::arm_for_sleep(&lane));
+    }
+
+    #[test]
+    fn a_frame_that_races_with_the_arming_keeps_its_lane_polled() {
+        let (poller, lane) = (Poller::new(), lane(0, 1, false));
+        poller.wake(lane);
+        poll(&poller, 2 * SPIN_LIMIT - 1);
+        lane.link().unwrap().has_frame.set(true);
+        assert!(poller.note_empty(lane, lane.link().unwrap()));
+        assert!(poller.first_busy() == Some(lane));
+    }
+
+    #[test]
+    fn busy_lanes_take_turns_and_idle_ones_are_skipped() {
+        let (poller, lanes) = (Poller::new(), [0, 1, 2].map(|token| lane(0, token, false)));
+        for lane in lanes {
+            lane.link().unwrap().has_frame.set(lane.id.token != 1);
+            poller.wake(lane);
+        }
+        for token in [0, 2, 0, 2] {
+            let lane = poller.first_busy().unwrap();
+            assert_eq!(lane.id.token, token);
+            poller.make_last(lane);
+        }
+    }
+
+    #[test]
+    fn a_broken_lane_ends_at_its_first_empty_poll() {
+        let (poller, lane) = (Poller::new(), lane(0, 1, false));
+        lane.end_when_empty();
+        poller.wake(lane);
+        assert!(!Poller::arm_for_sleep(&lane) && poller.first_busy() == Some(lane));
+        assert!(!poller.note_empty(lane, lane.link().unwrap()));
+        lane.handle(Event::Drained);
+        poller.remove(lane);
+        poller.wake(lane);
+        assert_eq!(poller.lanes().count(), 0);
+    }
+}

@@ -120,7 +120,7 @@ mod tests {
     use std::vec::Vec;
 
     use super::{ACK_EVERY, Replay, footprint};
-    use crate::tests::{for_seeds, heap};
+    use crate::base::testing::{for_seeds, heap};
     use crate::wire::Header;
 
     #[test]

@@ -578,3 +578,6 @@ fn send_once(link: &impl Link, due: &Cell<Option<u64>>, frame: impl Fn(u64) -> H
     due.set(None);
     true
 }
+
+#[cfg(test)]
+mod tests;

@@ -198,3 +198,110 @@ impl<E: Hooked, R: Hooked> TxQueue<E, R> {
         false
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use core::cell::Cell;
+    use std::collections::VecDeque;
+    use std::vec::Vec;
+
+    use super::{ALLOWANCE, MESSAGE_COST, MOST_REPLIES, TxQueue};
+    use crate::base::testing::{Item, for_seeds, item};
+
+    type Queue = TxQueue<Item<usize>, Item<usize>>;
+
+    #[test]
+    fn endpoints_take_turns_and_parked_ones_rejoin_in_order() {
+        for_seeds(10, |below| {
+            let (queue, endpoints) = (Queue::new(), (0..6).map(item).collect::<Vec<_>>());
+            let (mut ready, mut parked) = (VecDeque::new(), VecDeque::new());
+            for _ in 0..2000 {
+                let number = below(endpoints.len());
+                match below(8) {
+                    0..3 if !ready.contains(&number) && !parked.contains(&number) => {
+                        queue.add_endpoint(endpoints[number]);
+                        ready.push_back(number);
+                    }
+                    3 => {
+                        queue.remove_endpoint(endpoints[number]);
+                        ready.retain(|&other| other != number);
+                        parked.retain(|&other| other != number);
+                    }
+                    4 if !ready.is_empty() => {
+                        queue.park(queue.next_endpoint().unwrap());
+                        parked.extend(ready.pop_front());
+                    }
+                    5 if below(3) == 0 => {
+                        assert_eq!(queue.unpark_all(), !parked.is_empty());
+                        ready.append(&mut parked);
+                    }
+                    _ => {
+                        queue.end_turn();
+                        ready.rotate_left(ready.len().min(1));
+                    }
+                }
+                assert_eq!(queue.next_endpoint().map(|it| it.0), ready.front().copied());
+                assert_eq!(queue.is_empty(), ready.is_empty());
+            }
+        });
+    }
+
+    #[test]
+    fn transfers_and_endpoints_alternate_even_if_room_comes_a_frame_at_a_time() {
+        const ENDPOINTS: usize = 0;
+        let (queue, transfers) = (Queue::new(), [item(1), item(2)]);
+        // Returns who took the turn.
+        let turn = |has_room: bool, has_messages: bool| {
+            let taker = Cell::new(ENDPOINTS);
+            let transfer = |transfer: crate::Ref<Item<usize>>| {
+                taker.set(transfer.0);
+                has_room
+            };
+            queue.offer_turn(transfer, || has_room && has_messages).then(|| taker.get())
+        };
+        for transfer in transfers {
+            queue.add_transfer(transfer);
+        }
+        for taker in [ENDPOINTS, 1, ENDPOINTS, 1] {
+            assert_eq!([turn(false, true), turn(true, true)], [None, Some(taker)]);
+        }
+        queue.remove_transfer(transfers[0]);
+        assert_eq!([turn(true, false), turn(true, false)], [Some(2); 2]);
+    }
+
+    #[test]
+    fn a_short_send_overtakes_no_endpoint_that_waits_for_room() {
+        let (queue, endpoint) = (Queue::new(), item(0));
+        assert!(!queue.admits_short(0));
+        queue.set_short_limit(100);
+        assert!(queue.admits_short(99) && !queue.admits_short(100));
+        queue.add_endpoint(endpoint);
+        assert!(!queue.admits_short(0));
+        queue.park(endpoint);
+        assert!(queue.admits_short(0));
+    }
+
+    #[test]
+    fn only_a_progress_call_renews_the_allowance() {
+        let queue = Queue::new();
+        for ticks in [1, 2] {
+            assert!(queue.admits_request(ticks, 1000) && !queue.is_burst());
+            let more = (0..ALLOWANCE).take_while(|_| queue.admits_request(ticks, 1000)).count();
+            assert_eq!(1 + more, ALLOWANCE / (1000 + MESSAGE_COST));
+            assert!(queue.is_burst());
+        }
+        assert!(queue.admits_request(3, usize::MAX));
+    }
+
+    #[test]
+    fn replies_keep_their_order_and_are_bounded() {
+        let queue = Queue::new();
+        for number in 0..MOST_REPLIES as usize {
+            assert!(queue.can_reply());
+            queue.add_reply(item(number));
+        }
+        assert!(!queue.can_reply());
+        queue.remove_reply(queue.next_reply().unwrap());
+        assert!(queue.can_reply() && queue.replies().map(|it| it.0).eq(1..MOST_REPLIES as usize));
+    }
+}

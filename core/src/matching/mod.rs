@@ -11,6 +11,8 @@ mod masks;
 mod posted;
 mod receives;
 mod table;
+#[cfg(test)]
+mod tests;
 mod unexpected;
 
 use core::cell::Cell;

@@ -253,3 +253,129 @@ impl<T: RequestTypes> RequestTable<T> {
             .map(|at| Pool::inspect(at, memory))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use core::cell::{Cell, RefCell};
+    use std::collections::BTreeMap;
+    use std::vec::Vec;
+
+    use super::*;
+    use crate::base::callout::{Callback, Handle};
+    use crate::base::testing::{for_seeds, heap, leak};
+
+    struct Home {
+        table: RequestTable<Home>,
+        /// The operations whose callbacks have run.
+        completed: RefCell<Vec<u32>>,
+        /// A request that the next callback defers.
+        follower: Cell<Option<Ref<Request<Home>>>>,
+    }
+
+    impl RequestTypes for Home {
+        type Operation = u32;
+        type Owner = ();
+    }
+
+    fn home(source: &'static dyn Source) -> Ref<Home> {
+        let table = RequestTable::new(source, Extension::default());
+        leak(Home { table, completed: RefCell::default(), follower: Cell::new(None) })
+    }
+
+    unsafe fn on_completion(_: &Callback, handle: Handle, _: &Report) {
+        // SAFETY: only `ended` sets this callback, and a request outlives its callback.
+        let request = unsafe { Request::<Home>::from_handle(handle) };
+        assert_eq!(request.status(), None, "another thread could free the request");
+        let home = request.home();
+        home.completed.borrow_mut().push(request.operation.get());
+        if let Some(follower) = home.follower.take() {
+            // SAFETY: the test has handed the request over.
+            unsafe { home.table.defer(follower) };
+        }
+    }
+
+    /// A request with a callback, which has ended and is not yet published.
+    fn ended(home: Ref<Home>, operation: u32, options: Options) -> Result<Ref<Request<Home>>> {
+        let (target, user_data) = (core::ptr::null(), core::ptr::null_mut());
+        let callback = Some(Callback { run: on_completion, target, user_data });
+        let (context, options) = ((home, &Callouts::default()), Options { callback, ..options });
+        let request = home.table.take(context, operation, Buffer::EMPTY, &options, false)?;
+        request.raise(Flags::ENDED);
+        Ok(request)
+    }
+
+    #[test]
+    fn an_id_is_never_reused_though_its_slot_is() {
+        for_seeds(5, |below| {
+            let (heap, mut model, mut last) = (heap(), BTreeMap::new(), 0);
+            let home = home(heap);
+            for _ in 0..2000 {
+                heap.is_dry.set(below(4) == 0);
+                let id = last - below(last.min(20) as usize + 1) as u64;
+                assert!(home.table.find(id) == model.get(&id).copied());
+                if let Some(request) = model.remove(&id) {
+                    home.table.remove_id(&request);
+                    // SAFETY: the model had the last copy.
+                    unsafe { home.table.discard(request) };
+                    continue;
+                }
+                let promised = home.table.next_id(&Options::default());
+                let Ok(request) = ended(home, 0, Options::default()) else {
+                    assert!(promised.is_none() && heap.is_dry.get());
+                    continue;
+                };
+                heap.is_dry.set(promised.is_some());
+                home.table.assign_id(request).unwrap();
+                assert!(request.id() > last && promised.is_none_or(|id| id == request.id()));
+                last = request.id();
+                model.insert(last, request);
+            }
+            assert_eq!((home.table.in_use(), home.completed.take()), (model.len(), Vec::new()));
+        });
+    }
+
+    #[test]
+    fn deferred_requests_complete_in_order_and_a_callbacks_own_wait_for_the_next_call() {
+        let home = home(heap());
+        let [follower, rest @ ..] =
+            [4, 1, 2, 3].map(|n| ended(home, n, Options::DETACHED).unwrap());
+        home.follower.set(Some(follower));
+        for request in rest {
+            // SAFETY: the test does not use the request again.
+            unsafe { home.table.defer(request) };
+        }
+        assert_eq!((home.table.publish_deferred(), home.completed.take()), (3, [1, 2, 3].into()));
+        assert_eq!((home.table.publish_deferred(), home.completed.take()), (1, [4].into()));
+        assert!(!home.table.has_deferred() && home.table.in_use() == 0);
+    }
+
+    #[test]
+    fn a_request_is_freed_once_it_is_both_published_and_released() {
+        let home = home(heap());
+        let (table, start) = (&home.table, |n| ended(home, n, Options::default()).unwrap());
+        let [late, early, silent] = [1, 2, 3].map(start);
+        late.note_outcome(Status::CANCELED);
+        late.note_outcome(Status::IO_ERROR);
+        // SAFETY: each request is published once and released once, and not used after both.
+        unsafe {
+            table.release(early, true);
+            table.release(silent, false);
+            table.publish(late);
+            assert_eq!((late.status(), table.in_use()), (Some(Status::CANCELED), 3));
+            table.release(late, true);
+            table.publish(early);
+            table.publish_success(silent);
+        }
+        assert_eq!((table.in_use(), home.completed.take()), (0, [1, 2].into()));
+    }
+
+    #[test]
+    fn the_program_cannot_use_up_the_internal_requests_of_a_fixed_table() {
+        let home = home(heap());
+        home.table.fix(2, 1, 3).unwrap();
+        let (pooled, detached) = (Options::default(), Options::DETACHED);
+        let taken =
+            [pooled, pooled, pooled, detached, detached].map(|it| ended(home, 0, it).is_ok());
+        assert_eq!(taken, [true, true, false, true, false]);
+    }
+}

@@ -10,6 +10,8 @@
 
 mod pin;
 mod reader;
+#[cfg(test)]
+mod tests;
 mod writer;
 
 use core::ptr::NonNull;

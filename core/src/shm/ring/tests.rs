@@ -1,13 +1,13 @@
+//! The writer and the reader together. `tests/loom.rs` has their memory orderings.
+
 use core::ptr::NonNull;
 use core::sync::atomic::AtomicU32;
 use std::boxed::Box;
 use std::collections::VecDeque;
 use std::vec::Vec;
 
-use super::for_seeds;
-use crate::shm::ring::{
-    Counters, Damaged, Pinnable, Reader, Shared, Writer, lines_for, longest_frame,
-};
+use super::{Counters, Damaged, Pinnable, Reader, Shared, Writer, lines_for, longest_frame};
+use crate::base::testing::for_seeds;
 
 const MOST_BYTES: usize = 1 << 20;
 
@@ -25,7 +25,7 @@ fn ring(bytes: usize) -> (NonNull<u8>, Writer<Shared>, Reader<Shared>) {
 #[test]
 fn the_longest_frame_is_the_longest_that_takes_a_quarter() {
     for bytes in (9..=20).map(|bits| 1 << bits) {
-        let fits = |length| lines_for(length) as usize <= bytes / 4 / crate::shm::ring::LINE;
+        let fits = |length| lines_for(length) as usize <= bytes / 4 / super::LINE;
         assert!(fits(longest_frame(bytes)) && !fits(longest_frame(bytes) + 1), "{bytes}");
     }
 }
