@@ -18,7 +18,7 @@ const SHORT: usize = 8;
 const LONG: usize = LINE + 8;
 
 struct Lines {
-    marks: [AtomicU32; LINES],
+    headers: [AtomicU32; LINES],
     payloads: [UnsafeCell<usize>; LINES],
     consumed: AtomicU32,
 }
@@ -34,12 +34,12 @@ impl Storage for Modelled {
         LINES as u32
     }
 
-    fn load_mark(&self, line: u32, order: Ordering) -> u32 {
-        self.0.marks[line as usize % LINES].load(order)
+    fn load_header(&self, line: u32, order: Ordering) -> u32 {
+        self.0.headers[line as usize % LINES].load(order)
     }
 
-    fn store_mark(&self, line: u32, mark: u32, order: Ordering) {
-        self.0.marks[line as usize % LINES].store(mark, order);
+    fn store_header(&self, line: u32, header: u32, order: Ordering) {
+        self.0.headers[line as usize % LINES].store(header, order);
     }
 
     fn load_consumed(&self, order: Ordering) -> u32 {
@@ -72,9 +72,9 @@ fn write(lines: &Lines, writer: &Writer<Modelled>, number: usize, length: usize)
         // SAFETY: loom checks the access.
         lines.payloads[line].with_mut(|payload| unsafe { *payload = number });
     }
-    // A long payload covers the next line's mark, here with a mark of the second lap.
+    // A long payload covers the next line's slot header, here with a slot header of the second phase.
     for line in lines_of(room, length).skip(1) {
-        lines.marks[line].store(0xd9 << 24 | SHORT as u32, Ordering::Relaxed);
+        lines.headers[line].store(0xd9 << 24 | SHORT as u32, Ordering::Relaxed);
     }
     writer.commit(length);
 }
@@ -98,7 +98,7 @@ fn read(lines: &Lines, reader: &Reader<Modelled>, number: usize, length: usize) 
 fn check(lengths: &'static [usize], written: usize, already_read: usize) {
     loom::model(move || {
         let lines = Arc::new(Lines {
-            marks: std::array::from_fn(|_| AtomicU32::new(0)),
+            headers: std::array::from_fn(|_| AtomicU32::new(0)),
             payloads: std::array::from_fn(|_| UnsafeCell::new(usize::MAX)),
             consumed: AtomicU32::new(0),
         });
@@ -116,7 +116,7 @@ fn check(lengths: &'static [usize], written: usize, already_read: usize) {
 }
 
 #[test]
-fn a_frame_is_whole_when_its_mark_is_seen() {
+fn a_frame_is_whole_when_its_slot_header_is_seen() {
     check(&[SHORT, LONG, SHORT], 0, 0);
 }
 
@@ -126,11 +126,11 @@ fn a_line_is_reused_only_after_its_release() {
 }
 
 #[test]
-fn the_reader_follows_a_skip_to_the_next_lap() {
+fn the_reader_follows_a_skip_to_the_start() {
     check(&[LONG, LONG, LONG, SHORT, LONG, SHORT], 4, 2);
 }
 
 #[test]
-fn old_payload_never_passes_for_a_mark() {
+fn old_payload_never_passes_for_a_slot_header() {
     check(&[LONG, LONG, LONG, LONG, SHORT, LONG], 3, 3);
 }

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 
-use ferrolane_core::callbacks::{Inlet, Task};
+use ferrolane_core::callbacks::{ChangeQueue, Task};
 use ferrolane_core::{Status, peer};
 
 use super::{Worker, endpoint, task};
@@ -26,7 +26,7 @@ pub enum Event {
 /// An event without data is a one-shot task of the callback queue. That queue has a fixed size, so
 /// events with data wait in a list, which one such task reads. One list keeps them in order.
 pub struct EventQueue {
-    pub tasks: Inlet<Worker>,
+    pub tasks: ChangeQueue<Worker>,
     unread: Mutex<VecDeque<Event>>,
     doorbell: Arc<Doorbell>,
 }
@@ -35,7 +35,7 @@ const READ: Task<Worker> = Task { name: task::READ_EVENTS, run: read };
 
 impl EventQueue {
     pub fn new(doorbell: Arc<Doorbell>) -> EventQueue {
-        EventQueue { tasks: Inlet::default(), unread: Mutex::default(), doorbell }
+        EventQueue { tasks: ChangeQueue::default(), unread: Mutex::default(), doorbell }
     }
 
     pub fn sender(self: &Arc<Self>) -> EventSender<Event> {

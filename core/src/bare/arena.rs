@@ -1,7 +1,7 @@
 //! A fixed piece of memory as a source of chunks.
 //!
-//! The gaps are listed by address, inside the memory itself. The first that fits is cut, and
-//! neighbours are joined, so an arena that has got everything back is whole again.
+//! A first-fit allocator. Its free list is sorted by address and lies in the gaps themselves.
+//! Adjacent gaps are merged, so an arena that has got everything back is one gap again.
 #![allow(unsafe_code)]
 
 use core::alloc::Layout;
@@ -83,9 +83,12 @@ impl Arena {
 unsafe impl Source for Arena {
     fn take(&self, layout: Layout) -> Option<NonNull<u8>> {
         let size = Self::footprint(layout.size().max(1));
+        if layout.align() > GRAIN {
+            return None;
+        }
         let mut link = &self.first;
         loop {
-            let start = link.get().filter(|_| layout.align() <= GRAIN)?;
+            let start = link.get()?;
             // SAFETY: a listed gap is valid.
             let gap = unsafe { start.as_ref() };
             if let Some(left) = gap.size.get().checked_sub(size) {

@@ -1,6 +1,6 @@
 //! The sizes of a worker's pools, and the memory that they come to.
 
-use super::port::Mount;
+use super::port::PortEntry;
 use super::{Arena, Bare, Board};
 use crate::am::Handler;
 use crate::base::{Map, Pool, Ref};
@@ -23,18 +23,18 @@ pub struct Limits {
 }
 
 impl Limits {
-    /// One that has failed stays until its endpoints are closed, beside its successor.
+    /// Two for each link: a failed peer stays beside its successor until its endpoints are closed.
     const fn peers(&self) -> usize {
         2 * self.links
     }
 
-    /// For each link, the answers that may be due and one for the frame in hand. For each endpoint,
-    /// the flush or the goodbye of its close.
-    const fn own_requests(&self) -> usize {
+    /// For each link, the replies that may be queued and one for the frame being handled. For each
+    /// endpoint, the flush or the last frame of its close.
+    const fn internal_requests(&self) -> usize {
         self.links * (Caps::MIN_READS as usize + 1) + self.endpoints
     }
 
-    const fn names(&self) -> usize {
+    const fn request_ids(&self) -> usize {
         self.requests + self.endpoints
     }
 
@@ -44,11 +44,11 @@ impl Limits {
         Arena::footprint(size_of::<Worker<Bare<B>>>())
             + Arena::footprint(self.message_bytes + Arena::OVERHEAD)
             + Pool::<Request<Bare<B>>>::fixed_size(self.requests, self.request_size)
-            + Pool::<Request<Bare<B>>>::fixed_size(self.own_requests(), 0)
+            + Pool::<Request<Bare<B>>>::fixed_size(self.internal_requests(), 0)
             + Pool::<Endpoint<Bare<B>>>::fixed_size(self.endpoints, 0)
             + Pool::<Peer<Bare<B>>>::fixed_size(self.peers(), 0)
             + Pool::<Lane<Bare<B>>>::fixed_size(self.links, 0)
-            + Map::<Ref<Request<Bare<B>>>>::size_for(self.names())
+            + Map::<Ref<Request<Bare<B>>>>::size_for(self.request_ids())
             + Map::<Handler<Bare<B>>>::size_for(self.am_handlers)
             + Map::<Ref<Peer<Bare<B>>>>::size_for(self.links)
             // These grow as they are used, and the gaps that they leave may be too small to serve.
@@ -57,11 +57,11 @@ impl Limits {
 
     /// What `add_port` takes for a port of this type.
     pub const fn port_size<B: Board, P>() -> usize {
-        Arena::footprint(size_of::<Mount<B, P>>())
+        Arena::footprint(size_of::<PortEntry<B, P>>())
     }
 
     pub(super) fn apply<B: Board>(&self, worker: &Worker<Bare<B>>) -> Result {
-        worker.requests.fix(self.requests, self.own_requests(), self.names())?;
+        worker.requests.fix(self.requests, self.internal_requests(), self.request_ids())?;
         worker.endpoints.fix(self.endpoints)?;
         worker.peers.fix(self.peers(), self.links)?;
         worker.handlers.reserve_for(self.am_handlers)

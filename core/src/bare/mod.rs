@@ -18,11 +18,11 @@ use core::ptr::NonNull;
 
 pub use arena::Arena;
 pub use limits::Limits;
-pub use port::{Connection, Port, Standing, add_port};
+pub use port::{Connection, Port, PortState, add_port};
 pub use serial::{SerialPort, Uart};
-pub use shared::{Coupling, SharedPort};
+pub use shared::{CoreHooks, SharedPort};
 
-use self::port::Mounts;
+use self::port::PortTable;
 use crate::endpoint::{self, ErrorMode, Remote};
 use crate::regions::Regions;
 use crate::wire::SessionIds;
@@ -38,7 +38,7 @@ pub const MAX_AM_HEADER: usize = 64;
 pub trait Board: Sized + 'static {
     type EndpointData: Default;
 
-    /// A count that wraps round.
+    /// A millisecond clock that wraps at 2^32.
     fn milliseconds(&self) -> u32;
     fn random(&self) -> u32;
     /// Ends the present or the next sleep.
@@ -48,14 +48,14 @@ pub trait Board: Sized + 'static {
     fn endpoint_failed(endpoint: Ref<Endpoint<Bare<Self>>>, status: Status);
 }
 
-/// The time that a board's count stands for, given an earlier time.
+/// Extends the board's 32-bit clock to 64 bits, given an earlier time.
 pub fn widen_time(milliseconds: u32, earlier: Millis) -> Millis {
     earlier + Millis::from(milliseconds.wrapping_sub(earlier as u32))
 }
 
 pub struct Bare<B: Board> {
     board: B,
-    mounts: Mounts<B>,
+    ports: PortTable<B>,
     clock: Cell<Millis>,
     alarm: Cell<Option<Millis>>,
     /// Whether a task may be asleep while another makes a call.
@@ -83,7 +83,7 @@ impl<B: Board> Bare<B> {
         let memory = source.take(layout).ok_or(Status::NO_MEMORY)?;
         let platform = Bare {
             board,
-            mounts: Mounts::new(limits.links, source),
+            ports: PortTable::new(limits.links, source),
             clock: Cell::new(0),
             alarm: Cell::new(None),
             is_armed: Cell::new(false),
@@ -107,7 +107,7 @@ impl<B: Board> Bare<B> {
             checks_statuses: true,
             stripes: 1,
         };
-        // SAFETY: the caller takes on the same rules.
+        // SAFETY: this function requires of its caller what `Worker::new` does.
         let worker = unsafe { Worker::new(platform, settings) }?;
         limits.apply(&worker)?;
         Ok(worker)
@@ -119,7 +119,7 @@ impl<B: Board> Bare<B> {
         id: u64,
         handles_errors: bool,
     ) -> Result<Ref<Endpoint<Self>>> {
-        let Some(id) = worker.platform.mounts.leading_to(id) else {
+        let Some(id) = worker.platform.ports.leading_to(id) else {
             log!(worker, Error, "no link leads to worker {id:#x}; use the address of a link");
             return Err(Status::UNREACHABLE);
         };
@@ -131,7 +131,7 @@ impl<B: Board> Bare<B> {
     /// or at the end of `sleep_limit`.
     pub fn prepare_to_sleep(worker: &Worker<Self>) -> bool {
         let this = &worker.platform;
-        let may_sleep = this.mounts.poll(worker, this.now()) == 0
+        let may_sleep = this.ports.poll(worker, this.now()) == 0
             && worker.prepare_to_sleep()
             && this.sleep_limit() != Some(0);
         this.is_armed.set(may_sleep);
@@ -140,7 +140,7 @@ impl<B: Board> Bare<B> {
 
     /// How many milliseconds may pass before progress is due.
     pub fn sleep_limit(&self) -> Option<Millis> {
-        let deadline = self.mounts.deadline().into_iter().chain(self.alarm.get()).min()?;
+        let deadline = self.ports.deadline().into_iter().chain(self.alarm.get()).min()?;
         Some(deadline.saturating_sub(self.now()))
     }
 }
@@ -169,7 +169,7 @@ impl<B: Board> EventSource for Bare<B> {
             this.alarm.set(None);
             worker.on_alarm();
         }
-        this.mounts.poll(worker, now)
+        this.ports.poll(worker, now)
     }
 }
 

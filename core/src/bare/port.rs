@@ -1,6 +1,6 @@
 //! A board's fixed links. Each is a port, which becomes a lane whenever its other end is there.
 //!
-//! Ports are called through a table, so a kind that a firmware never adds is not in its image.
+//! Ports are trait objects, so a kind that a firmware never adds is not in its image.
 #![allow(unsafe_code)]
 
 use core::alloc::Layout;
@@ -10,22 +10,21 @@ use core::ptr::NonNull;
 use super::{Bare, Board, MAX_AM_HEADER};
 use crate::base::{Ref, Source};
 use crate::link::{Caps, Link, RxEvent, send_by_copy};
-use crate::peer::PeerTable;
-use crate::peer::{Origin, attach, lanes};
+use crate::peer::{Origin, PeerTable, attach, lanes};
 use crate::proto::message::Messages;
 use crate::stream::SMALLEST_BLOCK;
 use crate::wire::{Header, link_worker};
 use crate::{Lane, LaneId, Millis, Platform, Result, Status, Worker, log};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Standing {
+pub enum PortState {
     Waiting,
-    /// This lasts until the next `open`. That the other end has gone is told by `next`.
+    /// This lasts until the next `open`. `receive` reports that the other end has gone.
     Connected {
         worker: u64,
         longest_frame: usize,
     },
-    /// The other end is there, but the two do not fit together.
+    /// The other end is there, but has another wire version or other sizes.
     Refused(Status),
 }
 
@@ -38,11 +37,11 @@ pub unsafe trait Port {
     /// Forgets any connection, and starts to look for the other end.
     fn open(&self, worker: u64, random: u32);
 
-    /// The worker ends.
+    /// Tells the other end that the worker is being destroyed.
     fn close(&self);
 
     /// Called in every progress call, connected or not.
-    fn poll(&self, now: Millis) -> Standing;
+    fn poll(&self, now: Millis) -> PortState;
 
     /// When `poll` is due even if nothing arrives.
     fn deadline(&self) -> Option<Millis> {
@@ -70,11 +69,11 @@ pub unsafe trait Port {
     }
 }
 
-type AnyMount<B> = Mount<B, dyn Port>;
+type AnyEntry<B> = PortEntry<B, dyn Port>;
 
 /// A port, and what its worker knows of it.
-pub(super) struct Mount<B: Board, P: ?Sized> {
-    older: Option<NonNull<AnyMount<B>>>,
+pub(super) struct PortEntry<B: Board, P: ?Sized> {
+    older: Option<NonNull<AnyEntry<B>>>,
     /// The id that stands for whoever is at the other end.
     id: u64,
     is_open: Cell<bool>,
@@ -83,58 +82,58 @@ pub(super) struct Mount<B: Board, P: ?Sized> {
     port: P,
 }
 
-pub(super) struct Mounts<B: Board> {
-    newest: Cell<Option<NonNull<AnyMount<B>>>>,
+pub(super) struct PortTable<B: Board> {
+    newest: Cell<Option<NonNull<AnyEntry<B>>>>,
     most: usize,
     source: &'static dyn Source,
 }
 
-impl<B: Board> Mounts<B> {
+impl<B: Board> PortTable<B> {
     pub fn new(most: usize, source: &'static dyn Source) -> Self {
-        Mounts { newest: Cell::new(None), most, source }
+        PortTable { newest: Cell::new(None), most, source }
     }
 
-    fn iter(&self) -> impl Iterator<Item = &AnyMount<B>> {
-        // SAFETY: mounts live until `drop`.
-        let read = |at: Option<NonNull<AnyMount<B>>>| at.map(|mount| unsafe { mount.as_ref() });
-        core::iter::successors(read(self.newest.get()), move |mount| read(mount.older))
+    fn iter(&self) -> impl Iterator<Item = &AnyEntry<B>> {
+        // SAFETY: ports live until `drop`.
+        let read = |at: Option<NonNull<AnyEntry<B>>>| at.map(|entry| unsafe { entry.as_ref() });
+        core::iter::successors(read(self.newest.get()), move |entry| read(entry.older))
     }
 
     /// The id of the link that leads to a worker, or that the id stands for.
     pub fn leading_to(&self, worker: u64) -> Option<u64> {
-        let leads = |mount: &&AnyMount<B>| {
-            mount.id == worker
-                || mount.port.other_worker().or(mount.other_worker.get()) == Some(worker)
+        let leads = |entry: &&AnyEntry<B>| {
+            entry.id == worker
+                || entry.port.other_worker().or(entry.other_worker.get()) == Some(worker)
         };
-        self.iter().find(leads).map(|mount| mount.id)
+        self.iter().find(leads).map(|entry| entry.id)
     }
 
     pub fn deadline(&self) -> Option<Millis> {
-        self.iter().filter_map(|mount| mount.port.deadline()).min()
+        self.iter().filter_map(|entry| entry.port.deadline()).min()
     }
 
     /// Returns how many ports were opened or connected. None of the caller's code runs.
     pub fn poll(&self, worker: &Worker<Bare<B>>, now: Millis) -> u32 {
-        self.iter().map(|mount| u32::from(mount.poll(worker, now))).sum()
+        self.iter().map(|entry| u32::from(entry.poll(worker, now))).sum()
     }
 }
 
-impl<B: Board> Drop for Mounts<B> {
+impl<B: Board> Drop for PortTable<B> {
     fn drop(&mut self) {
-        while let Some(mount) = self.newest.get() {
+        while let Some(entry) = self.newest.get() {
             // SAFETY: `add_port` made it in a chunk of its layout, and its lane has gone.
             unsafe {
-                let layout = Layout::for_value(mount.as_ref());
-                self.newest.set(mount.as_ref().older);
-                mount.as_ref().port.close();
-                mount.drop_in_place();
-                self.source.give(mount.cast(), layout);
+                let layout = Layout::for_value(entry.as_ref());
+                self.newest.set(entry.as_ref().older);
+                entry.as_ref().port.close();
+                entry.drop_in_place();
+                self.source.give(entry.cast(), layout);
             }
         }
     }
 }
 
-impl<B: Board> AnyMount<B> {
+impl<B: Board> AnyEntry<B> {
     fn open(&self, worker: &Worker<Bare<B>>) {
         self.is_open.set(true);
         self.port.open(worker.settings.id, worker.platform.board.random());
@@ -147,12 +146,12 @@ impl<B: Board> AnyMount<B> {
         }
         match (self.port.poll(now), self.lane.get()) {
             (_, Some(lane)) => worker.wake(lane),
-            (Standing::Waiting, None) => {}
-            (Standing::Connected { worker: other, longest_frame }, None) => {
+            (PortState::Waiting, None) => {}
+            (PortState::Connected { worker: other, longest_frame }, None) => {
                 self.other_worker.set(Some(other));
                 return self.connect(worker, longest_frame);
             }
-            (Standing::Refused(status), None) => {
+            (PortState::Refused(status), None) => {
                 if let Some(peer) = worker.peers.find(self.id) {
                     log!(
                         worker,
@@ -173,7 +172,7 @@ impl<B: Board> AnyMount<B> {
         if PeerTable::find_or_add(worker, self.id, &()).is_err() {
             return false;
         }
-        let link = Connection { mount: self.into(), caps: Caps::wired(longest_frame) };
+        let link = Connection { entry: self.into(), caps: Caps::wired(longest_frame) };
         let lane = attach(worker, self.id, Origin::Wired(&()), LaneId { token: 1, path: 0 }, link);
         self.lane.set(lane.ok());
         true
@@ -186,9 +185,9 @@ pub fn add_port<B: Board, P: Port + 'static>(
     port: P,
     longest_frame: usize,
 ) -> Result<u64> {
-    let mounts = &worker.platform.mounts;
-    let number = mounts.iter().count();
-    if number == mounts.most {
+    let ports = &worker.platform.ports;
+    let number = ports.iter().count();
+    if number == ports.most {
         log!(worker, Error, "the worker has {number} links already; raise the limit `links`");
         return Err(Status::EXCEEDS_LIMIT);
     }
@@ -201,12 +200,12 @@ pub fn add_port<B: Board, P: Port + 'static>(
         );
         return Err(Status::BUFFER_TOO_SMALL);
     }
-    let chunk = mounts.source.take(Layout::new::<Mount<B, P>>()).ok_or(Status::NO_MEMORY)?;
-    let (place, id) = (chunk.cast::<Mount<B, P>>(), link_worker(number));
-    // SAFETY: the chunk fits a mount.
-    let mount: &AnyMount<B> = unsafe {
-        place.write(Mount {
-            older: mounts.newest.replace(Some(place)),
+    let chunk = ports.source.take(Layout::new::<PortEntry<B, P>>()).ok_or(Status::NO_MEMORY)?;
+    let (place, id) = (chunk.cast::<PortEntry<B, P>>(), link_worker(number));
+    // SAFETY: the chunk has the layout of this entry.
+    let entry: &AnyEntry<B> = unsafe {
+        place.write(PortEntry {
+            older: ports.newest.replace(Some(place)),
             id,
             is_open: Cell::new(false),
             lane: Cell::new(None),
@@ -215,31 +214,31 @@ pub fn add_port<B: Board, P: Port + 'static>(
         });
         place.as_ref()
     };
-    mount.open(worker);
+    entry.open(worker);
     Ok(id)
 }
 
 /// A port's present connection. When it is dropped, the port looks for the next.
 pub struct Connection<B: Board> {
-    mount: NonNull<AnyMount<B>>,
+    entry: NonNull<AnyEntry<B>>,
     caps: Caps,
 }
 
 impl<B: Board> Connection<B> {
-    fn mount(&self) -> &AnyMount<B> {
+    fn entry(&self) -> &AnyEntry<B> {
         // SAFETY: a worker drops its links before its platform.
-        unsafe { self.mount.as_ref() }
+        unsafe { self.entry.as_ref() }
     }
 }
 
 impl<B: Board> Drop for Connection<B> {
     fn drop(&mut self) {
-        self.mount().lane.set(None);
-        self.mount().is_open.set(false);
+        self.entry().lane.set(None);
+        self.entry().is_open.set(false);
     }
 }
 
-// SAFETY: a port makes the same promises.
+// SAFETY: room and frames are the port's, and `Port` has the contract of `Link`.
 unsafe impl<B: Board> Link for Connection<B> {
     fn caps(&self) -> &Caps {
         &self.caps
@@ -251,39 +250,39 @@ unsafe impl<B: Board> Link for Connection<B> {
     }
 
     fn reserve(&self, length: usize) -> Option<NonNull<u8>> {
-        self.mount().port.reserve(length)
+        self.entry().port.reserve(length)
     }
 
     fn commit(&self, length: usize) {
-        let mount = self.mount();
-        mount.port.commit(length);
+        let entry = self.entry();
+        entry.port.commit(length);
         // A task that is asleep knows nothing of the deadline that this may have set.
-        if let (Some(_), Some(lane)) = (mount.port.deadline(), mount.lane.get()) {
+        if let (Some(_), Some(lane)) = (entry.port.deadline(), entry.lane.get()) {
             lane.peer.stack.platform.wake_worker();
         }
     }
 
     fn receive(&self) -> RxEvent {
-        self.mount().port.receive()
+        self.entry().port.receive()
     }
 
     fn release(&self) {
-        self.mount().port.release()
+        self.entry().port.release()
     }
 
     fn arm_rx(&self) -> bool {
-        self.mount().port.arm_rx()
+        self.entry().port.arm_rx()
     }
 
     fn arm_tx(&self) -> bool {
-        self.mount().port.arm_tx()
+        self.entry().port.arm_tx()
     }
 
     fn flush(&self) -> bool {
-        self.mount().port.flush()
+        self.entry().port.flush()
     }
 
     fn is_delivered(&self) -> bool {
-        self.mount().port.is_delivered()
+        self.entry().port.is_delivered()
     }
 }

@@ -5,20 +5,20 @@ use core::cell::RefCell;
 use core::num::NonZeroU64;
 use core::ptr::NonNull;
 
-use super::{Port, Standing};
+use super::{Port, PortState};
 use crate::link::RxEvent;
 use crate::serial::{
-    Bridge, Ending, LONGEST_ON_LINE, LaneEnd, Line, Outlet, Phase, ReceiveSlot, Rings,
-    SHORTEST_FRAME, SendSlot, WIDEST_WINDOW,
+    Bridge, Ending, LONGEST_ON_LINE, LaneEnd, Line, Phase, ReceiveSlot, Rings, SHORTEST_FRAME,
+    SendSlot, TxBuffer, WIDEST_WINDOW,
 };
 use crate::shm::ring::{LINE, longest_frame};
 use crate::wire::Introduction;
 use crate::{Millis, Status};
 
-/// The most that one progress call reads, so that a babbling device does not hold it for ever.
+/// The most reads in one progress call, so that a device that never stops cannot hold it for ever.
 const READS: usize = WIDEST_WINDOW;
 /// How long the goodbye may wait for the device to take another byte.
-const GOODBYE_PATIENCE: Millis = 100;
+const GOODBYE_TIMEOUT: Millis = 100;
 
 /// A device that never waits. Both ways return how many bytes they moved.
 pub trait Uart {
@@ -31,16 +31,16 @@ pub trait Uart {
 struct State<U> {
     uart: U,
     line: Line<'static>,
-    outlet: Outlet<LONGEST_ON_LINE>,
+    tx: TxBuffer<LONGEST_ON_LINE>,
     memory: NonNull<u8>,
     ring: usize,
     lane: LaneEnd,
     bridge: Bridge,
-    standing: Standing,
+    port_state: PortState,
     incarnation: u64,
     now: Millis,
     /// When the device may have more to give, or room again.
-    look_again: Option<Millis>,
+    poll_at: Option<Millis>,
     has_new_room: bool,
 }
 
@@ -63,10 +63,14 @@ impl<U: Uart> SerialPort<U> {
         silence_limit: Option<Millis>,
         uart: U,
     ) -> Option<Self> {
-        let ring =
-            Some(ring).filter(|ring| ring.is_power_of_two() && (512..=32 << 10).contains(ring))?;
+        if !ring.is_power_of_two() || !(512..=32 << 10).contains(&ring) {
+            return None;
+        }
         let window = buffer.len().checked_sub(Self::OVERHEAD + 2 * ring)? / Self::SLOT;
-        let window = Some(window.min(WIDEST_WINDOW)).filter(|&window| window > 0)?;
+        if window == 0 {
+            return None;
+        }
+        let window = window.min(WIDEST_WINDOW);
         // SAFETY: the parts follow each other in the buffer, by falling alignment, and are written
         // before they are used.
         unsafe {
@@ -88,15 +92,15 @@ impl<U: Uart> SerialPort<U> {
             place.write(RefCell::new(State {
                 uart,
                 line: Line::new(slots, introduction, silence_limit, NonZeroU64::MIN),
-                outlet: Outlet::default(),
+                tx: TxBuffer::default(),
                 memory,
                 ring,
                 lane,
                 bridge,
-                standing: Standing::Waiting,
+                port_state: PortState::Waiting,
                 incarnation: 0,
                 now: 0,
-                look_again: None,
+                poll_at: None,
                 has_new_room: false,
             }));
             Some(SerialPort(place.as_ref()))
@@ -111,7 +115,7 @@ impl<U: Uart> SerialPort<U> {
 /// # Safety
 /// As for `Rings::new`, but for the zeroes. No earlier end of these rings is used again.
 unsafe fn new_rings(memory: NonNull<u8>, ring: usize) -> (LaneEnd, Bridge) {
-    // SAFETY: promised by the caller.
+    // SAFETY: the caller's memory has this size and alignment, and is zeroed first.
     let rings = unsafe {
         memory.write_bytes(0, Rings::size(ring));
         Rings::new(memory, ring)
@@ -120,43 +124,46 @@ unsafe fn new_rings(memory: NonNull<u8>, ring: usize) -> (LaneEnd, Bridge) {
 }
 
 impl<U: Uart> State<U> {
-    fn call(&mut self, incarnation: u64) {
+    fn restart(&mut self, incarnation: u64) {
         self.incarnation = incarnation;
         self.line.restart(NonZeroU64::new(incarnation).unwrap_or(NonZeroU64::MAX));
-        self.standing = Standing::Waiting;
+        self.port_state = PortState::Waiting;
     }
 
-    /// Returns whether the device had no more.
-    fn listen(&mut self) -> bool {
+    /// Returns whether the device was drained.
+    fn read_device(&mut self) -> bool {
         let mut bytes = [0; LONGEST_ON_LINE];
-        (0..READS).any(|_| {
+        for _ in 0..READS {
             let length = self.uart.read(&mut bytes).min(bytes.len());
             self.line.receive(&bytes[..length], self.now);
-            length == 0
-        })
+            if length == 0 {
+                return true;
+            }
+        }
+        false
     }
 
-    fn speak(&mut self) {
-        if matches!(self.standing, Standing::Connected { .. }) {
-            self.has_new_room |= self.bridge.pump(&mut self.line).room_out;
+    fn write_device(&mut self) {
+        if matches!(self.port_state, PortState::Connected { .. }) {
+            self.has_new_room |= self.bridge.move_frames(&mut self.line).room_out;
         }
-        if !self.outlet.flush(&mut self.line, self.now, |bytes| self.uart.write(bytes)) {
-            self.look_again.get_or_insert(self.now + 1);
+        if !self.tx.flush(&mut self.line, self.now, |bytes| self.uart.write(bytes)) {
+            self.poll_at.get_or_insert(self.now + 1);
         }
     }
 
-    fn review(&mut self) {
+    fn update_state(&mut self) {
         let ours = self.line.introduction().longest_frame;
-        match (self.standing, self.line.phase()) {
-            (Standing::Connected { .. }, _) | (_, Phase::Calling) => {}
+        match (self.port_state, self.line.phase()) {
+            (PortState::Connected { .. }, _) | (_, Phase::Connecting) => {}
             (_, Phase::Open(Introduction { worker, longest_frame })) => {
-                self.standing = match ours.min(longest_frame).into() {
-                    ..SHORTEST_FRAME => Standing::Refused(Status::UNSUPPORTED),
-                    longest_frame => Standing::Connected { worker, longest_frame },
+                self.port_state = match ours.min(longest_frame).into() {
+                    ..SHORTEST_FRAME => PortState::Refused(Status::UNSUPPORTED),
+                    longest_frame => PortState::Connected { worker, longest_frame },
                 }
             }
             // No lane has seen this conversation, so none will ask for the next.
-            (_, Phase::Ended(_)) => self.call(self.incarnation.wrapping_add(1)),
+            (_, Phase::Ended(_)) => self.restart(self.incarnation.wrapping_add(1)),
         }
     }
 
@@ -174,7 +181,7 @@ unsafe impl<U: Uart> Port for SerialPort<U> {
         this.line.introduce_as(worker);
         // The worker's id differs between starts, and the sum between the conversations of one.
         let before = if this.incarnation == 0 { worker } else { this.incarnation };
-        this.call(before.wrapping_add(u64::from(random) + 1));
+        this.restart(before.wrapping_add(u64::from(random) + 1));
     }
 
     fn close(&self) {
@@ -183,7 +190,7 @@ unsafe impl<U: Uart> Port for SerialPort<U> {
         this.line.say_goodbye(|mut bytes| {
             while !bytes.is_empty()
                 && let now = this.uart.now(since)
-                && now - since < GOODBYE_PATIENCE
+                && now - since < GOODBYE_TIMEOUT
             {
                 if let taken @ 1.. = this.uart.write(bytes) {
                     (bytes, since) = (&bytes[taken..], now);
@@ -192,21 +199,21 @@ unsafe impl<U: Uart> Port for SerialPort<U> {
         });
     }
 
-    fn poll(&self, now: Millis) -> Standing {
+    fn poll(&self, now: Millis) -> PortState {
         let this = &mut *self.0.borrow_mut();
         let foreign = this.line.counts().foreign;
         this.now = now;
-        this.look_again = (!this.listen()).then_some(now);
-        this.review();
-        this.speak();
+        this.poll_at = (!this.read_device()).then_some(now);
+        this.update_state();
+        this.write_device();
         let is_foreign =
-            this.standing == Standing::Waiting && this.line.counts().foreign != foreign;
-        if is_foreign { Standing::Refused(Status::UNSUPPORTED) } else { this.standing }
+            this.port_state == PortState::Waiting && this.line.counts().foreign != foreign;
+        if is_foreign { PortState::Refused(Status::UNSUPPORTED) } else { this.port_state }
     }
 
     fn deadline(&self) -> Option<Millis> {
         let this = self.0.borrow();
-        this.look_again.or(this.line.deadline())
+        this.poll_at.or(this.line.deadline())
     }
 
     fn reserve(&self, length: usize) -> Option<NonNull<u8>> {
@@ -217,7 +224,7 @@ unsafe impl<U: Uart> Port for SerialPort<U> {
         let this = &mut *self.0.borrow_mut();
         this.lane.commit(length);
         this.now = this.uart.now(this.now);
-        this.speak();
+        this.write_device();
     }
 
     fn receive(&self) -> RxEvent {
@@ -255,7 +262,7 @@ mod tests {
     use std::vec;
     use std::vec::Vec;
 
-    use super::{Port, SerialPort, Standing, Uart};
+    use super::{Port, PortState, SerialPort, Uart};
     use crate::link::RxEvent;
     use crate::{Millis, Status};
 
@@ -265,7 +272,7 @@ mod tests {
         room: Cell<usize>,
         clock: Cell<Millis>,
         /// The milliseconds that a byte takes, on a device with no buffer.
-        pace: Cell<Option<Millis>>,
+        byte_time: Cell<Option<Millis>>,
     }
 
     struct Plug(Rc<Cable>, usize);
@@ -279,8 +286,12 @@ mod tests {
         fn write(&self, from: &[u8]) -> usize {
             let mut bytes = self.0.bytes[1 - self.1].borrow_mut();
             let length = from.len().min(self.0.room.get().saturating_sub(bytes.len()));
-            let is_free = |pace| self.0.clock.get().is_multiple_of(pace);
-            let length = self.0.pace.get().map_or(length, |pace| length.min(is_free(pace).into()));
+            let is_free = |byte_time| self.0.clock.get().is_multiple_of(byte_time);
+            let length = self
+                .0
+                .byte_time
+                .get()
+                .map_or(length, |byte_time| length.min(is_free(byte_time).into()));
             bytes.extend(&from[..length]);
             length
         }
@@ -305,10 +316,10 @@ mod tests {
             .map(|(side, ring, window)| port(Plug(cable.clone(), side), ring, window).unwrap());
         ends.iter().zip([10, 20]).for_each(|(end, worker)| end.open(worker, 0));
         run(&cable, &ends, 200);
-        let standings = ends.each_ref().map(|end| end.poll(cable.clock.get()));
+        let states = ends.each_ref().map(|end| end.poll(cable.clock.get()));
         assert_eq!(
-            standings,
-            [20, 10].map(|worker| Standing::Connected { worker, longest_frame: 124 })
+            states,
+            [20, 10].map(|worker| PortState::Connected { worker, longest_frame: 124 })
         );
         (cable, ends)
     }
@@ -330,7 +341,7 @@ mod tests {
 
     fn receive(end: &End) -> Result<Vec<u8>, Option<Status>> {
         let frame = match end.receive() {
-            // SAFETY: it is on loan.
+            // SAFETY: the frame has not been released.
             RxEvent::Frame(frame) => unsafe { frame.bytes.as_ref() }.to_vec(),
             RxEvent::Nothing => return Err(None),
             RxEvent::End(status) => return Err(Some(status)),
@@ -380,7 +391,7 @@ mod tests {
     fn a_goodbye_leaves_whole_at_1200_baud() {
         let (cable, ends) = connected();
         cable.room.set(usize::MAX);
-        cable.pace.set(Some(9));
+        cable.byte_time.set(Some(9));
         ends[0].close();
         run(&cable, &ends[1..], 1);
         assert_eq!(receive(&ends[1]), Err(Some(Status::CONNECTION_RESET)));

@@ -1,17 +1,17 @@
-//! A port over memory that two cores share: a line of signs and a ring for each side.
+//! A port over memory that two cores share: a line of control words and a ring for each side.
 //!
 //! Each line is written by one side only, and no word is changed by a locked instruction, so the
 //! two caches need not be coherent. The region may hold anything at the start.
 //!
-//! A side that opens shows a new name. Once the other has echoed it, nobody reads its old ring, so
-//! it clears that and says that it is ready. When both are, they are connected, until a name changes.
+//! A side that opens publishes a new id. Once the other has echoed it, nobody reads its old ring,
+//! so it clears that and sets `ready`. When both are ready they are connected, until an id changes.
 #![allow(unsafe_code)]
 
 use core::cell::{Cell, UnsafeCell};
 use core::ptr::NonNull;
 use core::sync::atomic::{AtomicU32, Ordering};
 
-use super::{Port, Standing};
+use super::{Port, PortState};
 use crate::link::{RxEvent, RxFrame};
 use crate::shm::ring::{self, LINE, Reader, Shared, Storage, Writer};
 use crate::wire::VERSION;
@@ -20,10 +20,10 @@ use crate::{Millis, Status};
 const SMALLEST_RING: usize = 512;
 const LARGEST_RING: usize = 1 << 22;
 
-/// What it takes on this board for the other core to see a change. Ranges are whole lines.
-pub trait Coupling: Copy {
+/// The firmware's hooks that make a change visible to the other core. Ranges are whole cache lines.
+pub trait CoreHooks: Copy {
     /// Ends the other core's sleep.
-    fn ring(&self);
+    fn wake_other(&self);
     /// Writes what this core's cache holds of the range to memory.
     fn clean(&self, lines: NonNull<[u8]>);
     /// Makes this core's cache forget the range.
@@ -31,14 +31,14 @@ pub trait Coupling: Copy {
 }
 
 #[repr(C, align(64))]
-struct Signs {
+struct ControlWords {
     /// Zero while the side has no worker.
-    name: AtomicU32,
-    /// The last name that it saw on the other side, and the last for which it cleared its ring.
-    heard: AtomicU32,
+    id: AtomicU32,
+    /// The last id that it saw on the other side, and the last for which it cleared its ring.
+    echoed: AtomicU32,
     ready: AtomicU32,
     /// The wire's version and the ring's size.
-    terms: AtomicU32,
+    format: AtomicU32,
     worker: [AtomicU32; 2],
     /// How far it has read the other side's ring.
     consumed: AtomicU32,
@@ -51,31 +51,31 @@ fn lines_of(start: NonNull<u8>, length: usize) -> NonNull<[u8]> {
     NonNull::slice_from_raw_parts(first, (before + length).next_multiple_of(LINE))
 }
 
-fn load(coupling: &impl Coupling, word: &AtomicU32) -> u32 {
-    coupling.invalidate(lines_of(NonNull::from(word).cast(), 1));
+fn load(hooks: &impl CoreHooks, word: &AtomicU32) -> u32 {
+    hooks.invalidate(lines_of(NonNull::from(word).cast(), 1));
     word.load(Ordering::Acquire)
 }
 
-fn store(coupling: &impl Coupling, word: &AtomicU32, value: u32) {
+fn store(hooks: &impl CoreHooks, word: &AtomicU32, value: u32) {
     word.store(value, Ordering::Release);
-    coupling.clean(lines_of(NonNull::from(word).cast(), 1));
+    hooks.clean(lines_of(NonNull::from(word).cast(), 1));
 }
 
-/// A ring whose marks and counter go through to memory.
+/// A ring whose slot headers and counter go through to memory.
 #[derive(Clone, Copy)]
 struct Uncached<C>(Shared, C);
 
-impl<C: Coupling> Storage for Uncached<C> {
+impl<C: CoreHooks> Storage for Uncached<C> {
     fn lines(&self) -> u32 {
         self.0.lines()
     }
 
-    fn load_mark(&self, line: u32, _: Ordering) -> u32 {
-        load(&self.1, self.0.mark(line))
+    fn load_header(&self, line: u32, _: Ordering) -> u32 {
+        load(&self.1, self.0.header(line))
     }
 
-    fn store_mark(&self, line: u32, mark: u32, _: Ordering) {
-        store(&self.1, self.0.mark(line), mark);
+    fn store_header(&self, line: u32, header: u32, _: Ordering) {
+        store(&self.1, self.0.header(line), header);
     }
 
     fn load_consumed(&self, _: Ordering) -> u32 {
@@ -95,39 +95,42 @@ type Ends<C> = (Reader<Uncached<C>>, Writer<Uncached<C>>);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Stage {
-    Calling,
+    Connecting,
     Ready,
     Connected { worker: u64 },
 }
 
 pub struct SharedPort<C> {
-    ours: &'static Signs,
-    theirs: &'static Signs,
+    ours: &'static ControlWords,
+    theirs: &'static ControlWords,
     inbound: Shared,
     outbound: Shared,
-    coupling: C,
+    hooks: C,
     ends: UnsafeCell<Ends<C>>,
     room: Cell<NonNull<u8>>,
-    name: Cell<u32>,
-    heard: Cell<u32>,
+    id: Cell<u32>,
+    echoed: Cell<u32>,
     stage: Cell<Stage>,
 }
 
-impl<C: Coupling> SharedPort<C> {
+impl<C: CoreHooks> SharedPort<C> {
     /// The rings are the largest that fit. There is no port if the region is misaligned or small.
     ///
     /// # Safety
     /// While the port lives, only it and the one on the other side use the region.
-    pub unsafe fn new(region: NonNull<[u8]>, is_second: bool, coupling: C) -> Option<Self> {
+    pub unsafe fn new(region: NonNull<[u8]>, is_second: bool, hooks: C) -> Option<Self> {
         let half = (region.len() / 2).checked_sub(LINE).filter(|&half| half >= SMALLEST_RING)?;
         let bytes = 1 << half.min(LARGEST_RING).ilog2();
-        let signs = Some(region.cast::<Signs>()).filter(|signs| signs.is_aligned())?;
+        let control = region.cast::<ControlWords>();
+        if !control.is_aligned() {
+            return None;
+        }
         let (this, other) = (usize::from(is_second), usize::from(!is_second));
-        // SAFETY: the region has room for both lines of signs, and behind them for both rings.
+        // SAFETY: the region has room for both control lines, and behind them for both rings.
         let (ours, theirs, inbound, outbound) = unsafe {
-            let (ours, theirs) = (signs.add(this).as_ref(), signs.add(other).as_ref());
-            let ring = |writer: usize, reader: &Signs| {
-                let start = signs.add(2).cast::<u8>().add(writer * bytes);
+            let (ours, theirs) = (control.add(this).as_ref(), control.add(other).as_ref());
+            let ring = |writer: usize, reader: &ControlWords| {
+                let start = control.add(2).cast::<u8>().add(writer * bytes);
                 Shared::new(start, bytes, (&reader.consumed).into())
             };
             (ours, theirs, ring(other, ours), ring(this, theirs))
@@ -137,12 +140,12 @@ impl<C: Coupling> SharedPort<C> {
             theirs,
             inbound,
             outbound,
-            coupling,
-            ends: UnsafeCell::new(Self::new_ends(inbound, outbound, coupling)),
+            hooks,
+            ends: UnsafeCell::new(Self::new_ends(inbound, outbound, hooks)),
             room: Cell::new(NonNull::dangling()),
-            name: Cell::new(0),
-            heard: Cell::new(0),
-            stage: Cell::new(Stage::Calling),
+            id: Cell::new(0),
+            echoed: Cell::new(0),
+            stage: Cell::new(Stage::Connecting),
         })
     }
 
@@ -150,8 +153,8 @@ impl<C: Coupling> SharedPort<C> {
         ring::longest_frame(self.outbound.lines() as usize * LINE)
     }
 
-    fn new_ends(from: Shared, to: Shared, coupling: C) -> Ends<C> {
-        (Reader::new(Uncached(from, coupling)), Writer::new(Uncached(to, coupling)))
+    fn new_ends(from: Shared, to: Shared, hooks: C) -> Ends<C> {
+        (Reader::new(Uncached(from, hooks)), Writer::new(Uncached(to, hooks)))
     }
 
     fn reader(&self) -> &Reader<Uncached<C>> {
@@ -160,24 +163,24 @@ impl<C: Coupling> SharedPort<C> {
     }
 
     fn writer(&self) -> &Writer<Uncached<C>> {
-        // SAFETY: as for `reader`.
+        // SAFETY: only `open` writes here, and no borrow outlasts a method.
         unsafe { &(*self.ends.get()).1 }
     }
 
     fn load(&self, word: &AtomicU32) -> u32 {
-        load(&self.coupling, word)
+        load(&self.hooks, word)
     }
 
     fn store(&self, word: &AtomicU32, value: u32) {
-        store(&self.coupling, word, value);
+        store(&self.hooks, word, value);
     }
 
     fn announce(&self, word: &AtomicU32, value: u32) {
         self.store(word, value);
-        self.coupling.ring();
+        self.hooks.wake_other();
     }
 
-    fn terms(&self) -> u32 {
+    fn format(&self) -> u32 {
         self.outbound.lines() << 8 | u32::from(VERSION)
     }
 
@@ -187,90 +190,95 @@ impl<C: Coupling> SharedPort<C> {
     }
 
     fn has_ended(&self) -> bool {
-        self.load(&self.theirs.name) != self.heard.get()
+        self.load(&self.theirs.id) != self.echoed.get()
     }
 
-    /// A side that was connected may have sent and ended since. It leaves `ready` as it was, and that
-    /// is read after the name, so its frames are not missed.
-    fn connects(&self) -> bool {
-        let connects =
-            self.stage.get() == Stage::Ready && self.load(&self.theirs.ready) == self.name.get();
-        if connects {
+    /// A side that was connected may have sent and ended since. It leaves `ready` as it was, and
+    /// that is read after the id, so its frames are not missed.
+    fn try_connect(&self) -> bool {
+        let is_connected =
+            self.stage.get() == Stage::Ready && self.load(&self.theirs.ready) == self.id.get();
+        if is_connected {
             self.stage.set(Stage::Connected { worker: self.their_worker() });
         }
-        connects
+        is_connected
     }
 
-    fn shake_hands(&self) -> Result<(), Status> {
-        let name = self.load(&self.theirs.name);
-        if self.connects() || name == 0 {
+    fn handshake(&self) -> Result<(), Status> {
+        let id = self.load(&self.theirs.id);
+        if self.try_connect() || id == 0 {
             return Ok(());
         }
-        if self.heard.replace(name) != name {
-            self.stage.set(Stage::Calling);
-            self.announce(&self.ours.heard, name);
+        if self.echoed.replace(id) != id {
+            self.stage.set(Stage::Connecting);
+            self.announce(&self.ours.echoed, id);
         }
-        if self.stage.get() == Stage::Calling && self.load(&self.theirs.heard) == self.name.get() {
-            if self.load(&self.theirs.terms) != self.terms() {
+        if self.stage.get() == Stage::Connecting && self.load(&self.theirs.echoed) == self.id.get()
+        {
+            if self.load(&self.theirs.format) != self.format() {
                 return Err(Status::UNREACHABLE);
             }
-            (0..self.outbound.lines()).for_each(|line| self.store(self.outbound.mark(line), 0));
+            for line in 0..self.outbound.lines() {
+                self.store(self.outbound.header(line), 0);
+            }
             self.store(&self.ours.consumed, 0);
             self.stage.set(Stage::Ready);
-            self.announce(&self.ours.ready, name);
-            self.connects();
+            self.announce(&self.ours.ready, id);
+            self.try_connect();
         }
         Ok(())
     }
 }
 
-// SAFETY: room and frames lie in the rings, behind their marks.
-unsafe impl<C: Coupling> Port for SharedPort<C> {
+// SAFETY: room and frames lie in the rings, behind their slot headers.
+unsafe impl<C: CoreHooks> Port for SharedPort<C> {
     fn open(&self, worker: u64, random: u32) {
-        // SAFETY: no borrow of them outlasts a method.
-        unsafe { *self.ends.get() = Self::new_ends(self.inbound, self.outbound, self.coupling) };
-        // However poor the random number, the other side must not take the name for an earlier one.
+        // SAFETY: no borrow of the reader or the writer outlasts a method.
+        unsafe { *self.ends.get() = Self::new_ends(self.inbound, self.outbound, self.hooks) };
+        // However poor the random number, the other side must not take the id for an earlier one.
         let (ours, theirs) = (self.ours, self.theirs);
-        let used = [0, self.load(&ours.name), self.load(&theirs.heard), self.load(&theirs.ready)];
-        let mut name = random;
-        while used.contains(&name) {
-            name = name.wrapping_add(1);
+        let used = [0, self.load(&ours.id), self.load(&theirs.echoed), self.load(&theirs.ready)];
+        let mut id = random;
+        while used.contains(&id) {
+            id = id.wrapping_add(1);
         }
-        self.name.set(name);
-        self.heard.set(0);
-        self.stage.set(Stage::Calling);
-        self.store(&ours.terms, self.terms());
+        self.id.set(id);
+        self.echoed.set(0);
+        self.stage.set(Stage::Connecting);
+        self.store(&ours.format, self.format());
         self.store(&ours.worker[0], worker as u32);
         self.store(&ours.worker[1], (worker >> 32) as u32);
-        self.announce(&ours.name, name);
+        self.announce(&ours.id, id);
     }
 
     fn close(&self) {
-        self.announce(&self.ours.name, 0);
+        self.announce(&self.ours.id, 0);
     }
 
-    fn poll(&self, _: Millis) -> Standing {
+    fn poll(&self, _: Millis) -> PortState {
         if !matches!(self.stage.get(), Stage::Connected { .. })
-            && let Err(status) = self.shake_hands()
+            && let Err(status) = self.handshake()
         {
-            return Standing::Refused(status);
+            return PortState::Refused(status);
         }
-        let Stage::Connected { worker } = self.stage.get() else { return Standing::Waiting };
-        Standing::Connected { worker, longest_frame: self.longest_frame() }
+        let Stage::Connected { worker } = self.stage.get() else { return PortState::Waiting };
+        PortState::Connected { worker, longest_frame: self.longest_frame() }
     }
 
     fn other_worker(&self) -> Option<u64> {
-        Some(if self.load(&self.theirs.name) == 0 { 0 } else { self.their_worker() })
+        Some(if self.load(&self.theirs.id) == 0 { 0 } else { self.their_worker() })
     }
 
     fn reserve(&self, length: usize) -> Option<NonNull<u8>> {
-        self.writer().reserve(length).inspect(|&room| self.room.set(room))
+        let room = self.writer().reserve(length)?;
+        self.room.set(room);
+        Some(room)
     }
 
     fn commit(&self, length: usize) {
-        self.coupling.clean(lines_of(self.room.get(), length));
+        self.hooks.clean(lines_of(self.room.get(), length));
         self.writer().commit(length);
-        self.coupling.ring();
+        self.hooks.wake_other();
     }
 
     fn receive(&self) -> RxEvent {
@@ -278,7 +286,7 @@ unsafe impl<C: Coupling> Port for SharedPort<C> {
         let has_ended = self.has_ended();
         match self.reader().read() {
             Ok(Some(bytes)) => {
-                self.coupling.invalidate(lines_of(bytes.cast(), bytes.len()));
+                self.hooks.invalidate(lines_of(bytes.cast(), bytes.len()));
                 RxEvent::Frame(RxFrame { bytes, missing: 0 })
             }
             Ok(None) if has_ended => RxEvent::End(Status::CONNECTION_RESET),
@@ -289,7 +297,7 @@ unsafe impl<C: Coupling> Port for SharedPort<C> {
 
     fn release(&self) {
         if self.reader().release() {
-            self.coupling.ring();
+            self.hooks.wake_other();
         }
     }
 

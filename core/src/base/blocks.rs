@@ -194,7 +194,8 @@ impl<H> Blocks<H> {
                 unsafe { chunk.ok_or(Status::NO_MEMORY)?.add(PREFIX).cast() }
             }
         };
-        // SAFETY: nobody else has the place, which has room for the header, the padding and the data.
+        // SAFETY: nobody else has the place, which has room for the header, the padding and the
+        // data.
         let block = unsafe {
             let data = place.cast::<u8>().add(Self::OVERHEAD);
             place.write(Block {

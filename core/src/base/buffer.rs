@@ -159,7 +159,8 @@ impl Buffer {
             && let Some(run) = self.host_run_at(offset + done)
         {
             let length = run.len().min(to.len() - done);
-            // SAFETY: the run is part of a send's buffer, which its constructor requires to be readable.
+            // SAFETY: the run is part of a send's buffer, which its constructor requires to be
+            // readable.
             copy(&mut to[done..], &unsafe { run.as_ref() }[..length]);
             done += length;
         }
@@ -174,7 +175,8 @@ impl Buffer {
             return false;
         }
         if !from.is_empty() {
-            // SAFETY: the range is inside a receive's buffer, which `contiguous` requires to be writable.
+            // SAFETY: the range is inside a receive's buffer, which `contiguous` requires to be
+            // writable.
             from.receive_into::<C>(unsafe {
                 core::slice::from_raw_parts_mut(start.add(offset), from.len())
             });
@@ -205,7 +207,8 @@ impl Buffer {
             }
             let mut run = self.host_run_at(offset).ok_or(Status::INVALID_PARAM)?;
             let (now, later) = from.split_at(run.len());
-            // SAFETY: the run is part of a receive's buffer, which its constructor requires to be writable.
+            // SAFETY: the run is part of a receive's buffer, which its constructor requires to be
+            // writable.
             now.receive_into::<C>(unsafe { run.as_mut() });
             (offset, from) = (offset + now.len(), later);
         }

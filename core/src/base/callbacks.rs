@@ -1,7 +1,7 @@
 //! The callback queue: work that progress runs every time, or once.
 //!
-//! Callbacks may add and remove others while they run. Other threads do the same through an
-//! [`Inlet`], which the owner locks only when something waits in it.
+//! Tasks may add and remove others while they run. Other threads do the same through a
+//! [`ChangeQueue`], which the owner locks only when a change waits in it.
 
 use core::cell::Cell;
 use core::sync::atomic::{AtomicBool, Ordering};
@@ -11,8 +11,8 @@ use spin::mutex::SpinMutex;
 
 use super::{Result, Status};
 
-const REGULARS: usize = 4;
-const CHANGES: usize = 17;
+const MOST_REPEATING: usize = 4;
+const MOST_CHANGES: usize = 17;
 
 /// A function that returns how many events it handled, and the name to remove it by.
 pub struct Task<C> {
@@ -34,26 +34,26 @@ enum Change<C> {
     Remove(usize),
 }
 
-fn enqueue<C>(changes: &mut Deque<Change<C>, CHANGES>, change: Change<C>) -> Result {
-    if changes.len() >= CHANGES - 1 {
+fn enqueue<C>(changes: &mut Deque<Change<C>, MOST_CHANGES>, change: Change<C>) -> Result {
+    if changes.len() >= MOST_CHANGES - 1 {
         return Err(Status::NO_RESOURCE);
     }
     changes.push_back(change).map_err(|_| Status::NO_RESOURCE)
 }
 
 /// The side of the queue that any thread may use. Its changes apply at the next dispatch.
-pub struct Inlet<C> {
+pub struct ChangeQueue<C> {
     waiting: AtomicBool,
-    changes: SpinMutex<Deque<Change<C>, CHANGES>>,
+    changes: SpinMutex<Deque<Change<C>, MOST_CHANGES>>,
 }
 
-impl<C> Default for Inlet<C> {
+impl<C> Default for ChangeQueue<C> {
     fn default() -> Self {
-        Inlet { waiting: AtomicBool::new(false), changes: SpinMutex::new(Deque::new()) }
+        ChangeQueue { waiting: AtomicBool::new(false), changes: SpinMutex::new(Deque::new()) }
     }
 }
 
-impl<C> Inlet<C> {
+impl<C> ChangeQueue<C> {
     /// Runs `task` once. A task of that name that is still waiting stands for both.
     pub fn once(&self, task: Task<C>) -> Result {
         let mut changes = self.changes.lock();
@@ -68,7 +68,7 @@ impl<C> Inlet<C> {
         self.push(Change::Add(task))
     }
 
-    /// Removes the regular task and the waiting one-shots of this name.
+    /// Removes the repeating task and the waiting one-shots of this name.
     pub fn remove(&self, name: usize) -> Result {
         self.changes.lock().retain(|c| !matches!(c, Change::Once(task) if task.name == name));
         self.push(Change::Remove(name))
@@ -106,13 +106,16 @@ impl<C> Inlet<C> {
 
 /// The owner's side. Its changes apply at once.
 pub struct CallbackQueue<C> {
-    regulars: [Cell<Option<Task<C>>>; REGULARS],
+    repeating: [Cell<Option<Task<C>>>; MOST_REPEATING],
     count: Cell<usize>,
 }
 
 impl<C> Default for CallbackQueue<C> {
     fn default() -> Self {
-        CallbackQueue { regulars: [const { Cell::new(None) }; REGULARS], count: Cell::new(0) }
+        CallbackQueue {
+            repeating: [const { Cell::new(None) }; MOST_REPEATING],
+            count: Cell::new(0),
+        }
     }
 }
 
@@ -120,43 +123,44 @@ impl<C> CallbackQueue<C> {
     /// Runs `task` in every dispatch, in place of any other of its name.
     pub fn add(&self, task: Task<C>) -> Result {
         self.remove(task.name);
-        let slot = self.regulars.iter().find(|slot| slot.get().is_none());
+        let slot = self.repeating.iter().find(|slot| slot.get().is_none());
         slot.ok_or(Status::EXCEEDS_LIMIT)?.set(Some(task));
         self.count.set(self.count.get() + 1);
         Ok(())
     }
 
     pub fn remove(&self, name: usize) {
-        for slot in self.regulars.iter().filter(|slot| slot.get().is_some_and(|t| t.name == name)) {
+        for slot in self.repeating.iter().filter(|slot| slot.get().is_some_and(|t| t.name == name))
+        {
             slot.set(None);
             self.count.set(self.count.get() - 1);
         }
     }
 
     #[inline(always)]
-    pub fn has_work(&self, inlet: &Inlet<C>) -> bool {
-        self.count.get() != 0 || inlet.is_waiting()
+    pub fn has_work(&self, remote: &ChangeQueue<C>) -> bool {
+        self.count.get() != 0 || remote.is_waiting()
     }
 
     #[inline]
-    pub fn dispatch(&self, inlet: &Inlet<C>, context: &C) -> u32 {
-        if self.has_work(inlet) { self.run(inlet, context) } else { 0 }
+    pub fn dispatch(&self, remote: &ChangeQueue<C>, context: &C) -> u32 {
+        if self.has_work(remote) { self.run(remote, context) } else { 0 }
     }
 
     #[inline(never)]
-    fn run(&self, inlet: &Inlet<C>, context: &C) -> u32 {
+    fn run(&self, remote: &ChangeQueue<C>, context: &C) -> u32 {
         let mut events = 0;
         // A one-shot that posts itself again waits for the next dispatch.
-        let changes = if inlet.is_waiting() { inlet.changes.lock().len().max(1) } else { 0 };
-        for change in (0..changes).map_while(|_| inlet.pop()) {
+        let changes = if remote.is_waiting() { remote.changes.lock().len().max(1) } else { 0 };
+        for change in (0..changes).map_while(|_| remote.pop()) {
             match change {
                 Change::Once(task) => events += (task.run)(context),
                 Change::Remove(name) => self.remove(name),
                 Change::Add(task) if self.add(task).is_ok() => {}
-                Change::Add(task) => inlet.postpone(task),
+                Change::Add(task) => remote.postpone(task),
             }
         }
-        events + self.regulars.iter().filter_map(Cell::get).map(|t| (t.run)(context)).sum::<u32>()
+        events + self.repeating.iter().filter_map(Cell::get).map(|t| (t.run)(context)).sum::<u32>()
     }
 }
 
@@ -165,19 +169,19 @@ mod tests {
     use core::cell::RefCell;
     use std::vec::Vec;
 
-    use super::{CallbackQueue, Inlet, Task};
+    use super::{CallbackQueue, ChangeQueue, Task};
     use crate::Status;
 
     struct Owner {
         queue: CallbackQueue<Owner>,
-        inlet: &'static Inlet<Owner>,
+        remote: &'static ChangeQueue<Owner>,
         ran: RefCell<Vec<usize>>,
     }
 
     impl Owner {
         fn new() -> Owner {
-            let inlet = std::boxed::Box::leak(std::boxed::Box::default());
-            Owner { queue: CallbackQueue::default(), inlet, ran: RefCell::default() }
+            let remote = std::boxed::Box::leak(std::boxed::Box::default());
+            Owner { queue: CallbackQueue::default(), remote, ran: RefCell::default() }
         }
 
         fn note(&self, name: usize) -> u32 {
@@ -187,7 +191,7 @@ mod tests {
 
         /// The names of the tasks that ran.
         fn dispatch(&self) -> Vec<usize> {
-            let events = self.queue.dispatch(self.inlet, self);
+            let events = self.queue.dispatch(self.remote, self);
             assert_eq!(events as usize, self.ran.borrow().len());
             self.ran.take()
         }
@@ -198,18 +202,18 @@ mod tests {
     }
 
     #[test]
-    fn a_regular_runs_until_it_is_removed_and_a_one_shot_once() {
+    fn a_repeating_task_runs_until_it_is_removed_and_a_one_shot_once() {
         let owner = Owner::new();
         owner.queue.add(task::<1>()).unwrap();
         owner.queue.add(task::<1>()).unwrap();
-        owner.inlet.once(task::<2>()).unwrap();
-        owner.inlet.once(task::<2>()).unwrap();
+        owner.remote.once(task::<2>()).unwrap();
+        owner.remote.once(task::<2>()).unwrap();
         assert_eq!(owner.dispatch(), [2, 1]);
         assert_eq!(owner.dispatch(), [1]);
-        owner.inlet.once(task::<1>()).unwrap();
-        owner.inlet.remove(1).unwrap();
+        owner.remote.once(task::<1>()).unwrap();
+        owner.remote.remove(1).unwrap();
         assert_eq!(owner.dispatch(), []);
-        assert!(!owner.inlet.is_waiting());
+        assert!(!owner.remote.is_waiting());
     }
 
     #[test]
@@ -230,11 +234,11 @@ mod tests {
     #[test]
     fn a_one_shot_that_posts_itself_waits_for_the_next_dispatch() {
         fn again(owner: &Owner) -> u32 {
-            owner.inlet.once(Task { name: 1, run: again }).unwrap();
+            owner.remote.once(Task { name: 1, run: again }).unwrap();
             owner.note(1)
         }
         let owner = Owner::new();
-        owner.inlet.once(Task { name: 1, run: again }).unwrap();
+        owner.remote.once(Task { name: 1, run: again }).unwrap();
         assert_eq!([owner.dispatch(), owner.dispatch()], [[1], [1]]);
     }
 
@@ -245,9 +249,9 @@ mod tests {
             owner.queue.add(task).unwrap();
         }
         assert_eq!(owner.queue.add(task::<5>()), Err(Status::EXCEEDS_LIMIT));
-        owner.inlet.add(task::<5>()).unwrap();
-        owner.inlet.add(task::<6>()).unwrap();
-        owner.inlet.remove(5).unwrap();
+        owner.remote.add(task::<5>()).unwrap();
+        owner.remote.add(task::<6>()).unwrap();
+        owner.remote.remove(5).unwrap();
         assert_eq!(owner.dispatch(), [1, 2, 3, 4]);
         [1, 2].into_iter().for_each(|name| owner.queue.remove(name));
         assert_eq!(owner.dispatch(), [6, 3, 4]);
@@ -257,7 +261,7 @@ mod tests {
     fn nothing_from_another_thread_is_lost() {
         const SHOTS: usize = 2000;
         let owner = Owner::new();
-        let inlet = owner.inlet;
+        let remote = owner.remote;
         let poster = std::thread::spawn(move || {
             let insist = |post: &dyn Fn() -> crate::Result| {
                 while post().is_err() {
@@ -265,13 +269,13 @@ mod tests {
                 }
             };
             for name in 10..10 + SHOTS {
-                insist(&|| inlet.add(task::<2>()));
-                insist(&|| inlet.once(Task { name, ..task::<1>() }));
-                insist(&|| inlet.remove(2));
+                insist(&|| remote.add(task::<2>()));
+                insist(&|| remote.once(Task { name, ..task::<1>() }));
+                insist(&|| remote.remove(2));
             }
         });
         let mut shots = 0;
-        while !poster.is_finished() || inlet.is_waiting() {
+        while !poster.is_finished() || remote.is_waiting() {
             shots += owner.dispatch().into_iter().filter(|&name| name == 1).count();
             std::thread::yield_now();
         }

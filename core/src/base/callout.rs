@@ -3,10 +3,10 @@
 //! The program may call the library from any callback. No `&mut` to a part of a worker is alive
 //! across a call from here, and there are two kinds:
 //!
-//! | Kind | Callbacks | If it calls progress | If it starts or closes something |
-//! |---|---|---|---|
-//! | Unrestricted | Completion, active message, endpoint error, a group's resolver | All goes on | All goes on |
-//! | Restricted | Pack, unpack, finish, `request_init`, a collective's reducer | Nothing happens | A send or a close is queued. A collective is refused |
+//! - Unrestricted: completion, active message, endpoint error, and a group's resolver. It may call
+//!   progress, and start or close anything.
+//! - Restricted: pack, unpack, finish, `request_init`, and a collective's reducer. Progress does
+//!   nothing, a send or a close is queued, and a collective is refused.
 //!
 //! An unrestricted callback runs only where the protocol is finished with its frame and its lists
 //! are whole. A restricted one runs in the middle of a step, so no frame is handled and no endpoint
@@ -179,8 +179,8 @@ impl Callouts {
 }
 
 /// # Safety
-/// `finish` accepts `state`, which is not used again. If a request holds the datatype, the caller is
-/// inside [`Callouts::restricted`].
+/// `finish` accepts `state`, which is not used again. If a request holds the datatype, the caller
+/// is inside [`Callouts::restricted`].
 #[inline]
 pub(super) unsafe fn finish_datatype(finish: Notify, state: *mut c_void) {
     // SAFETY: the function accepts the state.

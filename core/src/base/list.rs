@@ -36,10 +36,10 @@ pub trait Hooked: Sized {
 }
 
 /// The operations for lists whose head is kept elsewhere, such as in a map.
-pub(crate) mod ring {
+pub(crate) mod circular {
     use super::{Hooked, Ref};
 
-    /// Puts `item` last, or makes it a ring of one.
+    /// Puts `item` last, or makes it a list of one.
     #[inline]
     pub fn append<T: Hooked>(head: Option<Ref<T>>, item: Ref<T>, which: usize) {
         debug_assert!(!item.hook(which).is_linked());
@@ -93,13 +93,13 @@ impl<T: Hooked, const HOOK: usize> List<T, HOOK> {
     }
 
     pub fn before(&self, item: Ref<T>) -> Option<Ref<T>> {
-        item.hook(HOOK).previous.get().filter(|_| Some(item) != self.head.get())
+        if Some(item) == self.head.get() { None } else { item.hook(HOOK).previous.get() }
     }
 
     #[inline]
     pub fn push(&self, item: Ref<T>) {
         let head = self.head.get();
-        ring::append(head, item, HOOK);
+        circular::append(head, item, HOOK);
         self.head.set(head.or(Some(item)));
     }
 
@@ -114,7 +114,7 @@ impl<T: Hooked, const HOOK: usize> List<T, HOOK> {
     /// `item` is on this list, or on none.
     #[inline]
     pub fn remove(&self, item: Ref<T>) {
-        let next = ring::unlink(item, HOOK);
+        let next = circular::unlink(item, HOOK);
         if self.head.get() == Some(item) {
             self.head.set(next);
         }
@@ -123,7 +123,7 @@ impl<T: Hooked, const HOOK: usize> List<T, HOOK> {
     #[inline]
     pub fn pop(&self) -> Option<Ref<T>> {
         let first = self.head.get()?;
-        self.head.set(ring::unlink(first, HOOK));
+        self.head.set(circular::unlink(first, HOOK));
         Some(first)
     }
 

@@ -28,7 +28,7 @@ pub(crate) use bytes::{copy, store_word};
 pub use features::Features;
 pub(crate) use host_only::{HostOnly, IS_HOST};
 pub use level::Level;
-pub(crate) use list::{Hook, Hooked, List, ring};
+pub(crate) use list::{Hook, Hooked, List, circular};
 pub(crate) use map::Map;
 pub(crate) use pool::Pool;
 pub use pool::PoolView;

@@ -5,7 +5,7 @@ use core::marker::PhantomData;
 
 use super::{Hook, HostOnly, List, Ref, Status};
 
-/// No walk is longer, so one that a change has sent round in a circle ends.
+/// Bounds every walk, since a concurrent change may make a list look endless.
 pub(crate) const LONGEST_WALK: usize = 1 << 18;
 
 /// Copies memory without dereferencing it, as the kernel can.

@@ -41,7 +41,7 @@ pub(crate) struct Pool<T> {
 }
 
 impl<T> Pool<T> {
-    /// A slot is a word for the free list or the generation, the object, and the aligned extension right behind it.
+    /// A slot has a word for the free list or the generation, then the object, then the extension.
     const OBJECT_END: usize = (size_of::<u64>() + size_of::<T>()).next_multiple_of(ALIGNMENT);
 
     pub fn new(source: &'static dyn Source, extension: Extension) -> Self {
@@ -118,9 +118,11 @@ impl<T> Pool<T> {
         self.free.get().is_some()
     }
 
+    /// # Safety
+    /// The object is in a slot.
     #[inline]
     unsafe fn link(object: NonNull<T>) -> NonNull<FreeLink<T>> {
-        // SAFETY: the caller passes an object in a slot.
+        // SAFETY: a slot has a word before its object.
         unsafe { object.cast::<FreeLink<T>>().sub(1) }
     }
 
@@ -128,9 +130,11 @@ impl<T> Pool<T> {
         self.extension.size.checked_next_multiple_of(ALIGNMENT)?.checked_add(Self::OBJECT_END)
     }
 
+    /// # Safety
+    /// `index` is below the chunk's count of slots.
     unsafe fn object_at(chunk: NonNull<Chunk>, index: usize, stride: usize) -> NonNull<T> {
         let offset = CHUNK_HEADER + index * stride + Self::OBJECT_END - size_of::<T>();
-        // SAFETY: the caller passes an index below the chunk's slot count.
+        // SAFETY: a chunk has room for every slot below its count.
         unsafe { chunk.byte_add(offset).cast() }
     }
 

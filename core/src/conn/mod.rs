@@ -1,8 +1,8 @@
 //! From a peer's links to one ordered flow of frames.
 //!
-//! A [`Lane`] is a link with its state. A [`Session`] sends a peer's frames on the best of its lanes,
-//! and replays them on the next after a failure. The [`TxQueue`] says whose turn it is to send, and
-//! the [`Poller`] which lanes are worth polling. None of them knows what the frames mean.
+//! A [`Lane`] is a link with its state. A [`Session`] sends a peer's frames on the best of its
+//! lanes, and replays them on the next after a failure. The [`TxQueue`] says whose turn it is to
+//! send, and the [`Poller`] which lanes are worth polling. None of them knows what the frames mean.
 
 #[cfg(test)]
 mod fake;
@@ -17,7 +17,7 @@ mod tx_queue;
 pub(crate) use lane::{Backlog, DISCARDED, Remainder};
 pub use lane::{Lane, LaneId, LaneView};
 pub(crate) use poller::{Poller, RANKS};
-pub(crate) use session::{Session, Turn};
+pub(crate) use session::{Sequence, Session};
 pub use state::{Event, State};
 pub(crate) use timer::Timer;
 pub(crate) use tx_queue::{MESSAGE_COST, TxQueue};

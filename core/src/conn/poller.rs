@@ -66,8 +66,8 @@ impl<T: ConnTypes> Poller<T> {
         self.polled.make_last(lane);
     }
 
-    /// The fast path of a poll. Counts an empty one for each lane that is idle, up to the first that
-    /// may have a frame or is due to be armed.
+    /// The fast path of a poll. Counts an empty one for each lane that is idle, up to the first
+    /// that may have a frame or is due to be armed.
     #[inline(always)]
     pub fn first_busy(&self) -> Option<Ref<Lane<T>>> {
         let mut lane = self.polled.first()?;
@@ -82,7 +82,8 @@ impl<T: ConnTypes> Poller<T> {
         }
     }
 
-    /// Counts an empty poll. Returns false if the lane is broken, and so has delivered its last frame.
+    /// Counts an empty poll. Returns false if the lane is broken, and so has delivered its last
+    /// frame.
     #[inline(always)]
     pub fn note_empty(&self, lane: Ref<Lane<T>>, link: &T::Link) -> bool {
         lane.empty_polls.set(lane.empty_polls.get() + 1);

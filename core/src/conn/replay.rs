@@ -17,17 +17,17 @@ pub(crate) const fn footprint(length: usize) -> usize {
 
 /// A frame's number, and its byte position counted from the first frame ever.
 #[derive(Clone, Copy, PartialEq)]
-struct Mark {
+struct Cursor {
     number: u64,
     position: u64,
 }
 
 pub(crate) struct Replay {
     bytes: Array<u8>,
-    oldest: Mark,
+    oldest: Cursor,
     /// The next frame to repeat. It is `end` unless a replay is running.
-    cursor: Mark,
-    end: Mark,
+    cursor: Cursor,
+    end: Cursor,
     acknowledged: u64,
 }
 
@@ -38,7 +38,7 @@ fn index(position: u64) -> usize {
 impl Replay {
     /// `number` is that of the first frame to keep.
     pub fn new(source: &'static dyn Source, number: u64) -> Result<Replay> {
-        let (bytes, start) = (Array::filled(source, CAPACITY, 0)?, Mark { number, position: 0 });
+        let (bytes, start) = (Array::filled(source, CAPACITY, 0)?, Cursor { number, position: 0 });
         Ok(Replay { bytes, oldest: start, cursor: start, end: start, acknowledged: 0 })
     }
 
@@ -64,18 +64,17 @@ impl Replay {
         self.cursor = self.end;
     }
 
-    /// The frame at `mark`, and the mark behind it.
-    fn frame_at(&self, mark: Mark) -> (&[u8], Mark) {
-        let at = index(mark.position);
+    /// The frame at `cursor`, and the cursor behind it.
+    fn frame_at(&self, cursor: Cursor) -> (&[u8], Cursor) {
+        let at = index(cursor.position);
         let prefix = self.bytes[at..].first_chunk().copied().unwrap_or_default();
         match u32::from_ne_bytes(prefix) {
-            WRAP => {
-                self.frame_at(Mark { position: mark.position + (CAPACITY - at) as u64, ..mark })
-            }
+            WRAP => self
+                .frame_at(Cursor { position: cursor.position + (CAPACITY - at) as u64, ..cursor }),
             length => {
-                let position = mark.position + footprint(length as usize) as u64;
+                let position = cursor.position + footprint(length as usize) as u64;
                 let frame = &self.bytes[at + PREFIX..][..length as usize];
-                (frame, Mark { number: mark.number + 1, position })
+                (frame, Cursor { number: cursor.number + 1, position })
             }
         }
     }

@@ -1,14 +1,14 @@
 //! The one ordered flow of frames to a peer, on whichever of its lanes is best: the active lane.
 //!
-//! Frames bear no number on the wire. A lane that becomes active starts with `Resume`, and both ends
-//! count from there. With failover the sender keeps a copy of each frame until the receiver's `Ack`,
-//! and resumes at the oldest copy:
+//! Frames bear no number on the wire. A lane that becomes active starts with `Resume`, and both
+//! ends count from there. With failover the sender keeps a copy of each frame until the receiver's
+//! `Ack`, and resumes at the oldest copy:
 //!
 //! ```text
 //! sender                                              receiver
 //!   lane A: Resume 0, frames 0 1 2 ------------------> counts 0 1 2
 //!   lane A: frames 3 4 ------X  lane A is lost
-//!   lane B: LaneDown A, Resume 0, frames 0 1 2 3 4 --> passes over 0 1 2, counts 3 4
+//!   lane B: LaneDown A, Resume 0, frames 0 1 2 3 4 --> drops 0 1 2, counts 3 4
 //! ```
 //!
 //! Without failover a new lane resumes at the next frame, and the receiver leaves that frame in its
@@ -27,11 +27,11 @@ use crate::wire::Header;
 
 const LOSSES: usize = 8;
 
-/// How a lane's next numbered frame stands to the frames that have taken effect.
+/// Where a lane's next numbered frame lies in the sequence of those that have taken effect.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Turn {
+pub(crate) enum Sequence {
     Next,
-    /// It was replayed, and has now been passed over.
+    /// It is a replay of a frame that has taken effect, and is dropped.
     Duplicate,
     /// Earlier frames are still on another lane.
     Early,
@@ -352,7 +352,8 @@ impl<T: ConnTypes> Session<T> {
         if self.replays() && open.is_none() {
             return false;
         }
-        // An open lane has repeated all that is unacknowledged, so other replayed lanes do not matter.
+        // An open lane has repeated all that is unacknowledged, so other replayed lanes do not
+        // matter.
         let matters = |lane: &Ref<Lane<T>>| {
             lane.state().can_send() && (!self.is_replayed(lane) || Some(*lane) == open)
         };
@@ -379,17 +380,17 @@ impl<T: ConnTypes> Session<T> {
         lane.next_number.get() == self.received.get()
     }
 
-    /// Judges the numbered frame that the lane has just delivered.
+    /// Classifies the numbered frame that the lane has just delivered, and counts a duplicate.
     #[inline(always)]
-    pub fn turn_of(&self, lane: &Lane<T>) -> Turn {
+    pub fn sequence_of(&self, lane: &Lane<T>) -> Sequence {
         match lane.next_number.get() {
-            _ if self.is_next(lane) => Turn::Next,
-            u64::MAX => Turn::Unnumbered,
+            _ if self.is_next(lane) => Sequence::Next,
+            u64::MAX => Sequence::Unnumbered,
             number if number < self.received.get() => {
                 lane.next_number.set(number + 1);
-                Turn::Duplicate
+                Sequence::Duplicate
             }
-            _ => Turn::Early,
+            _ => Sequence::Early,
         }
     }
 
@@ -410,7 +411,7 @@ impl<T: ConnTypes> Session<T> {
         self.received.set(number);
     }
 
-    /// Whether a lane's frame has its turn, and cannot be stored.
+    /// Whether a lane's frame is the next, and cannot be stored.
     pub fn waits_for_memory(&self) -> bool {
         self.lanes.iter().any(|lane| lane.is_stalled() && self.is_next(&lane))
     }
@@ -464,7 +465,8 @@ impl<T: ConnTypes> Session<T> {
 
     /// Sends greetings, acknowledgements and replayed frames, as far as there is room.
     ///
-    /// A lane that `is_needed` is not retired yet. It stops early at a lane that has retired. The caller discards that one, and calls again.
+    /// A lane that `is_needed` is not retired yet. Returns early with a lane that both ends have
+    /// retired. The caller discards that one, and calls again.
     pub fn send_control(
         &self,
         greeting: impl Fn() -> Header,
@@ -484,7 +486,8 @@ impl<T: ConnTypes> Session<T> {
                 (true, true) => self.resume(lane, link),
                 (true, false) => !T::FAILOVER || self.retire_if_duplicate(&lane, link, &is_needed),
             };
-            // With replay the peer may not read on for long, and the path must be free for a new lane.
+            // With replay the peer may not read on for long, and the path must be free for a new
+            // lane.
             let may_go = if is_served { lane.sent_retire.get() } else { self.is_replayed(&lane) };
             if T::FAILOVER && lane.heard_retire.get() && may_go {
                 return Some(lane);

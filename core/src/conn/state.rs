@@ -9,7 +9,7 @@ pub enum State {
     Suspect,
     /// Nothing more is sent. What it has received is still delivered.
     Failed,
-    /// Its link is dropped as soon as no frame of it is on loan.
+    /// Its link is dropped as soon as no frame of it is borrowed.
     Discarding,
     /// It has no link, and its path is being dialled again.
     Recovering,

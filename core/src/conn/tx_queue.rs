@@ -175,8 +175,8 @@ impl<E: Hooked, R: Hooked> TxQueue<E, R> {
 
     /// Offers a turn to the oldest transfer and to the endpoints, until one of them takes it.
     ///
-    /// Whichever did not take the last turn is asked first, also in a later progress call. Otherwise
-    /// scarce room would always go to the same side.
+    /// Whichever did not take the last turn is asked first, also in a later progress call.
+    /// Otherwise scarce room would always go to the same side.
     #[inline]
     pub fn offer_turn(
         &self,

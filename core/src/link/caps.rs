@@ -4,7 +4,8 @@ use crate::wire::LONGEST_HEADER;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Caps {
-    /// The lane with the lowest rank carries the numbered frames. It also indexes the frame counters.
+    /// The lane with the lowest rank carries the numbered frames. It also indexes the frame
+    /// counters.
     pub rank: u8,
     /// Whether the link is shared memory. It fails only with its peer, so failover needs no replay.
     pub is_local: bool,

@@ -50,8 +50,8 @@ pub trait Cma {
         false
     }
 
-    /// A frame of this length has ended a wait, so an answer is likely. The link may fetch the cache
-    /// lines for it.
+    /// A frame of this length has ended a wait, so an answer is likely. The link may fetch the
+    /// cache lines for it.
     #[inline(always)]
     fn expect_send(&self, _received: usize) {}
 

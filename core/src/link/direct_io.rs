@@ -7,12 +7,12 @@ use super::Never;
 use crate::Result;
 
 pub trait DirectIo {
-    /// Whether `send` has refused a payload as unreadable since the last call. The link then refuses
-    /// it again at once, with or without room.
+    /// Whether `send` has refused a payload as unreadable since the last call. The link then
+    /// refuses it again at once, with or without room.
     fn take_read_fault(&self) -> bool;
 
-    /// Receives up to `length` missing bytes of a frame, or drops them if there is no `into`.
-    /// The link outlives two errors: `INVALID_ADDR` if `into` cannot be written, which takes no byte,
+    /// Receives up to `length` missing bytes of a frame, or drops them if there is no `into`. The
+    /// link outlives two errors: `INVALID_ADDR` if `into` cannot be written, which takes no byte,
     /// and `CANCELED` in place of the last bytes of a frame that its sender could not finish.
     ///
     /// # Safety

@@ -28,7 +28,8 @@ use crate::wire::Header;
 #[derive(Clone, Copy)]
 pub struct RxFrame {
     pub bytes: NonNull<[u8]>,
-    /// What is still to be fetched with [`DirectIo::receive_rest`]. Only `Bulk` frames come in parts.
+    /// What is still to be fetched with [`DirectIo::receive_rest`]. Only `Bulk` frames come in
+    /// parts.
     pub missing: usize,
 }
 
@@ -97,8 +98,8 @@ pub unsafe trait Link {
     /// be able to pass it. See [`Caps::can_pin`].
     fn release_except(&self, _pinned: NonNull<[u8]>) {}
 
-    /// Whether the link is known to get nothing more from its peer, though it may still hold frames.
-    /// It is asked only while a frame cannot be stored, and may make a system call.
+    /// Whether the link is known to get nothing more from its peer, though it may still hold
+    /// frames. It is asked only while a frame cannot be stored, and may make a system call.
     fn has_ended(&self) -> bool {
         false
     }

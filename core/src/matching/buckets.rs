@@ -1,16 +1,16 @@
-//! An index of receives for one mask: a hash table of rings, in which equal masked tags stand oldest first.
+//! The index of posted receives for one mask: a hash table of lists, each with its oldest first.
 //!
-//! Programs count their tags and ranks, so tags that follow each other get slots that do. A deep
-//! queue is then read in order and not at random, and costs no more for being out of the cache.
+//! Programs use consecutive tags and ranks, so the hash gives those consecutive slots. A deep queue
+//! is then read in order, which the prefetcher can follow.
 
 use core::cell::{Cell, RefCell};
 
-use super::{PostedReceive, Steps};
+use super::{PostedReceive, Steps, scatter};
 use crate::Result;
-use crate::base::{Array, Ref, Source, ring};
+use crate::base::{Array, Ref, Source, circular};
 
 const SMALLEST: usize = 16;
-/// A search that passes more items than this has met a long line of another tag.
+/// A search that passes more items than this has collided with many receives for another tag.
 const LONG_WALK: usize = 16;
 
 #[derive(Clone, Copy, Default)]
@@ -23,12 +23,10 @@ struct Hash {
 impl Hash {
     #[inline]
     fn slot(self, key: u64, slots: usize) -> usize {
-        const GOLDEN: u64 = 0x9e37_79b9_7f4a_7c15;
         let counter = key.rotate_right(self.shift);
         // Each run of as many tags as there are slots starts at a slot of its own.
-        let run = (counter.wrapping_shr(slots.trailing_zeros()) ^ self.salt).wrapping_mul(GOLDEN);
-        let scattered = (run ^ run >> 32).wrapping_mul(GOLDEN) >> 32;
-        scattered.wrapping_add(counter) as usize & slots.wrapping_sub(1)
+        let run = counter.wrapping_shr(slots.trailing_zeros()) ^ self.salt;
+        scatter(run).wrapping_add(counter) as usize & slots.wrapping_sub(1)
     }
 }
 
@@ -40,7 +38,7 @@ pub(super) struct Buckets<T> {
     /// The last key, and all bits in which one has differed from the next.
     last_key: Cell<u64>,
     varying: Cell<u64>,
-    /// The items passed in long walks. When they have cost as much as a new table, there is one.
+    /// The items passed in long walks. Once they have cost as much as a rehash, the salt changes.
     walked: Cell<usize>,
     hook: usize,
 }
@@ -75,12 +73,14 @@ impl<T: PostedReceive> Buckets<T> {
             let heads = self.heads.borrow();
             (*heads.get(self.hash.get().slot(key, heads.len()))?)?
         };
-        let after = |item: &Ref<T>| item.hook(self.hook).successor().filter(|&next| next != head);
-        let mut passed = 0;
-        let found = core::iter::successors(Some(head), after).find(|&item| {
+        let (mut found, mut passed) = (Some(head), 0);
+        while let Some(item) = found {
             passed += 1;
-            self.key(item) == key
-        });
+            if self.key(item) == key {
+                break;
+            }
+            found = item.hook(self.hook).successor().filter(|&next| next != head);
+        }
         steps.add(passed);
         if passed > LONG_WALK {
             self.note_walk(passed);
@@ -94,7 +94,7 @@ impl<T: PostedReceive> Buckets<T> {
         self.walked.set(self.walked.get().saturating_add(passed));
         if self.walked.get() > slots {
             let hash = self.hash.get();
-            _ = self.rebuild(slots, Hash { salt: hash.salt.wrapping_add(1 << 58 | 1), ..hash });
+            _ = self.rehash(slots, Hash { salt: hash.salt.wrapping_add(1 << 58 | 1), ..hash });
         }
     }
 
@@ -103,7 +103,7 @@ impl<T: PostedReceive> Buckets<T> {
         let differing = key ^ self.last_key.replace(key);
         self.varying.set(if count == 0 { 0 } else { self.varying.get() | differing });
         if count == 0 || count.is_power_of_two() {
-            self.review(count)?;
+            self.resize(count)?;
         }
         self.append(&mut self.heads.borrow_mut(), self.hash.get(), item);
         self.count.set(count + 1);
@@ -111,24 +111,24 @@ impl<T: PostedReceive> Buckets<T> {
     }
 
     /// Makes room for as many items again, and fits the hash to the tags so far.
-    fn review(&self, count: usize) -> Result {
+    fn resize(&self, count: usize) -> Result {
         let (slots, hash) = (self.heads.borrow().len(), self.hash.get());
         let fitted = Hash { shift: self.varying.get().trailing_zeros() % u64::BITS, ..hash };
         let wanted = (2 * count).max(SMALLEST);
-        // A table that was once large is rebuilt only by a queue that is worth the time.
+        // A table that was once large is rehashed only by a queue that is worth the time.
         let misfits = fitted.shift != hash.shift && count >= slots / 64 && count >= SMALLEST;
-        if wanted > slots || misfits { self.rebuild(wanted.max(slots), fitted) } else { Ok(()) }
+        if wanted > slots || misfits { self.rehash(wanted.max(slots), fitted) } else { Ok(()) }
     }
 
     #[inline]
     fn append(&self, heads: &mut [Option<Ref<T>>], hash: Hash, item: Ref<T>) {
         let head = &mut heads[hash.slot(self.key(item), heads.len())];
-        ring::append(*head, item, self.hook);
+        circular::append(*head, item, self.hook);
         *head = head.or(Some(item));
     }
 
     #[cold]
-    fn rebuild(&self, slots: usize, hash: Hash) -> Result {
+    fn rehash(&self, slots: usize, hash: Hash) -> Result {
         let mut heads = self.heads.borrow_mut();
         let mut new = Array::filled(heads.source(), slots, None)?;
         for head in heads.iter().copied().flatten() {
@@ -152,7 +152,7 @@ impl<T: PostedReceive> Buckets<T> {
         }
         let mut heads = self.heads.borrow_mut();
         let slot = self.hash.get().slot(self.key(item), heads.len());
-        let next = ring::unlink(item, self.hook);
+        let next = circular::unlink(item, self.hook);
         if heads[slot] == Some(item) {
             heads[slot] = next;
         }

@@ -3,7 +3,7 @@
 //! It takes no room in a message, so there can be many. It is not told of removals either: a search
 //! unlinks the empty positions that it meets.
 
-use super::{Steps, matches};
+use super::{Steps, matches, scatter};
 use crate::Result;
 use crate::base::{Array, Source};
 
@@ -15,7 +15,7 @@ pub(super) struct Entry<T> {
 }
 
 const NONE: u32 = u32::MAX;
-/// Programs count their tags, so this many that follow each other share a cache line or two.
+/// Programs use consecutive tags, so this many of them share a cache line or two.
 const RUN: u64 = 8;
 
 pub(super) struct Chains {
@@ -73,11 +73,8 @@ impl Chains {
     /// The slot that holds the key of `tag`, or the empty one where it belongs.
     #[inline]
     fn slot<T>(&self, entries: &[Entry<T>], tag: u64, steps: &Steps) -> usize {
-        const GOLDEN: u64 = 0x9e37_79b9_7f4a_7c15;
         let counter = (tag & self.mask).rotate_right(self.mask.trailing_zeros());
-        let run = (counter / RUN).wrapping_mul(GOLDEN);
-        let scattered = (run ^ run >> 32).wrapping_mul(GOLDEN) >> 32;
-        let mut slot = (scattered + counter % RUN) as usize;
+        let mut slot = (scatter(counter / RUN) + counter % RUN) as usize;
         loop {
             slot &= self.newest.len() - 1;
             let position = self.newest[slot];

@@ -1,8 +1,9 @@
 //! Which masks have an index of unexpected messages.
 //!
-//! An index serves every mask that includes its own. A new one is made only when searches have lost
-//! more time than it costs: for a mask that has lost time before, or else for the bits that the
-//! slow masks have in common. So masks that are used once take no memory and evict nothing.
+//! An index serves every mask that includes its own. A new one is made only when linear searches
+//! have cost more than building it would: for a mask that was slow before, or else for the bits
+//! that all slow masks have in common. So masks that are used once take no memory and evict
+//! nothing.
 #![allow(unsafe_code)]
 
 use core::cell::{Cell, RefCell};
@@ -12,7 +13,7 @@ use super::chains::Chains;
 use crate::base::callout::Extension;
 use crate::base::{Array, Hook, Hooked, List, Pool, Ref, Source};
 
-/// Each takes up to 30 bytes for a message.
+/// Each index takes up to 30 bytes for a message.
 const MOST_INDEXES: usize = 256;
 /// An index that this many searches have not used gives way to a new one.
 const IDLE: u64 = 4 * MOST_INDEXES as u64;
@@ -40,8 +41,8 @@ pub(super) struct Masks {
     pool: Pool<Index>,
     searches: Cell<u64>,
     /// The items that searches have passed since an index was last made.
-    lost: Cell<usize>,
-    /// A ring of the masks that have lost time, and where the next goes.
+    wasted: Cell<usize>,
+    /// The latest masks whose search was slow, and the place of the next.
     slow: RefCell<Array<u64>>,
     next_slow: Cell<usize>,
     /// The bits that those have in common, and the index that was last made for such bits.
@@ -56,7 +57,7 @@ impl Masks {
             indexes: List::new(),
             pool: Pool::new(source, Extension::default()),
             searches: Cell::new(0),
-            lost: Cell::new(0),
+            wasted: Cell::new(0),
             slow: RefCell::new(Array::empty(source)),
             next_slow: Cell::new(0),
             common: Cell::new(0),
@@ -68,12 +69,15 @@ impl Masks {
     /// Of the indexes that serve `mask`, the one that looks at the most `varying` bits.
     pub fn best_for(&self, mask: u64, varying: u64, steps: &Steps) -> Option<Ref<Index>> {
         self.searches.set(self.searches.get() + 1);
-        let serves = |index: &Ref<Index>| {
+        let (mut best, mut most_bits) = (None, 0);
+        for index in self.indexes.iter() {
             steps.add(1);
-            index.mask() & !mask == 0
-        };
-        let bits = |index: &Ref<Index>| (index.mask() & varying).count_ones();
-        let best = self.indexes.iter().filter(serves).max_by_key(bits)?;
+            let bits = (index.mask() & varying).count_ones();
+            if index.mask() & !mask == 0 && bits >= most_bits {
+                (best, most_bits) = (Some(index), bits);
+            }
+        }
+        let best = best?;
         best.last_used.set(self.searches.get());
         Some(best)
     }
@@ -84,12 +88,12 @@ impl Masks {
         let is_repeated = self.remember(mask);
         let common = self.common.get() & mask;
         self.common.set(if common == 0 { mask } else { common });
-        self.lost.set(self.lost.get().saturating_add(passed));
+        self.wasted.set(self.wasted.get().saturating_add(passed));
         let wanted = if is_repeated { mask } else { self.common.get() };
-        if self.lost.get() < 2 * length || self.indexes.iter().any(|it| it.mask() == wanted) {
+        if self.wasted.get() < 2 * length || self.indexes.iter().any(|it| it.mask() == wanted) {
             return;
         }
-        self.lost.set(0);
+        self.wasted.set(0);
         if is_repeated {
             self.add(wanted);
             return;
@@ -107,8 +111,8 @@ impl Masks {
             return true;
         }
         if slow.is_empty() {
-            let Ok(ring) = Array::filled(self.source, MOST_INDEXES, 0) else { return false };
-            *slow = ring;
+            let Ok(masks) = Array::filled(self.source, MOST_INDEXES, 0) else { return false };
+            *slow = masks;
         }
         slow[self.next_slow.get()] = mask;
         self.next_slow.set((self.next_slow.get() + 1) % MOST_INDEXES);
@@ -147,12 +151,16 @@ impl Masks {
     /// The table has new positions, and the same capacity.
     pub fn invalidate(&self) {
         self.remove_idle();
-        self.indexes.iter().for_each(|index| index.chains.borrow_mut().invalidate());
+        for index in self.indexes.iter() {
+            index.chains.borrow_mut().invalidate();
+        }
     }
 
     /// The table has another capacity.
     pub fn release(&self) {
         self.remove_idle();
-        self.indexes.iter().for_each(|index| index.chains.borrow_mut().release());
+        for index in self.indexes.iter() {
+            index.chains.borrow_mut().release();
+        }
     }
 }

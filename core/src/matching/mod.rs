@@ -55,6 +55,14 @@ fn matches(tag: u64, wanted: u64, mask: u64) -> bool {
     (tag ^ wanted) & mask == 0
 }
 
+/// A 32-bit multiplicative hash, which depends on every bit of `value`.
+#[inline]
+fn scatter(value: u64) -> u64 {
+    const GOLDEN: u64 = 0x9e37_79b9_7f4a_7c15;
+    let mixed = value.wrapping_mul(GOLDEN);
+    (mixed ^ mixed >> 32).wrapping_mul(GOLDEN) >> 32
+}
+
 /// Counts the items, slots and indexes that searches have visited beyond their first few.
 #[derive(Default)]
 struct Steps(Cell<u64>);

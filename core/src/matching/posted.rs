@@ -109,10 +109,17 @@ impl<R: PostedReceive> Posted<R> {
             }
             self.first_unindexed.set(self.queue.after(receive));
         }
-        indexes.oldest(tag).or_else(|| {
-            core::iter::successors(self.first_unindexed.get(), |&r| self.queue.after(r))
-                .inspect(|_| indexes.steps.add(1))
-                .find(|receive| wants(receive, tag))
-        })
+        if let Some(oldest) = indexes.oldest(tag) {
+            return Some(oldest);
+        }
+        // These are the newest receives, for which the indexes had no memory.
+        let mut receive = self.first_unindexed.get()?;
+        loop {
+            indexes.steps.add(1);
+            if wants(&receive, tag) {
+                return Some(receive);
+            }
+            receive = self.queue.after(receive)?;
+        }
     }
 }

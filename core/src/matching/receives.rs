@@ -14,7 +14,7 @@ const MOST_SPARE: usize = 8;
 
 struct Index<R: PostedReceive> {
     buckets: Buckets<R>,
-    /// None of its receives is older.
+    /// A lower bound on the order of its receives.
     first_order: Cell<u64>,
     hook: Hook<Self>,
 }
@@ -26,7 +26,7 @@ impl<R: PostedReceive> Hooked for Index<R> {
 }
 
 pub(super) struct Indexes<R: PostedReceive> {
-    /// Those that hold a receive, by their first order.
+    /// The indexes that hold a receive, sorted by `first_order`.
     used: List<Index<R>, 0>,
     by_mask: Map<Ref<Index<R>>>,
     spare: List<Index<R>, 0>,
@@ -50,10 +50,13 @@ impl<R: PostedReceive> Indexes<R> {
     /// Receives are added oldest first.
     pub fn add(&self, receive: Ref<R>) -> Result {
         let (mask, order) = receive.mask_and_order();
-        let index = self.find(mask).map_or_else(|| self.open(mask, order), Ok)?;
+        let index = match self.find(mask) {
+            Some(index) => index,
+            None => self.add_index(mask, order)?,
+        };
         let added = index.buckets.add(receive);
         self.steps.add(1);
-        self.close_if_empty(index);
+        self.remove_if_empty(index);
         added
     }
 
@@ -61,7 +64,7 @@ impl<R: PostedReceive> Indexes<R> {
     pub fn remove(&self, receive: Ref<R>) {
         if let Some(index) = self.find(receive.mask_and_order().0) {
             index.buckets.remove(receive);
-            self.close_if_empty(index);
+            self.remove_if_empty(index);
         }
     }
 
@@ -86,14 +89,17 @@ impl<R: PostedReceive> Indexes<R> {
         first.or_else(|| self.by_mask.get(mask))
     }
 
-    fn open(&self, mask: u64, order: u64) -> Result<Ref<Index<R>>> {
+    fn add_index(&self, mask: u64, order: u64) -> Result<Ref<Index<R>>> {
         self.by_mask.reserve()?;
         let new = || Index {
             buckets: Buckets::new(self.source, OUTSTANDING),
             first_order: Cell::new(0),
             hook: Hook::new(),
         };
-        let index = self.spare.pop().map_or_else(|| self.pool.take(new), Ok)?;
+        let index = match self.spare.pop() {
+            Some(index) => index,
+            None => self.pool.take(new)?,
+        };
         index.buckets.mask.set(mask);
         index.first_order.set(order);
         self.by_mask.insert(mask, index)?;
@@ -102,7 +108,7 @@ impl<R: PostedReceive> Indexes<R> {
     }
 
     #[inline]
-    fn close_if_empty(&self, index: Ref<Index<R>>) {
+    fn remove_if_empty(&self, index: Ref<Index<R>>) {
         if !index.buckets.is_empty() {
             return;
         }

@@ -1,8 +1,8 @@
 //! The tags of a deep unexpected queue in an array, oldest first, for indexes to point into.
 //!
-//! It holds the start of the queue, and a search adds the rest. A removal only empties an entry.
-//! Once the array is full or mostly empty it is filled anew, which the arrivals or removals since
-//! the last time have paid for.
+//! The array holds the start of the queue, and a search adds the rest. A removal only empties an
+//! entry. Once the array is full or mostly empty it is refilled, at a cost that is amortised over
+//! the arrivals or removals since the last time.
 
 use core::cell::{Cell, RefCell};
 

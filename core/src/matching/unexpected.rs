@@ -38,7 +38,9 @@ impl<M: UnexpectedMessage> Unexpected<M> {
 
     #[inline]
     pub fn remove(&self, message: Ref<M>) {
-        if let Some(table) = self.table().filter(|_| message.position().get() != 0) {
+        if let Some(table) = self.table()
+            && message.position().get() != 0
+        {
             table.remove(&self.queue, message);
         }
         message.note_queued(false);
@@ -68,7 +70,15 @@ impl<M: UnexpectedMessage> Unexpected<M> {
         if found.is_some() || rest.peek().is_none() {
             return found;
         }
-        let scan = |_| rest.inspect(|_| table.steps.add(1)).find(wanted);
-        table.oldest(&self.queue, tag, mask).unwrap_or_else(scan)
+        if let Ok(oldest) = table.oldest(&self.queue, tag, mask) {
+            return oldest;
+        }
+        for message in rest {
+            table.steps.add(1);
+            if wanted(&message) {
+                return Some(message);
+            }
+        }
+        None
     }
 }

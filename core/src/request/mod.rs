@@ -1,8 +1,8 @@
 //! Requests: operations in flight.
 //!
 //! A request never moves, and some live in the program's memory. Each ends exactly once, and its
-//! status is the last thing written to it. The protocols keep their progress in its fields. What its
-//! state and its owner mean is left to them, through [`RequestTypes`].
+//! status is the last thing written to it. The protocols keep their progress in its fields. What
+//! its state and its owner mean is left to them, through [`RequestTypes`].
 #![allow(unsafe_code)]
 
 mod options;

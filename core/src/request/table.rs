@@ -120,7 +120,7 @@ impl<T: RequestTypes> RequestTable<T> {
         Ok(())
     }
 
-    /// From now on, frames that name the request are passed over.
+    /// From now on, frames that name the request are dropped.
     pub fn remove_id(&self, request: &Request<T>) {
         self.by_id.remove(request.id.take());
     }
@@ -186,7 +186,8 @@ impl<T: RequestTypes> RequestTable<T> {
         report
     }
 
-    /// Takes a request back from the program. One in flight ends first, with or without its callback.
+    /// Takes a request back from the program. One in flight ends first, with or without its
+    /// callback.
     ///
     /// # Safety
     /// The program does not use the request again, but for releasing it twice before it is reused.
@@ -229,7 +230,8 @@ impl<T: RequestTypes> RequestTable<T> {
         !self.deferred.is_empty()
     }
 
-    /// Returns how many it published. Those that the callbacks defer in turn wait for the next call.
+    /// Returns how many it published. Those that the callbacks defer in turn wait for the next
+    /// call.
     pub fn publish_deferred(&self) -> u32 {
         let (last, mut count) = (self.deferred.last(), 0);
         while let Some(request) = self.deferred.pop() {

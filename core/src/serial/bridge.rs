@@ -19,8 +19,8 @@ pub struct Moved {
 
 pub struct Bridge {
     outgoing: Reader<Shared>,
-    /// The frame that is being cut up, and how much of its prefix and itself the line has.
-    leaving: Option<NonNull<[u8]>>,
+    /// The frame that is being sent, and how many bytes of it and its prefix the line has taken.
+    sending: Option<NonNull<[u8]>>,
     written: usize,
     taken: u32,
     incoming: Writer<Shared>,
@@ -34,7 +34,7 @@ impl Bridge {
     pub fn new(Rings { outgoing, incoming }: Rings) -> Bridge {
         Bridge {
             outgoing: Reader::new(outgoing),
-            leaving: None,
+            sending: None,
             written: 0,
             taken: 0,
             incoming: Writer::new(incoming),
@@ -45,7 +45,7 @@ impl Bridge {
     }
 
     /// Moves all that there is room for, both ways.
-    pub fn pump(&mut self, line: &mut Line<'_>) -> Moved {
+    pub fn move_frames(&mut self, line: &mut Line<'_>) -> Moved {
         let mut moved = Moved::default();
         while self.frame_in(line).is_some() {
             moved.frames_in = true;
@@ -58,7 +58,7 @@ impl Bridge {
 
     /// How many frames the peer has, if that is all which were begun. The count wraps.
     pub fn delivered(&self, line: &Line<'_>) -> Option<u32> {
-        (self.leaving.is_none() && line.is_delivered()).then_some(self.taken)
+        (self.sending.is_none() && line.is_delivered()).then_some(self.taken)
     }
 
     /// Why the conversation has ended, once all of its frames are in the ring.
@@ -80,30 +80,38 @@ impl Bridge {
             self.read += line.read(&mut self.prefix[self.read..]);
         }
         if self.is_overlong(line) {
-            line.end(Ending::Nonsense);
+            line.end(Ending::ProtocolError);
             return None;
         }
         let (length, filled) = (self.length_in(), self.read.checked_sub(PREFIX)?);
-        self.room = self.room.or_else(|| self.incoming.reserve(length));
+        if self.room.is_none() {
+            self.room = self.incoming.reserve(length);
+        }
         // SAFETY: the ring has granted that much, and nothing else writes to it.
         let frame = unsafe { NonNull::slice_from_raw_parts(self.room?, length).as_mut() };
         self.read += line.read(&mut frame[filled..]);
-        (self.read == PREFIX + length).then(|| {
-            self.incoming.commit(length);
-            (self.room, self.read) = (None, 0);
-        })
+        if self.read != PREFIX + length {
+            return None;
+        }
+        self.incoming.commit(length);
+        (self.room, self.read) = (None, 0);
+        Some(())
     }
 
     fn frame_out(&mut self, line: &mut Line<'_>) -> Option<()> {
-        self.leaving = self.leaving.or_else(|| self.outgoing.read().ok()?);
-        // SAFETY: the ring lends the frame until `release`.
-        let frame = unsafe { self.leaving?.as_ref() };
+        if self.sending.is_none() {
+            self.sending = self.outgoing.read().ok()?;
+        }
+        // SAFETY: a frame stays in the ring until `release`, which follows its last byte.
+        let frame = unsafe { self.sending?.as_ref() };
         if self.written < PREFIX {
             self.written += line.write(&(frame.len() as u16).to_le_bytes()[self.written..]);
         }
         self.written += line.write(&frame[self.written.checked_sub(PREFIX)?..]);
-        (self.written == PREFIX + frame.len()).then(|| {
-            (self.leaving, self.written, self.taken) = (None, 0, self.taken.wrapping_add(1));
-        })
+        if self.written != PREFIX + frame.len() {
+            return None;
+        }
+        (self.sending, self.written, self.taken) = (None, 0, self.taken.wrapping_add(1));
+        Some(())
     }
 }

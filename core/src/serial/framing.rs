@@ -61,22 +61,22 @@ fn unstuff(bytes: &mut [u8]) -> Option<&[u8]> {
 }
 
 /// Keeps a line's packets until the device has taken them. `ROOM` is at least `LONGEST_ON_LINE`.
-pub struct Outlet<const ROOM: usize> {
+pub struct TxBuffer<const ROOM: usize> {
     bytes: [u8; ROOM],
     taken: usize,
     length: usize,
 }
 
-impl<const ROOM: usize> Default for Outlet<ROOM> {
+impl<const ROOM: usize> Default for TxBuffer<ROOM> {
     fn default() -> Self {
         const { assert!(ROOM >= LONGEST_ON_LINE) };
-        Outlet { bytes: [0; ROOM], taken: 0, length: 0 }
+        TxBuffer { bytes: [0; ROOM], taken: 0, length: 0 }
     }
 }
 
-impl<const ROOM: usize> Outlet<ROOM> {
-    /// Offers what the line has to say to `write`, which returns how much it took. Returns false if
-    /// some is left over.
+impl<const ROOM: usize> TxBuffer<ROOM> {
+    /// Passes the packets that are due to `write`, which returns how many bytes it took. Returns
+    /// false if some are left.
     pub fn flush(
         &mut self,
         line: &mut Line<'_>,

@@ -1,4 +1,4 @@
-//! One end of a line: the handshake, and what to say next.
+//! One end of a line: the handshake, and the choice of the next packet to send.
 //!
 //! Each end picks a random incarnation. A conversation opens when an end hears its own echoed, so
 //! nothing old can open one. It ends with any hello that names another pair. An incarnation has
@@ -19,7 +19,7 @@ const FEWEST_PROBES: u8 = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Phase {
-    Calling,
+    Connecting,
     Open(Introduction),
     /// Nothing is sent or accepted until `restart`. What has arrived can still be read.
     Ended(Ending),
@@ -32,7 +32,7 @@ pub enum Ending {
     Silent,
     /// The platform has lost the device.
     Unplugged,
-    Nonsense,
+    ProtocolError,
 }
 
 impl Ending {
@@ -40,7 +40,7 @@ impl Ending {
         match self {
             Ending::Restarted | Ending::Left | Ending::Unplugged => Status::CONNECTION_RESET,
             Ending::Silent => Status::ENDPOINT_TIMEOUT,
-            Ending::Nonsense => Status::IO_ERROR,
+            Ending::ProtocolError => Status::IO_ERROR,
         }
     }
 }
@@ -52,12 +52,12 @@ impl fmt::Display for Ending {
             Ending::Left => "the other end has left",
             Ending::Silent => "the other end does not answer",
             Ending::Unplugged => "the device has gone",
-            Ending::Nonsense => "the other end breaks the protocol",
+            Ending::ProtocolError => "the other end breaks the protocol",
         })
     }
 }
 
-/// What a line has met since it was made. The numbers wrap.
+/// A line's statistics. The counters wrap.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Counts {
     /// Packets that came damaged, or from another conversation.
@@ -70,7 +70,7 @@ pub struct Counts {
     pub foreign: u32,
 }
 
-/// All that starts afresh with an incarnation.
+/// The state that `restart` resets.
 #[derive(Default)]
 struct Conversation {
     ours: u64,
@@ -80,8 +80,8 @@ struct Conversation {
     timer: Timer,
     heard_turn: u8,
     heard_echo: u8,
-    owes_hello: bool,
-    owes_report: bool,
+    is_hello_due: bool,
+    is_report_due: bool,
     /// The probes since the peer last answered, and when the first of them left.
     unanswered: u8,
     first_probe: Millis,
@@ -89,7 +89,7 @@ struct Conversation {
 
 pub struct Line<'a> {
     phase: Phase,
-    talk: Conversation,
+    state: Conversation,
     decoder: Decoder,
     sender: Sender<'a>,
     receiver: Receiver<'a>,
@@ -107,8 +107,8 @@ impl<'a> Line<'a> {
         incarnation: NonZeroU64,
     ) -> Self {
         let mut line = Line {
-            phase: Phase::Calling,
-            talk: Conversation::default(),
+            phase: Phase::Connecting,
+            state: Conversation::default(),
             decoder: Decoder::default(),
             sender: Sender::new(send),
             receiver: Receiver::new(receive),
@@ -122,9 +122,9 @@ impl<'a> Line<'a> {
 
     /// Forgets the conversation, and calls for a new one. The peer sees a reset.
     pub fn restart(&mut self, incarnation: NonZeroU64) {
-        self.phase = Phase::Calling;
-        self.talk =
-            Conversation { ours: incarnation.get(), owes_hello: true, ..Default::default() };
+        self.phase = Phase::Connecting;
+        self.state =
+            Conversation { ours: incarnation.get(), is_hello_due: true, ..Default::default() };
         self.sender.clear();
         self.receiver.clear();
     }
@@ -165,7 +165,7 @@ impl<'a> Line<'a> {
     pub fn read(&mut self, into: &mut [u8]) -> usize {
         let base = self.receiver.base;
         let length = self.receiver.read(into);
-        self.talk.owes_report |= self.receiver.base != base;
+        self.state.is_report_due |= self.receiver.base != base;
         length
     }
 
@@ -177,7 +177,7 @@ impl<'a> Line<'a> {
     pub fn receive(&mut self, bytes: &[u8], now: Millis) {
         for &byte in bytes {
             let Some(packet) = self.decoder.push(byte) else { continue };
-            match (Packet::parse(self.talk.inbound, packet), self.phase) {
+            match (Packet::parse(self.state.inbound, packet), self.phase) {
                 (_, Phase::Ended(_)) => {}
                 (Some(Packet::Hello(hello)), _) if hello.frames == VERSION => self.on_hello(hello),
                 (Some(Packet::Hello(_) | Packet::Foreign(_)), _) => {
@@ -195,44 +195,47 @@ impl<'a> Line<'a> {
     }
 
     fn on_hello(&mut self, hello: Hello) {
-        let talk = &mut self.talk;
-        if hello.from == talk.ours {
+        let state = &mut self.state;
+        if hello.from == state.ours {
             // A terminal that is not in raw mode yet sends everything back.
             return;
         }
-        if self.phase == Phase::Calling {
-            talk.theirs = hello.from;
-            if hello.to == talk.ours && hello.from != 0 {
-                talk.inbound = Crc::of_conversation(talk.theirs, talk.ours);
-                talk.outbound = Crc::of_conversation(talk.ours, talk.theirs);
-                talk.timer.note_progress(talk.timer.since);
+        if self.phase == Phase::Connecting {
+            state.theirs = hello.from;
+            if hello.to == state.ours && hello.from != 0 {
+                state.inbound = Crc::of_conversation(state.theirs, state.ours);
+                state.outbound = Crc::of_conversation(state.ours, state.theirs);
+                state.timer.note_progress(state.timer.since);
                 self.sender.their_window = hello.window;
                 self.phase = Phase::Open(hello.introduction);
             }
-        } else if (hello.from, hello.to) != (talk.theirs, talk.ours) {
+        } else if (hello.from, hello.to) != (state.theirs, state.ours) {
             return self.end(if hello.from == 0 { Ending::Left } else { Ending::Restarted });
         }
-        talk.owes_hello |= !hello.settled;
+        state.is_hello_due |= !hello.settled;
     }
 
     fn on_report(&mut self, report: Report, now: Millis) {
-        let (talk, news) = (&mut self.talk, self.sender.on_report(report, now));
-        talk.owes_report |= core::mem::replace(&mut talk.heard_turn, report.turn) != report.turn;
-        news.round_trip.inspect(|&time| talk.timer.measure(time));
-        self.counts.advances = self.counts.advances.wrapping_add(news.is_progress.into());
-        let is_well = news.is_progress || !self.sender.is_waiting();
-        if is_well {
-            talk.timer.note_progress(now);
+        let (state, outcome) = (&mut self.state, self.sender.on_report(report, now));
+        state.is_report_due |=
+            core::mem::replace(&mut state.heard_turn, report.turn) != report.turn;
+        if let Some(time) = outcome.round_trip {
+            state.timer.measure(time);
         }
-        // A peer that talks without answering may be deaf to this end.
-        if core::mem::replace(&mut talk.heard_echo, report.echo) != report.echo || is_well {
-            talk.unanswered = 0;
+        self.counts.advances = self.counts.advances.wrapping_add(outcome.is_progress.into());
+        let is_healthy = outcome.is_progress || !self.sender.is_waiting();
+        if is_healthy {
+            state.timer.note_progress(now);
+        }
+        // A peer that sends but echoes nothing new may not be receiving from this end.
+        if core::mem::replace(&mut state.heard_echo, report.echo) != report.echo || is_healthy {
+            state.unanswered = 0;
         }
     }
 
     /// When `transmit` must be called again, if nothing is received, read or written before.
     pub fn deadline(&self) -> Option<Millis> {
-        let timer = &self.talk.timer;
+        let timer = &self.state.timer;
         match self.phase {
             Phase::Ended(_) => None,
             Phase::Open(_) if !self.sender.is_waiting() => {
@@ -268,20 +271,20 @@ impl<'a> Line<'a> {
         let is_late = self.is_late(now);
         match self.phase {
             Phase::Ended(_) => None,
-            Phase::Calling if !self.talk.owes_hello && !is_late => None,
-            Phase::Open(_) if !self.talk.owes_hello => {
+            Phase::Connecting if !self.state.is_hello_due && !is_late => None,
+            Phase::Open(_) if !self.state.is_hello_due => {
                 self.next_in_conversation(now, is_late, room)
             }
             _ => {
-                if !core::mem::take(&mut self.talk.owes_hello) {
-                    self.talk.timer.back_off();
+                if !core::mem::take(&mut self.state.is_hello_due) {
+                    self.state.timer.back_off();
                 }
-                // Answers to a caller that cannot hear them must not put off the probes.
-                let settled = self.phase != Phase::Calling;
+                // Replies to a peer that does not receive them must not postpone the probes.
+                let settled = self.phase != Phase::Connecting;
                 if !settled {
-                    self.talk.timer.since = now;
+                    self.state.timer.since = now;
                 }
-                Some(self.encode_after_pause(self.hello(self.talk.ours, settled), room))
+                Some(self.encode_with_delimiter(self.hello(self.state.ours, settled), room))
             }
         }
     }
@@ -292,62 +295,69 @@ impl<'a> Line<'a> {
         is_late: bool,
         room: &mut [u8; LONGEST_ON_LINE],
     ) -> Option<usize> {
-        let owes_report = core::mem::take(&mut self.talk.owes_report);
+        let is_report_due = core::mem::take(&mut self.state.is_report_due);
         if let Some((age, is_repeated)) = self.sender.choose(now) {
             self.counts.repeated = self.counts.repeated.wrapping_add(is_repeated.into());
-            self.talk.timer.since = now;
+            self.state.timer.since = now;
             let (number, payload) = self.sender.packet(age);
-            Some(encode(Packet::Data(self.report(), number, payload), self.talk.outbound, room))
+            Some(encode(Packet::Data(self.report(), number, payload), self.state.outbound, room))
         } else if is_late {
-            self.probe(now).then(|| self.encode_after_pause(Packet::Report(self.report()), room))
+            if !self.probe(now) {
+                return None;
+            }
+            Some(self.encode_with_delimiter(Packet::Report(self.report()), room))
+        } else if is_report_due {
+            Some(encode(Packet::Report(self.report()), self.state.outbound, room))
         } else {
-            owes_report.then(|| encode(Packet::Report(self.report()), self.talk.outbound, room))
+            None
         }
     }
 
     /// Starts a turn without data, unless the peer has been silent for too long.
     fn probe(&mut self, now: Millis) -> bool {
-        let talk = &mut self.talk;
-        talk.timer.since = now;
-        talk.timer.back_off();
-        if self.phase == Phase::Calling {
+        let state = &mut self.state;
+        state.timer.since = now;
+        state.timer.back_off();
+        if self.phase == Phase::Connecting {
             return false;
         }
-        if talk.unanswered == 0 {
-            talk.first_probe = now;
+        if state.unanswered == 0 {
+            state.first_probe = now;
         }
-        let is_too_long = |limit| now.saturating_sub(talk.first_probe) >= limit;
-        if talk.unanswered >= FEWEST_PROBES && self.silence_limit.is_some_and(is_too_long) {
+        let is_too_long = |limit| now.saturating_sub(state.first_probe) >= limit;
+        if state.unanswered >= FEWEST_PROBES && self.silence_limit.is_some_and(is_too_long) {
             self.end(Ending::Silent);
             return false;
         }
-        talk.unanswered = talk.unanswered.saturating_add(1);
+        state.unanswered = state.unanswered.saturating_add(1);
         self.counts.probes = self.counts.probes.wrapping_add(1);
-        self.sender.ask(now);
+        self.sender.start_turn(now);
         true
     }
 
-    /// Passes on the last words of an end that leaves. Nobody answers them, so they are repeated.
+    /// Passes the goodbye to `write`. It is not acknowledged, so it is sent three times.
     pub fn say_goodbye(&self, mut write: impl FnMut(&[u8])) {
         let mut room = [0; LONGEST_ON_LINE];
-        let length = self.encode_after_pause(self.hello(0, true), &mut room);
-        (0..3).for_each(|_| write(&room[..length]));
+        let length = self.encode_with_delimiter(self.hello(0, true), &mut room);
+        for _ in 0..3 {
+            write(&room[..length]);
+        }
     }
 
-    /// A zero in front ends whatever a reset or noise has left unfinished.
-    fn encode_after_pause(&self, packet: Packet<'_>, room: &mut [u8; LONGEST_ON_LINE]) -> usize {
+    /// Puts a zero first, which ends any packet that a reset or noise has left unfinished.
+    fn encode_with_delimiter(&self, packet: Packet<'_>, room: &mut [u8; LONGEST_ON_LINE]) -> usize {
         room[0] = 0;
-        1 + encode(packet, self.talk.outbound, &mut room[1..])
+        1 + encode(packet, self.state.outbound, &mut room[1..])
     }
 
     fn hello(&self, from: u64, settled: bool) -> Packet<'static> {
-        let (to, window) = (self.talk.theirs, self.receiver.window());
+        let (to, window) = (self.state.theirs, self.receiver.window());
         let introduction = self.introduction;
         Packet::Hello(Hello { frames: VERSION, from, to, settled, window, introduction })
     }
 
     fn report(&self) -> Report {
         let Receiver { base, held, .. } = self.receiver;
-        Report { turn: self.sender.turn(), echo: self.talk.heard_turn, base, held }
+        Report { turn: self.sender.turn(), echo: self.state.heard_turn, base, held }
     }
 }

@@ -14,7 +14,7 @@ mod sender;
 mod timer;
 
 pub use bridge::{Bridge, Moved};
-pub use framing::{Decoder, LONGEST_ON_LINE, Outlet, encode};
+pub use framing::{Decoder, LONGEST_ON_LINE, TxBuffer, encode};
 pub use line::{Counts, Ending, Line, Phase};
 pub use receiver::ReceiveSlot;
 pub use rings::{LaneEnd, Rings};

@@ -38,7 +38,7 @@ impl<'a> Receiver<'a> {
         self.slots.len() as u8
     }
 
-    /// Passes over a packet that it has, or has had.
+    /// Stores a packet, unless it is a duplicate or outside the window.
     pub fn accept(&mut self, number: u8, payload: &[u8]) {
         let ahead = usize::from(number.wrapping_sub(self.base));
         if ahead < self.slots.len() && self.held & 1 << ahead == 0 {

@@ -25,7 +25,7 @@ impl Rings {
     /// [`LINE`] and zeroed, and outlast the one `LaneEnd` and the one `Bridge` that use them.
     pub unsafe fn new(start: NonNull<u8>, ring: usize) -> Rings {
         debug_assert!(start.addr().get().is_multiple_of(LINE));
-        // SAFETY: promised by the caller.
+        // SAFETY: both rings and both counters lie within the `size(ring)` bytes of the caller.
         let shared = |index: usize| unsafe {
             Shared::new(start.add(index * ring), ring, start.add(2 * ring).cast().add(index))
         };

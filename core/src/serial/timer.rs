@@ -1,7 +1,7 @@
-//! How long to wait for an answer before asking again.
+//! The probe timeout: how long to wait for a report before sending a probe.
 //!
-//! The wait follows the line's round trips as TCP's does (RFC 6298). Asking too early costs only a
-//! short probe, never a repeated packet, so a second is always enough.
+//! It follows the round-trip time as TCP's does (RFC 6298). A timeout that is too short costs only
+//! a probe, never a retransmission, so it is capped at a second.
 
 use crate::Millis;
 

@@ -1,8 +1,8 @@
-//! A tray: shared memory through which a neighbour that is polling serves one put or get at once.
+//! A bounce buffer: shared memory through which a polling local peer serves one put or get.
 //!
-//! The origin offers an errand, and waits only briefly. Whatever the target has not done by then
-//! is the origin's to do in another way, and the target will not touch it. So no byte is written
-//! twice, and neither side waits long for one that is away, stopped or dead.
+//! The origin posts the operation and spins briefly. What the target has not copied by then, the
+//! origin copies in another way, and the target will not touch it. So no byte is written twice, and
+//! neither side waits long for one that is busy, stopped or dead.
 #![allow(unsafe_code)]
 
 use core::hint::spin_loop;
@@ -13,48 +13,62 @@ use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use crate::base::{RawBytes, store_word};
 use crate::shm::ring::LINE;
 
-/// The stages of an errand. Below them, the word counts the bytes that the target has copied.
+/// The states of the buffer. The bits below them count the bytes that the target has copied.
 const FREE: u32 = 0;
 const POSTED: u32 = 1 << 28;
 const CLAIMED: u32 = 2 << 28;
-/// The origin has given up before the claim. The tray is free once the target has seen that.
+/// The origin has given up before the claim. The buffer is free once the target has seen that.
 const REVOKED: u32 = 3 << 28;
 /// The origin has stopped waiting for a put, which the target must now finish.
-const SEALED: u32 = 4 << 28;
+const PENDING: u32 = 4 << 28;
 const COUNT: u32 = POSTED - 1;
 
 /// How many nanoseconds the target has for its claim, and either side for its next chunk.
-const TO_CLAIM: u64 = 2_000;
-const TO_COPY: u64 = 30_000;
+const CLAIM_TIMEOUT: u64 = 2_000;
+const COPY_TIMEOUT: u64 = 30_000;
 /// Most waits are over before the clock is worth reading.
 const SPINS: u32 = 32;
 
-/// What a tray takes besides its room.
+/// The bytes that a bounce buffer takes besides its data.
 pub const OVERHEAD: usize = 4 * LINE;
 
 #[repr(C)]
 struct Head {
-    word: AtomicU32,
-    /// How many bytes of a put are in the tray.
+    state: AtomicU32,
+    /// How many bytes of a put the origin has written.
     filled: AtomicU32,
 }
 
-/// Nanoseconds. Without an answer, no side waits.
+/// The time in nanoseconds. If it gives `None`, a wait ends after `SPINS` tries.
 pub trait Clock: Fn() -> Option<u64> + Copy {}
 impl<F: Fn() -> Option<u64> + Copy> Clock for F {}
 
+/// Returns false if `limit` nanoseconds pass first.
 #[inline]
-fn within(limit: u64, clock: impl Clock, is_over: impl Fn() -> bool) -> bool {
-    let soon = || (0..SPINS).any(|_| is_over() || (spin_loop(), false).1);
-    soon()
-        || clock().is_some_and(|start| {
-            let mut rounds = core::iter::from_fn(clock).take_while(|&now| now - start < limit);
-            rounds.any(|_| soon())
-        })
+fn spin_until(limit: u64, clock: impl Clock, is_over: impl Fn() -> bool) -> bool {
+    let spin = || {
+        for _ in 0..SPINS {
+            if is_over() {
+                return true;
+            }
+            spin_loop();
+        }
+        false
+    };
+    if spin() {
+        return true;
+    }
+    let Some(start) = clock() else { return false };
+    while clock().is_some_and(|now| now - start < limit) {
+        if spin() {
+            return true;
+        }
+    }
+    false
 }
 
 /// Enough chunks that both sides copy at once, and no more.
-fn chunk(length: usize) -> usize {
+fn chunk_size(length: usize) -> usize {
     (length / 4).next_multiple_of(LINE).clamp(2 << 10, 8 << 10)
 }
 
@@ -66,34 +80,34 @@ pub struct BounceBuffer {
 
 impl BounceBuffer {
     /// # Safety
-    /// `OVERHEAD + room` bytes at `start` were zero at first, and stay mapped. `start` is aligned to
-    /// a line, `room` is below 256 MiB, and one thread at a time acts for each side.
+    /// `OVERHEAD + room` bytes at `start` were zero at first, and stay mapped. `start` is aligned
+    /// to a line, `room` is below 256 MiB, and one thread at a time acts for each side.
     pub unsafe fn new(start: NonNull<u8>, room: usize) -> BounceBuffer {
         BounceBuffer { start, room }
     }
 
-    /// The longest errand.
+    /// The longest put or get.
     pub fn room(&self) -> usize {
         self.room
     }
 
     #[inline]
     fn head(&self) -> &Head {
-        // SAFETY: promised to `new`.
+        // SAFETY: `new` requires mapped and aligned memory, and the head has only atomics.
         unsafe { self.start.cast().as_ref() }
     }
 
     #[inline]
-    fn word(&self) -> u32 {
-        self.head().word.load(Acquire)
+    fn state(&self) -> u32 {
+        self.head().state.load(Acquire)
     }
 
     #[inline]
-    fn turn(&self, from: u32, to: u32) -> bool {
-        self.head().word.compare_exchange(from, to, AcqRel, Acquire).is_ok()
+    fn transition(&self, from: u32, to: u32) -> bool {
+        self.head().state.compare_exchange(from, to, AcqRel, Acquire).is_ok()
     }
 
-    /// A few bytes share the line of the word. More are aligned like their place at the target.
+    /// Short data shares the head's cache line. Longer data is aligned like the target's address.
     #[inline]
     fn data(&self, address: u64, length: usize) -> *mut u8 {
         let fits = length <= LINE - size_of::<Head>();
@@ -103,30 +117,31 @@ impl BounceBuffer {
 
     #[inline]
     pub fn is_free(&self) -> bool {
-        self.word() & !COUNT == FREE
+        self.state() & !COUNT == FREE
     }
 
     /// Whether a put has returned that the target is still storing.
     #[inline]
     pub fn is_put_pending(&self) -> bool {
-        self.word() == SEALED
+        self.state() == PENDING
     }
 
-    fn offer(&self, call_target: impl FnOnce() -> bool) -> bool {
-        self.head().word.store(POSTED, Release);
+    fn post(&self, call_target: impl FnOnce() -> bool) -> bool {
+        self.head().state.store(POSTED, Release);
         let called = call_target();
         if !called {
-            self.head().word.store(FREE, Relaxed);
+            self.head().state.store(FREE, Relaxed);
         }
         called
     }
 
     fn is_claimed_soon(&self, clock: impl Clock) -> bool {
-        within(TO_CLAIM, clock, || self.word() != POSTED) || !self.turn(POSTED, REVOKED)
+        spin_until(CLAIM_TIMEOUT, clock, || self.state() != POSTED)
+            || !self.transition(POSTED, REVOKED)
     }
 
-    /// Returns how many of the first bytes are stored, or will be when the tray no longer lingers.
-    /// The tray must be free, and `call_target` asks the target for `serve_put`.
+    /// Returns how many of the first bytes are stored, or will be once `is_put_pending` is false.
+    /// The buffer must be free, and `call_target` asks the target for `serve_put`.
     pub fn put(
         &self,
         bytes: &[u8],
@@ -136,25 +151,29 @@ impl BounceBuffer {
     ) -> usize {
         assert!(bytes.len() <= self.room);
         let (data, mut filled) = (self.data(address, bytes.len()), 0);
-        let mut fill = |piece: &[u8]| {
-            // SAFETY: the pieces add up to no more than the room.
-            unsafe { data.add(filled).copy_from_nonoverlapping(piece.as_ptr(), piece.len()) };
-            filled += piece.len();
+        let mut fill = |chunk: &[u8]| {
+            // SAFETY: the chunks add up to `bytes`, which fits the buffer.
+            unsafe { data.add(filled).copy_from_nonoverlapping(chunk.as_ptr(), chunk.len()) };
+            filled += chunk.len();
             self.head().filled.store(filled as u32, Release);
         };
-        let mut pieces = bytes.chunks(chunk(bytes.len()));
-        fill(pieces.next().unwrap_or_default());
-        if !self.offer(call_target) {
+        let mut chunks = bytes.chunks(chunk_size(bytes.len()));
+        fill(chunks.next().unwrap_or_default());
+        if !self.post(call_target) {
             return 0;
         }
-        pieces.for_each(fill);
+        for chunk in chunks {
+            fill(chunk);
+        }
         if !self.is_claimed_soon(clock) {
             return 0;
         }
-        if !within(TO_COPY, clock, || self.word() != CLAIMED) && self.turn(CLAIMED, SEALED) {
+        if !spin_until(COPY_TIMEOUT, clock, || self.state() != CLAIMED)
+            && self.transition(CLAIMED, PENDING)
+        {
             return bytes.len();
         }
-        ((self.word() & COUNT) as usize).min(bytes.len())
+        ((self.state() & COUNT) as usize).min(bytes.len())
     }
 
     /// Returns how many of the first bytes it has fetched. The rest is as for `put`.
@@ -169,15 +188,16 @@ impl BounceBuffer {
         clock: impl Clock,
     ) -> usize {
         assert!(length <= self.room);
-        if !self.offer(call_target) || !self.is_claimed_soon(clock) {
+        if !self.post(call_target) || !self.is_claimed_soon(clock) {
             return 0;
         }
         let (data, mut done) = (self.data(address, length), 0);
         loop {
-            within(TO_COPY, clock, || self.word() != CLAIMED | done as u32);
-            let ready = ((self.word() & COUNT) as usize).min(length);
+            spin_until(COPY_TIMEOUT, clock, || self.state() != CLAIMED | done as u32);
+            let ready = ((self.state() & COUNT) as usize).min(length);
             if ready > done {
-                // SAFETY: both have room for `length` bytes.
+                // SAFETY: the range ends within `length`, which fits the buffer and the caller's
+                // memory.
                 unsafe { into.add(done).copy_from_nonoverlapping(data.add(done), ready - done) };
             }
             if ready <= done || ready == length {
@@ -187,20 +207,20 @@ impl BounceBuffer {
         }
     }
 
-    /// Leaves the errand to the origin.
+    /// Leaves the operation to the origin.
     pub fn decline(&self) {
-        self.head().word.store(FREE, Release);
+        self.head().state.store(FREE, Release);
     }
 
     fn claim(&self, length: usize) -> bool {
-        let claimed = length <= self.room && self.turn(POSTED, CLAIMED);
+        let claimed = length <= self.room && self.transition(POSTED, CLAIMED);
         if !claimed {
             self.decline();
         }
         claimed
     }
 
-    /// Returns whether the put lingered, so that the origin waits to hear of its end.
+    /// Returns whether the put was pending, so that the origin must be told of its end.
     ///
     /// # Safety
     /// `length` bytes at `place` are writable.
@@ -211,12 +231,15 @@ impl BounceBuffer {
         let (data, mut done) = (self.data(place.addr() as u64, length), 0);
         let filled = || (self.head().filled.load(Acquire) as usize).min(length);
         while done < length {
-            if !within(TO_COPY, clock, || filled() > done) && self.turn(CLAIMED, done as u32) {
+            if !spin_until(COPY_TIMEOUT, clock, || filled() > done)
+                && self.transition(CLAIMED, done as u32)
+            {
                 return false;
             }
-            // Only an origin that has filled the tray seals it, so an honest one has more now.
+            // An origin sets `PENDING` only after its last chunk, so an honest one has more now.
             let Some(more) = filled().checked_sub(done).filter(|&more| more > 0) else { break };
-            // SAFETY: both have room for `length` bytes.
+            // SAFETY: the range ends within `length`, which fits the buffer and the caller's
+            // memory.
             unsafe {
                 let (to, from) = (place.add(done), data.add(done));
                 let bytes = RawBytes::new(NonNull::slice_from_raw_parts(
@@ -229,7 +252,7 @@ impl BounceBuffer {
             }
             done += more;
         }
-        self.head().word.swap(FREE | done as u32, AcqRel) == SEALED
+        self.head().state.swap(FREE | done as u32, AcqRel) == PENDING
     }
 
     /// # Safety
@@ -240,12 +263,13 @@ impl BounceBuffer {
         }
         let (data, mut done) = (self.data(place.addr() as u64, length), 0);
         loop {
-            let more = chunk(length).min(length - done);
-            // SAFETY: both have room for `length` bytes.
+            let more = chunk_size(length).min(length - done);
+            // SAFETY: the range ends within `length`, which fits the buffer and the caller's
+            // memory.
             unsafe { data.add(done).copy_from_nonoverlapping(place.add(done), more) };
             done += more;
-            let stage = if done == length { FREE } else { CLAIMED };
-            self.head().word.store(stage | done as u32, Release);
+            let state = if done == length { FREE } else { CLAIMED };
+            self.head().state.store(state | done as u32, Release);
             if done == length {
                 return;
             }
@@ -276,7 +300,7 @@ mod tests {
         NonNull::from(Box::leak(Box::new(Memory([0; OVERHEAD + ROOM])))).cast()
     }
 
-    fn tray(start: NonNull<u8>) -> BounceBuffer {
+    fn buffer(start: NonNull<u8>) -> BounceBuffer {
         // SAFETY: it is leaked memory of the right size.
         unsafe { BounceBuffer::new(start, ROOM) }
     }
@@ -288,26 +312,29 @@ mod tests {
     const NO_CLOCK: fn() -> Option<u64> = || None;
 
     #[test]
-    fn an_errand_that_nobody_claims_is_never_carried_out() {
-        let (tray, mut place) = (tray(memory()), [0; 100]);
-        assert_eq!(tray.put(&[7; 100], place.as_ptr().addr() as u64, || true, NO_CLOCK), 0);
-        assert!(!tray.is_free(), "the target has yet to see the call");
+    fn a_put_that_nobody_claims_is_never_carried_out() {
+        let (buffer, mut place) = (buffer(memory()), [0; 100]);
+        assert_eq!(buffer.put(&[7; 100], place.as_ptr().addr() as u64, || true, NO_CLOCK), 0);
+        assert!(!buffer.is_free(), "the target has yet to see the call");
         // SAFETY: the place is that long.
-        unsafe { tray.serve_put(place.as_mut_ptr(), 100, NO_CLOCK) };
+        unsafe { buffer.serve_put(place.as_mut_ptr(), 100, NO_CLOCK) };
         assert_eq!(place, [0; 100]);
-        assert!(tray.is_free());
+        assert!(buffer.is_free());
     }
 
     #[test]
     fn a_target_that_outruns_the_origin_leaves_and_says_how_far_it_got() {
-        let (tray, bytes, mut place) = (tray(memory()), numbered(ROOM, 0), vec![0; ROOM]);
+        let (buffer, bytes, mut place) = (buffer(memory()), numbered(ROOM, 0), vec![0; ROOM]);
         let start = place.as_mut_ptr();
         // SAFETY: the place is that long.
-        let call = || (unsafe { tray.serve_put(start, ROOM, NO_CLOCK) }, true).1;
-        assert_eq!(tray.put(&bytes, start.addr() as u64, call, NO_CLOCK), ROOM / 4);
+        let call = || unsafe {
+            buffer.serve_put(start, ROOM, NO_CLOCK);
+            true
+        };
+        assert_eq!(buffer.put(&bytes, start.addr() as u64, call, NO_CLOCK), ROOM / 4);
         assert_eq!(place[..ROOM / 4], bytes[..ROOM / 4]);
         assert!(place[ROOM / 4..].iter().all(|&byte| byte == 0));
-        assert!(tray.is_free());
+        assert!(buffer.is_free());
     }
 
     #[test]
@@ -321,15 +348,17 @@ mod tests {
                 let [start, place] = addresses.map(core::ptr::with_exposed_provenance_mut);
                 let hold = || tell_held.send(()).ok().and(resumed.recv().ok()).and(None);
                 // SAFETY: the place is that long, and outlives the thread.
-                assert!(unsafe { tray(NonNull::new(start).unwrap()).serve_put(place, ROOM, hold) });
+                assert!(unsafe {
+                    buffer(NonNull::new(start).unwrap()).serve_put(place, ROOM, hold)
+                });
             }));
             held.recv().is_ok()
         };
-        assert_eq!(tray(start).put(&bytes, addresses[1] as u64, call, NO_CLOCK), ROOM);
-        assert!(tray(start).is_put_pending() && !tray(start).is_free());
+        assert_eq!(buffer(start).put(&bytes, addresses[1] as u64, call, NO_CLOCK), ROOM);
+        assert!(buffer(start).is_put_pending() && !buffer(start).is_free());
         drop(resume);
         target.unwrap().join().unwrap();
-        assert!(!tray(start).is_put_pending() && tray(start).is_free());
+        assert!(!buffer(start).is_put_pending() && buffer(start).is_free());
         assert_eq!(place, bytes);
     }
 
@@ -340,13 +369,13 @@ mod tests {
         let ((call, calls), (tell_served, served)) = (channel::<(usize, usize, bool)>(), channel());
         let target = thread::spawn(move || {
             let [start, place] = addresses.map(core::ptr::with_exposed_provenance_mut::<u8>);
-            let tray = tray(NonNull::new(start).unwrap());
+            let buffer = buffer(NonNull::new(start).unwrap());
             for (offset, length, put) in calls {
                 // SAFETY: the range is inside the place, which outlives the thread.
                 unsafe {
                     match put {
-                        true => _ = tray.serve_put(place.add(offset), length, NO_CLOCK),
-                        false => tray.serve_get(place.add(offset), length),
+                        true => _ = buffer.serve_put(place.add(offset), length, NO_CLOCK),
+                        false => buffer.serve_get(place.add(offset), length),
                     }
                 }
                 tell_served.send(()).unwrap();
@@ -359,22 +388,22 @@ mod tests {
                 let (put, before, mut local) =
                     (below(2) == 0, place.clone(), numbered(length, round));
                 // It runs out after a few naps, or at once.
-                let (now, pace) = (Cell::new(0), [100, 1_000_000][below(2)]);
+                let (now, step) = (Cell::new(0), [100, 1_000_000][below(2)]);
                 let clock = || {
                     thread::sleep(Duration::from_micros(20));
-                    Some(now.replace(now.get() + pace))
+                    Some(now.replace(now.get() + step))
                 };
                 let (address, ask) =
                     (addresses[1] + offset, || call.send((offset, length, put)).is_ok());
                 let done = match put {
-                    true => tray(start).put(&local, address as u64, ask, clock),
+                    true => buffer(start).put(&local, address as u64, ask, clock),
                     // SAFETY: `local` is that long.
                     false => unsafe {
-                        tray(start).get((local.as_mut_ptr(), length), address as u64, ask, clock)
+                        buffer(start).get((local.as_mut_ptr(), length), address as u64, ask, clock)
                     },
                 };
                 served.recv().unwrap();
-                assert!(tray(start).is_free());
+                assert!(buffer(start).is_free());
                 assert_eq!(place[offset..][..done], local[..done]);
                 assert_eq!(place[..offset], before[..offset]);
                 assert_eq!(place[offset + done..], before[offset + done..]);
@@ -383,11 +412,11 @@ mod tests {
         });
         drop(call);
         target.join().unwrap();
-        assert!(complete.get() > 0, "no errand was served");
+        assert!(complete.get() > 0, "no put or get was served");
     }
 
     #[test]
-    fn a_neighbour_that_scribbles_on_the_head_moves_no_copy_out_of_bounds() {
+    fn a_peer_that_scribbles_on_the_head_moves_no_copy_out_of_bounds() {
         for_seeds(5, |below| {
             for _ in 0..200 {
                 let (start, mut place) = (memory(), [9; 300]);
@@ -395,17 +424,18 @@ mod tests {
                 let head = unsafe { start.cast::<[AtomicU32; 2]>().as_ref() };
                 let words = [0; 2].map(|_| (below(6) << 28 | [0, below(1 << 28)][below(2)]) as u32);
                 let scribble = || {
-                    head.iter()
-                        .zip(words)
-                        .all(|(at, word)| (at.store(word, Ordering::Relaxed), true).1)
+                    for (at, word) in head.iter().zip(words) {
+                        at.store(word, Ordering::Relaxed);
+                    }
+                    true
                 };
                 let inside = (place[100..].as_mut_ptr(), 100);
                 // SAFETY: that range is inside the place.
                 unsafe {
-                    assert!(tray(start).get(inside, 0, scribble, NO_CLOCK) <= 100);
-                    assert!(tray(start).put(&[1; 100], 0, scribble, NO_CLOCK) <= 100);
+                    assert!(buffer(start).get(inside, 0, scribble, NO_CLOCK) <= 100);
+                    assert!(buffer(start).put(&[1; 100], 0, scribble, NO_CLOCK) <= 100);
                     scribble();
-                    tray(start).serve_put(inside.0, 100, NO_CLOCK);
+                    buffer(start).serve_put(inside.0, 100, NO_CLOCK);
                 }
                 assert!(place[..100].iter().chain(&place[200..]).all(|&byte| byte == 9));
             }

@@ -1,8 +1,9 @@
-//! What two processes that copy to and from each other's memory publish to each other.
+//! The control block: what two local peers publish to each other to make CMA safe.
 //!
-//! Neither waits for one that is stopped. A reader checks afterwards that it still had the right to
-//! read. A writer names its place in a window, which the kernel reads only as the copy begins and
-//! which the memory's owner may close. So the owner waits at most for one step that has begun.
+//! Neither waits for a peer that is stopped. A reader checks after its copy that the source was
+//! still valid. A writer puts its destination in a [`Window`], which the kernel reads only as the
+//! copy begins and which the memory's owner may close. So the owner waits at most for one system
+//! call that has begun.
 
 use core::sync::atomic::Ordering::{Acquire, SeqCst};
 use core::sync::atomic::{AtomicU32, AtomicUsize};
@@ -23,10 +24,10 @@ impl<T> core::ops::Deref for CachePadded<T> {
     }
 }
 
-/// What gives a neighbour the right to write.
+/// What gives a local peer the right to write.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Permit {
-    /// An invitation to copy a part of a message.
+    /// A `CoopRtr`, which asks the sender to copy a part of a message.
     CoopCopy,
     /// The key to the region in this slot.
     Key(u32),
@@ -46,12 +47,12 @@ pub struct Window {
     /// Zero once the owner of the memory has closed the window.
     pub length: AtomicUsize,
     pub permit: AtomicU32,
-    /// The platform's name for the thread that writes.
+    /// The platform's id of the thread that writes.
     pub thread: AtomicU32,
 }
 
-/// Words that one side of a link between neighbours publishes to the other. Those that change with
-/// each message lie apart, so that the rest stays in both caches.
+/// The words that one side of a local link writes and the other reads. Those that change with each
+/// message have their own cache lines, so that the rest stays in both caches.
 #[derive(Default)]
 #[repr(C)]
 pub struct ControlBlock {
@@ -60,21 +61,21 @@ pub struct ControlBlock {
     /// Odd while this side writes through its window.
     pub copying: CachePadded<AtomicU32>,
     pub window: CachePadded<Window>,
-    /// Rises before this side ends an offer that the other may still be reading.
+    /// Rises before this side ends a send whose buffer the other may still be reading.
     pub epoch: AtomicU32,
-    /// Rises when this side takes back its invitations to assist.
+    /// Rises when this side revokes its `CoopRtr`s.
     pub revocations: AtomicU32,
-    /// This side has let go of the link, so the other may start no copy.
+    /// This side has closed the link, so the other may start no copy.
     pub is_shut: AtomicU32,
-    /// This side's worker ends in good order. Its ring may have no room to say so.
+    /// This side's worker is being destroyed in order. Its ring may have no room to say so.
     pub has_left: AtomicU32,
-    /// A bit for each class of length in which this side wants large messages without an offer.
+    /// A bit for each size class in which this side accepts large messages without an RTS.
     pub eager_grant: AtomicU32,
 }
 
 impl ControlBlock {
-    /// Closes the window of a neighbour that is writing under `permit`, or under any. The permit
-    /// must have been withdrawn. Returns the value that `copying` has until that step is over.
+    /// Closes the window of a peer that is writing under `permit`, or under any. The permit must
+    /// have been withdrawn. Returns the value that `copying` has until that write is over.
     pub fn close_window(&self, permit: Option<Permit>) -> Option<u32> {
         let step = self.copying.load(SeqCst);
         let is_meant = |permit: Permit| self.window.permit.load(Acquire) == permit.word();

@@ -7,7 +7,7 @@
 use core::ptr::NonNull;
 
 use super::Worker;
-use crate::conn::Turn;
+use crate::conn::Sequence;
 use crate::link::RxFrame;
 use crate::proto::peer::{deadline, lanes};
 use crate::proto::rma::atomic::{self, Atomic};
@@ -137,11 +137,11 @@ pub(super) fn frame<P: Platform>(
         return unnumbered(worker, lane, &header, payload, frame.missing);
     }
     let (peer, session) = (lane.peer, &lane.peer.session);
-    match session.turn_of(&lane) {
-        Turn::Next => session.count(&lane),
-        Turn::Duplicate => return Handled::Done,
-        Turn::Unnumbered => return Handled::Invalid,
-        Turn::Early => {
+    match session.sequence_of(&lane) {
+        Sequence::Next => session.count(&lane),
+        Sequence::Duplicate => return Handled::Done,
+        Sequence::Unnumbered => return Handled::Invalid,
+        Sequence::Early => {
             deadline::await_lane(peer);
             return Handled::Later;
         }

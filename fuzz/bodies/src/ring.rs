@@ -53,9 +53,9 @@ pub fn ring(bytes: &[u8]) {
             }
             6 => {
                 let line = usize::from(input.byte()) % (BYTES / LINE);
-                let mark: [u8; 4] = std::array::from_fn(|_| input.byte());
+                let header: [u8; 4] = std::array::from_fn(|_| input.byte());
                 // SAFETY: the line is inside the ring.
-                unsafe { start.add(line * LINE).cast().write(mark) };
+                unsafe { start.add(line * LINE).cast().write(header) };
                 expected = None;
             }
             _ => {

@@ -9,7 +9,7 @@ use std::ptr::NonNull;
 use ferrolane_core::Millis;
 use ferrolane_core::link::{RxEvent, RxFrame};
 use ferrolane_core::serial::{
-    Bridge, Ending, LONGEST_ON_LINE, LaneEnd, Line, Outlet, Phase, ReceiveSlot, Rings, SendSlot,
+    Bridge, Ending, LONGEST_ON_LINE, LaneEnd, Line, Phase, ReceiveSlot, Rings, SendSlot, TxBuffer,
     WIDEST_WINDOW,
 };
 use ferrolane_core::shm::ring::{LINE, longest_frame};
@@ -56,7 +56,7 @@ pub struct End<'a> {
     pub underway: VecDeque<u8>,
     pub bytes_written: usize,
     pub endings: Vec<Ending>,
-    outlet: Outlet<LONGEST_ON_LINE>,
+    tx: TxBuffer<LONGEST_ON_LINE>,
     rings: Carriage,
     partner: Option<u32>,
 }
@@ -100,7 +100,7 @@ impl<'a> Model<'a> {
                 underway: VecDeque::new(),
                 bytes_written: 0,
                 endings: Vec::new(),
-                outlet: Outlet::default(),
+                tx: TxBuffer::default(),
                 rings: Carriage::new(),
                 partner: None,
             }
@@ -132,8 +132,8 @@ impl<'a> Model<'a> {
         let bytes: Vec<u8> = underway.drain(..most.min(underway.len())).collect();
         let end = &mut self.ends[side];
         end.line.receive(&bytes, self.now);
-        end.rings.bridge.pump(&mut end.line);
-        end.outlet.flush(&mut end.line, self.now, |bytes| {
+        end.rings.bridge.move_frames(&mut end.line);
+        end.tx.flush(&mut end.line, self.now, |bytes| {
             let taken = bytes.len().min(DEVICE_BUFFER.saturating_sub(end.underway.len()));
             end.underway.extend(&bytes[..taken]);
             end.bytes_written += taken;
@@ -180,7 +180,7 @@ impl<'a> Model<'a> {
 
     /// It may cut a packet short. What the other end has sent is still there to be read.
     pub fn reset(&mut self, side: usize) {
-        self.ends[side].outlet = Outlet::default();
+        self.ends[side].tx = TxBuffer::default();
         self.restart(side);
     }
 

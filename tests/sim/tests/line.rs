@@ -192,7 +192,7 @@ fn a_recording_of_an_old_conversation_opens_and_delivers_nothing() {
     }
     model.reset(1);
     model.ends[1].line.receive(&recording, model.now);
-    assert_eq!(model.ends[1].line.phase(), Phase::Calling);
+    assert_eq!(model.ends[1].line.phase(), Phase::Connecting);
 
     model.settle();
     let is_hello = |packet: &&[u8]| packet.get(1) == Some(&1);

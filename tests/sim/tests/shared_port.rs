@@ -10,7 +10,7 @@ use std::panic::catch_unwind;
 use std::ptr::NonNull;
 
 use ferrolane_core::Status;
-use ferrolane_core::bare::{Coupling, Port, SharedPort, Standing};
+use ferrolane_core::bare::{CoreHooks, Port, PortState, SharedPort};
 use ferrolane_core::link::RxEvent;
 use ferrolane_sim::Rng;
 use ferrolane_sim::caches::Caches;
@@ -71,8 +71,8 @@ impl Hooks {
     }
 }
 
-impl Coupling for Hooks {
-    fn ring(&self) {
+impl CoreHooks for Hooks {
+    fn wake_other(&self) {
         let other = &self.0.cores[1 - self.1];
         other.was_rung.set(other.was_rung.get() || self.0.missing != Some(Hook::Ring));
     }
@@ -89,7 +89,7 @@ impl Coupling for Hooks {
 fn frame(sender: u64, number: u64, longest: usize) -> Vec<u8> {
     let rng = Rng::new(sender << 32 | number);
     let length = rng.below(rng.pick(&[40, longest - 7]));
-    // These are the top bytes of marks.
+    // These are the top bytes of slot headers.
     let rest = (0..length).map(|_| rng.pick(&[0xa5, 0xd9, 0, number as u8]));
     sender.to_le_bytes().into_iter().chain(rest).collect()
 }
@@ -139,7 +139,7 @@ impl Chip {
     /// Returns whether there may be more to do.
     fn work(&self, core: usize, port: &SharedPort<Hooks>) -> bool {
         let own = self.cores[core].life.get();
-        let Standing::Connected { worker, longest_frame } = port.poll(0) else { return false };
+        let PortState::Connected { worker, longest_frame } = port.poll(0) else { return false };
         match port.receive() {
             RxEvent::Frame(lent) => {
                 // SAFETY: the frame is on loan.
@@ -223,6 +223,6 @@ fn sides_of_different_sizes_refuse_each_other() {
         unsafe { SharedPort::new(region, core == 1, Hooks(chip, core)) }.unwrap()
     });
     ports.iter().for_each(|port| port.open(2, 1));
-    let standings = [0, 1, 0, 1].map(|core| ports[core].poll(0));
-    assert_eq!(standings[2..], [Standing::Refused(Status::UNREACHABLE); 2]);
+    let states = [0, 1, 0, 1].map(|core| ports[core].poll(0));
+    assert_eq!(states[2..], [PortState::Refused(Status::UNREACHABLE); 2]);
 }

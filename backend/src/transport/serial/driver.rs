@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use ferrolane_core::Millis;
 use ferrolane_core::serial::{
-    Bridge, Counts, Ending, Line, Outlet, Phase, ReceiveSlot, SHORTEST_FRAME, SendSlot,
+    Bridge, Counts, Ending, Line, Phase, ReceiveSlot, SHORTEST_FRAME, SendSlot, TxBuffer,
     WIDEST_WINDOW,
 };
 use ferrolane_core::wire::{Introduction, SessionIds};
@@ -44,7 +44,7 @@ struct Driver<'a> {
     index: usize,
     device: Device,
     line: Line<'a>,
-    outlet: Outlet<BATCH>,
+    tx: TxBuffer<BATCH>,
     active: Option<Active>,
     started: Instant,
     /// The counts when the handshake began. `None` once there has been a warning about it.
@@ -66,7 +66,7 @@ pub(super) async fn run(lines: Arc<Lines>, job: Job, index: usize, device: Devic
         index,
         device,
         line: Line::new((&mut slots.0, &mut slots.1), introduction, silence, incarnation()),
-        outlet: Outlet::default(),
+        tx: TxBuffer::default(),
         active: None,
         started: Instant::now(),
         before_handshake: Some(Counts::default()),
@@ -77,7 +77,7 @@ pub(super) async fn run(lines: Arc<Lines>, job: Job, index: usize, device: Devic
         if let Phase::Ended(ending) = driver.line.phase()
             && driver.active.is_none()
         {
-            if ending == Ending::Nonsense {
+            if ending == Ending::ProtocolError {
                 reactor::sleep(COOL_DOWN).await;
             }
             driver.restart();
@@ -104,12 +104,12 @@ impl Driver<'_> {
         let length = self.device.read(&mut bytes);
         self.line.receive(&bytes[..length], now);
         match self.line.phase() {
-            Phase::Calling => self.warn_of_noise(),
+            Phase::Connecting => self.warn_of_noise(),
             Phase::Open(theirs) if self.active.is_none() => self.begin(theirs),
             _ => {}
         }
-        let moved = self.active.as_mut().map(|active| active.bridge.pump(&mut self.line));
-        let is_out = self.outlet.flush(&mut self.line, now, |bytes| self.device.write(bytes));
+        let moved = self.active.as_mut().map(|active| active.bridge.move_frames(&mut self.line));
+        let is_out = self.tx.flush(&mut self.line, now, |bytes| self.device.write(bytes));
         if self.device.descriptor().is_none() {
             self.line.end(Ending::Unplugged);
         }
@@ -129,7 +129,7 @@ impl Driver<'_> {
             Ok(made) => made,
             Err(error) => {
                 log!(Error, "cannot talk to the worker on {path}: {error}");
-                return self.line.end(Ending::Nonsense);
+                return self.line.end(Ending::ProtocolError);
             }
         };
         log!(Diag, "met worker {:#x} on {path}", theirs.worker);
@@ -186,7 +186,7 @@ impl Driver<'_> {
 
 impl Drop for Driver<'_> {
     fn drop(&mut self) {
-        if self.line.phase() == Phase::Calling || !self.line.is_delivered() {
+        if self.line.phase() == Phase::Connecting || !self.line.is_delivered() {
             self.device.discard_output();
         }
         self.line.say_goodbye(|bytes| _ = self.device.write(bytes));

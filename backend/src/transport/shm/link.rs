@@ -12,7 +12,7 @@ use ferrolane_core::link::Cma;
 use ferrolane_core::link::{Caps, Link, RxEvent, RxFrame, compose, compose_with};
 use ferrolane_core::shm::bounce::BounceBuffer;
 use ferrolane_core::shm::ring::{LINE, Pinnable, Reader, Writer, lines_for};
-use ferrolane_core::shm::transfer_buffers::{Parcels, Slip};
+use ferrolane_core::shm::transfer_buffers::{Descriptor, TransferBuffers};
 use ferrolane_core::shm::{LocalPeer, Permit};
 use ferrolane_core::wire::{Header, LONGEST_HEADER};
 use ferrolane_core::{Result, Status};
@@ -42,7 +42,7 @@ const NON_TEMPORAL_FROM: usize = 2048;
 const WIDE_FRAG: usize = 43 * 192;
 /// Below this length, the system call of CMA costs more than the copy that it saves.
 const LARGE: usize = 48 << 10;
-const DESCRIPTOR: usize = size_of::<Slip>();
+const DESCRIPTOR: usize = size_of::<Descriptor>();
 /// The core writes no more frames in the call that starts a send.
 const MOST_FRAGMENTS: usize = 64;
 
@@ -74,7 +74,7 @@ pub struct ShmLink {
     attach: Cell<Attach>,
     their_signals: NonNull<Signals>,
     reader: Reader<Pinnable>,
-    transfer_buffers: Parcels,
+    transfer_buffers: TransferBuffers,
     writer: Writer<Pinnable>,
     stores: Stores,
     bounce_buffers: Option<[BounceBuffer; 2]>,
@@ -122,7 +122,7 @@ impl ShmLink {
             bounce_buffers: (are_polling && mapped.attach != Attach::Own).then_some(bounce_buffers),
             allows_large_eager: Cell::new(false),
             reader: Reader::new(inbound),
-            writer: Writer::new(outbound).with_growing_laps(cpu_tuning.favours_cold_lines),
+            writer: Writer::new(outbound).with_growing_wrap(cpu_tuning.favours_cold_lines),
             their_signals: (&mapped.segment.theirs().signals.0).into(),
             peer_may_sleep: mapped.doorbell.may_sleep(),
             has_ended: Cell::new(false),

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Ordering}
 
 use ferrolane_core::shm::bounce::{self, BounceBuffer};
 use ferrolane_core::shm::ring;
-use ferrolane_core::shm::transfer_buffers::{self, Parcels, Share};
+use ferrolane_core::shm::transfer_buffers::{self, Share, TransferBuffers};
 use ferrolane_core::shm::{CachePadded, ControlBlock};
 
 use super::revoke;
@@ -211,11 +211,11 @@ impl Segment {
 
     /// # Safety
     /// As for `rings`.
-    pub unsafe fn transfer_buffers(&self) -> Parcels {
+    pub unsafe fn transfer_buffers(&self) -> TransferBuffers {
         let is_worth_it = self.ring_size > SMALL_RING;
         let share = if is_worth_it { [Share::Even, Share::Odd][self.ours] } else { Share::Nothing };
         // SAFETY: the buffers lie in the mapping, aligned to a cache line.
-        unsafe { Parcels::new(self.behind_rings(2 * BOUNCE_STRIDE), share) }
+        unsafe { TransferBuffers::new(self.behind_rings(2 * BOUNCE_STRIDE), share) }
     }
 
     /// Forbids the peer to start any CMA copy to or from this process.

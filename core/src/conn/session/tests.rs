@@ -3,7 +3,7 @@
 use core::cell::RefCell;
 use std::vec::Vec;
 
-use super::{ACK_EVERY, Session, Turn};
+use super::{ACK_EVERY, Sequence, Session};
 use crate::base::testing::{for_seeds, heap};
 use crate::base::{Ref, Status};
 use crate::conn::fake::{Fake, lane};
@@ -56,14 +56,14 @@ impl End {
         let mut frames = from.link().unwrap().sent.borrow_mut();
         for _ in 0..most {
             match frames.front() {
-                Some(&Tag { tag }) => match self.session.turn_of(&to) {
-                    Turn::Next => {
+                Some(&Tag { tag }) => match self.session.sequence_of(&to) {
+                    Sequence::Next => {
                         self.session.count(&to);
                         self.delivered.borrow_mut().push(tag);
                     }
-                    Turn::Duplicate => assert!(tag < self.session.received()),
-                    Turn::Early => return,
-                    Turn::Unnumbered => panic!("frame {tag} came before `Resume`"),
+                    Sequence::Duplicate => assert!(tag < self.session.received()),
+                    Sequence::Early => return,
+                    Sequence::Unnumbered => panic!("frame {tag} came before `Resume`"),
                 },
                 Some(&Resume { number }) => to.resume_at(number),
                 Some(&Ack { count }) => assert!(self.session.on_ack(count)),
@@ -90,7 +90,7 @@ fn numbered_frames_follow_the_greeting_and_resume() {
     lane.link().unwrap().capacity.set(4);
     assert!(end.send(3) == 2 && !end.session.has_control_due());
     assert_eq!(take_sent(lane), [GREET, Resume { number: 0 }, Tag { tag: 0 }, Tag { tag: 1 }]);
-    assert_eq!(end.session.turn_of(&lane), Turn::Unnumbered);
+    assert_eq!(end.session.sequence_of(&lane), Sequence::Unnumbered);
     end.session.shut();
     assert!(!end.session.send(Tag { tag: 2 }, &[]));
 }
@@ -113,7 +113,7 @@ fn without_failover_a_better_lane_waits_for_the_frames_on_the_old_one() {
     let new = ends.each_ref().map(|end| end.add(4, 2, false));
     sender.send(2);
     receiver.receive(new[0], new[1], 10);
-    assert_eq!(receiver.session.turn_of(&new[1]), Turn::Early);
+    assert_eq!(receiver.session.sequence_of(&new[1]), Sequence::Early);
     receiver.receive(old[0], old[1], 10);
     receiver.receive(new[0], new[1], 10);
     assert_eq!(receiver.delivered.take(), [0, 1, 2, 3]);

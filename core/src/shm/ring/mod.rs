@@ -1,11 +1,12 @@
 //! A ring of frames with one writer and one reader, in memory that the two share.
 //!
-//! A frame starts on a cache line with a 32-bit mark, which holds its length and the parity of the
-//! lap. The reader polls that mark alone, so a small message costs one line. Neither side trusts
-//! what the other stored: a wrong value is an error or a stall, never an access out of bounds.
+//! A frame starts on a cache line with a 32-bit slot header, which holds its length and a phase
+//! that changes each time the ring wraps. The reader polls only that word, so a small message costs
+//! one cache line. Neither side trusts what the other stored: a wrong value is an error or a stall,
+//! never an access out of bounds.
 //!
-//! In a [`Pinnable`] ring the reader may keep one frame while it releases later ones, and the writer
-//! then steps over that frame's lines.
+//! In a [`Pinnable`] ring the reader may keep one frame while it releases later ones, and the
+//! writer then steps over that frame's lines.
 #![allow(unsafe_code)]
 
 mod pin;
@@ -22,16 +23,16 @@ pub use reader::{Damaged, Reader};
 pub use writer::Writer;
 
 pub const LINE: usize = 64;
-const MARK: usize = size_of::<u32>();
+const SLOT_HEADER: usize = size_of::<u32>();
 
 const LENGTH_BITS: u32 = 24;
 const LENGTH_MASK: u32 = (1 << LENGTH_BITS) - 1;
-/// The top of the length field counts the words between the mark and the frame.
+/// The top of the length field counts the padding words between the slot header and the frame.
 const SHIFT_AT: u32 = 21;
 const WORD: usize = 8;
-/// The length that sends the reader to the start of the next lap.
+/// The length that makes the reader wrap to the start of the ring.
 const SKIP: u32 = LENGTH_MASK;
-/// With this bit, which no frame's length has, a mark holds a number of lines to step over.
+/// With this bit, which no frame's length has, a slot header holds a number of lines to skip.
 const JUMP: u32 = 1 << 20;
 
 /// The memory of a ring. The model checker supplies its own.
@@ -41,11 +42,11 @@ pub trait Storage {
 
     /// A power of two, at least 8.
     fn lines(&self) -> u32;
-    fn load_mark(&self, line: u32, order: Ordering) -> u32;
-    fn store_mark(&self, line: u32, mark: u32, order: Ordering);
+    fn load_header(&self, line: u32, order: Ordering) -> u32;
+    fn store_header(&self, line: u32, header: u32, order: Ordering);
     fn load_consumed(&self, order: Ordering) -> u32;
     fn store_consumed(&self, position: u32, order: Ordering);
-    /// The bytes behind a line's mark.
+    /// The bytes behind a line's slot header.
     fn body(&self, line: u32) -> NonNull<u8>;
 
     fn load_pin(&self, _order: Ordering) -> u32 {
@@ -78,14 +79,14 @@ impl Shared {
     }
 
     #[inline]
-    pub(crate) fn mark(&self, line: u32) -> &AtomicU32 {
-        // SAFETY: a line is aligned and mapped.
+    pub(crate) fn header(&self, line: u32) -> &AtomicU32 {
+        // SAFETY: `new` requires aligned lines that stay mapped.
         unsafe { self.line(line).cast().as_ref() }
     }
 
     #[inline]
     pub(crate) fn consumed(&self) -> &AtomicU32 {
-        // SAFETY: promised to `new`.
+        // SAFETY: `new` requires that the counter stays mapped.
         unsafe { self.consumed.as_ref() }
     }
 }
@@ -97,13 +98,13 @@ impl Storage for Shared {
     }
 
     #[inline]
-    fn load_mark(&self, line: u32, order: Ordering) -> u32 {
-        self.mark(line).load(order)
+    fn load_header(&self, line: u32, order: Ordering) -> u32 {
+        self.header(line).load(order)
     }
 
     #[inline]
-    fn store_mark(&self, line: u32, mark: u32, order: Ordering) {
-        self.mark(line).store(mark, order);
+    fn store_header(&self, line: u32, header: u32, order: Ordering) {
+        self.header(line).store(header, order);
     }
 
     #[inline]
@@ -118,8 +119,8 @@ impl Storage for Shared {
 
     #[inline]
     fn body(&self, line: u32) -> NonNull<u8> {
-        // SAFETY: a line is longer than its mark.
-        unsafe { self.line(line).add(MARK) }
+        // SAFETY: a line is longer than its slot header.
+        unsafe { self.line(line).add(SLOT_HEADER) }
     }
 }
 
@@ -127,16 +128,17 @@ impl Storage for Shared {
 /// reported, and as much again may be skipped at its end.
 pub const fn longest_frame(bytes: usize) -> usize {
     let lines = if bytes / 4 < 1 << 20 { bytes / 4 / LINE } else { (1 << 20) / LINE };
-    lines * LINE - MARK
+    lines * LINE - SLOT_HEADER
 }
 
 #[inline]
 pub fn lines_for(length: usize) -> u32 {
-    (length.wrapping_add(MARK + LINE - 1) / LINE) as u32
+    (length.wrapping_add(SLOT_HEADER + LINE - 1) / LINE) as u32
 }
 
-/// Positions count lines from the start and wrap at 2^32. Both stamps are rare in data.
+/// The top byte of a slot header. Positions count lines from the start and wrap at 2^32. Both
+/// values are rare in payloads.
 #[inline]
-fn stamp(position: u32, lines: u32) -> u32 {
+fn phase_byte(position: u32, lines: u32) -> u32 {
     if position & lines == 0 { 0xa5 << LENGTH_BITS } else { 0xd9 << LENGTH_BITS }
 }

@@ -42,7 +42,8 @@ impl Pinnable {
     /// # Safety
     /// As for `Shared::new`.
     pub unsafe fn new(start: NonNull<u8>, bytes: usize, counters: NonNull<Counters>) -> Self {
-        // SAFETY: promised by the caller, and `consumed` is the first of the counters.
+        // SAFETY: the caller's memory is as `Shared::new` requires, and `consumed` is the first of
+        // the counters.
         Pinnable(unsafe { Shared::new(start, bytes, counters.cast()) })
     }
 
@@ -77,13 +78,13 @@ impl Storage for Pinnable {
     }
 
     #[inline]
-    fn load_mark(&self, line: u32, order: Ordering) -> u32 {
-        self.0.load_mark(line, order)
+    fn load_header(&self, line: u32, order: Ordering) -> u32 {
+        self.0.load_header(line, order)
     }
 
     #[inline]
-    fn store_mark(&self, line: u32, mark: u32, order: Ordering) {
-        self.0.store_mark(line, mark, order);
+    fn store_header(&self, line: u32, header: u32, order: Ordering) {
+        self.0.store_header(line, header, order);
     }
 
     #[inline]

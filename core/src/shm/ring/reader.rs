@@ -1,16 +1,18 @@
-//! The end that reads frames. It checks every mark against the ring's bounds.
+//! The end that reads frames. It checks every slot header against the ring's bounds.
 #![allow(unsafe_code)]
 
 use core::cell::Cell;
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering;
 
-use super::{JUMP, LENGTH_MASK, LINE, MARK, Pin, SHIFT_AT, SKIP, Storage, WORD, lines_for, stamp};
+use super::{
+    JUMP, LENGTH_MASK, LINE, Pin, SHIFT_AT, SKIP, SLOT_HEADER, Storage, WORD, lines_for, phase_byte,
+};
 
-/// The writer hears of the reader at least once in this many lines.
+/// The reader publishes its position at least once in this many lines.
 const REPORT_EVERY: u32 = 512;
 
-/// The writer stored a mark that no frame can have.
+/// The writer stored a slot header that no frame can have.
 #[derive(Debug, PartialEq)]
 pub struct Damaged;
 
@@ -29,11 +31,12 @@ impl<S: Storage> Reader<S> {
         &self.storage
     }
 
-    /// The length in the next mark, or more than any length if there is no frame.
+    /// The length in the next slot header, or more than any length if there is no frame.
     #[inline(always)]
     fn next_length(&self) -> u32 {
         let position = self.position.get();
-        self.storage.load_mark(position, Ordering::Acquire) ^ stamp(position, self.storage.lines())
+        self.storage.load_header(position, Ordering::Acquire)
+            ^ phase_byte(position, self.storage.lines())
     }
 
     #[inline(always)]
@@ -41,7 +44,7 @@ impl<S: Storage> Reader<S> {
         self.next_length() > LENGTH_MASK
     }
 
-    /// Lends the next frame until `release`.
+    /// The next frame, which stays valid until `release`.
     #[inline(always)]
     pub fn read(&self) -> Result<Option<NonNull<[u8]>>, Damaged> {
         let lines = self.storage.lines();
@@ -54,7 +57,7 @@ impl<S: Storage> Reader<S> {
             return Ok(None);
         }
         // Deciding by a branch lets the processor go on to the next frame before this one has come.
-        if length <= (LINE - MARK) as u32 {
+        if length <= (LINE - SLOT_HEADER) as u32 {
             let position = self.position.replace(self.position.get().wrapping_add(1));
             return Ok(Some(NonNull::slice_from_raw_parts(
                 self.storage.body(position),
@@ -97,7 +100,7 @@ impl<S: Storage> Reader<S> {
         Err(Damaged)
     }
 
-    /// Ends the loan of every frame read so far. Returns whether the writer was told.
+    /// Releases every frame read so far. Returns whether the writer was told.
     #[inline(always)]
     pub fn release(&self) -> bool {
         self.release_except(None)

@@ -35,17 +35,17 @@ fn a_ring_agrees_with_a_deque() {
     for_seeds(20, |below| {
         let bytes = 512 << below(4);
         let (_, writer, reader) = ring(bytes);
-        let (mut model, mut lent) = (VecDeque::new(), Vec::<(NonNull<[u8]>, Vec<u8>)>::new());
+        let (mut model, mut borrowed) = (VecDeque::new(), Vec::<(NonNull<[u8]>, Vec<u8>)>::new());
         for _ in 0..5000 {
             match below(5) {
                 0 | 1 => {
                     let most =
                         [below(60), below(longest_frame(bytes)), longest_frame(bytes)][below(3)];
                     let Some(room) = writer.reserve(most) else {
-                        assert!(!model.is_empty() || !lent.is_empty(), "an empty ring is full");
+                        assert!(!model.is_empty() || !borrowed.is_empty(), "an empty ring is full");
                         continue;
                     };
-                    // The payload looks like the marks of both laps.
+                    // The payload looks like the slot headers of both phases.
                     let word = [below(9) as u8, 0, 0, [0xa5, 0xd9][below(2)]];
                     let mut frame: Vec<u8> = word.into_iter().cycle().take(most).collect();
                     // SAFETY: that much was reserved.
@@ -58,11 +58,11 @@ fn a_ring_agrees_with_a_deque() {
                     assert!(model.is_empty() || !reader.is_empty());
                     let (frame, expected) = (reader.read().unwrap(), model.pop_front());
                     assert_eq!(frame.is_some(), expected.is_some());
-                    lent.extend(frame.zip(expected));
+                    borrowed.extend(frame.zip(expected));
                 }
                 _ => {
-                    for (frame, expected) in lent.drain(..) {
-                        // SAFETY: the frame is still on loan.
+                    for (frame, expected) in borrowed.drain(..) {
+                        // SAFETY: the frame has not been released.
                         assert_eq!(unsafe { frame.as_ref() }, expected);
                     }
                     reader.release();
@@ -72,7 +72,7 @@ fn a_ring_agrees_with_a_deque() {
     });
 }
 
-/// Frames of every length pass a pin anywhere in the ring, for many laps.
+/// Frames of every length pass a pin anywhere in the ring, for many wraps.
 #[test]
 fn a_pinned_frame_stays_and_stops_nothing() {
     for_seeds(20, |below| {
@@ -100,7 +100,7 @@ fn a_pinned_frame_stays_and_stops_nothing() {
             }
             for _ in 0..below(4) {
                 let (frame, expected) = (reader.read().unwrap(), model.pop_front());
-                // SAFETY: the frame is on loan.
+                // SAFETY: the frame has not been released.
                 assert_eq!(frame.map(|frame| unsafe { frame.as_ref() }), expected.as_deref());
                 if pinned.is_none() && below(10) == 0 {
                     pinned = frame.zip(expected);
@@ -116,16 +116,17 @@ fn a_pinned_frame_stays_and_stops_nothing() {
 }
 
 #[test]
-fn a_mark_that_reaches_past_the_end_is_damage() {
+fn a_slot_header_that_reaches_past_the_end_is_damage() {
     let (start, _, reader) = ring(512);
-    // SAFETY: the first mark is at the start.
+    // SAFETY: the first slot header is at the start.
     unsafe { start.cast::<u32>().write(0xa5 << 24 | 509) };
     assert_eq!(reader.read(), Err(Damaged));
 }
 
-/// Laps end early and late, so that lines keep the marks and the payload of many laps ago.
+/// The ring wraps early and late, so that lines keep the slot headers and the payload of many wraps
+/// ago.
 #[test]
-fn short_laps_never_bring_an_old_frame_back() {
+fn early_wraps_never_bring_an_old_frame_back() {
     for_seeds(5, |below| {
         let (start, writer, reader) = ring(MOST_BYTES);
         let (mut sent, mut received, mut furthest) = (0_u32, 0_u32, 0);
@@ -148,7 +149,7 @@ fn short_laps_never_bring_an_old_frame_back() {
                 }
                 if room.is_none() || sent - received >= lag {
                     while let Some(frame) = reader.read().unwrap() {
-                        // SAFETY: the frame is on loan.
+                        // SAFETY: the frame has not been released.
                         assert_eq!(unsafe { &frame.as_ref()[..4] }, received.to_le_bytes());
                         received += 1;
                     }
@@ -180,7 +181,7 @@ fn promised_room_is_there_though_the_reader_stops() {
 }
 
 #[test]
-fn an_emptied_ring_takes_the_longest_eager_message_at_any_point_of_a_lap() {
+fn an_emptied_ring_takes_the_longest_eager_message_at_any_position() {
     for short_frames in (0..9000).step_by(97).chain(4090..4100) {
         let (_, writer, reader) = ring(MOST_BYTES);
         let send = |length| writer.reserve(length).map(|_| writer.commit(length)).is_some();
@@ -193,7 +194,7 @@ fn an_emptied_ring_takes_the_longest_eager_message_at_any_point_of_a_lap() {
 }
 
 #[test]
-fn room_that_another_frame_has_found_is_still_news_to_the_one_that_was_refused() {
+fn room_that_another_frame_has_found_is_still_new_to_the_one_that_was_refused() {
     let (_, writer, reader) = ring(512);
     while writer.reserve(20).is_some() {
         writer.commit(20);

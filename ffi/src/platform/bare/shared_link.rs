@@ -3,7 +3,7 @@
 use core::ffi::{c_uint, c_void};
 use core::ptr::NonNull;
 
-use ferrolane_core::bare::{Coupling, Limits, SharedPort};
+use ferrolane_core::bare::{CoreHooks, Limits, SharedPort};
 
 use super::link;
 use super::worker::Firmware;
@@ -50,8 +50,8 @@ impl Hooks {
     }
 }
 
-impl Coupling for Hooks {
-    fn ring(&self) {
+impl CoreHooks for Hooks {
+    fn wake_other(&self) {
         // SAFETY: the hook gets its own argument.
         self.doorbell.inspect(|hook| unsafe { hook(self.arg) });
     }
