@@ -98,8 +98,13 @@ pub mod worker {
     pub use crate::worker::lifecycle::destroy;
 
     /// Creates a worker that `ferrolane inspect` can see.
-    pub fn create(context: &Arc<Context>, params: WorkerParams) -> Result<Ref<Worker>> {
-        let worker = crate::worker::lifecycle::create(context, params)?;
+    ///
+    /// # Safety
+    /// No `Ref` or handle from the worker is used after its object is freed, as for `Worker::new`.
+    #[allow(unsafe_code)]
+    pub unsafe fn create(context: &Arc<Context>, params: WorkerParams) -> Result<Ref<Worker>> {
+        // SAFETY: the caller takes on the same rule.
+        let worker = unsafe { crate::worker::lifecycle::create(context, params) }?;
         crate::diag::inspect::serve(&worker);
         Ok(worker)
     }

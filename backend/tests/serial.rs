@@ -61,7 +61,8 @@ fn try_worker(devices: &str) -> Result<Ref<Worker>> {
     config.modify("TLS", "serial")?;
     config.modify("FERROLANE_SERIAL_DEVICES", devices)?;
     let context = Context::new(config, Features::all(), Extension::default())?;
-    worker::create(&context, WorkerParams::default())
+    // SAFETY: the tests use no handle after they have released it.
+    unsafe { worker::create(&context, WorkerParams::default()) }
 }
 
 #[test]

@@ -38,8 +38,10 @@ pub struct Node(Ref<Worker>);
 
 impl Node {
     pub fn new(config: Config) -> Result<Node> {
+        let context = context(config)?;
+        // SAFETY: the tools close no endpoint, and use none after its node.
         let worker =
-            ferrolane::internal::worker::create(&context(config)?, WorkerParams::default());
+            unsafe { ferrolane::internal::worker::create(&context, WorkerParams::default()) };
         Ok(Node(worker.or_cannot("create a worker")?))
     }
 

@@ -54,8 +54,9 @@ impl Wake for WakeFlag {
 impl Worker {
     /// A worker that peers can reach at once.
     pub fn new(context: &Context) -> Result<Worker> {
-        let core =
-            explained("making a worker", || worker::create(&context.0, WorkerParams::default()))?;
+        // SAFETY: each `Ref` lies in an object of this API, which owns it and frees it once.
+        let create = || unsafe { worker::create(&context.0, WorkerParams::default()) };
+        let core = explained("making a worker", create)?;
         let wake_flag =
             WakeFlag { is_set: false.into(), doorbell: core.platform.shared().doorbell.clone() };
         // SAFETY: the worker is new.

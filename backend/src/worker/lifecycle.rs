@@ -44,13 +44,16 @@ pub struct WorkerParams {
     pub edge_triggered: bool,
 }
 
-pub fn create(context: &Arc<Context>, params: WorkerParams) -> Result<Ref<Worker>> {
+/// # Safety
+/// No `Ref` or handle from the worker is used after its object is freed, as for `Worker::new`.
+pub unsafe fn create(context: &Arc<Context>, params: WorkerParams) -> Result<Ref<Worker>> {
     if context.is_inherited() {
         log!(Error, "a forked child cannot use its parent's context; call ucp_init in the child");
         return Err(Status::INVALID_PARAM);
     }
     let id = process::random() & !1;
-    let worker = build(context, id, params);
+    // SAFETY: the caller takes on the same rule.
+    let worker = unsafe { build(context, id, params) };
     match worker {
         Ok(_) => usage_marker::record(usage_marker::WORKER_STARTED),
         Err(_) => cancel_tasks(context, id),
@@ -58,7 +61,9 @@ pub fn create(context: &Arc<Context>, params: WorkerParams) -> Result<Ref<Worker
     worker
 }
 
-fn build(context: &Arc<Context>, id: u64, params: WorkerParams) -> Result<Ref<Worker>> {
+/// # Safety
+/// As for `create`.
+unsafe fn build(context: &Arc<Context>, id: u64, params: WorkerParams) -> Result<Ref<Worker>> {
     let am_alignment =
         params.am_alignment.max(1).checked_next_power_of_two().ok_or(Status::INVALID_PARAM)?;
     let (config, mut address) = (context.config(), new_address(context, id));
@@ -116,8 +121,7 @@ fn build(context: &Arc<Context>, id: u64, params: WorkerParams) -> Result<Ref<Wo
         checks_statuses: !config.exit_on_loss,
         stripes: config.max_rndv_rails,
     };
-    // SAFETY: the backend forgets a lane with its link. The C API passes the rule for all other objects
-    // on to the program, and the Rust API keeps it by ownership.
+    // SAFETY: the backend forgets a lane with its link, and the caller answers for all else.
     Ok(unsafe { Worker::new(host, settings) }?.into_ref())
 }
 
@@ -168,8 +172,9 @@ pub unsafe fn destroy(worker: Ref<Worker>) {
     let transports = host.transports.clone();
     transports.begin_close();
     // SAFETY: `create` made the reference from an `Owned` on the heap, and the caller gives it up.
-    drop(unsafe { Owned::from_ref(worker, &Heap) });
-    transports.finish_close(&mut linger);
+    let worker = unsafe { Owned::from_ref(worker, &Heap) };
+    // Until its queue pairs are gone, a NIC may still write into memory of the worker's own.
+    worker.drop_after(|| transports.finish_close(&mut linger));
     cancel_tasks(&context, id);
 }
 

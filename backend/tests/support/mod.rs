@@ -34,7 +34,8 @@ pub fn new_worker(settings: &[(&str, &str)]) -> Ref<Worker> {
     config.modify("NET_DEVICES", adapter().as_deref().unwrap_or("lo")).unwrap();
     settings.iter().for_each(|(name, value)| config.modify(name, value).unwrap());
     let context = Context::new(config, Features::all(), Extension::default()).unwrap();
-    ferrolane::internal::worker::create(&context, WorkerParams::default()).unwrap()
+    // SAFETY: the tests use no handle after they have released it.
+    unsafe { ferrolane::internal::worker::create(&context, WorkerParams::default()) }.unwrap()
 }
 
 impl Pair {

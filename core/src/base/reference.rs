@@ -131,6 +131,24 @@ impl<T: Shutdown> Owned<T> {
         Ok(Owned { value: place, source })
     }
 
+    /// Drops the value, and runs `wait` after its shutdown, while its memory is still there.
+    pub fn drop_after(self, wait: impl FnOnce()) {
+        // SAFETY: the `Owned` is consumed, and not dropped.
+        unsafe { core::mem::ManuallyDrop::new(self).end(wait) };
+    }
+
+    /// # Safety
+    /// It is called once, and the value is not used afterwards.
+    unsafe fn end(&self, wait: impl FnOnce()) {
+        // SAFETY: `new` took the chunk with this layout. Its owner ends, so no call on it runs.
+        unsafe {
+            self.value.as_ref().shut_down();
+            wait();
+            self.value.drop_in_place();
+            self.source.give(self.value.cast(), Layout::new::<T>());
+        }
+    }
+
     /// Gives up ownership, for a C handle.
     pub fn into_ref(self) -> Ref<T> {
         // SAFETY: nothing drops the value until `from_ref` takes it back.
@@ -156,11 +174,31 @@ impl<T: Shutdown> Deref for Owned<T> {
 
 impl<T: Shutdown> Drop for Owned<T> {
     fn drop(&mut self) {
-        // SAFETY: `new` took the chunk with this layout. Its owner ends, so no call on it runs.
-        unsafe {
-            self.value.as_ref().shut_down();
-            self.value.drop_in_place();
-            self.source.give(self.value.cast(), Layout::new::<T>());
+        // SAFETY: `drop_after`, the only other caller, prevents this drop.
+        unsafe { self.end(|| {}) };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use core::cell::Cell;
+
+    use super::{Owned, Shutdown};
+    use crate::base::testing::heap;
+
+    struct Value<'a>(&'a Cell<u32>);
+
+    impl Shutdown for Value<'_> {
+        unsafe fn shut_down(&self) {
+            self.0.set(self.0.get() + 1);
         }
+    }
+
+    #[test]
+    fn a_wait_comes_after_the_shutdown_and_before_the_memory_goes() {
+        let (heap, shutdowns, seen) = (heap(), Cell::new(0), Cell::new(None));
+        let owned = Owned::new(heap, |_| Value(&shutdowns)).unwrap();
+        owned.drop_after(|| seen.set(Some((shutdowns.get(), heap.chunks.get()))));
+        assert_eq!((seen.get(), shutdowns.get(), heap.chunks.get()), (Some((1, 1)), 1, 0));
     }
 }

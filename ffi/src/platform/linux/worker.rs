@@ -48,7 +48,8 @@ pub fn create(
         edge_triggered: events & UCP_WAKEUP_EDGE != 0,
     };
     let has_callers_epoll = params.event_fd.is_some();
-    let worker = worker::create(context, params)?;
+    // SAFETY: the C API forbids the use of a handle after the call that releases it.
+    let worker = unsafe { worker::create(context, params) }?;
     extras(&worker, |extras| {
         *extras = Extras { thread_mode, has_callers_epoll, listeners: vec![] }
     });
