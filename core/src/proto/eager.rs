@@ -92,18 +92,23 @@ pub(super) fn start<P: Platform>(
         return am::refuse_header(&peer.stack, header.bytes().len(), caps.max_frag);
     }
     let is_tag = matches!(envelope, Envelope::Tag(_));
-    // Only the call that starts a send is sure to write all of it.
-    let may_use_grant =
-        is_tag && !buffer.is_generic() && request.has(Flags::STARTING) && !peer.throttle.is_on();
-    let message = Outgoing {
+    let mut message = Outgoing {
         length,
         protocol,
         is_tag,
         is_contiguous: P::CMA && buffer.host_start().is_some(),
         is_blocking: P::FLOW_CONTROL && request.has(Flags::BLOCKING),
         is_throttled: is_tag && flow::holds_back(&peer, length),
-        has_grant: P::CMA && may_use_grant && eager_grant::covers(&peer, length),
+        has_grant: false,
     };
+    // Asking for the grant reserves room in the ring, so only a send that would use it asks. And only
+    // the call that starts a send is sure to write all of it.
+    message.has_grant = P::CMA
+        && rndv::wants_grant(&caps, message)
+        && !buffer.is_generic()
+        && request.has(Flags::STARTING)
+        && !peer.throttle.is_on()
+        && eager_grant::covers(&peer, length);
     if let Method::Rndv { auto_fetch } = rndv::select(&caps, message) {
         return rndv::send_rts(peer, request, envelope, auto_fetch);
     }

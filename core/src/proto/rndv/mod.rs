@@ -45,7 +45,7 @@ use core::cell::Cell;
 
 pub use receiver::Receiver;
 pub(crate) use receiver::{accept, send_fin, send_rtr, step_receive};
-pub(crate) use select::{Method, Outgoing, select, select_for_group};
+pub(crate) use select::{Method, Outgoing, select, select_for_group, wants_grant};
 pub use sender::Sender;
 pub(crate) use sender::{invalidate_rts, on_rtr, publish_epoch, send_rts, step_send};
 pub(crate) use unmatched::{

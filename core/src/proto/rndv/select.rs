@@ -55,6 +55,13 @@ pub(crate) fn select(caps: &Caps, message: Outgoing) -> Method {
     }
 }
 
+/// Whether a grant would change the method.
+#[inline]
+pub(crate) fn wants_grant(caps: &Caps, message: Outgoing) -> bool {
+    let with = |has_grant| select(caps, Outgoing { has_grant, ..message });
+    with(true) != with(false)
+}
+
 /// `select` for a collective, whose receiver will match the message by itself.
 #[inline(always)]
 pub(crate) fn select_for_group(caps: &Caps, length: usize, is_throttled: bool) -> Method {
@@ -149,6 +156,15 @@ mod tests {
         ];
         for (row, (message, method)) in cases.into_iter().enumerate() {
             assert_eq!(select(&local(), message), method, "row {row}");
+        }
+    }
+
+    #[test]
+    fn only_a_send_that_would_use_a_grant_asks_for_it() {
+        assert!(wants_grant(&local(), tag(500)));
+        let synchronous = Outgoing { protocol: Protocol::Rndv, ..tag(5000) };
+        for message in [tag(499), synchronous, Outgoing { is_contiguous: false, ..tag(999) }] {
+            assert!(!wants_grant(&local(), message));
         }
     }
 
