@@ -30,7 +30,7 @@
 //! This is an internal crate. The program's callbacks re-enter it, and C holds handles into it, so
 //! its objects change through cells and point at each other with [`Ref`], which has no lifetime.
 //! Whoever calls [`Worker::new`] takes on the rule that no `Ref` is used after its object has been
-//! freed. Debug builds check that on every use.
+//! freed. Debug builds check a generation on every use, except in a `Ref` that was made from a C handle.
 #![no_std]
 
 pub mod bare;

@@ -26,6 +26,9 @@ const BACK_POINTER: usize = size_of::<usize>();
 /// The room for the generation, before the block.
 const PREFIX: usize = if cfg!(debug_assertions) { size_of::<u64>() } else { 0 };
 
+/// In a debug build, the length of a free block.
+const FREED: usize = usize::MAX;
+
 pub struct Block<H> {
     hooks: [Hook<Self>; HOOKS],
     data: Cell<NonNull<u8>>,
@@ -220,6 +223,7 @@ impl<H> Blocks<H> {
     #[inline]
     pub unsafe fn give(&self, block: Ref<Block<H>>) {
         debug_assert!(!block.hook(0).is_linked(), "a block is freed while it is in a queue");
+        debug_assert!(block.filled.replace(FREED) != FREED, "a block is freed twice");
         self.live.remove(block);
         // SAFETY: the caller has handed the block back.
         let block = unsafe { Ref::renew(block.as_raw()) };

@@ -59,7 +59,7 @@ impl<'a> RawBytes<'a> {
         (part(start, length), part(unsafe { start.add(length) }, self.len() - length))
     }
 
-    /// A copy of the first `N` bytes.
+    /// A copy of the first `N` bytes. The read is not volatile, which would take them one by one.
     #[inline(always)]
     pub fn first_chunk<const N: usize>(self) -> Option<[u8; N]> {
         // SAFETY: that many bytes are readable, and an array of bytes needs no alignment.

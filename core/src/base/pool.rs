@@ -74,7 +74,8 @@ impl<T> Pool<T> {
     }
 
     /// # Safety
-    /// `object` came from `take` on this pool, and neither it nor a borrow of it is used again.
+    /// `object` came from `take` on this pool, and is not given twice. Its slot may be
+    /// overwritten by the next `take`, so no borrow of it lasts until then.
     #[inline]
     pub unsafe fn give(&self, object: Ref<T>) {
         object.assert_live();

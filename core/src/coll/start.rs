@@ -89,12 +89,13 @@ fn track<P: Platform>(
         Ok(request) => stack.finish_start(request, options.immediacy, false),
         Err(status) => {
             // One that has ended already may have been freed.
-            if group.outstanding().any(|other| other == collective) {
-                if collective.stage.get() == Stage::Held && collective.plan.get().is_none() {
-                    failure::end_group(&group, collective.key.get(), status);
-                } else {
-                    failure::fail(collective, status);
-                }
+            let is_live = || group.outstanding().any(|other| other == collective);
+            if is_live() && collective.stage.get() == Stage::Held && collective.plan.get().is_none()
+            {
+                failure::end_group(&group, collective.key.get(), status);
+            }
+            if is_live() {
+                failure::fail(collective, status);
             }
             group.note_refusal();
             Started::refused(status)

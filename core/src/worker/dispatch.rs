@@ -197,10 +197,12 @@ fn numbered<P: Platform>(
     header: &Header,
     payload: RawBytes<'_>,
 ) -> Handled {
-    if matches!(
+    let is_control = matches!(
         header,
         Header::Flush { .. } | Header::Fin { .. } | Header::Close { .. } | Header::Leave {}
-    ) {
+    );
+    // One that has to wait is counted when it comes again.
+    if P::DIALS && is_control && tx::can_reply(&peer) {
         count_control(worker);
     }
     match *header {

@@ -228,7 +228,7 @@ pub unsafe extern "C" fn ucp_stream_data_release(ep: ucp_ep_h, data: *mut c_void
         // SAFETY: both are null or live.
         let (worker, block) = unsafe { (api.object(ep)?.worker(), api.kept_data(data)?) };
         with_worker(&worker, || {
-            // SAFETY: the program gives up the data that its handler kept.
+            // SAFETY: the program gives up the data that a receive handed it.
             unsafe { stream::release(&worker, block) };
             Ok(())
         })

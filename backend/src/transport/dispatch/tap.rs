@@ -3,8 +3,9 @@
 use std::cell::Cell;
 use std::ptr::NonNull;
 
+use ferrolane_core::RawBytes;
 use ferrolane_core::link::{Caps, RxEvent};
-use ferrolane_core::wire::Header;
+use ferrolane_core::wire::{Header, LONGEST_HEADER};
 
 use super::RANK_NAMES;
 use crate::log;
@@ -44,7 +45,11 @@ impl Tap {
     pub fn arrived(&self, arrival: &RxEvent) {
         if let RxEvent::Frame(frame) = arrival {
             // SAFETY: the link has just returned the frame, which is readable until it is released.
-            self.frame("from", unsafe { frame.bytes.as_ref() }, frame.missing);
+            let (start, rest) =
+                unsafe { RawBytes::new(frame.bytes) }.split_at(LONGEST_HEADER + SHOWN);
+            let mut copy = vec![0; start.len()];
+            start.copy_to(&mut copy);
+            self.frame("from", &copy, rest.len() + frame.missing);
         }
     }
 

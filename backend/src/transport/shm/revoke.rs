@@ -80,11 +80,11 @@ pub fn writes<S: std::ops::Deref<Target = Segment>>(
         |segment: S| segment.theirs().control.close_window(permit).map(|step| (segment, step));
     let writing: Vec<_> = segments.into_iter().filter_map(close).collect();
     for (segment, step) in writing {
-        wait_for_rdma(&segment, step);
+        wait_for_write(&segment, step);
     }
 }
 
-fn wait_for_rdma(segment: &Segment, step: u32) {
+fn wait_for_write(segment: &Segment, step: u32) {
     let (control, start) = (&segment.theirs().control, Instant::now());
     let (mut known_at, mut first_ticks, mut has_warned) = (start, None, false);
     while control.copying.load(Acquire) == step

@@ -158,7 +158,12 @@ fn access<P: Platform>(
     // SAFETY: `check` found the range inside the mapped region.
     let result = unsafe {
         if right == Rights::READ {
-            buffer.unpack::<P>(&endpoint.stack().callouts, 0, mapped(place, length))
+            let bytes = mapped(place, length);
+            if buffer.host_store::<P>(0, bytes) {
+                Ok(())
+            } else {
+                buffer.unpack::<P>(&endpoint.stack().callouts, 0, bytes)
+            }
         } else if let Some(bytes) = buffer.host_bytes() {
             store::<P>(place, bytes.into());
             Ok(())

@@ -38,6 +38,7 @@ fn is_only_rndv<P: Platform>(peer: &Peer<P>) -> bool {
 
 /// Fills in what `select_path` needs to know of CMA.
 pub(super) fn describe<P: Platform>(lane: &Lane<P>, rts: &Rts, message: &mut Incoming) {
+    const { assert!(!P::CMA || usize::BITS == 64, "a claims word holds a request's id") };
     let peer = &lane.peer;
     let Some(cma) = lane.link().and_then(Link::cma) else { return };
     if message.length < lane.caps.zcopy_thresh {
@@ -46,7 +47,8 @@ pub(super) fn describe<P: Platform>(lane: &Lane<P>, rts: &Rts, message: &mut Inc
     if rts.address == 0 || !message.is_contiguous {
         return note_miss(peer, CopyMethod::Cma, message.length);
     }
-    message.can_cma = is_current(cma, rts);
+    // An RTS with rkeys has the epoch of the NIC, which says nothing of CMA.
+    message.can_cma = !rts.rkeys.any() && is_current(cma, rts);
     if let Some(now) = peer.stack.platform.nanoseconds() {
         let method = peer.rndv.zero_copy.selector.choose(message.length, now, is_only_rndv(peer));
         message.prefers_ring = method == CopyMethod::Ring;
