@@ -223,8 +223,8 @@ impl<T: ConnTypes> Lane<T> {
         matches!(self.backlog.get(), Some(Backlog::Stalled(_)))
     }
 
-    /// Lower is better, and both ends rank their lanes alike.
-    pub(crate) fn rank(&self) -> (u8, u64, bool, u64) {
+    /// Lower is better, and both ends order their lanes alike.
+    pub(crate) fn preference(&self) -> (u8, u64, bool, u64) {
         (self.caps.rank, self.id.path, self.is_second_choice, self.id.token)
     }
 

@@ -8,11 +8,15 @@
 //! sender                                              receiver
 //!   lane A: Resume 0, frames 0 1 2 ------------------> counts 0 1 2
 //!   lane A: frames 3 4 ------X  lane A is lost
-//!   lane B: LaneDown A, Resume 0, frames 0 1 2 3 4 --> drops 0 1 2, counts 3 4
+//!   lane B: Ack, LaneDown A, Resume 0, frames 0 to 4 -> drops 0 1 2, counts 3 4
 //! ```
 //!
 //! Without failover a new lane resumes at the next frame, and the receiver leaves that frame in its
 //! link until the old lane has delivered the earlier ones.
+//!
+//! `ConnTypes::FAILOVER` says that the platform can have several lanes at all. `Lane::failover` says
+//! that a lane was dialled for failover, and the session `has_failover` once it has such a lane. It
+//! `replays` only once it has used one that is not shared memory, which cannot lose a frame.
 #![allow(unsafe_code)]
 
 use core::cell::{Cell, RefCell};
@@ -166,7 +170,8 @@ impl<T: ConnTypes> Session<T> {
 
     /// Moves the flow to the best usable lane. It fails if the replay buffer finds no memory.
     pub fn choose_active(&self, source: &'static dyn Source) -> Result {
-        let best = self.lanes.iter().filter(|lane| lane.is_usable()).min_by_key(|lane| lane.rank());
+        let best =
+            self.lanes.iter().filter(|lane| lane.is_usable()).min_by_key(|lane| lane.preference());
         self.is_due.set(true);
         if best == self.active.get() {
             return Ok(());
@@ -465,8 +470,8 @@ impl<T: ConnTypes> Session<T> {
 
     /// Sends greetings, acknowledgements and replayed frames, as far as there is room.
     ///
-    /// A lane that `is_needed` is not retired yet. Returns early with a lane that both ends have
-    /// retired. The caller discards that one, and calls again.
+    /// A lane that `is_needed` is not retired yet. If a lane has finished retiring, this returns it:
+    /// the caller discards that lane, and calls again.
     pub fn send_control(
         &self,
         greeting: impl Fn() -> Header,
@@ -542,7 +547,9 @@ impl<T: ConnTypes> Session<T> {
         is_needed: impl Fn(&Lane<T>) -> bool,
     ) -> bool {
         let is_better = |other: Ref<Lane<T>>| {
-            other.is_usable() && other.id.path == lane.id.path && other.rank() < lane.rank()
+            other.is_usable()
+                && other.id.path == lane.id.path
+                && other.preference() < lane.preference()
         };
         let is_spare =
             lane.heard_retire.get() || lane.is_outdated.get() || self.lanes.iter().any(is_better);

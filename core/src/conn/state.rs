@@ -4,8 +4,10 @@
 pub enum State {
     /// It has a link, and has yet to send its greeting.
     Connecting,
+    /// It works. Only one such lane is the session's active lane.
     Active,
-    /// The peer's machine has not answered for a while. It gets no more bulk data.
+    /// The peer's machine has not answered for a while. If it is the active lane it stays so, and
+    /// otherwise it gets no more `Bulk` frames.
     Suspect,
     /// Nothing more is sent. What it has received is still delivered.
     Failed,

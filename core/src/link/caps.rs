@@ -17,7 +17,7 @@ pub struct Caps {
     pub rndv_thresh: usize,
     /// Contiguous tagged messages use it from here too. It is above `max_frag`.
     pub tag_rndv_thresh: usize,
-    /// A rendezvous of this length or more uses CMA or RDMA. `usize::MAX` if the link has neither.
+    /// A rendezvous of this length or more may use CMA or RDMA. `usize::MAX` if there is neither.
     pub zcopy_thresh: usize,
     /// How many empty polls pass before the link is armed.
     pub spin_limit: u32,

@@ -48,7 +48,7 @@ pub(crate) enum Step {
     Blocked,
     /// It waits for the answer to an earlier operation, and its endpoint gives up its turn.
     Parked,
-    /// Its last frame left, and it waits for the peer.
+    /// It has nothing more to send, so it leaves its queue and waits for the peer.
     Sent,
     Ended(Status),
 }

@@ -170,7 +170,7 @@ pub(super) fn step<P: Platform>(
     let (offset, total) = (request.offset.get(), request.length.get());
     let opcode = op.opcode(request.tag.get());
     let moves_data = matches!(opcode, WorkOpcode::Read | WorkOpcode::Write);
-    let rank = |lane: &Lane<P>| (lane.state() == State::Suspect, lane.rank());
+    let rank = |lane: &Lane<P>| (lane.state() == State::Suspect, lane.preference());
     let able = || peer.session.lanes().filter(|lane| op.key_on(lane).is_some());
     let wanted = if moves_data && total >= STRIPE_FROM { peer.stack.settings.stripes } else { 1 };
     let stripes = able().filter(|lane| !rank(lane).0).count().min(wanted).max(1);

@@ -84,7 +84,7 @@ pub struct ShmLink {
 }
 
 /// The sizes for the smallest ring.
-fn base_profile(attach: Attach, config: &Config) -> Caps {
+fn base_caps(attach: Attach, config: &Config) -> Caps {
     let (rank, rendezvous, direct) = match attach {
         Attach::Own => (0, 16 << 10, 0),
         Attach::Process(_) => (1, 32 << 10, COMMON_FRAGMENT),
@@ -127,7 +127,7 @@ impl ShmLink {
             peer_may_sleep: mapped.doorbell.may_sleep(),
             has_ended: Cell::new(false),
             attach: Cell::new(mapped.attach),
-            caps: base_profile(mapped.attach, &worker.config),
+            caps: base_caps(mapped.attach, &worker.config),
             mapped,
             own_pid: std::process::id(),
         };

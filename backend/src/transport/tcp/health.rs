@@ -23,6 +23,8 @@ use crate::transport::dial::REMIND_EVERY;
 const UNCORK_EVERY: Duration = Duration::from_millis(2);
 const IDLE_UNCORKS: u32 = 50;
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
+/// The silence after which a lane with failover is broken.
+const FAIL_OVER_AFTER: Duration = Duration::from_millis(300);
 const INTERVAL_WITHOUT_KEEPALIVE: Duration = Duration::from_secs(5);
 /// A shorter silence counts as packet loss, and gets no warning.
 const WARN_AFTER: Duration = Duration::from_secs(3);
@@ -48,7 +50,7 @@ impl Limits {
             ),
             None => (INTERVAL_WITHOUT_KEEPALIVE, Duration::MAX),
         };
-        let broken_after = if failover { 3 * SHORTEST_INTERVAL } else { config.silence_limit };
+        let broken_after = if failover { FAIL_OVER_AFTER } else { config.silence_limit };
         Limits { check_every, overdue_after, broken_after }
     }
 }

@@ -206,7 +206,7 @@ pub fn unreachable<P: Platform>(
 pub fn lane_event<P: Platform>(lane: Ref<Lane<P>>, event: Event) {
     if event == Event::Broken && lane.state().can_receive() {
         let peer = lane.peer;
-        // A peer that has closed does not send its frames again, so the lane is polled until it has none.
+        // What has arrived is delivered first, since the peer may never replay it.
         lane.end_when_empty();
         peer.stack.poller.wake(lane);
         peer.stack.defer_work();

@@ -106,7 +106,7 @@ pub(super) fn receive<P: Platform>(
     is_invited &= unread_chunks > 0;
     fence(Ordering::SeqCst);
     let failed = result.is_err() || !is_current(cma, &rts);
-    // Without room for the check, the receive would end with its peer in the middle of this.
+    // `notify` without memory would fail the peer, and so end this receive while it is in use.
     if result == Err(Status::INVALID_ADDR)
         && !fail_if_unwritable(&peer, &receive)
         && peer.stack.reserve_internal().is_ok()

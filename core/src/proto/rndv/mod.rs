@@ -8,11 +8,13 @@
 //!
 //!   Pipeline
 //! Sending   <-- RTR --------------------------------  RtrQueued, then Receiving
-//!           --- Bulk or Data frames -------------->  done with the last byte
-//! done when the data has left. With failover it waits for a FIN, and may have to send again.
+//!           --- Bulk or Data frames -------------->
+//! Without failover, each side is done with its last byte. With it, the data may have to go again:
+//! done      <-- FIN --------------------------------  FinQueued, then done
 //!
 //!   RdmaRead, Cma
-//!           <== the receiver reads the data =======  then checks the sender's epoch
+//!           <== the receiver reads the data =======  RDMA: `Operation::Rdma`, `Purpose::Message`
+//!           <== and then the sender's epoch =======  RDMA: `Purpose::Confirmation`
 //! done      <-- FIN --------------------------------  FinQueued, then done
 //!
 //!   CoopCma
@@ -26,9 +28,11 @@
 //! as Pipeline if the sender does, and else as CoopCma.
 //! ```
 //!
-//! If a read or a write fails, the receiver sends an RTR instead of the FIN. Either side that ends
-//! early sends a FIN with an error. A sender that ends in `RtsSent` cannot know whether its buffer is
-//! being read, so it raises its epoch, and the receiver discards what it has read.
+//! If a read or a write fails, the receiver sends an RTR instead of the FIN, unless a buffer is not
+//! mapped. A side whose request ends early, by a forced close or a failure, sends a FIN with an error.
+//! A sender in `RtsSent` has no receive to name, and cannot know whether its buffer is being read. So
+//! it raises its epoch: the receiver discards what it has read, sends an RTR, and gets that FIN then.
+//! `ucp_request_cancel` is another matter: see `cancel`.
 
 mod claims;
 pub(crate) mod cma;

@@ -38,8 +38,12 @@ fn is_stripe<P: Platform>(peer: &Peer<P>, lane: Ref<Lane<P>>) -> bool {
     let is_alike = |lane: &Lane<P>| {
         lane.state() == State::Active && lane.is_usable() && lane.caps.rank == active.caps.rank
     };
-    let better =
-        || peer.session.lanes().filter(|other| is_alike(other) && other.rank() < lane.rank());
+    let better = || {
+        peer.session
+            .lanes()
+            .filter(|other| is_alike(other) && other.preference() < lane.preference())
+    };
+    // Striping needs no failover, only a platform that can have several lanes.
     P::FAILOVER
         && !lane.caps.is_local
         && is_alike(&lane)

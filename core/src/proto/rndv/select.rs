@@ -6,7 +6,7 @@ use crate::proto::Protocol;
 
 /// Below this length UCX ends a blocking send without a match, and programs have come to count on
 /// it. Here it still sends an RTS, and the receiver fetches the data if no receive is there.
-const BLOCKING_EAGER: usize = 256 << 10;
+const AUTO_FETCH_BELOW: usize = 256 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Method {
@@ -24,6 +24,7 @@ pub(crate) struct Outgoing {
     pub is_tag: bool,
     /// Whether the receiver could copy it by CMA: it is contiguous, and in host memory.
     pub is_contiguous: bool,
+    /// Whether it has `UCP_OP_ATTR_FLAG_FAST_CMPL`, as the sends have for which a program blocks.
     pub is_blocking: bool,
     /// Whether the receiver is short of room, and wants an RTS in place of an eager message.
     pub is_throttled: bool,
@@ -51,7 +52,7 @@ pub(crate) fn select(caps: &Caps, message: Outgoing) -> Method {
     } else {
         // Firmware would not fetch it, and over TCP such a length is eager anyway.
         let can_fetch = caps.is_local || caps.has_zcopy();
-        Method::Rndv { auto_fetch: message.is_blocking && length < BLOCKING_EAGER && can_fetch }
+        Method::Rndv { auto_fetch: message.is_blocking && length < AUTO_FETCH_BELOW && can_fetch }
     }
 }
 
@@ -72,7 +73,8 @@ pub(crate) fn select_for_group(caps: &Caps, length: usize, is_throttled: bool) -
     }
 }
 
-/// How the data of a rendezvous moves. Each path falls back to `Pipeline` if it fails.
+/// How the data of a rendezvous moves. Each path falls back to `Pipeline` if it fails,
+/// unless a buffer is not mapped.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum DataPath {
     /// The sender puts it into frames.
@@ -151,8 +153,8 @@ mod tests {
             (Outgoing { is_throttled: true, is_tag: false, ..tag(8) }, Method::Eager),
             (Outgoing { has_grant: true, ..tag(5000) }, Method::Eager),
             (Outgoing { has_grant: true, protocol: Protocol::Rndv, ..tag(5000) }, RNDV),
-            (Outgoing { is_blocking: true, ..tag(BLOCKING_EAGER - 1) }, FETCHED),
-            (Outgoing { is_blocking: true, ..tag(BLOCKING_EAGER) }, RNDV),
+            (Outgoing { is_blocking: true, ..tag(AUTO_FETCH_BELOW - 1) }, FETCHED),
+            (Outgoing { is_blocking: true, ..tag(AUTO_FETCH_BELOW) }, RNDV),
         ];
         for (row, (message, method)) in cases.into_iter().enumerate() {
             assert_eq!(select(&local(), message), method, "row {row}");

@@ -37,7 +37,7 @@ pub(crate) fn send_rts<P: Platform>(
         rts.epoch = peer.rndv.zero_copy.epoch.get();
     }
     if P::RDMA && buffer.length() >= lane.caps.zcopy_thresh && !lane.caps.is_local {
-        // Exposing may register the buffer, which is too dear to repeat while the lane is full.
+        // Exposing may register the buffer, which is too costly to repeat while the lane is full.
         if lane.link().and_then(Link::rdma).and_then(Rdma::rdma_caps).is_some_and(|nic| nic.is_full)
         {
             return Step::Blocked;
