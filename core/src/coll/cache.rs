@@ -6,8 +6,8 @@ use core::cell::{Cell, RefCell};
 use super::operation::{Collective, QUEUED};
 use super::planner::{self, Setting};
 use super::{Blocks, Description, Group, Groups, Plan, Shape, Signature};
-use crate::base::{Hook, Hooked, List, Ref};
-use crate::{Platform, Result, Status, log};
+use crate::base::{Hook, Hooked, List};
+use crate::{Platform, Ref, Result, Status, log};
 
 const MOST_PLANS: usize = 32;
 const MOST_COLLECTIVES: usize = 16;
@@ -51,14 +51,9 @@ impl<P: Platform> Cache<P> {
 
     #[inline(always)]
     pub fn take(&self, signature: &Signature) -> Option<Ref<Collective<P>>> {
+        let is_equal = |ours: &Signature| ours.iter().zip(signature).all(|(a, b)| a == b);
         let mut found = self.idle.last()?;
-        while !found
-            .description
-            .signature
-            .iter()
-            .zip(signature)
-            .all(|(ours, theirs)| ours == theirs)
-        {
+        while !is_equal(&found.description.signature) {
             found = self.idle.before(found)?;
         }
         self.remove(found);
@@ -89,7 +84,9 @@ impl<P: Platform> Cache<P> {
 
     #[cold]
     fn evict(&self) {
-        while let Some(oldest) = self.idle.first().filter(|_| self.is_over_full()) {
+        while self.is_over_full()
+            && let Some(oldest) = self.idle.first()
+        {
             self.remove(oldest);
             Collective::free(oldest);
         }
@@ -129,7 +126,7 @@ impl<P: Platform> Cache<P> {
     }
 }
 
-/// The caller's arrays of lengths may have changed by the next time.
+/// Whether a plan may be cached. With variable lengths, the program's arrays may change.
 #[inline]
 pub(super) fn is_reusable(description: &Description) -> bool {
     !description.shape.kind.is_variable() && !description.mock
@@ -140,7 +137,7 @@ fn make_plan<P: Platform>(
     shape: Shape,
     blocks: Option<&dyn Blocks>,
 ) -> Result<Ref<SharedPlan>> {
-    let (hosts, neighbours) = (group.survey.hosts.borrow(), group.neighbours.borrow());
+    let (hosts, neighbours) = (group.discovery.hosts.borrow(), group.neighbours.borrow());
     let setting = Setting {
         size: group.size,
         index: group.index,

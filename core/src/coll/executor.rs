@@ -7,12 +7,10 @@ use core::ptr::NonNull;
 use super::operation::{Collective, Stage};
 use super::query::{self, Wait};
 use super::{Group, Span, Step, failure, receive, send};
-use crate::base::Ref;
-use crate::proto::Peer;
-use crate::proto::{Operation, Owner};
+use crate::proto::{Operation, Owner, Peer};
 use crate::request::Flags;
 use crate::{
-    Buffer, Callback, Handle, Immediacy, Options, Platform, Report, Request, Result, Status,
+    Buffer, Callback, Handle, Immediacy, Options, Platform, Ref, Report, Request, Result, Status,
 };
 
 /// A send or a receive that could not end at once.
@@ -32,26 +30,26 @@ impl<P: Platform> Clone for Transfer<P> {
 impl<P: Platform> Copy for Transfer<P> {}
 
 #[inline(always)]
-fn enlist<P: Platform>(collective: Ref<Collective<P>>) {
+fn list_running<P: Platform>(collective: Ref<Collective<P>>) {
     collective.stage.set(Stage::Running);
     collective.group.running.push(collective);
-    if collective.description.holds_back {
+    if collective.description.is_barrier {
         collective.group.barrier.set(Some(collective));
     }
 }
 
 pub(super) fn launch<P: Platform>(collective: Ref<Collective<P>>) {
-    enlist(collective);
-    if collective.plan.get().is_none() || collective.group.needs_review.get() {
-        failure::review(&collective);
+    list_running(collective);
+    if collective.plan.get().is_none() || collective.group.may_be_aborted.get() {
+        failure::before_launch(&collective);
     }
     advance(collective);
 }
 
-/// Takes charge of a collective whose first steps have been `run`.
+/// Lists a collective as running, after its first steps have been `run`.
 #[inline(always)]
 pub(super) fn adopt<P: Platform>(collective: Ref<Collective<P>>) {
-    enlist(collective);
+    list_running(collective);
     conclude(collective);
 }
 
@@ -68,7 +66,7 @@ fn conclude<P: Platform>(collective: Ref<Collective<P>>) {
     if collective.failure.get().is_error()
         && collective.stage.replace(Stage::Failing) != Stage::Failing
     {
-        failure::unwind(&collective);
+        failure::abort(&collective);
     }
     // A plan ends with a wait, so nothing is open only at its end or after a failure.
     if collective.open.get() == 0 {
@@ -107,7 +105,8 @@ fn take<P: Platform>(collective: Ref<Collective<P>>, step: &Step) -> Result {
     match step {
         Step::Send { member, from } => return send::start(collective, *member, from),
         Step::Receive { member, into } => return receive::start(collective, *member, into),
-        // SAFETY: as in `Collective::buffer`.
+        // SAFETY: planners keep both spans within the buffers that `Collective::create` requires
+        // and the scratch, and `copy_to` allows them to overlap.
         Step::Copy { from, into } => unsafe { start(from).copy_to(start(into), from.length) },
         Step::Reduce { from, into } => reduce(&collective, start(from), start(into), from.length),
         Step::Wait => {}
@@ -118,7 +117,10 @@ fn take<P: Platform>(collective: Ref<Collective<P>>, step: &Step) -> Result {
 #[inline(never)]
 fn reduce<P: Platform>(collective: &Collective<P>, from: *mut u8, into: *mut u8, length: usize) {
     let (group, description) = (collective.group, &collective.description);
-    let Some(reducer) = group.reducer else { return };
+    let Some(reducer) = group.reducer else {
+        debug_assert!(false, "a group without a reducer has planned a reduction");
+        return;
+    };
     let (element, mut done) = (description.shape.element, 0);
     while done < length {
         // MPI libraries pass the count on as an `int`.
@@ -148,27 +150,30 @@ pub(super) fn finish<P: Platform>(collective: Ref<Collective<P>>) {
         Some(request) => group.stack.complete(request, status),
         None => {}
     }
-    if group.survey.collective.get() == Some(collective) {
-        group.survey.conclude(&group, collective, status);
+    if group.discovery.collective.get() == Some(collective) {
+        group.discovery.conclude(&group, collective, status);
     } else if !collective.is_kept.get() {
         Collective::retire(collective);
     }
     if group.barrier.get() == Some(collective) {
         group.barrier.set(None);
-        if !group.held.is_empty() {
-            release_held(&group);
+        if !group.blocked.is_empty() {
+            release_blocked(&group);
         }
     }
 }
 
-/// A barrier that ends at once leads here again. The outer loop carries on for it.
+/// Launches blocked collectives up to the next barrier. One that ends at once re-enters this
+/// function, and the outer call then carries on.
 #[inline(never)]
-fn release_held<P: Platform>(group: &Group<P>) {
+fn release_blocked<P: Platform>(group: &Group<P>) {
     if group.is_releasing.replace(true) {
         return;
     }
-    while let Some(next) = group.held.first().filter(|_| group.barrier.get().is_none()) {
-        group.held.remove(next);
+    while let Some(next) = group.blocked.first()
+        && group.barrier.get().is_none()
+    {
+        group.blocked.remove(next);
         launch(next);
     }
     group.is_releasing.set(false);
@@ -207,11 +212,13 @@ pub(super) fn begin_transfer<P: Platform>(
     Ok(request)
 }
 
+/// # Safety
+/// `begin_transfer` has made the callback.
 unsafe fn transfer_ended<P: Platform>(callback: &Callback, _: Handle, report: &Report) {
     end_transfer::<P>(callback, report.status);
 }
 
-/// Ends a receive that is on no list and has no name, faster than the ledger could.
+/// The fast path of `Stack::complete`, for a receive that is on no list and has no request id.
 #[inline(always)]
 pub(super) fn end_receive<P: Platform>(request: Ref<Request<P>>, status: Status) {
     let callback = request.callback();
@@ -228,7 +235,7 @@ fn owner<P: Platform>(callback: &Callback) -> Ref<Collective<P>> {
     unsafe { Ref::from_slot(NonNull::new_unchecked(callback.user_data.cast())) }
 }
 
-/// The collective of a request from `begin_transfer`, unless it has taken the request back.
+/// The collective of a request from `begin_transfer`, unless that has cancelled the request.
 #[inline(always)]
 pub(super) fn collective_of<P: Platform>(request: &Request<P>) -> Option<Ref<Collective<P>>> {
     request.callback().as_ref().map(owner)

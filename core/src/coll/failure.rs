@@ -1,25 +1,21 @@
 //! Collectives that end early, and how the other members learn of it.
 //!
-//! A member whose collective fails tells those with whom it had steps left. Theirs fail in turn, so
-//! the error follows the dependencies and nobody waits for ever. A member that leaves a group in
-//! trouble ends all later collectives too, and that word is passed on to everyone.
+//! A member whose collective fails sends `GroupAbort` to those with whom it had steps left. Theirs
+//! fail in turn, so the error follows the dependencies and nobody waits for ever. A member that
+//! destroys a busy or failed group also aborts all later collectives, and every member forwards
+//! that.
 #![allow(unsafe_code)]
 
 use super::executor::{self, Transfer};
+use super::group::Member;
 use super::operation::{Collective, Stage};
 use super::{Group, Groups, Key, LARGEST_ID, Step, query};
-use crate::base::Ref;
-use crate::proto::Operation;
 use crate::proto::message::Marks;
 use crate::proto::rndv::Sender;
-use crate::proto::{Handled, flow, rndv};
-use crate::proto::{Peer, tx};
+use crate::proto::{Handled, Operation, Peer, flow, rndv, tx};
 use crate::request::Flags;
 use crate::wire::Header;
-use crate::{Platform, Request, Status};
-
-/// On a kept abort: it holds for all later collectives too.
-const ONWARD: Marks = Marks::SPENT;
+use crate::{Platform, Ref, Request, Status};
 
 /// Ends a collective with `CANCELED`, here and on the members that still need this one.
 pub fn cancel<P: Platform>(groups: &Groups<P>, request: Ref<Request<P>>) {
@@ -31,21 +27,23 @@ pub fn cancel<P: Platform>(groups: &Groups<P>, request: Ref<Request<P>>) {
     if group.check_caller().is_err() {
         return;
     }
-    if collective.plan.get().is_none() && collective.stage.get() == Stage::Held {
-        // Whom to tell is known only after the survey, so a stand-in keeps its place in the queue.
+    if collective.plan.get().is_none() && collective.stage.get() == Stage::Blocked {
+        // The partners are known only after host discovery, so a cancelled copy keeps the
+        // collective's place in the queue, and tells them then.
         let Ok(placeholder) = Collective::unplanned(group, &collective.description) else { return };
         placeholder.is_kept.set(false);
         placeholder.key.set(collective.key.get());
         placeholder.refusals.set(collective.refusals.get());
         placeholder.failure.set(Status::CANCELED);
-        placeholder.stage.set(Stage::Held);
-        let first = group.held.first().filter(|&first| first != collective).unwrap_or(placeholder);
-        while group.held.first() != Some(collective) {
-            group.held.rotate();
+        placeholder.stage.set(Stage::Blocked);
+        let first =
+            group.blocked.first().filter(|&first| first != collective).unwrap_or(placeholder);
+        while group.blocked.first() != Some(collective) {
+            group.blocked.rotate();
         }
-        group.held.push(placeholder);
-        while group.held.first() != Some(first) {
-            group.held.rotate();
+        group.blocked.push(placeholder);
+        while group.blocked.first() != Some(first) {
+            group.blocked.rotate();
         }
     }
     fail(collective, Status::CANCELED);
@@ -57,9 +55,9 @@ pub(super) fn fail<P: Platform>(collective: Ref<Collective<P>>, status: Status) 
     }
     match collective.stage.get() {
         Stage::Running => executor::advance(collective),
-        Stage::Held => {
-            collective.group.held.remove(collective);
-            unwind(&collective);
+        Stage::Blocked => {
+            collective.group.blocked.remove(collective);
+            abort(&collective);
             executor::finish(collective);
         }
         Stage::Ready | Stage::Failing | Stage::Gone => {}
@@ -68,32 +66,36 @@ pub(super) fn fail<P: Platform>(collective: Ref<Collective<P>>, status: Status) 
 
 /// Visits the members with whom a collective has steps left.
 fn for_each_partner<P: Platform>(collective: &Collective<P>, mut visit: impl FnMut(u32)) {
-    (0..collective.begun.get())
-        .filter_map(|slot| collective.transfers.borrow()[slot])
-        .for_each(|transfer| visit(transfer.member));
-    collective.steps_left().iter().filter_map(Step::member).for_each(visit);
+    for transfer in collective.open_transfers() {
+        visit(transfer.member);
+    }
+    for member in collective.steps_left().iter().filter_map(Step::member) {
+        visit(member);
+    }
 }
 
-/// Tells the partners of a collective that has failed, and takes back its sends and receives.
+/// Sends `GroupAbort` to the partners of a failed collective, and cancels its sends and receives.
 #[cold]
-pub(super) fn unwind<P: Platform>(collective: &Collective<P>) {
+pub(super) fn abort<P: Platform>(collective: &Collective<P>) {
     let (group, key, status) = (collective.group, collective.key.get(), collective.failure.get());
     group.has_failed.set(true);
     if status != Status::CANCELED {
         group.last_failure.set(status);
     }
     for_each_partner(collective, |index| {
-        let Some(member) = group.member(index).filter(|member| member.told != Some(key)) else {
+        let Some(member) = group.member(index).filter(|member| member.abort_sent != Some(key))
+        else {
             return;
         };
-        group.members.borrow_mut()[index as usize].iter_mut().for_each(|m| m.told = Some(key));
+        group.members.borrow_mut()[index as usize] =
+            Some(Member { abort_sent: Some(key), ..member });
         tx::notify(member.peer, Header::GroupAbort { key: key.0, status, onward: false });
-        member.contact.decline(&group.stack, status, |early| early == key);
+        member.queues.decline(&group.stack, status, |other| other == key);
     });
     for slot in 0..collective.begun.get() {
         let transfer = collective.transfers.borrow()[slot];
         if let Some(transfer) = transfer {
-            take_back(&group, transfer, status);
+            cancel_transfer(&group, transfer, status);
             collective.transfers.borrow_mut()[slot] = None;
             collective.open.set(collective.open.get() - 1);
         }
@@ -101,14 +103,15 @@ pub(super) fn unwind<P: Platform>(collective: &Collective<P>) {
     take_aborts(&group.groups, |kept, onward| kept == key && !onward, |_, _, _| {});
 }
 
-fn take_back<P: Platform>(group: &Group<P>, transfer: Transfer<P>, status: Status) {
+fn cancel_transfer<P: Platform>(group: &Group<P>, transfer: Transfer<P>, status: Status) {
     let request = transfer.request;
-    let peer = request.peer().filter(|_| !request.has(Flags::ENDED));
-    // SAFETY: the collective forgets the request. An internal one is freed only once it has ended.
+    let peer = if request.has(Flags::ENDED) { None } else { request.peer() };
+    // SAFETY: `abort` clears the transfer. The request is used below only if it had not ended, and
+    // such a one is freed only when it ends.
     unsafe { Request::release(request, false) };
     let Some(peer) = peer else { return };
     match (request.operation.get(), group.member(transfer.member)) {
-        (Operation::GroupReceive, Some(member)) => member.contact.expected.remove(request),
+        (Operation::GroupReceive, Some(member)) => member.queues.posted.remove(request),
         (Operation::RndvSend(Sender::RtsSent), _) => rndv::invalidate_rts(&peer),
         _ => {}
     }
@@ -126,14 +129,14 @@ pub(super) fn end_group<P: Platform>(group: &Group<P>, first: Key, status: Statu
         return;
     }
     group.end.set(Some((first, status)));
-    group.needs_review.set(true);
-    for member in (0..group.size as u32).filter_map(|index| group.member(index)) {
+    group.may_be_aborted.set(true);
+    for member in group.connected_members() {
         tx::notify(member.peer, Header::GroupAbort { key: first.0, status, onward: true });
     }
-    // Those that are held go first, so that the end of a barrier does not launch them.
+    // Blocked collectives fail first, so that the end of a barrier does not launch them.
     let is_hit = |c: &Ref<Collective<P>>| !c.key.get().is_before(first);
     let is_running = |c: &Ref<Collective<P>>| c.failure.get() == Status::OK;
-    while let Some(next) = group.held.iter().find(is_hit) {
+    while let Some(next) = group.blocked.iter().find(is_hit) {
         fail(next, status);
     }
     while let Some(next) = group.running.iter().filter(is_hit).find(is_running) {
@@ -158,15 +161,15 @@ pub(super) fn leave<P: Platform>(group: &Group<P>) {
     }
 }
 
-/// A query cannot find that a group with a chosen id was destroyed, since that looks the same as one
-/// that is yet to be made. So its members are told.
+/// Sends `GroupLeave` for a group whose id the program chose. To a query, such a group looks the
+/// same after its destruction as before its creation.
 pub(super) fn announce_leave<P: Platform>(group: &Group<P>) {
     if group.id > LARGEST_ID {
         return;
     }
     group.groups.note_destroyed(group.id);
     group.groups.last_leave.set(Some(group.next_key()));
-    for member in (0..group.size as u32).filter_map(|index| group.member(index)) {
+    for member in group.connected_members() {
         if group.end.get().is_none() && member.peer.session.active_lane().is_some() {
             tx::notify(member.peer, Header::GroupLeave { key: group.next_key().0 });
         }
@@ -175,7 +178,7 @@ pub(super) fn announce_leave<P: Platform>(group: &Group<P>) {
 
 pub(super) fn on_leave<P: Platform>(groups: &Groups<P>, peer: Ref<Peer<P>>, key: u64) -> Handled {
     let key = Key(key);
-    // If the id was used before, the word may be about the earlier group.
+    // If the id was used before, the frame may be about the earlier group.
     if groups.may_have_destroyed(key.group()) {
         return Handled::Done;
     }
@@ -183,22 +186,22 @@ pub(super) fn on_leave<P: Platform>(groups: &Groups<P>, peer: Ref<Peer<P>>, key:
         note_leave(&group, key);
         return Handled::Done;
     }
-    keep(groups, peer, key, Status::OK, true)
+    store_abort(groups, peer, key, Status::OK, true)
 }
 
-/// That a member has left is no failure until a collective is started that it never will start.
+/// Notes a `GroupLeave`. It is a failure only once a collective from `first` on is started here.
 fn note_leave<P: Platform>(group: &Group<P>, first: Key) {
     if group.left_at.get().is_none_or(|known| first.is_before(known)) {
         group.left_at.set(Some(first));
-        group.needs_review.set(true);
+        group.may_be_aborted.set(true);
     }
     if first.is_before(group.next_key()) {
         end_group(group, first, Status::CANCELED);
     }
 }
 
-/// Keeps word of a collective that has not begun here. `OK` stands for a `GroupLeave`.
-fn keep<P: Platform>(
+/// Stores an abort of a collective that has not begun here. `OK` stands for a `GroupLeave`.
+fn store_abort<P: Platform>(
     groups: &Groups<P>,
     peer: Ref<Peer<P>>,
     key: Key,
@@ -208,10 +211,10 @@ fn keep<P: Platform>(
     let Some(message) = flow::admit(peer, 0) else { return Handled::Later };
     message.tag.set(key.0);
     message.status.set(status);
-    message.mark(ONWARD, onward);
+    message.mark(Marks::ONWARD, onward);
     groups.aborts.push(message);
     if let Some(group) = groups.by_id.get(key.group().into()) {
-        group.needs_review.set(true);
+        group.may_be_aborted.set(true);
     }
     Handled::Done
 }
@@ -229,13 +232,13 @@ pub(super) fn on_abort<P: Platform>(
     let key = Key(key);
     query::withdraw(groups, &peer, key, onward);
     let group = groups.by_id.get(key.group().into());
-    let begun = group.and_then(|group| group.find(key)).filter(|c| c.stage.get() != Stage::Held);
-    if let Some(group) = group.filter(|_| onward) {
+    let begun = group.and_then(|group| group.find(key)).filter(|c| c.stage.get() != Stage::Blocked);
+    if onward && let Some(group) = group {
         end_group(&group, key, status);
     } else if let Some(collective) = begun {
         let mut depends = false;
         for_each_partner(&collective, |index| {
-            depends |= collective.group.member(index).is_some_and(|m| m.contact.id == peer.id);
+            depends |= collective.group.member(index).is_some_and(|m| m.queues.id == peer.id);
         });
         if depends {
             fail(collective, status);
@@ -246,19 +249,22 @@ pub(super) fn on_abort<P: Platform>(
         groups.note_abandoned(key.group());
         groups.forget(key.group());
     } else if groups.refusal(key).is_none() {
-        return keep(groups, peer, key, status, onward);
+        return store_abort(groups, peer, key, status, onward);
     }
     Handled::Done
 }
 
+/// Removes the stored aborts that are `wanted`, and passes each to `act`.
 fn take_aborts<P: Platform>(
     groups: &Groups<P>,
     wanted: impl Fn(Key, bool) -> bool,
     mut act: impl FnMut(Key, Status, bool),
 ) {
     let aborts = &groups.aborts;
-    while let Some(kept) = aborts.iter().find(|kept| wanted(Key(kept.tag()), kept.has(ONWARD))) {
-        let (key, status, onward) = (Key(kept.tag()), kept.status.get(), kept.has(ONWARD));
+    while let Some(kept) =
+        aborts.iter().find(|kept| wanted(Key(kept.tag()), kept.has(Marks::ONWARD)))
+    {
+        let (key, status, onward) = (Key(kept.tag()), kept.status.get(), kept.has(Marks::ONWARD));
         aborts.remove(kept);
         groups.stack.free_message(kept);
         act(key, status, onward);
@@ -269,19 +275,19 @@ pub(super) fn forget<P: Platform>(groups: &Groups<P>, group: u32) {
     take_aborts(groups, |key, _| key.group() == group, |_, _, _| {});
 }
 
-/// Before its first step, plans a collective that waited for the survey, and applies what has been
-/// heard of failures.
+/// Runs before a collective's first step. It applies the stored aborts, and plans a collective that
+/// waited for host discovery.
 #[cold]
-pub(super) fn review<P: Platform>(collective: &Collective<P>) {
+pub(super) fn before_launch<P: Platform>(collective: &Collective<P>) {
     let (group, key) = (collective.group, collective.key.get());
     let note = |status| {
         if collective.failure.get() == Status::OK {
             collective.failure.set(status);
         }
     };
-    // It must not end under this function.
+    // This keeps the collective from ending, and being freed, inside this function.
     collective.is_advancing.set(true);
-    let concerns = |kept: Key, onward| kept == key || onward && kept.group() == group.id;
+    let concerns = |kept: Key, onward| kept == key || (onward && kept.group() == group.id);
     take_aborts(&group.groups, concerns, |first, status, onward| match status {
         Status::OK => note_leave(&group, first),
         _ if onward => end_group(&group, first, status),
@@ -298,6 +304,6 @@ pub(super) fn review<P: Platform>(collective: &Collective<P>) {
         end_group(&group, key, status);
     }
     let is_kept = group.groups.aborts.iter().any(|kept| Key(kept.tag()).group() == group.id);
-    group.needs_review.set(is_kept || group.end.get().is_some() || group.left_at.get().is_some());
+    group.may_be_aborted.set(is_kept || group.end.get().is_some() || group.left_at.get().is_some());
     collective.is_advancing.set(false);
 }

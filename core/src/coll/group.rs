@@ -5,15 +5,15 @@ use core::cell::{Cell, RefCell};
 use core::ffi::c_void;
 
 use super::cache::Cache;
-use super::contact::Contact;
 use super::digest::Digest;
-use super::hosts::Survey;
+use super::hosts::Discovery;
+use super::matching::MatchQueues;
 use super::operation::{Collective, OWNED, QUEUED};
 use super::{Groups, Key, Reducer, Tuning, failure};
-use crate::base::{Array, Hook, Hooked, List, Ref, Source, callout};
+use crate::base::{Array, Hook, Hooked, List, Source, callout};
 use crate::endpoint::{self, Remote};
 use crate::proto::Peer;
-use crate::{Platform, Result, Stack, Status, log};
+use crate::{Platform, Ref, Result, Stack, Status, log};
 
 pub const LARGEST_ID: u32 = u32::MAX >> 1;
 pub const MOST_MEMBERS: usize = 1 << 30;
@@ -38,7 +38,8 @@ pub struct GroupParams<'a, P: Platform> {
     pub index: usize,
     /// The first member on this host, if some other member is on another host.
     pub first_on_host: Option<usize>,
-    /// The sources and the destinations of the neighbour exchange, all below `size`.
+    /// The sources and the destinations of the neighbour exchange (MPI's `Neighbor_alltoall`), all
+    /// below `size`.
     pub neighbours: Option<[&'a [u32]; 2]>,
     pub reducer: Option<Reducer>,
     pub resolver: Resolver<P>,
@@ -62,9 +63,9 @@ pub struct Counters {
 
 pub(super) struct Member<P: Platform> {
     pub peer: Ref<Peer<P>>,
-    pub contact: Ref<Contact<P>>,
-    /// The last collective of whose failure it was told.
-    pub told: Option<Key>,
+    pub queues: Ref<MatchQueues<P>>,
+    /// The last collective for which the member was sent a `GroupAbort`.
+    pub abort_sent: Option<Key>,
 }
 
 impl<P: Platform> Clone for Member<P> {
@@ -84,15 +85,15 @@ pub struct Group<P: Platform> {
     pub(super) index: usize,
     pub(super) members: RefCell<Array<Option<Member<P>>>>,
     pub(super) running: List<Collective<P>, QUEUED>,
-    /// Started, and waiting behind the barrier.
-    pub(super) held: List<Collective<P>, QUEUED>,
+    /// The collectives that were started and wait for `barrier` to end.
+    pub(super) blocked: List<Collective<P>, QUEUED>,
     pub(super) barrier: Cell<Option<Ref<Collective<P>>>>,
     pub(super) is_releasing: Cell<bool>,
     pub(super) owned: List<Collective<P>, OWNED>,
     pub(super) cache: Cache<P>,
     pub(super) counters: RefCell<Counters>,
     pub(super) reducer: Option<Reducer>,
-    pub(super) survey: Survey<P>,
+    pub(super) discovery: Discovery<P>,
     /// The collective from which on all fail, because a member has left.
     pub(super) end: Cell<Option<(Key, Status)>>,
     /// `CANCELED` until a collective has failed for another reason.
@@ -102,7 +103,7 @@ pub struct Group<P: Platform> {
     /// The first collective that a member will never start, having destroyed its group.
     pub(super) left_at: Cell<Option<Key>>,
     /// Whether a failure may be known for a collective that is yet to begin.
-    pub(super) needs_review: Cell<bool>,
+    pub(super) may_be_aborted: Cell<bool>,
     /// How many calls were refused, and the collective that came next after the last of those.
     pub(super) refusals: Cell<u32>,
     pub(super) refused_at: Cell<Option<Key>>,
@@ -127,7 +128,7 @@ fn copy_of(source: &'static dyn Source, list: &[u32]) -> Result<Array<u32>> {
 }
 
 impl<P: Platform> Group<P> {
-    /// Contacts nobody.
+    /// Sends nothing: a member is connected when a plan first needs it.
     ///
     /// # Safety
     /// The resolver can be run until the group is destroyed.
@@ -145,7 +146,8 @@ impl<P: Platform> Group<P> {
             Some([from, to]) => Some([copy_of(source, from)?, copy_of(source, to)?]),
             None => None,
         };
-        let first_on_host = params.first_on_host.filter(|_| params.tuning.two_levels && size > 2);
+        let may_use_levels = params.tuning.two_levels && size > 2;
+        let first_on_host = if may_use_levels { params.first_on_host } else { None };
         let refused = if params.id.is_none() { groups.refused.get() } else { 0 };
         let group = groups.pool.take(|| Group {
             stack,
@@ -157,19 +159,19 @@ impl<P: Platform> Group<P> {
             index,
             members: RefCell::new(members),
             running: List::new(),
-            held: List::new(),
+            blocked: List::new(),
             barrier: Cell::new(None),
             is_releasing: Cell::new(false),
             owned: List::new(),
             cache: Cache::new(),
             counters: RefCell::default(),
             reducer: params.reducer,
-            survey: Survey::new(first_on_host),
+            discovery: Discovery::new(first_on_host),
             end: Cell::new(None),
             has_failed: Cell::new(false),
             last_failure: Cell::new(Status::CANCELED),
             left_at: Cell::new(None),
-            needs_review: Cell::new(!groups.aborts.is_empty()),
+            may_be_aborted: Cell::new(!groups.aborts.is_empty()),
             refusals: Cell::new(0),
             refused_at: Cell::new(None),
             has_warned_of_stray: Cell::new(false),
@@ -205,14 +207,16 @@ impl<P: Platform> Group<P> {
         debug_assert!(group.running.is_empty());
         let (stack, groups) = (group.stack, group.groups);
         failure::announce_leave(&group);
-        group.owned.iter().for_each(Collective::free);
+        for collective in group.owned.iter() {
+            Collective::free(collective);
+        }
         group.cache.drop_plans(&groups);
         for member in group.members.replace(Array::empty(stack.settings.source)).iter().flatten() {
-            member.contact.users.set(member.contact.users.get() - 1);
+            member.queues.users.set(member.queues.users.get() - 1);
             Peer::release(member.peer);
         }
         group.neighbours.take();
-        group.survey.clear();
+        group.discovery.clear();
         groups.forget(group.id);
         groups.by_id.remove(group.id.into());
         groups.all.remove(group);
@@ -267,7 +271,7 @@ impl<P: Platform> Group<P> {
 
     /// The collectives that were started and have not ended, the oldest first.
     pub(super) fn outstanding(&self) -> impl Iterator<Item = Ref<Collective<P>>> {
-        self.running.iter().chain(self.held.iter())
+        self.running.iter().chain(self.blocked.iter())
     }
 
     pub(super) fn find(&self, key: Key) -> Option<Ref<Collective<P>>> {
@@ -294,12 +298,16 @@ impl<P: Platform> Group<P> {
         self.members.borrow().get(index as usize).copied().flatten()
     }
 
+    pub(super) fn connected_members(&self) -> impl Iterator<Item = Member<P>> {
+        (0..self.size as u32).filter_map(|index| self.member(index))
+    }
+
     pub(super) fn connect(&self, index: u32) -> Result {
         if self.member(index).is_some() {
             return Ok(());
         }
         let stack = self.stack;
-        // SAFETY: promised to `create`.
+        // SAFETY: `create` requires the resolver to be runnable while the group lives.
         let location = callout::unrestricted(|| unsafe {
             (self.resolver.run)(&self.resolver, &stack, index as usize)
         })?;
@@ -318,10 +326,11 @@ impl<P: Platform> Group<P> {
             let remote = Remote { id: location.id, route: &location.route };
             let mode = endpoint::ErrorMode { handles_errors: false, failover: location.failover };
             let peer = endpoint::reach(&stack, &remote, mode)?;
-            let contact = self.groups.contacts.find_or_add(peer.id)?;
+            let queues = self.groups.matching.find_or_add(peer.id)?;
             peer.retain();
-            contact.users.set(contact.users.get() + 1);
-            self.members.borrow_mut()[index as usize] = Some(Member { peer, contact, told: None });
+            queues.users.set(queues.users.get() + 1);
+            self.members.borrow_mut()[index as usize] =
+                Some(Member { peer, queues, abort_sent: None });
             self.counters.borrow_mut().members_connected += 1;
         }
         Ok(())

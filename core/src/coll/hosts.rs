@@ -1,14 +1,14 @@
 //! Which members share a host.
 //!
-//! Distances tell a member only who is on its own host. So before the first collective that can
-//! use two levels, a survey gathers from every member the first member on its host.
+//! Distances tell a member only who is on its own host. So before the first collective that can use
+//! two levels, the group runs host discovery: an allgather of the first member on each one's host.
 
 use core::cell::{Cell, RefCell};
 
 use super::operation::{Collective, array};
 use super::{Description, Group, Kind, Shape, failure};
-use crate::base::{Array, Ref};
-use crate::{Platform, Result, Status};
+use crate::base::Array;
+use crate::{Platform, Ref, Result, Status};
 
 pub(super) struct Hosts {
     /// For each member, the first on its host.
@@ -21,14 +21,18 @@ impl Hosts {
     /// `None` if two levels gain nothing, or if the answers contradict each other. All members
     /// judge the same answers.
     fn new(mut firsts: Array<u32>, own: usize) -> Result<Option<Hosts>> {
-        firsts.iter_mut().for_each(|first| *first = u32::from_le(*first));
+        for first in firsts.iter_mut() {
+            *first = u32::from_le(*first);
+        }
         let members = || (0..).zip(firsts.iter().copied());
         if !members().all(|(member, first)| first <= member && firsts[first as usize] == first) {
             return Ok(None);
         }
         let list = |wanted: &dyn Fn(&(u32, u32)) -> bool| -> Result<_> {
             let mut list = array(firsts.source(), members().filter(wanted).count(), 0)?;
-            list.iter_mut().zip(members().filter(wanted)).for_each(|(to, (m, _))| *to = m);
+            for (to, (member, _)) in list.iter_mut().zip(members().filter(wanted)) {
+                *to = member;
+            }
             Ok(list)
         };
         let leaders = list(&|&(member, first)| member == first)?;
@@ -56,17 +60,17 @@ impl Hosts {
     }
 }
 
-pub(super) struct Survey<P: Platform> {
-    /// This member's answer, until the survey has ended.
+pub(super) struct Discovery<P: Platform> {
+    /// This member's contribution, until the discovery has ended.
     answer: Cell<Option<usize>>,
     answers: RefCell<Option<Array<u32>>>,
     pub collective: Cell<Option<Ref<Collective<P>>>>,
     pub hosts: RefCell<Option<Hosts>>,
 }
 
-impl<P: Platform> Survey<P> {
+impl<P: Platform> Discovery<P> {
     pub fn new(first_on_host: Option<usize>) -> Self {
-        Survey {
+        Discovery {
             answer: Cell::new(first_on_host),
             answers: RefCell::new(None),
             collective: Cell::new(None),
@@ -79,14 +83,14 @@ impl<P: Platform> Survey<P> {
         self.hosts.take();
     }
 
-    /// Whether a collective cannot be planned before the survey has ended.
+    /// Whether a collective cannot be planned before the discovery has ended.
     pub fn precedes(&self, description: &Description) -> bool {
         self.answer.get().is_some() && description.shape.kind.has_two_levels() && !description.mock
     }
 
-    /// Makes the survey ready to be started, once.
+    /// Makes the discovery ready to be started, once.
     pub fn prepare(&self, group: Ref<Group<P>>) -> Result {
-        let Some(answer) = self.answer.get().filter(|_| self.collective.get().is_none()) else {
+        let (Some(answer), None) = (self.answer.get(), self.collective.get()) else {
             return Ok(());
         };
         let source = group.stack.settings.source;
@@ -101,13 +105,13 @@ impl<P: Platform> Survey<P> {
             datatype: core::ptr::null_mut(),
             callback: core::ptr::null(),
             persistent: true,
-            holds_back: true,
+            is_barrier: true,
             mock: false,
         };
         let collective = Collective::planned(group, &description, None)?;
         // It must not pair with an allgather of the program's.
         collective.add_to_digest([1]);
-        // The resolver may have led here a second time.
+        // The resolver may have re-entered this function.
         if self.collective.get().is_some() || self.answer.get().is_none() {
             Collective::free(collective);
         } else {

@@ -1,21 +1,21 @@
 //! Collectives over groups of workers.
 //!
 //! A planner turns a [`Shape`] into a [`Plan`], and one executor runs every plan. Messages go to
-//! peers in frames of their own, so they use no endpoint, tag or handler of the caller's.
+//! peers in frames of their own, so they use none of the program's endpoints, tags or handlers.
 //!
-//! Members that disagree get errors: from the `digest` in each message, or by a `query` where no
-//! message comes.
+//! Members whose parameters disagree get errors: from the `digest` in each message, or by a `query`
+//! where no message comes.
 //!
 //! Completion callbacks are left to progress, so they never find a group half changed. The
 //! reducer does run in the middle, and calls from inside it are refused.
 
 mod cache;
-mod contact;
 mod digest;
 mod executor;
 mod failure;
 mod group;
 mod hosts;
+mod matching;
 mod operation;
 mod plan;
 mod planner;
@@ -38,15 +38,13 @@ pub use shape::{Algorithm, Block, Blocks, Description, Kind, Shape, Signature, T
 pub use start::start;
 
 use self::cache::SharedPlan;
-use self::contact::Contacts;
+use self::matching::MatchTable;
 use self::query::Queries;
-use crate::Extension;
-use crate::base::{List, Map, Pool, Ref, Source};
-use crate::proto::Handled;
-use crate::proto::Peer;
+use crate::base::{List, Map, Pool, Source};
 use crate::proto::message::WAITING;
+use crate::proto::{Handled, Peer};
 use crate::wire::Header;
-use crate::{Message, Platform, RawBytes, Stack, log};
+use crate::{Extension, Message, Platform, RawBytes, Ref, Stack, Status, log};
 
 /// Handles the frames of collectives, other than `GroupLast`.
 pub(crate) fn on_frame<P: Platform>(
@@ -72,7 +70,7 @@ pub(crate) fn on_frame<P: Platform>(
     }
 }
 
-/// Names a collective on the wire: its group's id, and its number in the group.
+/// Identifies a collective on the wire: its group's id, and its sequence number in the group.
 #[derive(Clone, Copy, PartialEq)]
 struct Key(u64);
 
@@ -95,6 +93,7 @@ impl Key {
     }
 }
 
+/// How many ids of failed groups are remembered.
 const ABANDONED: usize = 32;
 
 /// A worker's groups.
@@ -106,8 +105,8 @@ pub struct Groups<P: Platform> {
     unnamed: Cell<u32>,
     /// How many more were refused.
     refused: Cell<usize>,
-    contacts: Contacts<P>,
-    /// Word of failures in collectives that have not begun here.
+    matching: MatchTable<P>,
+    /// The `GroupAbort` and `GroupLeave` frames for collectives that have not begun here.
     aborts: List<Message<P>, WAITING>,
     /// The latest groups that were destroyed after a failure. Their ids are not used again.
     abandoned: Cell<[Option<u32>; ABANDONED]>,
@@ -129,7 +128,7 @@ impl<P: Platform> Groups<P> {
             all: List::new(),
             unnamed: Cell::new(0),
             refused: Cell::new(0),
-            contacts: Contacts::new(source),
+            matching: MatchTable::new(source),
             aborts: List::new(),
             abandoned: Cell::new([None; ABANDONED]),
             destroyed_ids: Cell::new(None),
@@ -157,7 +156,7 @@ impl<P: Platform> Groups<P> {
     fn forget(&self, id: u32) {
         query::forget(self, id);
         failure::forget(self, id);
-        self.contacts.forget(self, id);
+        self.matching.forget(self, id);
     }
 
     fn note_destroyed(&self, id: u32) {
@@ -169,8 +168,9 @@ impl<P: Platform> Groups<P> {
         self.destroyed_ids.get().is_some_and(|(lowest, highest)| (lowest..=highest).contains(&id))
     }
 
-    /// `refusal` for a message. If nothing has failed here, only a warning can tell of it.
-    fn refuse_stray(&self, key: Key) -> Option<crate::Status> {
+    /// `refusal` for a late message. If nothing has failed here, a warning is the only way to
+    /// report it.
+    fn refuse_stray(&self, key: Key) -> Option<Status> {
         let status = self.refusal(key)?;
         let Some(group) = self.by_id.get(key.group().into()).filter(|it| !it.has_failed.get())
         else {
@@ -189,12 +189,12 @@ impl<P: Platform> Groups<P> {
     }
 
     /// If a collective has ended here, the status with which to refuse what comes late for it.
-    fn refusal(&self, key: Key) -> Option<crate::Status> {
+    fn refusal(&self, key: Key) -> Option<Status> {
         let Some(group) = self.by_id.get(key.group().into()) else {
             let age = self.next_unnamed().wrapping_sub(key.group()) & LARGEST_ID;
             let was_destroyed = key.group() > LARGEST_ID && (1..LARGEST_ID / 2).contains(&age);
             let was_abandoned = self.abandoned.get().contains(&Some(key.group()));
-            return (was_destroyed || was_abandoned).then_some(crate::Status::CANCELED);
+            return (was_destroyed || was_abandoned).then_some(Status::CANCELED);
         };
         let has_ended = key.is_before(group.next_key()) && group.find(key).is_none();
         has_ended.then(|| group.last_failure.get())

@@ -9,10 +9,10 @@ use super::cache::{self, SharedPlan};
 use super::executor::Transfer;
 use super::plan::{Area, SCRATCH_ALIGNMENT};
 use super::{Blocks, Description, Group, Key, Kind, Plan, Signature, Span, Step};
-use crate::base::{Array, Hook, Hooked, Ref, Source};
-use crate::{Buffer, Platform, Request, Result, Status, log};
+use crate::base::{Array, Hook, Hooked, Source};
+use crate::{Buffer, Platform, Ref, Request, Result, Status, log};
 
-/// The hook for the group's running, held or idle collectives.
+/// The hook for the group's running, blocked or idle collectives.
 pub(super) const QUEUED: usize = 0;
 pub(super) const OWNED: usize = 1;
 
@@ -25,9 +25,9 @@ const _: () = assert!(size_of::<Line>() == SCRATCH_ALIGNMENT);
 pub(super) enum Stage {
     /// The caller has it, and may start it.
     Ready,
-    Held,
+    Blocked,
     Running,
-    /// It has failed, and takes back its sends and receives.
+    /// It has failed, and cancels its sends and receives.
     Failing,
     /// It is in the cache, or freed.
     Gone,
@@ -48,7 +48,7 @@ pub struct Collective<P: Platform> {
     pub(super) refusals: Cell<u32>,
     pub(super) request: Cell<Option<Ref<Request<P>>>>,
     pub(super) plan: Cell<Option<Ref<SharedPlan>>>,
-    /// Those of the plan, or none.
+    /// The plan's steps. It is empty without a plan.
     steps: Cell<NonNull<[Step]>>,
     is_reusable: Cell<bool>,
     /// The next step.
@@ -108,8 +108,8 @@ impl<P: Platform> Collective<P> {
             );
             return Err(Status::INVALID_PARAM);
         }
-        let collective = if group.survey.precedes(description) {
-            group.survey.prepare(group)?;
+        let collective = if group.discovery.precedes(description) {
+            group.discovery.prepare(group)?;
             Self::unplanned(group, description)?
         } else {
             Self::planned(group, description, blocks)?
@@ -152,10 +152,16 @@ impl<P: Platform> Collective<P> {
         blocks: Option<&dyn Blocks>,
     ) -> Result<Ref<Self>> {
         let collective = Self::unplanned(group, description)?;
-        if let Some(blocks) = blocks.filter(|_| description.shape.kind == Kind::Allgatherv) {
+        if description.shape.kind == Kind::Allgatherv
+            && let Some(blocks) = blocks
+        {
             collective.add_to_digest((0..group.size).map(|member| blocks.received(member).length));
         }
-        collective.prepare(blocks).inspect_err(|_| Self::free(collective)).map(|()| collective)
+        if let Err(status) = collective.prepare(blocks) {
+            Self::free(collective);
+            return Err(status);
+        }
+        Ok(collective)
     }
 
     /// Adds to the shape more that all members must agree on.
@@ -195,7 +201,7 @@ impl<P: Platform> Collective<P> {
         plan.steps().iter().filter_map(Step::member).try_for_each(|m| self.group.connect(m))
     }
 
-    /// One that runs goes on to its end first.
+    /// A running collective first goes on to its end.
     pub fn destroy(collective: Ref<Self>) {
         if collective.group.check_caller().is_err() {
             return;
@@ -231,6 +237,11 @@ impl<P: Platform> Collective<P> {
         unsafe { group.groups.collectives.give(collective) };
     }
 
+    /// The sends and receives of this round that have not ended.
+    pub(super) fn open_transfers(&self) -> impl Iterator<Item = Transfer<P>> {
+        (0..self.begun.get()).filter_map(|slot| self.transfers.borrow()[slot])
+    }
+
     #[inline(always)]
     pub(super) fn steps_left(&self) -> &[Step] {
         // SAFETY: a plan's steps stay as they are while it has a user.
@@ -244,7 +255,7 @@ impl<P: Platform> Collective<P> {
 
     #[inline(always)]
     pub(super) fn buffer(&self, span: &Span) -> Buffer {
-        // SAFETY: planners stay inside the buffers that were promised to `create`, and the scratch.
+        // SAFETY: planners keep spans within the scratch and the buffers that `create` requires.
         unsafe { Buffer::contiguous(self.start_of(span), span.length) }
     }
 

@@ -116,17 +116,17 @@ impl Plan {
     }
 }
 
-/// A plan in the making. Steps without effect are left out, on both ends of a message alike.
-pub(super) struct Draft {
+/// Builds a plan. Steps without effect are left out, on both ends of a message alike.
+pub(super) struct PlanBuilder {
     pub plan: Plan,
     open: usize,
     scratch_in_use: usize,
     result: Result,
 }
 
-impl Draft {
-    pub fn new(source: &'static dyn Source) -> Draft {
-        Draft { plan: Plan::empty(source), open: 0, scratch_in_use: 0, result: Ok(()) }
+impl PlanBuilder {
+    pub fn new(source: &'static dyn Source) -> PlanBuilder {
+        PlanBuilder { plan: Plan::empty(source), open: 0, scratch_in_use: 0, result: Ok(()) }
     }
 
     pub fn finish(mut self) -> Result<Plan> {
@@ -201,7 +201,7 @@ impl Draft {
     }
 
     /// Adds steps that end before any later one starts, so their scratch is used again.
-    pub fn phase(&mut self, add: impl FnOnce(&mut Draft)) {
+    pub fn phase(&mut self, add: impl FnOnce(&mut PlanBuilder)) {
         let before = self.scratch_in_use;
         add(self);
         self.wait();

@@ -1,32 +1,30 @@
-//! Finds the waits that can never end.
+//! Detects sends and receives that can never complete.
 //!
-//! Members that disagree may have plans in which nobody sends to anybody who listens, so that no
-//! digest is ever compared. A member that has waited for a while therefore asks the one that it
-//! waits for, once. That one rejects the query only when it is certain: time alone fails nothing.
-//! A rejection follows all messages of its sender, and counts only for the wait that asked.
+//! Members that disagree may have plans in which no send meets a receive, so that no digest is ever
+//! compared. A member that has waited for a while therefore sends one `GroupQuery` to its partner.
+//! The partner rejects it only when it is certain: no timeout fails a collective. A `GroupReject`
+//! follows all of its sender's messages, and applies only to the transfer that asked.
 
 use core::cell::Cell;
 
 use super::digest::{MISMATCH, report_mismatch};
 use super::operation::{Collective, Stage};
 use super::{Groups, Key, Step, failure};
-use crate::base::{List, Ref};
+use crate::base::List;
 use crate::conn::Timer;
-use crate::proto::Operation;
 use crate::proto::message::WAITING;
 use crate::proto::rndv::Sender;
-use crate::proto::{Handled, flow};
-use crate::proto::{Peer, tx};
+use crate::proto::{Handled, Operation, Peer, flow, tx};
 use crate::request::Flags;
 use crate::wire::{Header, LONGEST_HEADER};
-use crate::{Message, Millis, Platform, Request, Status};
+use crate::{Message, Millis, Platform, Ref, Request, Status};
 
-/// A wait that two checks in a row have seen is asked about.
+/// A query is sent for a transfer that two checks in a row have found waiting.
 const CHECK_EVERY: Millis = 100;
 /// How many of a group's oldest collectives ask. It bounds what a slow member has to keep.
 const MOST_ASKING: usize = 64;
 
-/// How far a send or a receive has come in being asked about.
+/// A transfer's progress toward its query.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Wait {
     New,
@@ -37,7 +35,8 @@ pub(super) enum Wait {
 pub(super) struct Queries<P: Platform> {
     check: Timer,
     last_token: Cell<u64>,
-    /// Those that cannot be judged yet. Each holds its header, under the id of its sender.
+    /// Queries that cannot be answered yet. Each stores its header, with its sender's id as the
+    /// tag.
     kept: List<Message<P>, WAITING>,
 }
 
@@ -57,7 +56,7 @@ pub(crate) fn on_alarm<P: Platform>(groups: &Groups<P>, now: Millis) {
     if !groups.stack.has_expired(&groups.queries.check, now) {
         return;
     }
-    groups.contacts.drop_strays(groups);
+    groups.matching.drop_strays(groups);
     answer_kept(groups, |asker, query| judge(groups, asker, query));
     let mut is_needed_again = !groups.queries.kept.is_empty();
     for group in groups.all.iter() {
@@ -72,7 +71,7 @@ pub(crate) fn on_alarm<P: Platform>(groups: &Groups<P>, now: Millis) {
     }
 }
 
-/// Whether nothing but its partner's plan keeps a send or a receive from going on.
+/// Whether a send or a receive waits only for its partner to reach the matching step.
 fn awaits_partner<P: Platform>(request: &Request<P>) -> bool {
     !request.has(Flags::ENDED)
         && matches!(
@@ -113,7 +112,7 @@ fn ask<P: Platform>(collective: &Collective<P>) -> bool {
 }
 
 enum Verdict {
-    /// The asker's wait ends without an answer.
+    /// The asker's transfer will complete, so no answer is needed.
     WillEnd,
     Unknown,
     Rejected(Status),
@@ -121,6 +120,7 @@ enum Verdict {
 
 fn judge<P: Platform>(groups: &Groups<P>, asker: u64, query: &Header) -> Verdict {
     let Header::GroupQuery { key, digest, refusals, sending, .. } = *query else {
+        debug_assert!(false, "{query:?} is no query");
         return Verdict::WillEnd;
     };
     let key = Key(key);
@@ -138,10 +138,10 @@ fn judge<P: Platform>(groups: &Groups<P>, asker: u64, query: &Header) -> Verdict
     let Some(collective) = group.find(key) else { return Verdict::Rejected(MISMATCH) };
     match collective.stage.get() {
         _ if collective.digest() != digest => Verdict::Rejected(MISMATCH),
-        Stage::Held => Verdict::Unknown,
+        Stage::Blocked => Verdict::Unknown,
         Stage::Failing => Verdict::Rejected(collective.failure.get()),
         _ if !has_step_left(&collective, asker, !sending) => Verdict::Rejected(MISMATCH),
-        // The receives that are left may all go to messages before the offer.
+        // The remaining receives may all match messages that were sent before the RTS.
         _ if sending => Verdict::Unknown,
         _ => Verdict::WillEnd,
     }
@@ -149,11 +149,9 @@ fn judge<P: Platform>(groups: &Groups<P>, asker: u64, query: &Header) -> Verdict
 
 /// Whether a collective has yet to send to this worker, or to receive from it.
 fn has_step_left<P: Platform>(collective: &Collective<P>, id: u64, is_send: bool) -> bool {
-    let is_asker = |index| collective.group.member(index).is_some_and(|m| m.contact.id == id);
-    let transfers = collective.transfers.borrow();
-    let mut open = transfers[..collective.begun.get()].iter().flatten();
-    open.any(|transfer| {
-        // An offer that has left may be for an earlier receive than the one that asks.
+    let is_asker = |index| collective.group.member(index).is_some_and(|m| m.queues.id == id);
+    collective.open_transfers().any(|transfer| {
+        // An RTS that has left may be for an earlier receive than the one that asks.
         let has_left = !matches!(transfer.request.operation.get(), Operation::GroupSend { .. });
         transfer.is_send == is_send && !(is_send && has_left) && is_asker(transfer.member)
     }) || collective.steps_left().iter().any(|step| match *step {
@@ -218,7 +216,7 @@ pub(super) fn forget<P: Platform>(groups: &Groups<P>, group: u32) {
 /// Drops the queries of a worker about collectives that it has given up.
 pub(super) fn withdraw<P: Platform>(groups: &Groups<P>, peer: &Peer<P>, first: Key, onward: bool) {
     let is_hit =
-        |key: Key| key == first || onward && key.group() == first.group() && first.is_before(key);
+        |key: Key| key == first || (onward && key.group() == first.group() && first.is_before(key));
     answer_kept(groups, |asker, query| match *query {
         Header::GroupQuery { key, .. } if asker == peer.id && is_hit(Key(key)) => Verdict::WillEnd,
         _ => Verdict::Unknown,
@@ -238,8 +236,8 @@ pub(super) fn on_reject<P: Platform>(
     let key = Key(key);
     let group = groups.by_id.get(key.group().into());
     let Some(collective) = group.and_then(|group| group.find(key)) else { return Handled::Done };
-    let is_waiting = (0..collective.begun.get())
-        .filter_map(|slot| collective.transfers.borrow()[slot])
+    let is_waiting = collective
+        .open_transfers()
         .any(|it| it.wait == Wait::Asked { token } && awaits_partner(&it.request));
     if is_waiting {
         if status == MISMATCH {

@@ -1,19 +1,16 @@
 //! Receiving a step's bytes, whether the step or the message comes first.
 
-use super::contact::Contact;
 use super::digest::{MISMATCH, report_mismatch};
 use super::executor::{begin_transfer, collective_of, end_receive};
+use super::matching::MatchQueues;
 use super::operation::{Collective, Stage};
 use super::{Groups, Key, Span, failure, query};
-use crate::base::Ref;
-use crate::proto::Operation;
 use crate::proto::message::Marks;
-use crate::proto::{Handled, flow, rndv};
-use crate::proto::{Peer, tx};
+use crate::proto::{Handled, Operation, Peer, flow, rndv, tx};
 use crate::wire::{Header, Rts};
-use crate::{Buffer, Message, Platform, RawBytes, Request, Result, Stack, Status, log};
+use crate::{Buffer, Message, Platform, RawBytes, Ref, Request, Result, Stack, Status, log};
 
-/// An early message starts with its digest, in a word that keeps the data aligned.
+/// An unexpected message is stored behind its digest, in 8 bytes that keep the data aligned.
 const DIGEST: usize = size_of::<u64>();
 
 #[cold]
@@ -37,7 +34,7 @@ fn check<P: Platform>(request: &Request<P>, sender: u64, digest: u32) -> Result 
     }
 }
 
-/// Returns the offset of the next piece.
+/// Copies a fragment into place, and returns the offset of the next.
 #[inline(always)]
 fn store<P: Platform>(
     stack: &Stack<P>,
@@ -63,43 +60,46 @@ pub(super) fn start<P: Platform>(
     let buffer = collective.buffer(into);
     let member = collective.group.member(index).ok_or(Status::NOT_CONNECTED)?;
     let mut offset = 0;
-    if !member.contact.early.is_empty() {
-        match take_early(collective, index, &member.contact, buffer)? {
+    if !member.queues.unexpected.is_empty() {
+        match take_unexpected(collective, index, &member.queues, buffer)? {
             Some(received) => offset = received,
             None => return Ok(()),
         }
     }
-    member.peer.failure().map_or(Ok(()), Err)?;
+    if let Some(status) = member.peer.failure() {
+        return Err(status);
+    }
     let request = begin_transfer(collective, index, member.peer, Operation::GroupReceive, buffer)?;
     request.offset.set(offset);
-    member.contact.expected.push(request);
+    member.queues.posted.push(request);
     Ok(())
 }
 
-/// Returns how much has come, or `None` if that is all or an offer was accepted.
+/// Receives what has arrived unexpected. Returns how many bytes that was, or `None` if the message
+/// is complete or its rendezvous has started.
 #[inline(never)]
-fn take_early<P: Platform>(
+fn take_unexpected<P: Platform>(
     collective: Ref<Collective<P>>,
     index: u32,
-    contact: &Contact<P>,
+    queues: &MatchQueues<P>,
     buffer: Buffer,
 ) -> Result<Option<usize>> {
     let (stack, key, mut offset) = (collective.group.stack, collective.key.get().0, 0);
-    for message in contact.early.iter().filter(|message| message.tag() == key) {
+    for message in queues.unexpected.iter().filter(|message| message.tag() == key) {
         let (digest, fragment) = message.bytes().split_at(DIGEST);
         if digest != u64::from(collective.digest()).to_ne_bytes() {
-            return Err(report_mismatch(&collective, contact.id));
+            return Err(report_mismatch(&collective, queues.id));
         }
         if let Some((peer, rts)) = message.rts.get() {
             let request = begin_transfer(collective, index, peer, Operation::Waiting, buffer)?;
-            contact.early.remove(message);
+            queues.unexpected.remove(message);
             accept(peer, request, rts);
             stack.free_message(message);
             return Ok(None);
         }
         let is_last = !message.has(Marks::ARRIVING);
         offset = store(&stack, &buffer, offset, fragment.into(), is_last)?;
-        contact.early.remove(message);
+        queues.unexpected.remove(message);
         stack.free_message(message);
         if is_last {
             return Ok(None);
@@ -124,16 +124,16 @@ fn refuse<P: Platform>(peer: Ref<Peer<P>>, request: Ref<Request<P>>, rts: Rts, s
     peer.stack.complete(request, status);
 }
 
-type Expected<P> = (Ref<Contact<P>>, Ref<Request<P>>);
+type Posted<P> = (Ref<MatchQueues<P>>, Ref<Request<P>>);
 
 #[inline(always)]
-fn expected<P: Platform>(groups: &Groups<P>, peer: &Peer<P>, key: u64) -> Option<Expected<P>> {
-    let contact = groups.contacts.find(peer.id)?;
-    let mut request = contact.expected.first()?;
+fn find_posted<P: Platform>(groups: &Groups<P>, peer: &Peer<P>, key: u64) -> Option<Posted<P>> {
+    let queues = groups.matching.find(peer.id)?;
+    let mut request = queues.posted.first()?;
     while request.tag.get() != key {
-        request = contact.expected.after(request)?;
+        request = queues.posted.after(request)?;
     }
-    Some((contact, request))
+    Some((queues, request))
 }
 
 #[inline(never)]
@@ -146,7 +146,7 @@ pub(crate) fn on_fragment<P: Platform>(
     is_last: bool,
 ) -> Handled {
     let stack = peer.stack;
-    let Some((contact, request)) = expected(groups, &peer, key) else {
+    let Some((queues, request)) = find_posted(groups, &peer, key) else {
         return on_unexpected_fragment(groups, peer, key, digest, fragment, is_last);
     };
     let stored = check(&request, peer.id, digest).and_then(|()| {
@@ -155,7 +155,7 @@ pub(crate) fn on_fragment<P: Platform>(
     match stored {
         Ok(offset) if !is_last => request.offset.set(offset),
         result => {
-            contact.expected.remove(request);
+            queues.posted.remove(request);
             end_receive(request, result.map(drop).into());
         }
     }
@@ -172,7 +172,7 @@ fn on_unexpected_fragment<P: Platform>(
     is_last: bool,
 ) -> Handled {
     if refusal(groups, &peer, Key(key), digest).is_none() {
-        let Some(message) = keep(groups, peer, key, digest, fragment) else {
+        let Some(message) = store_unexpected(groups, peer, key, digest, fragment) else {
             return Handled::Later;
         };
         message.mark(Marks::ARRIVING, !is_last);
@@ -187,8 +187,8 @@ pub(super) fn on_rts<P: Platform>(
     digest: u32,
     rts: Rts,
 ) -> Handled {
-    if let Some((contact, request)) = expected(groups, &peer, key) {
-        contact.expected.remove(request);
+    if let Some((queues, request)) = find_posted(groups, &peer, key) {
+        queues.posted.remove(request);
         match check(&request, peer.id, digest) {
             Ok(()) => accept(peer, request, rts),
             Err(status) => refuse(peer, request, rts, status),
@@ -196,7 +196,7 @@ pub(super) fn on_rts<P: Platform>(
     } else if let Some(status) = refusal(groups, &peer, Key(key), digest) {
         tx::notify(peer, Header::Fin { request: rts.send, status });
     } else {
-        let Some(message) = keep(groups, peer, key, digest, RawBytes::EMPTY) else {
+        let Some(message) = store_unexpected(groups, peer, key, digest, RawBytes::EMPTY) else {
             return Handled::Later;
         };
         message.set_rts(peer, rts);
@@ -204,8 +204,8 @@ pub(super) fn on_rts<P: Platform>(
     Handled::Done
 }
 
-/// Why a message that no receive waits for will never be wanted. One with another digest also fails
-/// the collective that runs here.
+/// The status with which to refuse an unexpected message that will never be received. One with the
+/// wrong digest also fails the collective that runs here.
 fn refusal<P: Platform>(
     groups: &Groups<P>,
     peer: &Peer<P>,
@@ -213,7 +213,7 @@ fn refusal<P: Platform>(
     digest: u32,
 ) -> Option<Status> {
     let group = groups.by_id.get(key.group().into());
-    // Most early messages are for collectives that have not begun.
+    // Most unexpected messages are for collectives that have not begun.
     if group.is_some_and(|group| !key.is_before(group.next_key())) {
         return None;
     }
@@ -227,21 +227,21 @@ fn refusal<P: Platform>(
     }
 }
 
-/// Early messages count against the budget for unexpected data.
+/// Stores an unexpected message, which counts against the budget of flow control.
 #[inline(never)]
-fn keep<P: Platform>(
+fn store_unexpected<P: Platform>(
     groups: &Groups<P>,
     peer: Ref<Peer<P>>,
     key: u64,
     digest: u32,
     fragment: RawBytes<'_>,
 ) -> Option<Ref<Message<P>>> {
-    let contact = groups.contacts.find_or_add(peer.id).ok()?;
+    let queues = groups.matching.find_or_add(peer.id).ok()?;
     let message = flow::admit(peer, DIGEST + fragment.len())?;
     message.tag.set(key);
     message.add(&u64::from(digest).to_ne_bytes()[..]);
     message.add(fragment);
-    contact.early.push(message);
+    queues.unexpected.push(message);
     query::schedule_check(groups);
     Some(message)
 }
@@ -249,9 +249,9 @@ fn keep<P: Platform>(
 /// Ends the receives that wait for a peer that has failed. No callback runs here.
 pub(crate) fn on_peer_failed<P: Platform>(groups: &Groups<P>, peer: Ref<Peer<P>>) {
     let Some(status) = peer.failure() else { return };
-    let Some(contact) = groups.contacts.find(peer.id) else { return };
-    for request in contact.expected.iter().filter(|request| request.peer() == Some(peer)) {
-        contact.expected.remove(request);
+    let Some(queues) = groups.matching.find(peer.id) else { return };
+    for request in queues.posted.iter().filter(|request| request.peer() == Some(peer)) {
+        queues.posted.remove(request);
         peer.stack.complete_deferred(request, status);
     }
 }

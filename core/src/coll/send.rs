@@ -30,20 +30,18 @@ fn start_longer<P: Platform>(
 ) -> Result {
     let (key, digest) = (collective.key.get().0, collective.digest());
     let (buffer, mut offset) = (collective.buffer(from), 0);
-    if group::send_eagerly(
-        &peer,
-        (key, digest),
-        buffer.host_bytes().unwrap_or_default(),
-        &mut offset,
-    ) {
+    let bytes = buffer.host_bytes().unwrap_or_default();
+    if group::send_eagerly(&peer, (key, digest), bytes, &mut offset) {
         return Ok(());
     }
-    peer.failure().map_or(Ok(()), Err)?;
+    if let Some(status) = peer.failure() {
+        return Err(status);
+    }
     peer.stack.requests.reserve_id()?;
     let request =
         begin_transfer(collective, member, peer, Operation::GroupSend { digest }, buffer)?;
     request.offset.set(offset);
-    // With an id it is outstanding, and so ends with its peer.
+    // A request with an id is on its peer's outstanding list, and so fails with the peer.
     peer.stack.assign_id(request)?;
     match group::step(peer, request, digest) {
         Step::Blocked => tx::transfer(peer, request),

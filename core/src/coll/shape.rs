@@ -104,8 +104,8 @@ pub struct Description {
     /// It can be started again and again, until it is destroyed.
     pub persistent: bool,
     /// Collectives that are started later wait for its end.
-    pub holds_back: bool,
-    /// It is planned to be printed, and contacts nobody.
+    pub is_barrier: bool,
+    /// It is planned only to be printed, and sends nothing.
     pub mock: bool,
 }
 
@@ -118,12 +118,12 @@ pub struct Block {
 
 /// The blocks of a kind with variable lengths, by member or by neighbour.
 pub trait Blocks {
-    /// Not asked for an allgatherv, nor in place.
+    /// It is not called for an allgatherv, or in place.
     fn sent(&self, index: usize) -> Block;
     fn received(&self, index: usize) -> Block;
 }
 
-/// Every member of a group must have the same.
+/// A group's settings, which must be equal on all members.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Tuning {
     /// By [`Kind`]. `None` chooses by size.

@@ -1,10 +1,9 @@
-//! Starting a collective: it gets its number, and runs at once unless a barrier holds it back.
+//! Starting a collective: it gets its sequence number, and runs at once unless a barrier blocks it.
 
 use super::operation::{Collective, Stage};
 use super::{executor, failure};
-use crate::base::Ref;
 use crate::proto::Operation;
-use crate::{Buffer, Immediacy, Options, Platform, Result, Started, Status, log};
+use crate::{Buffer, Immediacy, Options, Platform, Ref, Result, Started, Status, log};
 
 /// How far the numbers may run ahead of a collective that has not ended.
 const MOST_AHEAD: u32 = 1 << 30;
@@ -17,11 +16,13 @@ pub fn start<P: Platform>(collective: Ref<Collective<P>>, options: &Options) -> 
         group.note_refusal();
         return Started::refused(status);
     }
-    if collective.plan.get().is_none() || group.barrier.get().is_some() || group.needs_review.get()
+    if collective.plan.get().is_none()
+        || group.barrier.get().is_some()
+        || group.may_be_aborted.get()
     {
         return track(collective, options, enqueue);
     }
-    // Other members wait for the first messages, so those leave before any book is kept.
+    // Other members wait for the first messages, so those leave before a request is made.
     number(&collective);
     let has_succeeded = executor::run(collective);
     if !has_succeeded || options.immediacy == Immediacy::Never {
@@ -73,8 +74,8 @@ fn number<P: Platform>(collective: &Collective<P>) {
     collective.cursor.set(0);
 }
 
-/// Gives a collective its request and passes it on. Without memory for that it fails, since the
-/// other members may have heard of it.
+/// Makes a collective's request, and calls `pass_on`. Without memory for the request the collective
+/// is aborted, since its first messages may have left.
 #[inline(never)]
 fn track<P: Platform>(
     collective: Ref<Collective<P>>,
@@ -90,7 +91,9 @@ fn track<P: Platform>(
         Err(status) => {
             // One that has ended already may have been freed.
             let is_live = || group.outstanding().any(|other| other == collective);
-            if is_live() && collective.stage.get() == Stage::Held && collective.plan.get().is_none()
+            if is_live()
+                && collective.stage.get() == Stage::Blocked
+                && collective.plan.get().is_none()
             {
                 failure::end_group(&group, collective.key.get(), status);
             }
@@ -110,16 +113,16 @@ fn track<P: Platform>(
 
 fn enqueue<P: Platform>(collective: Ref<Collective<P>>) {
     let group = collective.group;
-    let is_due = |survey: &Ref<Collective<P>>| {
-        collective.plan.get().is_none() && survey.stage.get() == Stage::Ready
+    let is_due = |discovery: &Ref<Collective<P>>| {
+        collective.plan.get().is_none() && discovery.stage.get() == Stage::Ready
     };
-    for next in group.survey.collective.get().filter(is_due).into_iter().chain([collective]) {
+    for next in group.discovery.collective.get().filter(is_due).into_iter().chain([collective]) {
         number(&next);
         if group.barrier.get().is_none() {
             executor::launch(next);
         } else {
-            next.stage.set(Stage::Held);
-            group.held.push(next);
+            next.stage.set(Stage::Blocked);
+            group.blocked.push(next);
         }
     }
 }

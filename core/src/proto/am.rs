@@ -16,11 +16,11 @@ use crate::{Buffer, Immediacy, Options, RawBytes, Ref, Result, Started, Status, 
 /// What a handler may do with the data.
 #[derive(Clone, Copy, PartialEq)]
 pub enum DataOwnership {
-    /// Read it before returning.
+    /// The data lies in the received frame, and is valid until the handler returns.
     Borrowed,
-    /// Also keep it by returning `IN_PROGRESS`, for `receive` or `release`.
+    /// The handler may keep the data by returning `IN_PROGRESS`, for `receive` or `release`.
     Keepable,
-    /// It is still with the sender. The address serves only for `receive` and `release`.
+    /// Only an RTS has arrived. The address is a handle for `receive` and `release`.
     Remote,
 }
 
@@ -37,7 +37,7 @@ pub struct Handler<P: Platform> {
     pub run: unsafe fn(&Handler<P>, &Delivery<'_, P>) -> Status,
     pub target: *const c_void,
     pub argument: *mut c_void,
-    /// Its data is never merely lent.
+    /// `UCP_AM_FLAG_PERSISTENT_DATA`: the handler never gets `Borrowed` data.
     pub keeps_data: bool,
     pub takes_rndv: bool,
 }
@@ -53,7 +53,7 @@ impl<P: Platform> Copy for Handler<P> {}
 impl<P: Platform> Handler<P> {
     #[inline(always)]
     fn call(&self, delivery: &Delivery<'_, P>) -> Status {
-        // SAFETY: only handlers from the table are called, which `set_handler` requires to be runnable.
+        // SAFETY: `self` is from the table, and `set_handler` requires its entries to be runnable.
         callout::unrestricted(
             #[inline(always)]
             || unsafe { (self.run)(self, delivery) },
@@ -75,7 +75,7 @@ pub unsafe fn set_handler<P: Platform>(
     Ok(())
 }
 
-/// The caller's header of a send that has not left yet.
+/// The user header of a queued send: the program's bytes, or a copy of them.
 #[derive(Clone, Copy)]
 pub struct UserHeader {
     bytes: NonNull<[u8]>,
@@ -84,13 +84,14 @@ pub struct UserHeader {
 
 impl UserHeader {
     pub(super) fn bytes(&self) -> &[u8] {
-        // SAFETY: promised to `send`, or our own copy.
+        // SAFETY: `send` requires the program's header to stay until the send ends, and a copy
+        // stays until `free`.
         unsafe { self.bytes.as_ref() }
     }
 
     pub(super) fn free<P: Platform>(&self, stack: &Stack<P>) {
         if self.copied {
-            // SAFETY: `send` exposed the copy's block.
+            // SAFETY: `send` got `bytes` from `Message::expose`, and the header is freed only once.
             stack.free_message(unsafe { Message::from_data(self.bytes.cast()) });
         }
     }
@@ -106,26 +107,35 @@ pub struct Outgoing<'a> {
     pub copy_header: bool,
 }
 
-/// The shortest way to send, which declines whatever is not plain. `send` takes everything.
+impl Outgoing<'_> {
+    /// The channel of the receiver's reply endpoint, or zero for none.
+    #[inline(always)]
+    fn reply_channel<P: Platform>(&self, endpoint: &Endpoint<P>) -> u64 {
+        if self.wants_reply { endpoint.use_remote_channel() } else { 0 }
+    }
+}
+
+/// The fast path of `send`, for a message in one frame. It may always decline.
 #[inline(always)]
 pub fn try_send<P: Platform>(endpoint: &Endpoint<P>, message: &Outgoing<'_>, data: &[u8]) -> bool {
-    let channel = if message.wants_reply { endpoint.name_remote() } else { 0 };
+    let channel = message.reply_channel(endpoint);
     let frame =
         Header::Am { id: message.id.into(), header_length: message.header.len() as u32, channel };
     message.protocol != Protocol::Rndv && endpoint.send_fast(frame, [data, message.header])
 }
 
-/// Sends a short message at once and without a request, if nothing stands in the way.
+/// Sends a message in one frame and without a request, if nothing is queued before it.
 fn send_short<P: Platform>(endpoint: &Endpoint<P>, message: &Outgoing<'_>, data: &[u8]) -> bool {
     message.protocol != Protocol::Rndv
-        && endpoint.clear_for(message.header.len() + data.len()).is_some_and(|peer| {
-            let channel = if message.wants_reply { endpoint.name_remote() } else { 0 };
+        && endpoint.peer_for_short(message.header.len() + data.len()).is_some_and(|peer| {
+            let channel = message.reply_channel(endpoint);
             send_whole(&peer, message.id.into(), channel, message.header, data.len(), |to| {
                 copy(to, data)
             })
         })
 }
 
+/// Sends an `Am` frame, whose `length` bytes of data `fill` writes. Returns whether there was room.
 #[inline(always)]
 pub(super) fn send_whole<P: Platform>(
     peer: &Peer<P>,
@@ -170,7 +180,7 @@ pub unsafe fn send<P: Platform>(
         let bytes = NonNull::slice_from_raw_parts(Message::expose(block), message.header.len());
         header = UserHeader { bytes, copied: true };
     }
-    let channel = if message.wants_reply { endpoint.name_remote() } else { 0 };
+    let channel = message.reply_channel(&endpoint);
     let envelope = Envelope::Am { id: message.id.into(), channel, header };
     let protocol = if buffer.length() == 0 { Protocol::Eager } else { message.protocol };
     tx::submit(endpoint, Operation::Message { envelope, protocol }, buffer, Flags::empty(), options)
@@ -187,6 +197,7 @@ pub(super) fn refuse_header<P: Platform>(stack: &Stack<P>, length: usize, most: 
     Step::Ended(Status::EXCEEDS_LIMIT)
 }
 
+/// The endpoint that a handler replies on. With a channel, `None` means that this side closed it.
 #[inline]
 pub(super) fn reply_endpoint<P: Platform>(
     peer: Ref<Peer<P>>,
@@ -200,14 +211,15 @@ pub(super) fn reply_endpoint<P: Platform>(
 
 #[inline]
 fn handler_for<P: Platform>(stack: &Stack<P>, id: u32) -> Option<Handler<P>> {
-    stack.handlers.get(id.into()).or_else(|| {
+    let handler = stack.handlers.get(id.into());
+    if handler.is_none() {
         log!(
             stack,
             Warn,
             "dropped an active message: id {id} has no handler; set one before the peer sends"
         );
-        None
-    })
+    }
+    handler
 }
 
 #[inline(never)]
@@ -224,7 +236,7 @@ pub(crate) fn on_whole<P: Platform>(
     let (stack, (data, header)) = (peer.stack, payload.split_at(length));
     let Ok(reply) = reply_endpoint(peer, channel) else { return Handled::Later };
     if channel != 0 && reply.is_none() {
-        // The connection was closed on this side, and handlers count on their endpoint.
+        // This side has closed the reply endpoint, and handlers rely on getting one.
         return Handled::Done;
     }
     let Some(handler) = handler_for(&stack, id) else { return Handled::Done };
@@ -240,7 +252,8 @@ pub(crate) fn on_whole<P: Platform>(
     Handled::Done
 }
 
-/// What runs the handler of a message that wants no reply, if the data can stay where it lies.
+/// The fast path of `on_whole`, for a message without a reply endpoint whose data needs no copy. It
+/// returns the call of the handler.
 #[inline(always)]
 pub(crate) fn try_in_place<P: Platform>(
     stack: &Stack<P>,
@@ -311,6 +324,7 @@ pub(crate) fn on_rts<P: Platform>(
     Handled::Done
 }
 
+/// Runs the handler on a stored message or an RTS, and frees it unless the handler keeps it.
 pub(super) fn deliver_message<P: Platform>(
     stack: &Stack<P>,
     id: u32,
@@ -341,17 +355,14 @@ pub(super) fn deliver_message<P: Platform>(
         }
     };
     message.mark(Marks::IN_HANDLER, false);
-    if status != Status::IN_PROGRESS || message.has(Marks::SPENT) {
-        message.status.set(if status.is_error() {
-            Status::final_from(status.0)
-        } else {
-            Status::OK
-        });
+    if status != Status::IN_PROGRESS || message.has(Marks::UNWANTED) {
+        let status = if status.is_error() { Status::final_from(status.0) } else { Status::OK };
+        message.status.set(status);
         rndv::decline(message, stack);
     }
 }
 
-/// Gives up a message that was kept or offered. The sender of an offer ends without an error.
+/// Frees a message that a handler has kept. The sender of an RTS completes without an error.
 ///
 /// # Safety
 /// A handler was given the message, and it is not used again.
@@ -361,13 +372,13 @@ pub unsafe fn release<P: Platform>(stack: &Stack<P>, message: Ref<Message<P>>) {
 
 fn give_up<P: Platform>(stack: &Stack<P>, message: Ref<Message<P>>) {
     if message.has(Marks::IN_HANDLER) {
-        message.mark(Marks::SPENT, true);
+        message.mark(Marks::UNWANTED, true);
     } else {
         rndv::decline(message, stack);
     }
 }
 
-/// Copies or fetches the data of a message that was kept or offered, and releases it.
+/// Copies a message's data, or starts its rendezvous, and releases the message.
 ///
 /// # Safety
 /// A handler was given the message. Unless the call is refused, it is not used again.
@@ -378,13 +389,10 @@ pub unsafe fn receive<P: Platform>(
     options: &Options,
 ) -> Started {
     let rts = message.rts.get();
-    if message.has(Marks::SPENT) || rts.is_some() && options.immediacy == Immediacy::Required {
+    if message.has(Marks::UNWANTED) || (rts.is_some() && options.immediacy == Immediacy::Required) {
         buffer.finish();
-        return Started::refused(if rts.is_some() {
-            Status::NO_RESOURCE
-        } else {
-            Status::INVALID_PARAM
-        });
+        let status = if rts.is_some() { Status::NO_RESOURCE } else { Status::INVALID_PARAM };
+        return Started::refused(status);
     }
     let request = match stack.begin(Operation::Waiting, buffer, options) {
         Ok(request) => request,
@@ -405,6 +413,6 @@ pub unsafe fn receive<P: Platform>(
     give_up(stack, message);
     rndv::accept(peer, request, rts, (rts.length == 0).then_some(RawBytes::EMPTY));
     Peer::release(peer);
-    // Some callers cannot cope with a rendezvous that ends at once.
+    // Some programs mishandle a rendezvous receive that completes within the call.
     stack.finish_start(request, Immediacy::Never, false)
 }

@@ -1,8 +1,9 @@
-//! Cancelling. An operation ends with `CANCELED` and has no effect, or else it goes on as if nobody
-//! had asked.
+//! `ucp_request_cancel`. A request either ends with `CANCELED` and has no effect, or goes on as if
+//! it had not been cancelled.
 //!
-//! That is, unless the program also gives up on its peer, by a forced close. A matched receive or an
-//! offer that was cancelled then ends without the peer, and its message is lost.
+//! The exception is a forced close of the last endpoint to the peer. A cancelled receive that has
+//! matched, or a cancelled send that has outlived its endpoint, then ends without waiting for the
+//! peer, and its message is lost.
 
 use core::cell::Cell;
 
@@ -27,7 +28,7 @@ impl PeerState {
     }
 }
 
-/// The callback of a request that has not reached the peer runs within this call.
+/// Cancels a request. If nothing of it has reached the peer, its callback runs within this call.
 pub fn request<P: Platform>(request: Ref<Request<P>>) {
     let stack = request.home();
     if request.has(Flags::ENDED) {
@@ -35,12 +36,12 @@ pub fn request<P: Platform>(request: Ref<Request<P>>) {
     }
     match (request.place.get(), request.operation.get()) {
         (Place::Posted, _) => stack.posted.remove(request),
-        // The request may be the one whose datatype is running.
+        // Inside a datatype callback, this may be the very request that is being packed.
         _ if stack.callouts.is_restricted() => return,
         (Place::Stream, _) if request.length.get() == 0 => {}
         (Place::Endpoint, Operation::Message { .. }) => {}
         (Place::Endpoint, Operation::Streaming) if request.offset.get() == 0 => {}
-        // MPI programs that send to themselves look for the result without waiting for it.
+        // MPI programs cancel a send to themselves and test the result without progress.
         (_, Operation::RndvSend(Sender::RtsSent))
             if request.peer().is_some_and(|peer| peer.is_own_worker()) =>
         {
@@ -58,12 +59,13 @@ pub fn request<P: Platform>(request: Ref<Request<P>>) {
         }
     }
     if request.endpoint().is_some_and(|endpoint| !endpoint.is_in_use()) {
-        // A close may have waited for just this one.
+        // The endpoint's close may have been waiting for this request alone.
         stack.defer_work();
     }
     stack.complete(request, Status::CANCELED);
 }
 
+/// Cancels a request that the peer knows of. Only an unmatched RTS can be taken back.
 fn ask_peer<P: Platform>(request: Ref<Request<P>>) {
     let Some(peer) = request.peer() else { return };
     if matches!(request.operation.get(), Operation::RndvSend(Sender::RtsSent))
@@ -94,6 +96,7 @@ pub(crate) fn on_forced_close<P: Platform>(peer: Ref<Peer<P>>) {
     }
 }
 
+/// Ends every cancelled request that waits for the peer.
 fn end_cancelled<P: Platform>(peer: Ref<Peer<P>>) {
     if let Some(receive) = peer.eager.take_cancelled() {
         peer.stack.complete_deferred(receive, Status::CANCELED);
@@ -107,7 +110,7 @@ fn end_cancelled<P: Platform>(peer: Ref<Peer<P>>) {
             end_waiter(&message);
         }
     }
-    // A receive whose message came with its offer has no name, and only its answer is left to send.
+    // A receive whose data came inside the RTS has no request id. It only has its FIN to send.
     for receive in peer.tx.replies().filter(|reply| reply.has(Flags::CANCELLED)) {
         end_rndv(peer, receive);
     }
@@ -117,12 +120,12 @@ fn end_cancelled<P: Platform>(peer: Ref<Peer<P>>) {
 fn end_waiter<P: Platform>(message: &Message<P>) {
     if let Some(receive) = message.waiter.get().filter(|it| it.has(Flags::CANCELLED)) {
         message.waiter.set(None);
-        message.mark(Marks::SPENT, true);
+        message.mark(Marks::UNWANTED, true);
         receive.home().complete_deferred(receive, Status::CANCELED);
     }
 }
 
-/// Ends a rendezvous without the peer, and tells it so.
+/// Ends a rendezvous without waiting for the peer, and sends it a FIN.
 fn end_rndv<P: Platform>(peer: Ref<Peer<P>>, request: Ref<Request<P>>) {
     let operation = request.operation.get();
     if let Operation::RndvSend(_) = operation {
@@ -136,8 +139,8 @@ fn end_rndv<P: Platform>(peer: Ref<Peer<P>>, request: Ref<Request<P>>) {
     }
 }
 
-/// Whether the send of an RTS that has just been read was cancelled. Only a worker that sends to
-/// itself can know that.
+/// Whether the send behind an arriving RTS was cancelled. Only a worker that sends to itself can
+/// know that.
 pub(crate) fn is_withdrawn<P: Platform>(peer: Ref<Peer<P>>, rts: Rts) -> bool {
     if !peer.is_own_worker() {
         return false;

@@ -1,11 +1,11 @@
 //! How a request starts and ends.
 //!
-//! A call makes one with `begin`, and returns what `finish_start` makes of it. In between, the
-//! request may end, but no callback of it runs. Afterwards `complete` runs the callback at once, and
-//! `complete_deferred` leaves it to progress, for a caller that is in the middle of a change.
+//! An API call makes a request with `begin`, and returns the result of `finish_start`. In between,
+//! the request may end, but its callback does not run. Afterwards `complete` runs the callback at
+//! once. `complete_deferred` leaves it to progress, for a caller whose state is half changed.
 //!
-//! Ending a request takes it off every list, so the library cannot reach it after its publication.
-//! Debug builds catch a caller that still uses its own `Ref`.
+//! Ending a request takes it off every list, so the library cannot reach it once the program has
+//! seen its status. Debug builds catch a caller that still uses its own `Ref`.
 #![allow(unsafe_code)]
 
 use super::{Operation, Owner, Platform, Request, Stack, loss, tx};
@@ -14,7 +14,7 @@ use crate::request::{Flags, OUTSTANDING};
 use crate::{Buffer, Immediacy, Options, Ref, Result, Started, Status};
 
 impl<P: Platform> Stack<P> {
-    /// On failure the buffer is finished.
+    /// Takes a request from a pool. On failure, a generic datatype's `finish` is run.
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(crate) fn begin(
         &self,
@@ -22,9 +22,9 @@ impl<P: Platform> Stack<P> {
         buffer: Buffer,
         options: &Options,
     ) -> Result<Ref<Request<P>>> {
-        // A fixed internal pool is kept for replies, or two workers that flood each other would
-        // stall. The program's pool serves what the program can start without bound: accesses, and
-        // the members of a worker's flush.
+        // With fixed pools, the internal one is kept for replies, or two workers that flood each
+        // other would deadlock. What the program can start without bound uses the program's pool:
+        // RMA, and the members of a worker's flush.
         let spares_internal = !P::GROWS_POOLS && (operation.is_access() || options.has_callback());
         let home = (self.as_ref(), &self.callouts);
         let request = self.requests.take(home, operation, buffer, options, spares_internal);
@@ -76,7 +76,7 @@ impl<P: Platform> Stack<P> {
         }
     }
 
-    /// What the call that began `request` returns. Programs prepare a send's handle after the call,
+    /// The result of the call that began `request`. Programs set up a send's handle after the call,
     /// so only a receive may run its callback `within_call`.
     #[inline(always)]
     pub(crate) fn finish_start(
@@ -107,7 +107,7 @@ impl<P: Platform> Stack<P> {
         Started::Pending(handle)
     }
 
-    /// Like `finish_start`, but the request is not seen to end before those that were deferred.
+    /// Like `finish_start`, but the program sees the request end only after the deferred ones.
     pub(crate) fn finish_start_deferred(&self, request: Ref<Request<P>>) -> Started {
         let handle = Request::leave_start(request);
         if request.has(Flags::ENDED) {
@@ -116,7 +116,7 @@ impl<P: Platform> Stack<P> {
         Started::Pending(handle)
     }
 
-    /// Takes back a request that has done nothing yet, in place of `finish_start`.
+    /// Fails a request that has done nothing yet, in place of `finish_start`.
     #[cold]
     pub(crate) fn refuse(&self, request: Ref<Request<P>>, status: Status) -> Started {
         self.end(request, status);
@@ -168,7 +168,7 @@ impl<P: Platform> Stack<P> {
         self.defer_work();
     }
 
-    /// Takes a request off every list, and lets go of what it holds.
+    /// Takes a request off every list, and finishes its generic datatype.
     #[inline]
     fn end(&self, request: Ref<Request<P>>, status: Status) {
         debug_assert!(!request.has(Flags::ENDED), "a request ends twice");
@@ -199,13 +199,13 @@ impl<P: Platform> Stack<P> {
 }
 
 impl<P: Platform> Request<P> {
-    /// Hands a request back. One in flight ends first, with or without its callback.
+    /// `ucp_request_free`. A request in flight is freed when it ends, with or without its callback.
     ///
     /// # Safety
     /// The caller does not use the request again.
     #[inline]
     pub unsafe fn release(request: Ref<Self>, keep_callback: bool) {
-        // SAFETY: the caller gives the request up.
+        // SAFETY: the request is from this table, and the caller does not use it again.
         unsafe { request.home().requests.release(request, keep_callback) };
     }
 }

@@ -1,4 +1,4 @@
-//! One request that stands for several.
+//! One request that completes when several others have, as for the flush of a worker.
 #![allow(unsafe_code)]
 
 use core::ptr::NonNull;
@@ -6,7 +6,7 @@ use core::ptr::NonNull;
 use super::{Operation, Platform, Request, Stack};
 use crate::{Buffer, Callback, Handle, Immediacy, Options, Ref, Report, Result, Started, Status};
 
-/// It ends when all of its members have, with the first error among them.
+/// Its status is the first error among its members.
 pub struct Compound<P: Platform> {
     request: Ref<Request<P>>,
     immediacy: Immediacy,
@@ -14,7 +14,7 @@ pub struct Compound<P: Platform> {
 
 impl<P: Platform> Compound<P> {
     pub fn begin(stack: &Stack<P>, options: &Options) -> Result<Self> {
-        // The group counts itself until `finish`.
+        // The count starts at one, which `finish` takes away, so that no member can end it early.
         let operation = Operation::Compound { members: 1 };
         let request = stack.begin(operation, Buffer::EMPTY, options)?;
         Ok(Compound { request, immediacy: options.immediacy })
@@ -24,14 +24,12 @@ impl<P: Platform> Compound<P> {
         let user_data = self.request.as_raw().as_ptr().cast();
         let callback = Callback { run: member_ended::<P>, target: core::ptr::null(), user_data };
         let mut options = Options::DETACHED;
-        // SAFETY: the compound request does not end before its members.
+        // SAFETY: the callback needs the compound request, which counts this member until then.
         unsafe { options.set_callback(callback) };
         if self.immediacy == Immediacy::Required {
             options.immediacy = Immediacy::Required;
         }
-        if let Operation::Compound { members } = self.request.operation.get() {
-            self.request.operation.set(Operation::Compound { members: members + 1 });
-        }
+        self.request.operation.set(Operation::Compound { members: members(&self.request) + 1 });
         if let Started::Finished(report) = start(&options) {
             leave(self.request, report.status);
         }
@@ -43,8 +41,17 @@ impl<P: Platform> Compound<P> {
     }
 }
 
+/// How many members have not ended.
+fn members<P: Platform>(compound: &Request<P>) -> usize {
+    let Operation::Compound { members } = compound.operation.get() else {
+        debug_assert!(false, "a {} has members", compound.describe());
+        return 0;
+    };
+    members
+}
+
 fn leave<P: Platform>(compound: Ref<Request<P>>, status: Status) {
-    let Operation::Compound { members } = compound.operation.get() else { return };
+    let members = members(&compound);
     compound.operation.set(Operation::Compound { members: members - 1 });
     compound.note_outcome(status);
     if members == 1 {
@@ -52,8 +59,10 @@ fn leave<P: Platform>(compound: Ref<Request<P>>, status: Status) {
     }
 }
 
+/// # Safety
+/// `add` has made the callback.
 unsafe fn member_ended<P: Platform>(callback: &Callback, _: Handle, report: &Report) {
-    // SAFETY: `add` stored the group's request, which does not end before its members.
+    // SAFETY: `add` stored the compound request, which does not end before its members.
     let compound = unsafe { Ref::from_raw(NonNull::new_unchecked(callback.user_data.cast())) };
     leave::<P>(compound, report.status);
 }

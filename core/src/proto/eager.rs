@@ -1,6 +1,7 @@
-//! Messages that leave without waiting for a receive, whole or in fragments.
+//! The eager protocol: tagged and active messages that leave without waiting for a receive, in one
+//! frame or in fragments.
 //!
-//! A peer has one message in fragments at a time, so a fragment needs no id.
+//! Only one message to a peer is in fragments at a time, so a fragment needs no message id.
 
 use core::cell::Cell;
 
@@ -20,11 +21,11 @@ enum Assembly<P: Platform> {
     Idle,
     Receive(Ref<Request<P>>),
     Unexpected(Ref<Message<P>>),
-    /// Its receive was given up.
+    /// The receive was cancelled, and the remaining bytes are dropped.
     Unwanted {
         missing: usize,
     },
-    /// The data's tag is the id, and the header's is the channel.
+    /// `data.tag` holds the handler's id, and `header.tag` the reply channel.
     Am {
         data: Ref<Message<P>>,
         header: Ref<Message<P>>,
@@ -98,11 +99,11 @@ pub(super) fn start<P: Platform>(
         is_tag,
         is_contiguous: P::CMA && buffer.host_start().is_some(),
         is_blocking: P::FLOW_CONTROL && request.has(Flags::BLOCKING),
-        is_throttled: is_tag && flow::holds_back(&peer, length),
+        is_throttled: is_tag && flow::forces_rndv(&peer, length),
         has_grant: false,
     };
-    // Asking for the grant reserves room in the ring, so only a send that would use it asks. And only
-    // the call that starts a send is sure to write all of it.
+    // Asking for the grant reserves room in the ring, so only a send that would use it asks.
+    // Only the call that starts a send is sure to write all of it.
     message.has_grant = P::CMA
         && rndv::wants_grant(&caps, message)
         && !buffer.is_generic()
@@ -146,7 +147,7 @@ pub(super) fn start<P: Platform>(
     step
 }
 
-/// A send ends between two of its fragments. Nothing else leaves until the peer has been told.
+/// Notes that a send has ended between two fragments. Nothing else leaves before the `Abort`.
 pub(super) fn abort_send<P: Platform>(peer: Ref<Peer<P>>) {
     peer.eager.owes_abort.set(true);
     tx::update_short_limit(&peer);
@@ -161,7 +162,7 @@ pub(super) fn send_abort<P: Platform>(peer: &Peer<P>) -> bool {
     is_sent
 }
 
-/// The length of a message that starts, unless another is unfinished.
+/// The length from a `TagStart` or `AmStart`, or `None` if that frame is invalid.
 fn whole_length<P: Platform>(peer: &Peer<P>, length: u64) -> Option<usize> {
     if peer.eager.is_assembling() { None } else { usize::try_from(length).ok() }
 }
@@ -263,7 +264,7 @@ pub(crate) fn on_fragment<P: Platform>(peer: Ref<Peer<P>>, payload: RawBytes<'_>
         Assembly::Unexpected(message) => tag::arrived(&stack, message, Status::OK),
         Assembly::Am { data, header } => {
             if header.tag() != 0 && reply.is_none() {
-                // The connection was closed on this side, and handlers count on their endpoint.
+                // This side has closed the reply endpoint, and handlers rely on getting one.
                 stack.free_message(data);
             } else {
                 am::deliver_message(&stack, data.tag() as u32, header.bytes().into(), reply, data);
@@ -275,7 +276,7 @@ pub(crate) fn on_fragment<P: Platform>(peer: Ref<Peer<P>>, payload: RawBytes<'_>
     Handled::Done
 }
 
-/// Gives up on the peer's unfinished message. No callback runs here.
+/// Drops the peer's unfinished message, and fails its receive. No callback runs here.
 pub(crate) fn abort_receive<P: Platform>(peer: Ref<Peer<P>>, status: Status) -> Handled {
     let stack = peer.stack;
     match peer.eager.assembly.replace(Assembly::Idle) {

@@ -1,4 +1,4 @@
-//! What a request of another thread is doing.
+//! Reads the state of a request from another thread, for `worker::inspect`.
 
 use core::cell::Cell;
 
@@ -24,8 +24,9 @@ const TAG_SEND: Operation =
     Operation::Message { envelope: Envelope::Tag(0), protocol: Protocol::Auto };
 const POSTED: Operation = Operation::Posted { mask: 0, order: 0 };
 
-/// Foreign bytes must not be taken for an enum. They are compared with these instead.
-fn specimens() -> [Operation; 19] {
+/// One operation of each kind. Bytes from a racing read may be no valid `Operation`, so their
+/// discriminant is compared with these.
+fn samples() -> [Operation; 19] {
     let target = Target::default();
     let atomic = Atomic { opcode: Opcode::Add, wide: false, operand: 0, replacement: 0 };
     [
@@ -51,9 +52,9 @@ fn specimens() -> [Operation; 19] {
     ]
 }
 
-/// Where `part` of a specimen lies in the operation at `at`.
-fn alike<T>(at: At<Cell<Operation>>, specimen: &Operation, part: &T) -> At<T> {
-    at.offset(At::of(part).0 - At::of(specimen).0)
+/// The address that `part` of a sample has in the operation at `at`.
+fn part_at<T>(at: At<Cell<Operation>>, sample: &Operation, part: &T) -> At<T> {
+    at.offset(At::of(part).0 - At::of(sample).0)
 }
 
 pub(crate) fn view<P: Platform>(request: At<Request<P>>, memory: &impl Peek) -> RequestView {
@@ -67,18 +68,18 @@ pub(crate) fn view<P: Platform>(request: At<Request<P>>, memory: &impl Peek) -> 
         length: Buffer::inspect_length(buffer, memory),
         done: field!(request, Request<P>, offset).get(memory),
     };
-    let (specimens, code) = (specimens(), at.first_byte(memory));
-    let Some(specimen) = specimens.iter().find(|known| discriminant(*known) == code) else {
+    let (samples, code) = (samples(), at.first_byte(memory));
+    let Some(sample) = samples.iter().find(|known| discriminant(*known) == code) else {
         return view;
     };
-    view.operation = specimen.name();
-    match specimen {
+    view.operation = sample.name();
+    match sample {
         Operation::Posted { mask, .. } => {
-            (view.tag, view.mask) = (Some(tag), Some(alike(at, specimen, mask).get(memory)));
+            (view.tag, view.mask) = (Some(tag), Some(part_at(at, sample, mask).get(memory)));
         }
         Operation::Message { envelope: envelope @ Envelope::Tag(tag), .. } => {
-            if alike(at, specimen, envelope).first_byte(memory) == discriminant(envelope) {
-                view.tag = Some(alike(at, specimen, tag).get(memory));
+            if part_at(at, sample, envelope).first_byte(memory) == discriminant(envelope) {
+                view.tag = Some(part_at(at, sample, tag).get(memory));
             } else {
                 view.operation = "active message send";
             }
@@ -95,6 +96,6 @@ impl Numbered for Envelope {}
 
 #[allow(unsafe_code)]
 fn discriminant<T: Numbered>(value: &T) -> u8 {
-    // SAFETY: such an enum starts with its discriminant.
+    // SAFETY: `Operation` and `Envelope` are `repr(u8)`, so their first byte is the discriminant.
     unsafe { core::ptr::from_ref(value).cast::<u8>().read() }
 }

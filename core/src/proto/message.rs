@@ -1,4 +1,4 @@
-//! Messages that wait in the library's memory: unexpected ones, stream data and kept active messages.
+//! Messages in the library's memory: unexpected ones, unread stream data, and AM data that is kept.
 #![allow(unsafe_code)]
 
 use core::cell::Cell;
@@ -12,6 +12,7 @@ use crate::wire::Rts;
 use crate::{RawBytes, Ref, Result, Status};
 
 pub(crate) use crate::matching::WAITING;
+
 /// The hook for its sender's list of RTSs to fetch.
 pub(crate) const TO_FETCH: usize = 2;
 
@@ -24,29 +25,31 @@ bitflags::bitflags! {
         const UNEXPECTED = 1 << 1;
         /// The active-message handler that got it is running.
         const IN_HANDLER = 1 << 2;
-        /// It was received or released inside its handler, or its receive was given up.
-        const SPENT = 1 << 3;
+        /// Nobody wants it any more: it is freed once its handler returns or its last data arrives.
+        const UNWANTED = 1 << 3;
         /// Part of its data is still on the way.
         const ARRIVING = 1 << 4;
+        /// It stores a `GroupAbort` that also applies to all later collectives of the group.
+        const ONWARD = 1 << 5;
     }
 }
 
-/// A block of received bytes, with what is known of them.
+/// A block of received bytes, with their metadata.
 pub type Message<P> = Block<MessageInfo<P>>;
 
 pub struct MessageInfo<P: Platform> {
     pub(crate) tag: Cell<u64>,
-    /// The length of the whole message, whether it is here or not.
+    /// The length of the whole message, including what has not arrived.
     pub(crate) length: Cell<usize>,
-    /// The sender, if it waits for an answer to this RTS. The message retains that peer.
+    /// For a rendezvous: the sender, which the message retains, and its RTS.
     pub(crate) rts: Cell<Option<(Ref<Peer<P>>, Rts)>>,
-    /// Whose share of the budget it takes, with `FLOW_CONTROL`.
+    /// The peer whose account is charged for it, with `FLOW_CONTROL`.
     sender: Cell<Option<Ref<Peer<P>>>>,
     /// The receive that matched it while fragments were missing.
     pub(crate) waiter: Cell<Option<Ref<Request<P>>>>,
     /// The block that its data was fetched into before any receive matched its RTS.
     pub(crate) body: Cell<Option<Ref<Message<P>>>>,
-    /// Why the rest will never come.
+    /// An error if the rest will never arrive. For a declined RTS, the status of the FIN.
     pub(crate) status: Cell<Status>,
     marks: Cell<Marks>,
     position: Cell<u32>,
@@ -90,7 +93,7 @@ impl<P: Platform> Message<P> {
         self.append::<P>(bytes.into())
     }
 
-    /// Makes the message stand for an RTS, whose sender waits until it is received or declined.
+    /// Stores an RTS, whose sender waits until it is received or declined.
     pub(crate) fn set_rts(&self, sender: Ref<Peer<P>>, rts: Rts) {
         self.rts.set(Some((sender, rts)));
         sender.retain();
@@ -102,7 +105,7 @@ impl<P: Platform> Message<P> {
         receive.operation.set(Operation::Arriving(message.as_raw().cast()));
     }
 
-    /// The message whose rest a receive that has not ended waits for.
+    /// The message that a receive waits for since `await_rest`, unless the receive has ended.
     pub(crate) fn awaited_by(receive: &Request<P>) -> Option<Ref<Self>> {
         let Operation::Arriving(message) = receive.operation.get() else { return None };
         // SAFETY: `await_rest` stored the block, which is freed only as its waiter ends.
@@ -140,7 +143,7 @@ impl<P: Platform> Messages<P> {
         Messages { blocks: Blocks::new(source, cache), charged: Cell::new(0) }
     }
 
-    /// Whether two messages with this much room would fit if no other were kept.
+    /// Whether two blocks of these sizes could ever be stored together.
     pub fn could_hold(rooms: [usize; 2], settings: &Settings) -> bool {
         let size = |room| Blocks::<MessageInfo<P>>::most_size(room, settings.am_alignment);
         let both = size(rooms[0]).zip(size(rooms[1])).and_then(|(a, b)| a.checked_add(b));
@@ -220,7 +223,8 @@ impl<P: Platform> Stack<P> {
             self.free_message(body);
         }
         self.messages.discharge(&message);
-        // SAFETY: no queue, peer or receive names the message any more.
+        // SAFETY: the caller has taken the message off its queue, and its peer's lists were left
+        // above.
         unsafe { self.messages.blocks.give(message) };
     }
 }

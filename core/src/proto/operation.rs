@@ -8,10 +8,10 @@ use super::rdma::{Purpose, RdmaOp};
 use super::rma::atomic::Atomic;
 use super::rndv::{Receiver, Sender};
 use super::{Peer, Platform, Request, Stack};
-use crate::Ref;
 use crate::wire::{Header, RKeys, Target};
+use crate::{RawBytes, Ref};
 
-/// What tells the receiver where a message belongs.
+/// What the receiver matches a message by.
 #[derive(Clone, Copy)]
 #[repr(u8)]
 pub enum Envelope {
@@ -34,14 +34,14 @@ pub enum Protocol {
 #[derive(Clone, Copy)]
 #[repr(u8)]
 pub enum Operation {
-    /// It has no state of its own, and ends when its maker says so.
+    /// No protocol state. The code that began the request completes it.
     Waiting,
     /// It ends with the last of its members.
     Compound {
         members: usize,
     },
 
-    /// A tagged or active message of which nothing has left. `rndv::select` runs when there is a lane.
+    /// A tagged or active message that has not started. `rndv::select` runs once there is a lane.
     Message {
         envelope: Envelope,
         protocol: Protocol,
@@ -50,7 +50,7 @@ pub enum Operation {
     Fragmenting,
     RndvSend(Sender),
     Streaming,
-    /// Its last frame was taken, but the link has yet to pass it on.
+    /// The link has taken the last frame, but has not flushed it.
     InLink,
     /// A local target that was descheduled is still storing the put from its bounce buffer.
     PutPending,
@@ -61,7 +61,7 @@ pub enum Operation {
     Put(Target),
     Get(Target),
     Atomic(Target, Atomic),
-    /// One of the three above, which a NIC may carry out when its turn comes.
+    /// A put, get or atomic that may be posted to a NIC when it reaches the head of its queue.
     RdmaQueued(Target, RKeys, Purpose),
     Rdma(RdmaOp),
     Flush,
@@ -140,7 +140,7 @@ impl Operation {
     }
 }
 
-/// What a request ends with, if it has not ended before.
+/// The object whose failure or close ends a request.
 #[derive(Default)]
 pub enum Owner<P: Platform> {
     #[default]
@@ -158,7 +158,7 @@ impl<P: Platform> Clone for Owner<P> {
 impl<P: Platform> Copy for Owner<P> {}
 
 impl<P: Platform> Request<P> {
-    /// What the request is doing, for people.
+    /// The operation's name, for logs and `inspect`.
     pub fn describe(&self) -> &'static str {
         self.operation.get().name()
     }
@@ -177,9 +177,9 @@ impl<P: Platform> Request<P> {
         }
     }
 
-    /// Stores received bytes. After a first error the rest is passed over, and the error is kept.
+    /// Unpacks received bytes. After an error, the status is kept and later bytes are dropped.
     #[inline]
-    pub(crate) fn store(&self, offset: usize, bytes: crate::RawBytes<'_>) {
+    pub(crate) fn store(&self, offset: usize, bytes: RawBytes<'_>) {
         let mut buffer = self.buffer.get();
         if self.outcome.get().is_error() || (P::FAST_PATHS && buffer.host_store::<P>(offset, bytes))
         {
@@ -190,7 +190,7 @@ impl<P: Platform> Request<P> {
         self.outcome.set(result.into());
     }
 
-    /// Fills `to` from the buffer at the current offset, and returns how much.
+    /// Packs bytes from the current offset into `to`, and returns how many.
     pub(crate) fn load(&self, to: &mut [u8]) -> usize {
         let mut buffer = self.buffer.get();
         let packed = buffer.pack(&self.home().callouts, self.offset.get(), to);

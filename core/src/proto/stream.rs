@@ -13,14 +13,14 @@ use crate::request::{Flags, Place, QUEUED};
 use crate::wire::Header;
 use crate::{Buffer, Handle, Immediacy, Options, RawBytes, Ref, Result, Started, Status};
 
-/// Short pieces share a block.
+/// Unread data is stored in blocks of at least this size, so that short frames share one.
 pub(crate) const SMALLEST_BLOCK: usize = 768;
 
-/// Data waits only while no receive does.
+/// The receiving side of an endpoint's stream. Unread data waits only while no receive does.
 pub(crate) struct Incoming<P: Platform> {
     data: List<Message<P>, WAITING>,
     waiting_bytes: Cell<usize>,
-    /// Whether a datatype is unpacking the data, which its callback must then leave alone.
+    /// Whether data is being copied into a receive. A datatype's callback must not read on.
     is_being_read: Cell<bool>,
     receives: List<Request<P>, QUEUED>,
 }
@@ -47,22 +47,22 @@ impl<P: Platform> Incoming<P> {
         self.receives.remove(receive);
     }
 
-    /// The count of waiting bytes and the receives, in another thread's endpoint.
+    /// For `inspect`: where the count of unread bytes and the list of receives lie.
     pub fn parts_at(stream: At<Self>) -> (At<Cell<usize>>, At<List<Request<P>, QUEUED>>) {
         (field!(stream, Self, waiting_bytes), field!(stream, Self, receives))
     }
 }
 
-/// The shortest way to send, which declines whatever is not plain. `send` takes everything.
+/// The fast path of `send`, for bytes that fit one frame. It may always decline.
 #[inline(always)]
 pub fn try_send<P: Platform>(endpoint: &Endpoint<P>, bytes: &[u8]) -> bool {
-    endpoint.send_fast(Header::Stream { channel: endpoint.name_remote() }, [bytes, &[]])
+    endpoint.send_fast(Header::Stream { channel: endpoint.use_remote_channel() }, [bytes, &[]])
 }
 
 pub fn send<P: Platform>(endpoint: Ref<Endpoint<P>>, buffer: Buffer, options: &Options) -> Started {
     if options.immediacy != Immediacy::Never
         && buffer.host_bytes().is_some_and(|bytes| {
-            endpoint.send_short(Header::Stream { channel: endpoint.name_remote() }, bytes)
+            endpoint.send_short(Header::Stream { channel: endpoint.use_remote_channel() }, bytes)
         })
     {
         return tx::sent_whole(endpoint, options);
@@ -71,11 +71,12 @@ pub fn send<P: Platform>(endpoint: Ref<Endpoint<P>>, buffer: Buffer, options: &O
 }
 
 pub(super) fn step<P: Platform>(peer: Ref<Peer<P>>, request: &Request<P>) -> Step {
-    let channel = request.endpoint().map_or(0, |endpoint| endpoint.name_remote());
+    debug_assert!(request.endpoint().is_some(), "a stream send has outlived its endpoint");
+    let channel = request.endpoint().map_or(0, |endpoint| endpoint.use_remote_channel());
     tx::send_next_fragment(peer, request, Header::Stream { channel })
 }
 
-/// The shortest way to post a receive of bytes, as `tag::try_post` is for a message.
+/// The fast path of `receive`, for one that has to wait. If it declines, the buffer is untouched.
 #[inline(always)]
 pub fn try_post<P: Platform>(
     endpoint: Ref<Endpoint<P>>,
@@ -113,10 +114,16 @@ pub fn receive<P: Platform>(
 ) -> Started {
     let (stack, incoming, element) = (endpoint.stack(), &endpoint.stream, element.max(1));
     let needed = if wait_all { buffer.length() } else { element.min(buffer.length()) };
-    let at_hand = incoming.receives.is_empty() && incoming.waiting_bytes.get() >= needed;
-    let must_not_wait = (options.immediacy == Immediacy::Required).then_some(Status::NO_RESOURCE);
-    let busy = incoming.is_being_read.get().then_some(Status::BUSY);
-    if let Some(status) = busy.or(endpoint.refusal().or(must_not_wait).filter(|_| !at_hand)) {
+    let is_satisfied = incoming.receives.is_empty() && incoming.waiting_bytes.get() >= needed;
+    let refusal = if incoming.is_being_read.get() {
+        Some(Status::BUSY)
+    } else if is_satisfied {
+        None
+    } else {
+        let must_not_wait = options.immediacy == Immediacy::Required;
+        endpoint.refusal().or(must_not_wait.then_some(Status::NO_RESOURCE))
+    };
+    if let Some(status) = refusal {
         buffer.finish();
         return Started::refused(status);
     }
@@ -126,10 +133,12 @@ pub fn receive<P: Platform>(
         Err(status) => return Started::refused(status),
     };
     let waiting = incoming.waiting_bytes.get();
-    let whole = if at_hand && !wait_all { waiting / element * element } else { waiting };
+    let whole = if is_satisfied && !wait_all { waiting / element * element } else { waiting };
     let wanted = whole.min(buffer.length());
     incoming.is_being_read.set(true);
-    while let Some(block) = incoming.data.first().filter(|_| request.length.get() < wanted) {
+    while request.length.get() < wanted
+        && let Some(block) = incoming.data.first()
+    {
         let length = block.bytes().len().min(wanted - request.length.get());
         fill(&request, block.bytes()[..length].into());
         block.skip(length);
@@ -143,7 +152,7 @@ pub fn receive<P: Platform>(
     if incoming.data.is_empty() {
         stack.endpoints.readable.remove(endpoint);
     }
-    if at_hand {
+    if is_satisfied {
         stack.complete(request, Status::OK);
     } else {
         enqueue(endpoint, request);
@@ -156,27 +165,48 @@ fn fill<P: Platform>(receive: &Request<P>, bytes: RawBytes<'_>) {
     receive.store(receive.length.replace(receive.length.get() + bytes.len()), bytes);
 }
 
-/// How much of `available` a receive takes, and whether it ends with that.
+/// How many of the `available` bytes a receive takes, and whether they complete it.
 #[inline]
-fn share<P: Platform>(receive: &Request<P>, available: usize) -> (usize, bool) {
-    let (held, capacity) = (receive.length.get(), receive.capacity());
-    match receive.operation.get() {
-        _ if available >= capacity - held => (capacity - held, true),
-        Operation::StreamReceive { element, wait_all: false } if held + available >= element => {
-            ((held + available) / element * element - held, true)
+fn portion_of<P: Platform>(receive: &Request<P>, available: usize) -> (usize, bool) {
+    let element = match receive.operation.get() {
+        Operation::StreamReceive { element, wait_all: false } => Some(element),
+        operation => {
+            debug_assert!(matches!(operation, Operation::StreamReceive { .. }));
+            None
+        }
+    };
+    portion(receive.length.get(), receive.capacity(), element, available)
+}
+
+/// `portion_of` a receive that has `filled` bytes. Without an `element`, it waits until it is full.
+#[inline]
+fn portion(
+    filled: usize,
+    capacity: usize,
+    element: Option<usize>,
+    available: usize,
+) -> (usize, bool) {
+    match element {
+        _ if available >= capacity - filled => (capacity - filled, true),
+        Some(element) if filled + available >= element => {
+            ((filled + available) / element * element - filled, true)
         }
         _ => (available, false),
     }
 }
 
-/// Gives data to the oldest receive, if that is contiguous and empty, and just filled by it.
+/// The fast path of `on_data`: returns the oldest receive, if the frame fills exactly its
+/// contiguous buffer.
 #[inline(always)]
 pub(crate) fn try_fill_oldest<P: Platform>(
     peer: &Peer<P>,
     channel: u64,
     payload: RawBytes<'_>,
 ) -> Option<Ref<Request<P>>> {
-    let endpoint = peer.endpoints.get(channel).filter(|_| !peer.stack.requests.has_deferred())?;
+    let endpoint = peer.endpoints.get(channel)?;
+    if peer.stack.requests.has_deferred() {
+        return None;
+    }
     let receive = endpoint.stream.receives.first()?;
     let is_exact = receive.capacity() == payload.len() && receive.length.get() == 0;
     if !is_exact || !receive.buffer.get().host_store::<P>(0, payload) {
@@ -200,24 +230,26 @@ pub(crate) fn on_data<P: Platform>(
     let (stack, incoming) = (peer.stack, &endpoint.stream);
     let mut left = payload.len();
     for receive in incoming.receives.iter() {
-        left -= share(&receive, left).0;
+        left -= portion_of(&receive, left).0;
         if left == 0 {
             break;
         }
     }
-    // What no receive takes is stored first, since only that can fail.
+    // The bytes that no receive takes are stored first, since only that can fail.
     let rest;
     (payload, rest) = payload.split_at(payload.len() - left);
-    if !rest.is_empty() && !keep(peer, endpoint, rest) {
+    if !rest.is_empty() && !store_unread(peer, endpoint, rest) {
         return Handled::Later;
     }
     incoming.is_being_read.set(true);
-    while let Some(receive) = incoming.receives.first().filter(|_| !payload.is_empty()) {
-        let (length, ends) = share(&receive, payload.len());
+    while !payload.is_empty()
+        && let Some(receive) = incoming.receives.first()
+    {
+        let (length, ends) = portion_of(&receive, payload.len());
         let part;
         (part, payload) = payload.split_at(length);
         fill(&receive, part);
-        // A callback may read on, so none runs before all of the frame is in place.
+        // A callback may receive again, so none runs before the whole frame is stored.
         match (ends, payload.is_empty() && rest.is_empty() && !stack.requests.has_deferred()) {
             (true, true) => {
                 incoming.is_being_read.set(false);
@@ -232,7 +264,12 @@ pub(crate) fn on_data<P: Platform>(
     Handled::Done
 }
 
-fn keep<P: Platform>(peer: Ref<Peer<P>>, endpoint: Ref<Endpoint<P>>, bytes: RawBytes<'_>) -> bool {
+/// Returns false if there is no room for the bytes.
+fn store_unread<P: Platform>(
+    peer: Ref<Peer<P>>,
+    endpoint: Ref<Endpoint<P>>,
+    bytes: RawBytes<'_>,
+) -> bool {
     let incoming = &endpoint.stream;
     if !incoming.data.last().is_some_and(|block| block.add(bytes)) {
         let Some(block) = flow::admit(peer, bytes.len().max(SMALLEST_BLOCK)) else {
@@ -247,7 +284,7 @@ fn keep<P: Platform>(peer: Ref<Peer<P>>, endpoint: Ref<Endpoint<P>>, bytes: RawB
     true
 }
 
-/// Has `poll` report the endpoint, if it is the caller's and has data.
+/// Has `poll` report the endpoint, if the program has it and there is unread data.
 pub(crate) fn announce<P: Platform>(endpoint: Ref<Endpoint<P>>) {
     if endpoint.is_in_use() && !endpoint.stream.data.is_empty() {
         endpoint.stack().endpoints.readable.include(endpoint);
@@ -259,7 +296,7 @@ pub fn poll<P: Platform>(stack: &Stack<P>) -> Option<Ref<Endpoint<P>>> {
     stack.endpoints.readable.pop()
 }
 
-/// Hands out the oldest data where it lies, until `release`.
+/// Gives the program the oldest block of unread data, without a copy, until `release`.
 pub fn take_data<P: Platform>(endpoint: Ref<Endpoint<P>>) -> Result<Option<NonNull<[u8]>>> {
     let incoming = &endpoint.stream;
     if incoming.is_being_read.get() {
@@ -285,5 +322,23 @@ pub(crate) fn discard<P: Platform>(endpoint: Ref<Endpoint<P>>) {
     endpoint.stream.waiting_bytes.set(0);
     while let Some(block) = endpoint.stream.data.pop() {
         stack.free_message(block);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::portion;
+
+    #[test]
+    fn a_receive_ends_with_the_last_whole_element() {
+        assert_eq!(portion(0, 32, Some(4), 3), (3, false));
+        assert_eq!(portion(3, 32, Some(4), 7), (5, true));
+        assert_eq!(portion(3, 32, Some(4), 100), (29, true));
+    }
+
+    #[test]
+    fn wait_all_ends_only_with_a_full_buffer() {
+        assert_eq!(portion(8, 32, None, 23), (23, false));
+        assert_eq!(portion(8, 32, None, 24), (24, true));
     }
 }

@@ -1,4 +1,7 @@
-//! Tagged messages.
+//! Tagged messages: sending, posting receives, probing, and matching what arrives.
+//!
+//! A message in one frame is handled here. `eager` has those in fragments, and `rndv` takes over
+//! once an RTS has met its receive. A message without a receive waits in the unexpected queue.
 #![allow(unsafe_code)]
 
 use super::endpoint::Endpoint;
@@ -43,7 +46,7 @@ impl<P: Platform> PostedReceive for Request<P> {
     }
 }
 
-/// The shortest way to send, which declines whatever is not plain. `send` takes everything.
+/// The fast path of `send`, for a message in one frame. It may always decline.
 #[inline(always)]
 pub fn try_send<P: Platform>(endpoint: &Endpoint<P>, tag: u64, bytes: &[u8]) -> bool {
     endpoint.send_fast(Header::Tag { tag }, [bytes, &[]])
@@ -71,8 +74,8 @@ pub fn send<P: Platform>(
     tx::submit(endpoint, operation, buffer, flags, options)
 }
 
-/// The shortest way to post a receive, if no message waits and a request is at hand. Otherwise it
-/// leaves the buffer to `receive`, which takes everything.
+/// The fast path of `receive`, for an empty unexpected queue and a pool with a free request. If it
+/// declines, the buffer is untouched.
 #[inline(always)]
 pub fn try_post<P: Platform>(
     stack: &Stack<P>,
@@ -102,7 +105,7 @@ pub fn receive<P: Platform>(
     buffer: Buffer,
     options: &Options,
 ) -> Started {
-    if options.immediacy == Immediacy::Required && !is_at_hand(stack, tag, mask) {
+    if options.immediacy == Immediacy::Required && !has_complete_match(stack, tag, mask) {
         buffer.finish();
         return Started::refused(Status::NO_RESOURCE);
     }
@@ -111,20 +114,21 @@ pub fn receive<P: Platform>(
         Err(status) => return Started::refused(status),
     };
     if let Some(message) = stack.unexpected.find(tag, mask) {
-        return take(stack, request, message, options.immediacy);
+        return receive_unexpected(stack, request, message, options.immediacy);
     }
     stack.posted.push(request, tag, mask);
     stack.finish_start(request, options.immediacy, true)
 }
 
+/// Whether the message that a receive would match has all of its data here.
 #[cold]
-fn is_at_hand<P: Platform>(stack: &Stack<P>, tag: u64, mask: u64) -> bool {
+fn has_complete_match<P: Platform>(stack: &Stack<P>, tag: u64, mask: u64) -> bool {
     let whole =
         |message: Ref<Message<P>>| message.rts.get().is_none() && !message.has(Marks::ARRIVING);
     stack.unexpected.find(tag, mask).is_some_and(whole)
 }
 
-/// Looks for a message. One that is removed must be passed to `receive_probed`.
+/// Searches the unexpected queue. A message that is removed must be passed to `receive_probed`.
 pub fn probe<P: Platform>(
     stack: &Stack<P>,
     tag: u64,
@@ -151,19 +155,20 @@ pub unsafe fn receive_probed<P: Platform>(
     buffer: Buffer,
     options: &Options,
 ) -> Started {
-    stack
-        .begin(Operation::Waiting, buffer, options)
-        .map_or_else(Started::refused, |request| take(stack, request, message, options.immediacy))
+    stack.begin(Operation::Waiting, buffer, options).map_or_else(Started::refused, |request| {
+        receive_unexpected(stack, request, message, options.immediacy)
+    })
 }
 
+/// Starts a receive that has matched an unexpected message.
 #[inline(never)]
-fn take<P: Platform>(
+fn receive_unexpected<P: Platform>(
     stack: &Stack<P>,
     request: Ref<Request<P>>,
     message: Ref<Message<P>>,
     immediacy: Immediacy,
 ) -> Started {
-    // The message stays for a later try, rather than being lost.
+    // A rendezvous needs a request id. Without one, the message stays for a later receive.
     if message.rts.get().is_some()
         && let Err(status) = stack.requests.reserve_id()
     {
@@ -186,7 +191,7 @@ fn take<P: Platform>(
         let inline = message.bytes().len() == message.length();
         rndv::accept(peer, request, rts, inline.then(|| message.bytes().into()));
         stack.free_message(message);
-        // Callers learn the tag of a large message from its request, so there always is one.
+        // Programs read a rendezvous message's tag from the request, so one is always returned.
         return stack.finish_start(request, Immediacy::Never, inline);
     }
     depend_on(&request, message.sender());
@@ -211,7 +216,7 @@ pub(super) fn note_match<P: Platform>(receive: &Request<P>, tag: u64, length: us
     }
 }
 
-/// Lets a cancel or a loss find the sender on whom a matched receive depends.
+/// Makes the sender the owner of a matched receive, so that `cancel` and `loss` can find it.
 #[inline]
 pub(super) fn depend_on<P: Platform>(receive: &Request<P>, sender: Option<Ref<Peer<P>>>) {
     if P::TRACKS_LOSS
@@ -221,11 +226,12 @@ pub(super) fn depend_on<P: Platform>(receive: &Request<P>, sender: Option<Ref<Pe
     }
 }
 
-/// The status of a receive whose message is gone. `NO_MEMORY` would say that it is still there.
-pub(super) fn loss(cause: Status) -> Status {
+/// The status of a receive whose message was lost. `NO_MEMORY` would say that it can be retried.
+pub(super) fn lost_status(cause: Status) -> Status {
     if cause == Status::NO_MEMORY { Status::CONNECTION_RESET } else { cause }
 }
 
+/// Copies an unexpected message into its receive and frees it, or fails the receive if it was lost.
 fn consume<P: Platform>(stack: &Stack<P>, receive: Ref<Request<P>>, message: Ref<Message<P>>) {
     let status = message.status.get();
     if status == Status::OK {
@@ -235,23 +241,23 @@ fn consume<P: Platform>(stack: &Stack<P>, receive: Ref<Request<P>>, message: Ref
     if status == Status::OK {
         stack.complete(receive, status);
     } else {
-        stack.complete_deferred(receive, loss(status));
+        stack.complete_deferred(receive, lost_status(status));
     }
 }
 
-/// The rest of an unexpected message has come, or with an error, never will.
+/// The last data of an unexpected message has arrived, or with an error status, never will.
 pub(super) fn arrived<P: Platform>(stack: &Stack<P>, message: Ref<Message<P>>, status: Status) {
     message.mark(Marks::ARRIVING, false);
     message.status.set(status);
     if let Some(receive) = message.waiter.take() {
         consume(stack, receive, message);
-    } else if P::TRACKS_LOSS && message.has(Marks::SPENT) {
+    } else if P::TRACKS_LOSS && message.has(Marks::UNWANTED) {
         stack.free_message(message);
     }
 }
 
-/// Turns a failed peer's unmatched offers into messages that are whole or lost. A board needs that
-/// peer's place for the next connection, whether or not they are ever received.
+/// Turns a failed peer's unmatched RTSs into messages that are complete or lost. Firmware needs
+/// that peer's slot for the next connection, whether or not they are ever received.
 pub(crate) fn detach_rts<P: Platform>(peer: Ref<Peer<P>>, status: Status) {
     for message in peer.stack.unexpected.iter() {
         if message.rts.get().is_some_and(|(sender, _)| sender == peer) {
@@ -264,6 +270,7 @@ pub(crate) fn detach_rts<P: Platform>(peer: Ref<Peer<P>>, status: Status) {
     }
 }
 
+/// Handles a message in one frame.
 pub(crate) fn on_whole<P: Platform>(
     peer: Ref<Peer<P>>,
     tag: u64,
@@ -278,7 +285,7 @@ pub(crate) fn on_whole<P: Platform>(
     Handled::Done
 }
 
-/// Gives a message to a receive, if that is contiguous and has room.
+/// Copies a message into a receive, if its buffer is contiguous and large enough.
 #[inline(always)]
 fn fill<P: Platform>(receive: &Request<P>, tag: u64, payload: RawBytes<'_>) -> bool {
     let fits = receive.buffer.get().host_store::<P>(0, payload);
@@ -289,7 +296,7 @@ fn fill<P: Platform>(receive: &Request<P>, tag: u64, payload: RawBytes<'_>) -> b
     fits
 }
 
-/// Fills a posted receive, unless that takes more than a copy.
+/// The fast path of `on_whole`: fills and unposts a receive, if one copy does that.
 #[inline(always)]
 pub(crate) fn try_fill_posted<P: Platform>(
     stack: &Stack<P>,
@@ -317,6 +324,7 @@ pub(crate) fn keep_unexpected<P: Platform>(
     Handled::Done
 }
 
+/// Handles an RTS. Its payload is empty, or the whole of a short message.
 pub(crate) fn on_rts<P: Platform>(
     peer: Ref<Peer<P>>,
     tag: u64,

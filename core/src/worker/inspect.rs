@@ -1,31 +1,31 @@
 //! Looking into a worker from another thread, while its own may be running.
 //!
-//! The worker does not take part, so this costs it nothing and works wherever its thread is. In
-//! return nothing of it is ever referenced: every read is a copy by [`Peek`], into an integer. A
-//! read that races with a change gives a wrong number, never undefined behaviour, and the caller
-//! finds that out by reading twice.
+//! The worker does not take part, so this costs it nothing and works even if its thread is stuck.
+//! No reference into it is ever made: [`Peek`] copies each value into an integer. A read that races
+//! with a change gives a wrong number, never undefined behaviour, and the caller detects that by
+//! reading twice.
+
+pub use crate::base::PoolView;
+pub use crate::base::peek::{At, Peek};
+pub use crate::conn::LaneView;
+pub use crate::proto::inspect::RequestView;
 
 use super::Worker;
 use crate::Status;
-use crate::base::List;
-pub use crate::base::PoolView;
-use crate::base::peek::field;
-pub use crate::base::peek::{At, Peek};
-pub use crate::conn::LaneView;
+use crate::base::{List, peek::field};
 use crate::conn::{Poller, RANKS, Session};
 use crate::matching::{Posted, Unexpected};
 use crate::proto::endpoint::{Channels, Endpoint, EndpointTable};
 use crate::proto::flow::{Budget, Throttle};
-pub use crate::proto::inspect::RequestView;
 use crate::proto::message::{MessageInfo, Messages};
 use crate::proto::peer::PeerTable;
 use crate::proto::stream::Incoming;
-use crate::proto::{Message, Peer, Platform, Request, inspect};
+use crate::proto::{Message, Peer, Platform, Request, Stack, inspect};
 use crate::request::{Place, RequestTable};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct WorkerView {
-    /// It wraps around.
+    /// The count wraps around.
     pub progress_calls: u32,
     /// Frames received, by the rank of their link.
     pub frames: [u64; RANKS],
@@ -38,7 +38,7 @@ pub struct WorkerView {
 pub struct MessageView {
     pub tag: u64,
     pub length: usize,
-    /// The rest is on its way, or with a sender that waits for the receive.
+    /// The bytes that are here. The rest is in flight, or waits at the sender of an RTS.
     pub arrived: usize,
 }
 
@@ -46,7 +46,7 @@ pub struct MessageView {
 pub struct PeerView {
     pub worker: u64,
     pub failover: bool,
-    /// Whether it has asked us to hold back, for lack of room.
+    /// Whether the peer has throttled this worker, for lack of room.
     pub throttles_us: bool,
     pub frames_sent: u64,
     pub frames_received: u64,
@@ -76,30 +76,21 @@ impl<M: Peek> Inspector<'_, M> {
     }
 
     pub fn worker<P: Platform>(&self, worker: At<Worker<P>>) -> WorkerView {
-        let [requests, internal] =
-            RequestTable::inspect(field!(worker, Worker<P>, stack.requests), self.0);
+        let (stack, memory) = (field!(worker, Worker<P>, stack), self.0);
+        let [requests, internal] = RequestTable::inspect(field!(stack, Stack<P>, requests), memory);
+        let endpoints = EndpointTable::inspect_pool(field!(stack, Stack<P>, endpoints), memory);
+        let lanes = PeerTable::inspect_lane_pool(field!(stack, Stack<P>, peers), memory);
+        let budget = field!(stack, Stack<P>, budget).inner();
         WorkerView {
             progress_calls: self.progress_calls(worker),
-            frames: Poller::inspect_frames(field!(worker, Worker<P>, stack.poller), self.0),
-            unexpected_bytes: Messages::inspect_charged(
-                field!(worker, Worker<P>, stack.messages),
-                self.0,
-            ),
-            unexpected_budget: Budget::inspect_bytes(
-                field!(worker, Worker<P>, stack.budget).inner(),
-                self.0,
-            ),
+            frames: Poller::inspect_frames(field!(stack, Stack<P>, poller), memory),
+            unexpected_bytes: Messages::inspect_charged(field!(stack, Stack<P>, messages), memory),
+            unexpected_budget: Budget::inspect_bytes(budget, memory),
             pools: [
                 ("requests", requests),
                 ("internal_requests", internal),
-                (
-                    "endpoints",
-                    EndpointTable::inspect_pool(field!(worker, Worker<P>, stack.endpoints), self.0),
-                ),
-                (
-                    "lanes",
-                    PeerTable::inspect_lane_pool(field!(worker, Worker<P>, stack.peers), self.0),
-                ),
+                ("endpoints", endpoints),
+                ("lanes", lanes),
             ],
         }
     }

@@ -128,7 +128,7 @@ impl<P: Platform> Worker<P> {
         if P::COLLECTIVES {
             self.peers.take_failures(|peer| coll::on_peer_failed(&self.groups, peer));
         }
-        flow::relieve_if_due(self);
+        flow::unthrottle_if_due(self);
         events += endpoint::advance_closing(self);
         events += self.requests.publish_deferred();
         events += endpoint::report_failures(self);
@@ -143,7 +143,7 @@ impl<P: Platform> Worker<P> {
             || self.endpoints.has_failures()
             || self.peers.has_garbage()
             || self.peers.has_failures()
-            || (P::FLOW_CONTROL && self.budget.is_relief_due())
+            || (P::FLOW_CONTROL && self.budget.is_unthrottle_due())
     }
 
     #[cold]

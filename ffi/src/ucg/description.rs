@@ -191,7 +191,7 @@ pub(super) fn describe(
         datatype,
         callback: params.comp_cb.map_or(ptr::null(), |callback| callback as *const _),
         persistent: modifiers & PERSISTENT != 0,
-        holds_back: modifiers & BARRIER != 0,
+        is_barrier: modifiers & BARRIER != 0,
         mock: modifiers & MOCK != 0,
     })
 }

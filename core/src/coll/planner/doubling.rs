@@ -4,9 +4,9 @@ use super::Planner;
 use super::job::Job;
 use super::partial::Partial;
 use crate::coll::Kind;
-use crate::coll::plan::Draft;
+use crate::coll::plan::PlanBuilder;
 
-/// A team cut down to a power of two. The first ranks pair up, and the odd one acts for both.
+/// A team cut down to a power of two. The first ranks pair up, and the odd one acts for its pair.
 pub(super) struct Cube<'a> {
     job: &'a Job<'a>,
     pairs: usize,
@@ -15,23 +15,29 @@ pub(super) struct Cube<'a> {
 
 impl<'a> Cube<'a> {
     /// Runs `reduce`, which fills the output, on the members that act. The others are sent it.
-    pub fn run(draft: &mut Draft, job: &'a Job<'a>, reduce: fn(&mut Draft, &Self, Partial)) {
+    pub fn run(
+        builder: &mut PlanBuilder,
+        job: &'a Job<'a>,
+        reduce: fn(&mut PlanBuilder, &Self, Partial),
+    ) {
         let (team, rank) = (&job.team, job.team.rank);
         let pairs = team.size - (1 << team.size.ilog2());
-        let twin = (rank < 2 * pairs).then(|| team.member(rank ^ 1));
+        let mate = (rank < 2 * pairs).then(|| team.member(rank ^ 1));
         let mut partial = Partial::new(job, Some(job.output));
-        match twin {
-            Some(twin) if rank % 2 == 0 => {
-                draft.send(twin, job.input);
-                draft.wait();
-                return draft.receive(twin, job.output);
+        match mate {
+            Some(mate) if rank % 2 == 0 => {
+                builder.send(mate, job.input);
+                builder.wait();
+                return builder.receive(mate, job.output);
             }
-            Some(twin) => partial.absorb(draft, twin, &(0..job.length), true),
+            Some(mate) => partial.absorb(builder, mate, &(0..job.length), true),
             None => {}
         }
-        let corner = if twin.is_some() { rank / 2 } else { rank - pairs };
-        reduce(draft, &Cube { job, pairs, corner }, partial);
-        twin.inspect(|&twin| draft.send(twin, job.output));
+        let corner = if mate.is_some() { rank / 2 } else { rank - pairs };
+        reduce(builder, &Cube { job, pairs, corner }, partial);
+        if let Some(mate) = mate {
+            builder.send(mate, job.output);
+        }
     }
 
     pub fn job(&self) -> &Job<'a> {
@@ -55,13 +61,13 @@ impl Planner for Doubling {
         kind == Kind::Allreduce
     }
 
-    fn plan(&self, draft: &mut Draft, job: &Job<'_>) {
-        Cube::run(draft, job, |draft, cube, mut partial| {
+    fn plan(&self, builder: &mut PlanBuilder, job: &Job<'_>) {
+        Cube::run(builder, job, |builder, cube, mut partial| {
             for (partner, is_left) in cube.partners() {
-                draft.send(partner, partial.held);
-                partial.absorb(draft, partner, &(0..cube.job.length), is_left);
+                builder.send(partner, partial.result);
+                partial.absorb(builder, partner, &(0..cube.job.length), is_left);
             }
-            draft.copy(partial.held, cube.job.output);
+            builder.copy(partial.result, cube.job.output);
         });
     }
 }

@@ -4,7 +4,7 @@ use super::Planner;
 use super::doubling::Cube;
 use super::job::Job;
 use crate::coll::Kind;
-use crate::coll::plan::Draft;
+use crate::coll::plan::PlanBuilder;
 
 pub(super) struct Halving;
 
@@ -13,8 +13,8 @@ impl Planner for Halving {
         kind == Kind::Allreduce
     }
 
-    fn plan(&self, draft: &mut Draft, job: &Job<'_>) {
-        Cube::run(draft, job, |draft, cube, mut partial| {
+    fn plan(&self, builder: &mut PlanBuilder, job: &Job<'_>) {
+        Cube::run(builder, job, |builder, cube, mut partial| {
             let Job { length, element, output, .. } = *cube.job();
             let mut splits = heapless::Vec::<_, { u32::BITS as usize }>::new();
             let mut kept = 0..length;
@@ -23,15 +23,15 @@ impl Planner for Halving {
                 let (low, high) = (kept.start..middle, middle..kept.end);
                 let given;
                 (kept, given) = if is_left { (high, low) } else { (low, high) };
-                draft.send(partner, partial.held.part(&given));
-                partial.absorb(draft, partner, &kept, is_left);
+                builder.send(partner, partial.result.part(&given));
+                partial.absorb(builder, partner, &kept, is_left);
                 splits.extend([(partner, output.part(&kept), output.part(&given))]);
             }
-            draft.copy(partial.held.part(&kept), output.part(&kept));
+            builder.copy(partial.result.part(&kept), output.part(&kept));
             for &(partner, ours, theirs) in splits.iter().rev() {
-                draft.send(partner, ours);
-                draft.receive(partner, theirs);
-                draft.wait();
+                builder.send(partner, ours);
+                builder.receive(partner, theirs);
+                builder.wait();
             }
         });
     }

@@ -20,7 +20,7 @@ pub(in crate::coll) struct Setting<'a> {
 #[derive(Clone, Copy)]
 pub(super) struct Team<'a> {
     pub size: usize,
-    /// That of the planning member.
+    /// The rank of the member that plans.
     pub rank: usize,
     /// Empty for the whole group.
     members: &'a [u32],

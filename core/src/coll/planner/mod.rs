@@ -15,7 +15,7 @@ mod tree;
 
 use self::job::Job;
 pub(super) use self::job::Setting;
-use super::plan::{Draft, Plan};
+use super::plan::{Plan, PlanBuilder};
 use super::{Algorithm, Blocks, Kind, Shape};
 use crate::Result;
 use crate::base::Source;
@@ -29,7 +29,7 @@ trait Planner {
     }
 
     /// Adds the steps of a job of a kind that it `plans`.
-    fn plan(&self, draft: &mut Draft, job: &Job<'_>);
+    fn plan(&self, builder: &mut PlanBuilder, job: &Job<'_>);
 }
 
 impl Algorithm {
@@ -90,9 +90,9 @@ fn choose(job: &Job<'_>) -> Algorithm {
 }
 
 /// Adds the steps of the algorithm that suits the job best, and returns that.
-fn add(draft: &mut Draft, job: &Job<'_>) -> Algorithm {
+fn add(builder: &mut PlanBuilder, job: &Job<'_>) -> Algorithm {
     let algorithm = choose(job);
-    draft.phase(|draft| algorithm.planner().plan(draft, job));
+    builder.phase(|builder| algorithm.planner().plan(builder, job));
     algorithm
 }
 
@@ -103,31 +103,31 @@ pub(super) fn plan(
     shape: &Shape,
     blocks: Option<&dyn Blocks>,
 ) -> Result<Plan> {
-    let mut draft = Draft::new(source);
+    let mut builder = PlanBuilder::new(source);
     let mut job = Job::new(setting, shape, blocks);
     let result = job.output;
     match shape.kind {
         Kind::Bcast if job.is_root() => job.output = job.input,
-        Kind::ReduceScatter if shape.in_place => job.output = draft.scratch(shape.length),
+        Kind::ReduceScatter if shape.in_place => job.output = builder.scratch(shape.length),
         _ => {}
     }
     // A root that only sends would succeed beside another root. Member 0 confirms just one.
     let needs_confirming =
         matches!(shape.kind, Kind::Bcast | Kind::Scatter) && shape.root != 0 && shape.length > 0;
     if needs_confirming && setting.index == 0 {
-        draft.signal(shape.root as u32);
+        builder.signal(shape.root as u32);
     }
     let hosts = setting
         .hosts
         .filter(|hosts| shape.kind.has_two_levels() && (!shape.stable || hosts.are_consecutive()));
-    draft.plan.has_two_levels = hosts.is_some();
-    draft.plan.algorithm = match hosts {
-        Some(hosts) => levels::add(&mut draft, &job, hosts),
-        None => add(&mut draft, &job),
+    builder.plan.has_two_levels = hosts.is_some();
+    builder.plan.algorithm = match hosts {
+        Some(hosts) => levels::add(&mut builder, &job, hosts),
+        None => add(&mut builder, &job),
     };
     if needs_confirming && job.is_root() {
-        draft.expect_signal(0);
+        builder.expect_signal(0);
     }
-    draft.copy(job.output, result);
-    draft.finish()
+    builder.copy(job.output, result);
+    builder.finish()
 }

@@ -5,7 +5,7 @@ use core::ops::Range;
 use super::job::Job;
 use super::{Planner, tree};
 use crate::coll::Kind;
-use crate::coll::plan::Draft;
+use crate::coll::plan::PlanBuilder;
 
 /// Keeps the plan short, whatever the length and the setting.
 const MOST_SEGMENTS: usize = 1024;
@@ -17,12 +17,12 @@ impl Planner for Pipeline {
         matches!(kind, Kind::Bcast | Kind::Reduce)
     }
 
-    fn plan(&self, draft: &mut Draft, job: &Job<'_>) {
+    fn plan(&self, builder: &mut PlanBuilder, job: &Job<'_>) {
         if job.kind == Kind::Bcast {
-            return chain(draft, job);
+            return chain(builder, job);
         }
         for segment in segments(job) {
-            draft.phase(|draft| tree::reduce(draft, &job.part(&segment)));
+            builder.phase(|builder| tree::reduce(builder, &job.part(&segment)));
         }
     }
 }
@@ -35,15 +35,15 @@ fn segments(job: &Job<'_>) -> impl Iterator<Item = Range<usize>> {
 }
 
 /// In a chain, every member sends each byte once.
-fn chain(draft: &mut Draft, job: &Job<'_>) {
+fn chain(builder: &mut PlanBuilder, job: &Job<'_>) {
     let team = &job.team;
     for segment in segments(job).map(|bytes| job.output.part(&bytes)) {
         if !job.is_root() {
-            draft.receive(team.member(team.behind(1)), segment);
+            builder.receive(team.member(team.behind(1)), segment);
         }
-        draft.wait();
+        builder.wait();
         if team.ahead(1) != job.root {
-            draft.send(team.member(team.ahead(1)), segment);
+            builder.send(team.member(team.ahead(1)), segment);
         }
     }
 }

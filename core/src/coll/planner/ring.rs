@@ -3,7 +3,7 @@
 use super::job::Job;
 use super::{Planner, tree};
 use crate::coll::Kind;
-use crate::coll::plan::{Draft, Span};
+use crate::coll::plan::{PlanBuilder, Span};
 
 pub(super) struct Ring;
 
@@ -18,66 +18,76 @@ impl Planner for Ring {
         false
     }
 
-    fn plan(&self, draft: &mut Draft, job: &Job<'_>) {
+    fn plan(&self, builder: &mut PlanBuilder, job: &Job<'_>) {
         let share = |rank| job.output.part(&job.share(rank));
         match job.kind {
             Kind::Bcast => {
-                tree::spread(draft, job, |ranks| job.output.part(&job.shares(ranks)));
-                draft.wait();
-                circulate(draft, job, Some(job.root), share);
+                tree::spread(builder, job, |ranks| job.output.part(&job.shares(ranks)));
+                builder.wait();
+                circulate(builder, job, Some(job.root), share);
             }
             Kind::Allreduce => {
-                reduce(draft, job, |rank| job.input.part(&job.share(rank)), |_, rank| share(rank));
-                circulate(draft, job, None, share);
+                reduce(
+                    builder,
+                    job,
+                    |rank| job.input.part(&job.share(rank)),
+                    |_, rank| share(rank),
+                );
+                circulate(builder, job, None, share);
             }
             Kind::ReduceScatter => {
-                let spare = draft.scratch(if job.team.size > 2 { job.length } else { 0 });
-                let home = |hops_left, _| if hops_left % 2 == 0 { job.output } else { spare };
-                reduce(draft, job, |rank| job.sent(rank), home);
+                let spare = builder.scratch(if job.team.size > 2 { job.length } else { 0 });
+                let place = |hops_left, _| if hops_left % 2 == 0 { job.output } else { spare };
+                reduce(builder, job, |rank| job.sent(rank), place);
             }
             _ => {
-                draft.copy(job.input, job.received(job.team.rank));
-                circulate(draft, job, None, |rank| job.received(rank));
+                builder.copy(job.input, job.received(job.team.rank));
+                circulate(builder, job, None, |rank| job.received(rank));
             }
         }
     }
 }
 
 /// Gives every rank the blocks of all. A `root` has them already.
-fn circulate(draft: &mut Draft, job: &Job<'_>, root: Option<usize>, block: impl Fn(usize) -> Span) {
+fn circulate(
+    builder: &mut PlanBuilder,
+    job: &Job<'_>,
+    root: Option<usize>,
+    block: impl Fn(usize) -> Span,
+) {
     let team = &job.team;
     for hop in 1..team.size {
         if root != Some(team.ahead(1)) {
-            draft.send(team.member(team.ahead(1)), block(team.behind(hop - 1)));
+            builder.send(team.member(team.ahead(1)), block(team.behind(hop - 1)));
         }
         if root != Some(team.rank) {
-            draft.receive(team.member(team.behind(1)), block(team.behind(hop)));
+            builder.receive(team.member(team.behind(1)), block(team.behind(hop)));
         }
-        draft.wait();
+        builder.wait();
     }
 }
 
-/// Leaves each rank with its own block of the result. `home` says where a block stays here, given
-/// the hops that it has left and its rank.
+/// Leaves each rank with its own block of the result. `place` says where a block is stored here,
+/// given the hops that it has left and its rank.
 fn reduce(
-    draft: &mut Draft,
+    builder: &mut PlanBuilder,
     job: &Job<'_>,
     operand: impl Fn(usize) -> Span,
-    home: impl Fn(usize, usize) -> Span,
+    place: impl Fn(usize, usize) -> Span,
 ) {
     let team = &job.team;
     let longest = operand(0).length;
-    let spare = (job.input == job.output).then(|| draft.scratch(longest));
+    let spare = (job.input == job.output).then(|| builder.scratch(longest));
     let mut passing = operand(team.behind(1));
     for hop in 1..team.size {
         let rank = team.behind(hop + 1);
-        let (ours, home) = (operand(rank), home(team.size - 1 - hop, rank));
-        let landing = spare.map(|spare| spare.part(&(0..home.length)));
-        draft.send(team.member(team.ahead(1)), passing);
-        draft.receive(team.member(team.behind(1)), landing.unwrap_or(home));
-        draft.wait();
-        draft.reduce(landing.unwrap_or(ours), home);
-        passing = home;
+        let (ours, place) = (operand(rank), place(team.size - 1 - hop, rank));
+        let landing = spare.map(|spare| spare.part(&(0..place.length)));
+        builder.send(team.member(team.ahead(1)), passing);
+        builder.receive(team.member(team.behind(1)), landing.unwrap_or(place));
+        builder.wait();
+        builder.reduce(landing.unwrap_or(ours), place);
+        passing = place;
     }
-    draft.copy(passing, home(0, team.rank));
+    builder.copy(passing, place(0, team.rank));
 }

@@ -9,7 +9,7 @@ use super::Planner;
 use super::job::{Job, Team};
 use super::partial::Partial;
 use crate::coll::Kind;
-use crate::coll::plan::{Draft, Span};
+use crate::coll::plan::{PlanBuilder, Span};
 
 struct Branch {
     member: u32,
@@ -59,95 +59,115 @@ impl Planner for Tree {
         kind.has_root() || kind.reduces() || kind == Kind::Barrier
     }
 
-    fn plan(&self, draft: &mut Draft, job: &Job<'_>) {
+    fn plan(&self, builder: &mut PlanBuilder, job: &Job<'_>) {
         match job.kind {
             Kind::Barrier => {
-                fan_in(draft, &job.team);
-                fan_out(draft, &job.team);
+                fan_in(builder, &job.team);
+                fan_out(builder, &job.team);
             }
-            Kind::Bcast => bcast(draft, job),
-            Kind::Reduce => reduce(draft, job),
-            Kind::Gather => gather(draft, job),
-            Kind::Scatter => scatter(draft, job),
+            Kind::Bcast => bcast(builder, job),
+            Kind::Reduce => reduce(builder, job),
+            Kind::Gather => gather(builder, job),
+            Kind::Scatter => scatter(builder, job),
             Kind::ReduceScatter => {
-                let all = draft.scratch(if job.is_root() { job.input.length } else { 0 });
-                draft.phase(|draft| reduce(draft, &job.between(job.input, all)));
-                scatter(draft, &job.between(all, job.output));
+                let all = builder.scratch(if job.is_root() { job.input.length } else { 0 });
+                builder.phase(|builder| reduce(builder, &job.between(job.input, all)));
+                scatter(builder, &job.between(all, job.output));
             }
             _ => {
-                draft.phase(|draft| reduce(draft, job));
-                bcast(draft, job);
+                builder.phase(|builder| reduce(builder, job));
+                bcast(builder, job);
             }
         }
     }
 }
 
-pub(super) fn fan_in(draft: &mut Draft, team: &Team<'_>) {
+pub(super) fn fan_in(builder: &mut PlanBuilder, team: &Team<'_>) {
     let node = Node::new(team, 0);
-    node.children.iter().for_each(|child| draft.expect_signal(child.member));
-    draft.wait();
-    node.parent.inspect(|&parent| draft.signal(parent));
+    for child in &node.children {
+        builder.expect_signal(child.member);
+    }
+    builder.wait();
+    if let Some(parent) = node.parent {
+        builder.signal(parent);
+    }
 }
 
-pub(super) fn fan_out(draft: &mut Draft, team: &Team<'_>) {
+pub(super) fn fan_out(builder: &mut PlanBuilder, team: &Team<'_>) {
     let node = Node::new(team, 0);
-    node.parent.inspect(|&parent| draft.expect_signal(parent));
-    draft.wait();
-    node.children.iter().for_each(|child| draft.signal(child.member));
+    if let Some(parent) = node.parent {
+        builder.expect_signal(parent);
+    }
+    builder.wait();
+    for child in &node.children {
+        builder.signal(child.member);
+    }
 }
 
-fn bcast(draft: &mut Draft, job: &Job<'_>) {
-    spread(draft, job, |_| job.output);
+fn bcast(builder: &mut PlanBuilder, job: &Job<'_>) {
+    spread(builder, job, |_| job.output);
 }
 
 /// Passes down the tree what `part` says that each range of ranks is to have.
-pub(super) fn spread(draft: &mut Draft, job: &Job<'_>, part: impl Fn(Range<usize>) -> Span) {
+pub(super) fn spread(
+    builder: &mut PlanBuilder,
+    job: &Job<'_>,
+    part: impl Fn(Range<usize>) -> Span,
+) {
     let node = Node::new(&job.team, job.root);
-    node.parent.inspect(|&parent| draft.receive(parent, part(node.ranks.clone())));
-    draft.wait();
-    node.children.iter().for_each(|child| draft.send(child.member, part(child.ranks.clone())));
+    if let Some(parent) = node.parent {
+        builder.receive(parent, part(node.ranks.clone()));
+    }
+    builder.wait();
+    for child in &node.children {
+        builder.send(child.member, part(child.ranks.clone()));
+    }
 }
 
-pub(super) fn reduce(draft: &mut Draft, job: &Job<'_>) {
+pub(super) fn reduce(builder: &mut PlanBuilder, job: &Job<'_>) {
     let node = Node::new(&job.team, job.root);
     let has_output = job.is_root() || job.kind == Kind::Allreduce;
     let mut partial = Partial::new(job, has_output.then_some(job.output));
     for child in node.children.iter().rev() {
         let is_left = child.ranks.start < job.team.rank;
-        partial.absorb(draft, child.member, &(0..job.input.length), is_left);
+        partial.absorb(builder, child.member, &(0..job.input.length), is_left);
     }
     match node.parent {
-        Some(parent) => draft.send(parent, partial.held),
-        None => draft.copy(partial.held, job.output),
+        Some(parent) => builder.send(parent, partial.result),
+        None => builder.copy(partial.result, job.output),
     }
 }
 
-fn gather(draft: &mut Draft, job: &Job<'_>) {
+fn gather(builder: &mut PlanBuilder, job: &Job<'_>) {
     let node = Node::new(&job.team, job.root);
     let all = match node.parent {
         None => job.output,
         Some(_) if node.children.is_empty() => job.input,
-        Some(_) => draft.scratch(node.ranks.len() * job.length),
+        Some(_) => builder.scratch(node.ranks.len() * job.length),
     };
     for child in &node.children {
-        draft.receive(child.member, node.blocks_of(child, all, job.length));
+        builder.receive(child.member, node.blocks_of(child, all, job.length));
     }
-    draft.copy(job.input, all.block(job.team.rank - node.ranks.start, job.length));
-    draft.wait();
-    node.parent.inspect(|&parent| draft.send(parent, all));
+    builder.copy(job.input, all.block(job.team.rank - node.ranks.start, job.length));
+    builder.wait();
+    if let Some(parent) = node.parent {
+        builder.send(parent, all);
+    }
 }
 
-fn scatter(draft: &mut Draft, job: &Job<'_>) {
+fn scatter(builder: &mut PlanBuilder, job: &Job<'_>) {
     let node = Node::new(&job.team, job.root);
     let all = match node.parent {
         None => job.input,
         Some(_) if node.children.is_empty() => job.output,
-        Some(_) => draft.scratch(node.ranks.len() * job.length),
+        Some(_) => builder.scratch(node.ranks.len() * job.length),
     };
-    node.parent.inspect(|&parent| draft.receive(parent, all));
-    draft.wait();
-    for child in &node.children {
-        draft.send(child.member, node.blocks_of(child, all, job.length));
+    if let Some(parent) = node.parent {
+        builder.receive(parent, all);
     }
-    draft.copy(all.block(job.team.rank - node.ranks.start, job.length), job.output);
+    builder.wait();
+    for child in &node.children {
+        builder.send(child.member, node.blocks_of(child, all, job.length));
+    }
+    builder.copy(all.block(job.team.rank - node.ranks.start, job.length), job.output);
 }

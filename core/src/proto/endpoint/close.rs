@@ -1,13 +1,13 @@
-//! The end of an endpoint.
+//! `ucp_ep_close_nbx`.
 //!
-//! A graceful close ends when all that was sent would arrive even if the program exited, or when
-//! the peer has gone. Only for a match it does not wait for ever: it asks the peer to buffer such
-//! messages, and sends that are still unmatched then go on without their endpoint, as in UCX.
+//! A graceful close completes when all that was sent would arrive even if the program exited, or
+//! when the peer has failed. It does not wait for ever for an RTS to be matched: it asks the peer
+//! to buffer the data, and sends that stay unmatched go on without their endpoint, as in UCX.
 //!
 //! A forced close ends its operations with `CANCELED`, and waits for nobody.
 #![allow(unsafe_code)]
 
-use super::{BY_LISTENER, Endpoint, Life, abort_operations, fail, for_channel};
+use super::{BY_LISTENER, Endpoint, State, abort_operations, fail, for_channel};
 use crate::proto::peer::lanes;
 use crate::proto::rma::flush;
 use crate::proto::rndv::Sender;
@@ -18,21 +18,21 @@ use crate::{Buffer, Millis, Options, Ref, Started, Status, log};
 
 /// The most closes that one progress call looks at.
 const BATCH: usize = 64;
-const REVIEW_EVERY: Millis = 500;
-/// For how many reviews a close waits for offers that the peer has left unmatched, and for a peer
-/// that does not call progress.
-const REVIEWS_FOR_MATCH: u8 = 5;
-const REVIEWS_FOR_ANSWER: u8 = 20;
+const CHECK_EVERY: Millis = 500;
+/// For how many checks a close waits for RTSs that the peer has answered with `Unmatched`, and for
+/// a peer that does not answer because it does not call progress.
+const CHECKS_FOR_MATCH: u8 = 5;
+const CHECKS_FOR_ANSWER: u8 = 20;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Stage {
     /// A forced close that was asked for inside a datatype callback.
     Forcing,
-    /// Its operations are ending.
+    /// Queued operations are leaving.
     Finishing,
-    /// They have all left, and the peer was asked to buffer those that it has not matched.
-    Awaiting { idle_reviews: u8 },
-    /// Its last frames are leaving this machine.
+    /// All have left, and the peer was sent a `FetchRts` for each unmatched RTS.
+    Awaiting { idle_checks: u8 },
+    /// All have ended, and the last frames are leaving this host.
     Delivering,
 }
 
@@ -44,7 +44,7 @@ pub fn close<P: Platform>(endpoint: Ref<Endpoint<P>>, force: bool, options: &Opt
     }
     let request = match stack.begin(Operation::Waiting, Buffer::EMPTY, options) {
         Ok(request) => request,
-        // All of a board's requests may be waiting on this very endpoint.
+        // With fixed pools, all of the program's requests may be waiting on this endpoint.
         Err(_) if !P::GROWS_POOLS && force && stack.reserve_internal().is_ok() => {
             close(endpoint, true, &Options::DETACHED);
             return Started::DONE;
@@ -57,7 +57,7 @@ pub fn close<P: Platform>(endpoint: Ref<Endpoint<P>>, force: bool, options: &Opt
         }
         match flush::endpoint(endpoint, &Options::DETACHED) {
             Started::Finished(report) => request.outcome.set(report.status),
-            // It takes the reserved name now, since nobody would hear if it found none later.
+            // The flush takes the reserved request id at once: a later failure would go unreported.
             Started::Pending(_) => {
                 if let Some(flush) = endpoint.queue.last() {
                     _ = stack.assign_id(flush);
@@ -69,13 +69,13 @@ pub fn close<P: Platform>(endpoint: Ref<Endpoint<P>>, force: bool, options: &Opt
     stack.endpoints.readable.remove(endpoint);
     stack.endpoints.closing.push(endpoint);
     endpoint.refusal.set(Status::NOT_CONNECTED);
-    endpoint.life.set(Life::Closing(if force { Stage::Forcing } else { Stage::Finishing }));
-    endpoint.closer.set(Some(request));
+    endpoint.state.set(State::Closing(if force { Stage::Forcing } else { Stage::Finishing }));
+    endpoint.close_request.set(Some(request));
     request.owner.set(Owner::Endpoint(endpoint));
     if stack.callouts.is_restricted() || !advance(endpoint) {
         stack.defer_work();
     }
-    // Its result follows those of its operations.
+    // The program must see the operations complete before the close.
     if stack.requests.has_deferred() {
         return stack.finish_start_deferred(request);
     }
@@ -91,26 +91,26 @@ fn is_unbound<P: Platform>(endpoint: &Endpoint<P>) -> bool {
     endpoint.stack().endpoints.find_client(endpoint.channel).is_some()
 }
 
-/// Whether a graceful close has nothing left to wait for but its own goodbye.
+/// Whether a graceful close has only its `Close` frame left to send.
 fn is_finished<P: Platform>(endpoint: &Endpoint<P>) -> bool {
     !has_operations(endpoint) && !is_unbound(endpoint)
 }
 
 /// Turns a graceful close into a forced one, which ends with `CANCELED`.
-pub(crate) fn cancel_close<P: Platform>(endpoint: Ref<Endpoint<P>>, closer: &Request<P>) {
-    closer.outcome.set(Status::CANCELED);
-    endpoint.life.set(Life::Closing(Stage::Forcing));
+pub(crate) fn cancel_close<P: Platform>(endpoint: Ref<Endpoint<P>>, close_request: &Request<P>) {
+    close_request.outcome.set(Status::CANCELED);
+    endpoint.state.set(State::Closing(Stage::Forcing));
     advance(endpoint);
 }
 
 /// Whether `advance` would take a step that waits for nothing.
 pub(super) fn is_ready<P: Platform>(endpoint: &Endpoint<P>) -> bool {
-    match endpoint.life.get() {
-        Life::Closing(Stage::Forcing) => true,
-        Life::Closing(Stage::Finishing) if P::DIALS => {
+    match endpoint.state.get() {
+        State::Closing(Stage::Forcing) => true,
+        State::Closing(Stage::Finishing) if P::DIALS => {
             endpoint.queue.is_empty() && !is_unbound(endpoint)
         }
-        Life::Closing(Stage::Finishing | Stage::Awaiting { .. }) => is_finished(endpoint),
+        State::Closing(Stage::Finishing | Stage::Awaiting { .. }) => is_finished(endpoint),
         _ => false,
     }
 }
@@ -121,7 +121,8 @@ pub(crate) fn advance_closing<P: Platform>(stack: &Stack<P>) -> u32 {
         return closing.iter().map(|endpoint| u32::from(advance(endpoint))).sum();
     }
     let mut count = 0;
-    for endpoint in (0..closing.iter().take(BATCH).count()).map_while(|_| closing.first()) {
+    for _ in 0..closing.iter().take(BATCH).count() {
+        let Some(endpoint) = closing.first() else { break };
         closing.rotate();
         count += u32::from(advance(endpoint));
     }
@@ -133,28 +134,24 @@ fn awaits_match<P: Platform>(request: Ref<Request<P>>) -> bool {
 }
 
 fn await_matches<P: Platform>(endpoint: &Endpoint<P>) {
-    endpoint.life.set(Life::Closing(Stage::Awaiting { idle_reviews: 0 }));
+    endpoint.state.set(State::Closing(Stage::Awaiting { idle_checks: 0 }));
     let stack = endpoint.stack();
-    for send in endpoint
-        .outstanding
-        .iter()
-        .filter(|&send| awaits_match(send) && !send.has(Flags::AUTO_FETCH))
-    {
-        if stack.reserve_internal().is_ok() {
+    for send in endpoint.outstanding.iter() {
+        if awaits_match(send) && !send.has(Flags::AUTO_FETCH) && stack.reserve_internal().is_ok() {
             let may_buffer = !send.has(Flags::SYNCHRONOUS);
             tx::notify(endpoint.peer(), Header::FetchRts { send: send.id(), may_buffer });
         }
     }
-    review_later(&stack);
+    check_later(&stack);
 }
 
-fn review_later<P: Platform>(stack: &Stack<P>) {
-    stack.start_timer(&stack.endpoints.review, REVIEW_EVERY);
+fn check_later<P: Platform>(stack: &Stack<P>) {
+    stack.start_timer(&stack.endpoints.close_check, CHECK_EVERY);
 }
 
 pub(crate) fn on_alarm<P: Platform>(stack: &Stack<P>, now: Millis) {
-    if P::DIALS && stack.has_expired(&stack.endpoints.review, now) {
-        stack.endpoints.closing.iter().for_each(review);
+    if P::DIALS && stack.has_expired(&stack.endpoints.close_check, now) {
+        stack.endpoints.closing.iter().for_each(check_matches);
     }
 }
 
@@ -166,24 +163,28 @@ pub(crate) fn on_unmatched<P: Platform>(peer: Ref<Peer<P>>, send: u64) -> Handle
     Handled::Done
 }
 
-/// Whether a send may outlast its endpoint. The peer fetches a held one by itself. For one that was
-/// freed, the close is all that the program can wait for, so a busy peer gets its chance.
-fn can_be_left<P: Platform>(send: Ref<Request<P>>) -> bool {
+/// Whether a send may outlive its endpoint. A throttled one need not: the peer fetches it unasked.
+/// If the program has freed the request, it can wait only for the close, so the peer must answer
+/// first.
+fn may_outlive_endpoint<P: Platform>(send: Ref<Request<P>>) -> bool {
     awaits_match(send)
         && !send.has(Flags::AUTO_FETCH)
         && (send.has(Flags::UNMATCHED) || !send.has(Flags::RELEASED))
 }
 
-fn review<P: Platform>(endpoint: Ref<Endpoint<P>>) {
-    let Life::Closing(Stage::Awaiting { idle_reviews }) = endpoint.life.get() else { return };
+/// Counts how long a close has waited for matches alone, and then hands its sends to the peer
+/// object.
+fn check_matches<P: Platform>(endpoint: Ref<Endpoint<P>>) {
+    let State::Closing(Stage::Awaiting { idle_checks }) = endpoint.state.get() else { return };
     let peer = endpoint.peer();
     // The peer cannot match what has not reached it.
-    let is_idle = endpoint.outstanding.iter().all(can_be_left) && peer.session.is_delivered();
-    let idle_reviews = if is_idle { idle_reviews + 1 } else { 0 };
+    let is_idle =
+        endpoint.outstanding.iter().all(may_outlive_endpoint) && peer.session.is_delivered();
+    let idle_checks = if is_idle { idle_checks + 1 } else { 0 };
     let is_answered = endpoint.outstanding.iter().all(|send| send.has(Flags::UNMATCHED));
-    if idle_reviews < if is_answered { REVIEWS_FOR_MATCH } else { REVIEWS_FOR_ANSWER } {
-        endpoint.life.set(Life::Closing(Stage::Awaiting { idle_reviews }));
-        return review_later(&peer.stack);
+    if idle_checks < if is_answered { CHECKS_FOR_MATCH } else { CHECKS_FOR_ANSWER } {
+        endpoint.state.set(State::Closing(Stage::Awaiting { idle_checks }));
+        return check_later(&peer.stack);
     }
     if !endpoint.outstanding.is_empty() {
         log!(
@@ -206,15 +207,16 @@ fn review<P: Platform>(endpoint: Ref<Endpoint<P>>) {
 fn advance<P: Platform>(endpoint: Ref<Endpoint<P>>) -> bool {
     let peer = endpoint.peer();
     let by_listener = endpoint.channel & BY_LISTENER != 0;
-    if endpoint.life.get() == Life::Closing(Stage::Forcing) {
+    if endpoint.state.get() == State::Closing(Stage::Forcing) {
         abort_operations(endpoint, Status::CANCELED);
         send_close(&endpoint, by_listener || endpoint.handles_errors.get());
         if P::TRACKS_LOSS {
             cancel::on_forced_close(peer);
         }
-        return finish(endpoint);
+        finish(endpoint);
+        return true;
     }
-    if endpoint.life.get() != Life::Closing(Stage::Delivering) {
+    if endpoint.state.get() != State::Closing(Stage::Delivering) {
         if !is_finished(&endpoint) {
             if P::DIALS && is_ready(&endpoint) {
                 await_matches(&endpoint);
@@ -223,40 +225,45 @@ fn advance<P: Platform>(endpoint: Ref<Endpoint<P>>) -> bool {
         }
         abort_operations(endpoint, Status::CANCELED);
         send_close(&endpoint, by_listener);
-        endpoint.life.set(Life::Closing(Stage::Delivering));
+        endpoint.state.set(State::Closing(Stage::Delivering));
     }
-    let is_drained = || !tx::has_replies(&peer) && peer.session.is_delivered();
-    (!peer.is_alive() || is_drained()) && finish(endpoint)
+    let is_done = !peer.is_alive() || (!tx::has_replies(&peer) && peer.session.is_delivered());
+    if is_done {
+        finish(endpoint);
+    }
+    is_done
 }
 
 fn send_close<P: Platform>(endpoint: &Endpoint<P>, reset: bool) {
-    // A board's peer may never come, and goodbyes that wait for it would use up the replies' pool.
+    // A wired peer may never connect, and queued `Close` frames would use up the internal pool.
     if !P::DIALS && endpoint.peer().session.has_no_lanes() {
         return;
     }
     if !is_unbound(endpoint)
         && !endpoint.failure.get().is_error()
-        && (reset || endpoint.named.get())
+        && (reset || endpoint.is_known_remotely.get())
     {
-        tx::notify(endpoint.peer(), Header::Close { channel: endpoint.name_remote(), reset });
+        tx::notify(
+            endpoint.peer(),
+            Header::Close { channel: endpoint.use_remote_channel(), reset },
+        );
     }
 }
 
-fn finish<P: Platform>(endpoint: Ref<Endpoint<P>>) -> bool {
-    let (stack, closer) = (endpoint.stack(), endpoint.closer.take());
+fn finish<P: Platform>(endpoint: Ref<Endpoint<P>>) {
+    let (stack, close_request) = (endpoint.stack(), endpoint.close_request.take());
     stack.endpoints.closing.remove(endpoint);
     free(endpoint);
-    if let Some(closer) = closer {
-        closer.owner.set(Owner::Worker);
-        stack.complete_deferred(closer, Status::OK);
+    if let Some(close_request) = close_request {
+        close_request.owner.set(Owner::Worker);
+        stack.complete_deferred(close_request, Status::OK);
     }
-    true
 }
 
 pub(super) fn free<P: Platform>(endpoint: Ref<Endpoint<P>>) {
     let (peer, stack) = (endpoint.peer(), endpoint.stack());
     stream::discard(endpoint);
-    endpoint.life.set(Life::Closed);
+    endpoint.state.set(State::Closed);
     endpoint.refusal.set(Status::NOT_CONNECTED);
     if P::DIALS {
         stack.endpoints.unbound.remove(endpoint.channel);
@@ -280,16 +287,15 @@ pub(crate) fn on_close<P: Platform>(peer: Ref<Peer<P>>, channel: u64, reset: boo
         for_channel(peer, channel, false)
     };
     let Ok(found) = found else { return Handled::Later };
-    if P::DIALS
-        && let Some(endpoint) = found
-    {
+    let Some(endpoint) = found else { return Handled::Done };
+    if P::DIALS {
         endpoint.has_heard_close.set(true);
     }
-    match found.map(|endpoint| (endpoint, endpoint.life.get())) {
-        Some((endpoint, Life::Hidden)) if endpoint.stream.waiting_bytes() == 0 => free(endpoint),
-        // One that the caller has yet to adopt must work when that happens, and has its stream.
-        Some((_, Life::Hidden | Life::Shown)) => {}
-        Some((endpoint, _)) if reset => fail(endpoint, Status::CONNECTION_RESET),
+    match endpoint.state.get() {
+        State::Hidden if endpoint.stream.waiting_bytes() == 0 => free(endpoint),
+        // The program has yet to adopt the endpoint, and must then be able to read its stream.
+        State::Hidden | State::Shown => {}
+        _ if reset => fail(endpoint, Status::CONNECTION_RESET),
         _ => {}
     }
     Handled::Done

@@ -1,7 +1,8 @@
-//! Endpoints: named ends of a conversation, multiplexed over their peer's lanes.
+//! Endpoints. All endpoints to one peer share its session, and a frame selects one by its channel.
 //!
-//! Those made by address pair by count: a worker's nth to a peer pairs with the peer's nth to it.
-//! Those made through a listener pair by a random channel that the client chose.
+//! Each pairs with a remote endpoint. Those made by address pair by count: a worker's nth to a peer
+//! pairs with the peer's nth to it. Those made through a listener pair by a random channel that the
+//! client chose.
 
 mod close;
 mod pairing;
@@ -31,19 +32,20 @@ const OF_PEER: usize = 0;
 const PENDING: usize = 2;
 const READABLE: usize = 3;
 
-/// Set in the channels of endpoints that a listener paired. The two halves differ in bit 0.
+/// Set in the channels of endpoints that a listener paired. Client and server differ in bit 0.
 const BY_LISTENER: u64 = 1 << 63;
 
+/// The channel of the remote endpoint that pairs with this one.
 #[inline]
-pub(crate) fn other_half(channel: u64) -> u64 {
+pub(crate) fn remote_channel(channel: u64) -> u64 {
     channel ^ u64::from(channel & BY_LISTENER != 0)
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Life {
-    /// Made for an early arrival. The caller has never seen it.
+enum State {
+    /// Made for a frame that arrived before the program's `connect`. The program has not seen it.
     Hidden,
-    /// Handed to an active-message handler, and still free for `connect` to adopt.
+    /// Given to an AM handler as its reply endpoint. `connect` may still adopt it.
     Shown,
     Open,
     Closing(close::Stage),
@@ -53,29 +55,29 @@ enum Life {
 // What every message touches comes first, and so shares a few cache lines.
 #[cfg_attr(not(target_os = "none"), repr(C))]
 pub struct Endpoint<P: Platform> {
-    /// Threads read this to find the lock, so unlike the peer it never changes.
+    /// Threads read this to find the worker's lock, so unlike `peer` it never changes.
     stack: Ref<Stack<P>>,
     peer: Cell<Ref<Peer<P>>>,
     pub(crate) queue: List<Request<P>, QUEUED>,
     /// Why new operations are refused, or `OK`.
     refusal: Cell<Status>,
-    life: Cell<Life>,
-    /// Whether its other half is told of a forced close.
+    state: Cell<State>,
+    /// Whether the remote endpoint is told of a forced close.
     handles_errors: Cell<bool>,
-    /// Whether a frame has named it, so that the peer may hold an endpoint for it.
-    named: Cell<bool>,
+    /// Whether a frame has carried its channel, so that the peer may have made an endpoint for it.
+    is_known_remotely: Cell<bool>,
     lost_requests: Cell<bool>,
-    /// Whether its other half has closed, which ends its stream.
+    /// Whether the remote endpoint has closed, which ends the stream.
     has_heard_close: Cell<bool>,
     failure: Cell<Status>,
     channel: u64,
     pub(crate) rma: rma::Order,
-    /// How many of its open sends were held back by a throttle.
+    /// How many of its outstanding sends are a rendezvous only because of a throttle.
     pub(crate) auto_fetch_sends: HostOnly<Cell<u32>>,
     /// Operations that have left and wait for the peer.
     pub(crate) outstanding: List<Request<P>, OUTSTANDING>,
     pub(crate) stream: stream::Incoming<P>,
-    closer: Cell<Option<Ref<Request<P>>>>,
+    close_request: Cell<Option<Ref<Request<P>>>>,
     hooks: [Hook<Self>; 4],
     pub data: P::EndpointData,
 }
@@ -94,9 +96,9 @@ impl<P: Platform> Endpoint<P> {
             peer: Cell::new(peer),
             queue: List::new(),
             refusal: Cell::new(Status::OK),
-            life: Cell::new(Life::Hidden),
+            state: Cell::new(State::Hidden),
             handles_errors: Cell::new(false),
-            named: Cell::new(false),
+            is_known_remotely: Cell::new(false),
             lost_requests: Cell::new(false),
             has_heard_close: Cell::new(false),
             failure: Cell::new(Status::OK),
@@ -105,7 +107,7 @@ impl<P: Platform> Endpoint<P> {
             auto_fetch_sends: HostOnly::default(),
             outstanding: List::new(),
             stream: stream::Incoming::new(),
-            closer: Cell::new(None),
+            close_request: Cell::new(None),
             hooks: [const { Hook::new() }; 4],
             data: P::EndpointData::default(),
         }
@@ -121,7 +123,7 @@ impl<P: Platform> Endpoint<P> {
         self.stack
     }
 
-    /// The way to its peer, once that is known.
+    /// The route to its peer, once that is known.
     pub fn route(&self) -> Option<P::Route> {
         self.peer().route()
     }
@@ -140,7 +142,7 @@ impl<P: Platform> Endpoint<P> {
         }
     }
 
-    /// The name by which its listener's answer finds it.
+    /// The channel by which the listener's answer finds a client's endpoint.
     pub fn channel(&self) -> u64 {
         self.channel
     }
@@ -150,16 +152,16 @@ impl<P: Platform> Endpoint<P> {
         Some(self.refusal.get()).filter(|status| status.is_error())
     }
 
-    /// The channel of its other half, for a frame that names it.
+    /// The remote endpoint's channel, to be put in a frame. From here on a close is sent too.
     #[inline]
-    pub(crate) fn name_remote(&self) -> u64 {
-        self.named.set(true);
-        other_half(self.channel)
+    pub(crate) fn use_remote_channel(&self) -> u64 {
+        self.is_known_remotely.set(true);
+        remote_channel(self.channel)
     }
 
     /// The peer, if a frame with this much payload may leave at once and without a request.
     #[inline(always)]
-    pub(crate) fn clear_for(&self, length: usize) -> Option<Ref<Peer<P>>> {
+    pub(crate) fn peer_for_short(&self, length: usize) -> Option<Ref<Peer<P>>> {
         let peer = self.peer();
         let clear = self.refusal.get() == Status::OK && self.queue.is_empty();
         (clear && peer.tx.admits_short(length)).then_some(peer)
@@ -172,13 +174,13 @@ impl<P: Platform> Endpoint<P> {
             header,
             parts,
             #[inline(always)]
-            || self.clear_for(parts[0].len() + parts[1].len()).is_some(),
+            || self.peer_for_short(parts[0].len() + parts[1].len()).is_some(),
         )
     }
 
-    /// Sends a frame at once and without a request, if nothing stands in the way.
+    /// Sends a frame without a request, if nothing is queued before it.
     pub(crate) fn send_short(&self, header: Header, payload: &[u8]) -> bool {
-        self.clear_for(payload.len()).is_some_and(|peer| peer.session.send(header, payload))
+        self.peer_for_short(payload.len()).is_some_and(|peer| peer.session.send(header, payload))
     }
 
     pub(crate) fn has_heard_close(&self) -> bool {
@@ -186,31 +188,31 @@ impl<P: Platform> Endpoint<P> {
     }
 
     pub(crate) fn close_request(&self) -> Option<Ref<Request<P>>> {
-        self.closer.get()
+        self.close_request.get()
     }
 
     /// The status of another thread's endpoint, and whether it is closing.
     pub(crate) fn inspect(endpoint: At<Self>, memory: &impl Peek) -> (Status, bool) {
         (
             field!(endpoint, Self, refusal).get(memory),
-            field!(endpoint, Self, closer).get(memory).is_some(),
+            field!(endpoint, Self, close_request).get(memory).is_some(),
         )
     }
 
-    /// Notes that the caller has seen the endpoint, so it lives until the caller closes it.
+    /// Notes that the program has seen the endpoint, so it lives until the program closes it.
     pub(crate) fn show(&self) {
-        if self.life.get() == Life::Hidden {
-            self.life.set(Life::Shown);
+        if self.state.get() == State::Hidden {
+            self.state.set(State::Shown);
         }
     }
 
     pub(crate) fn is_hidden(&self) -> bool {
-        self.life.get() == Life::Hidden
+        self.state.get() == State::Hidden
     }
 
     /// Whether the program made it, and has not closed it.
     pub(crate) fn is_open(&self) -> bool {
-        self.life.get() == Life::Open
+        self.state.get() == State::Open
     }
 
     /// Notes that stream data waits here, perhaps before the program has made the endpoint.
@@ -228,7 +230,8 @@ impl<P: Platform> Endpoint<P> {
 
     /// Whether the program made it, and it has neither failed nor finished closing.
     fn is_working(&self) -> bool {
-        matches!(self.life.get(), Life::Open | Life::Closing(_)) && !self.failure.get().is_error()
+        matches!(self.state.get(), State::Open | State::Closing(_))
+            && !self.failure.get().is_error()
     }
 
     /// Whether it works, and the program will hear of its failure.
@@ -241,9 +244,9 @@ impl<P: Platform> Endpoint<P> {
         self.is_working() && !self.reports_errors()
     }
 
-    /// Whether the caller has the endpoint, and has not closed it.
+    /// Whether the program has the endpoint, and has not closed it.
     pub fn is_in_use(&self) -> bool {
-        matches!(self.life.get(), Life::Open | Life::Shown)
+        matches!(self.state.get(), State::Open | State::Shown)
     }
 }
 
@@ -267,16 +270,19 @@ fn abort_operations<P: Platform>(endpoint: Ref<Endpoint<P>>, status: Status) -> 
     had_any
 }
 
-/// Fails an endpoint whose peer lives on, and resets its other half.
+/// Fails an endpoint whose peer lives on, and resets the remote endpoint.
 pub(crate) fn reset<P: Platform>(endpoint: Ref<Endpoint<P>>, status: Status) {
     fail(endpoint, status);
-    tx::notify(endpoint.peer(), Header::Close { channel: endpoint.name_remote(), reset: true });
+    tx::notify(
+        endpoint.peer(),
+        Header::Close { channel: endpoint.use_remote_channel(), reset: true },
+    );
 }
 
 /// Whether a hidden endpoint that has failed stays, for the program to read what was sent to it.
 fn keeps_stream<P: Platform>(endpoint: &Endpoint<P>) -> bool {
     let (peer, waiting) = (endpoint.peer(), endpoint.stream.waiting_bytes());
-    // A board needs the peer's place for the next connection.
+    // Firmware needs the peer's slot for the next connection.
     if !P::DIALS || waiting == 0 || endpoint.channel & BY_LISTENER != 0 {
         return false;
     }
@@ -299,23 +305,39 @@ pub(crate) fn fail<P: Platform>(endpoint: Ref<Endpoint<P>>, status: Status) {
         return;
     }
     let stack = endpoint.stack();
-    // A close must not confirm messages that have not left, nor a connection that never was.
+    // A close must not report success for unsent messages, or for a connection that never existed.
     if P::DIALS
-        && let Some(closer) = endpoint.closer.get()
+        && let Some(close_request) = endpoint.close_request.get()
     {
         let mut sends = endpoint.queue.iter().chain(endpoint.outstanding.iter());
         if endpoint.route().is_none() || sends.any(|send| send.operation.get().is_message()) {
-            closer.outcome.set(status);
+            close_request.outcome.set(status);
         }
     }
     endpoint.failure.set(status);
     endpoint.refusal.set(status);
     endpoint.lost_requests.set(abort_operations(endpoint, status));
-    match endpoint.life.get() {
-        Life::Hidden if keeps_stream(&endpoint) => {}
-        Life::Hidden => close::free(endpoint),
-        Life::Shown | Life::Open => stack.endpoints.failed.push(endpoint),
-        Life::Closing(_) | Life::Closed => {}
+    match endpoint.state.get() {
+        State::Hidden if keeps_stream(&endpoint) => {}
+        State::Hidden => close::free(endpoint),
+        State::Shown | State::Open => stack.endpoints.failed.push(endpoint),
+        State::Closing(_) | State::Closed => {}
     }
     stack.defer_work();
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{BY_LISTENER, remote_channel};
+
+    #[test]
+    fn endpoints_made_by_address_pair_under_one_channel() {
+        assert_eq!([1, 2].map(remote_channel), [1, 2]);
+    }
+
+    #[test]
+    fn a_client_and_its_server_differ_so_that_one_worker_can_be_both() {
+        let (client, server) = (BY_LISTENER | 7, BY_LISTENER | 6);
+        assert_eq!([client, server].map(remote_channel), [server, client]);
+    }
 }

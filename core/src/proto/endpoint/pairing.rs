@@ -1,6 +1,6 @@
-//! How an endpoint comes to be, and finds its other half.
+//! Making endpoints, and pairing each with its remote endpoint.
 
-use super::{BY_LISTENER, Endpoint, Life, fail};
+use super::{BY_LISTENER, Endpoint, State, close, fail};
 use crate::proto::peer::{PeerTable, lanes};
 use crate::proto::{Peer, Platform, Stack, stream, tx};
 use crate::wire::Header;
@@ -8,7 +8,7 @@ use crate::{Ref, Result, Status};
 
 #[derive(Clone, Copy, PartialEq, Debug)]
 pub struct ErrorMode {
-    /// The caller wants to hear of failures.
+    /// The program wants to hear of failures.
     pub handles_errors: bool,
     pub failover: bool,
 }
@@ -19,6 +19,7 @@ pub struct Remote<'a, P: Platform> {
     pub route: &'a P::Route,
 }
 
+/// Finds or adds the peer for a worker, and dials the lanes that `mode` needs.
 pub(crate) fn reach<P: Platform>(
     stack: &Stack<P>,
     remote: &Remote<'_, P>,
@@ -38,7 +39,7 @@ fn add<P: Platform>(peer: Ref<Peer<P>>, channel: u64) -> Result<Ref<Endpoint<P>>
 }
 
 fn open<P: Platform>(endpoint: Ref<Endpoint<P>>, mode: ErrorMode) -> Ref<Endpoint<P>> {
-    endpoint.life.set(Life::Open);
+    endpoint.state.set(State::Open);
     endpoint.handles_errors.set(mode.handles_errors);
     if P::TRACKS_LOSS {
         endpoint.peer().cancel.note_new_endpoint();
@@ -47,22 +48,22 @@ fn open<P: Platform>(endpoint: Ref<Endpoint<P>>, mode: ErrorMode) -> Ref<Endpoin
     endpoint
 }
 
-/// Makes the next endpoint to a worker, or adopts the one that its early frames made. If those were
-/// stream data of a session that has ended since, it can be read, and has failed.
+/// Makes the next endpoint to a worker, or adopts the one that was made for its early frames. If
+/// those were stream data and their session has ended, the endpoint has failed but can be read.
 pub fn connect<P: Platform>(
     stack: &Stack<P>,
     remote: &Remote<'_, P>,
     mode: ErrorMode,
 ) -> Result<Ref<Endpoint<P>>> {
-    // A doomed session may still deliver stream data for this endpoint.
+    // A draining session may still deliver stream data for this endpoint.
     let is_meant = |peer: &Ref<Peer<P>>| {
         peer.endpoints.has_early_stream() || stack.peers.find(remote.id).is_none()
     };
     let departed = stack.peers.find_departed(remote.id).filter(is_meant);
     let peer = departed.map_or_else(|| reach(stack, remote, mode), Ok)?;
     let channel = peer.endpoints.created.get() + 1;
-    // A handler may have closed the early one, which then ends without its channel.
-    let early = peer.endpoints.get(channel).filter(|e| !matches!(e.life.get(), Life::Closing(_)));
+    // An AM handler may have closed the early endpoint. A new one then takes over its channel.
+    let early = peer.endpoints.get(channel).filter(|e| !matches!(e.state.get(), State::Closing(_)));
     let endpoint = early.map_or_else(|| add(peer, channel), Ok)?;
     peer.endpoints.created.set(channel);
     open(endpoint, mode);
@@ -79,7 +80,8 @@ pub fn connect<P: Platform>(
     Ok(endpoint)
 }
 
-/// Makes one half of a pair within the worker, which `route` leads to. The next call gets the other.
+/// Makes one endpoint of a pair within this worker, which `route` leads to. The next call returns
+/// the other.
 pub fn connect_loopback<P: Platform>(
     stack: &Stack<P>,
     route: &P::Route,
@@ -93,7 +95,11 @@ pub fn connect_loopback<P: Platform>(
     // Both are made now, so that what the first sends has somewhere to wait.
     let channel = (stack.platform.random() | BY_LISTENER) & !1;
     let second = add(peer, channel | 1)?;
-    let first = add(peer, channel).inspect_err(|_| super::close::free(second))?;
+    let first = add(peer, channel);
+    if first.is_err() {
+        close::free(second);
+    }
+    let first = first?;
     stack.endpoints.waiting_loopback.set(channel | 1);
     Ok(open(first, mode))
 }
@@ -103,13 +109,16 @@ pub fn request<P: Platform>(stack: &Stack<P>, mode: ErrorMode) -> Result<Ref<End
     let channel = stack.platform.random() | BY_LISTENER | 1;
     stack.endpoints.unbound.reserve()?;
     let placeholder = PeerTable::add_placeholder(stack)?;
-    let endpoint =
-        add(placeholder, channel).inspect_err(|&status| lanes::fail(placeholder, status))?;
+    let endpoint = add(placeholder, channel);
+    if let Err(status) = endpoint {
+        lanes::fail(placeholder, status);
+    }
+    let endpoint = endpoint?;
     stack.endpoints.unbound.insert(channel, endpoint)?;
     Ok(open(endpoint, mode))
 }
 
-/// Makes the server's half for a client's channel.
+/// Makes the server's endpoint for a client's channel.
 pub fn accept<P: Platform>(
     stack: &Stack<P>,
     client: &Remote<'_, P>,
@@ -146,6 +155,7 @@ pub fn refused<P: Platform>(stack: &Stack<P>, channel: u64, status: Status) {
     }
 }
 
+/// Moves a client's endpoint from its placeholder peer to the server's.
 fn bind<P: Platform>(endpoint: Ref<Endpoint<P>>, peer: Ref<Peer<P>>) -> Result {
     peer.endpoints.by_channel.insert(endpoint.channel, endpoint)?;
     peer.stack.endpoints.unbound.remove(endpoint.channel);
@@ -157,17 +167,18 @@ fn bind<P: Platform>(endpoint: Ref<Endpoint<P>>, peer: Ref<Peer<P>>) -> Result {
     Ok(())
 }
 
-/// The endpoint that a frame names. One is made for an early arrival, and if `revive` says so, in
-/// place of one that the caller has closed.
+/// The endpoint for a frame's channel. A hidden one is made if the program has yet to connect, or
+/// with `revive`, if it has closed that endpoint.
 #[inline]
 pub(crate) fn for_channel<P: Platform>(
     peer: Ref<Peer<P>>,
     channel: u64,
     revive: bool,
 ) -> Result<Option<Ref<Endpoint<P>>>> {
-    peer.endpoints
-        .get(channel)
-        .map_or_else(|| for_new_channel(peer, channel, revive), |e| Ok(Some(e)))
+    match peer.endpoints.get(channel) {
+        None => for_new_channel(peer, channel, revive),
+        found => Ok(found),
+    }
 }
 
 #[cold]
@@ -178,8 +189,9 @@ fn for_new_channel<P: Platform>(
 ) -> Result<Option<Ref<Endpoint<P>>>> {
     if channel & BY_LISTENER != 0 {
         // The server's first frames may overtake its listener's answer.
-        let client = peer.stack.endpoints.find_client(channel);
-        client.map(|endpoint| bind(endpoint, peer).map(|()| endpoint)).transpose()
+        let Some(client) = peer.stack.endpoints.find_client(channel) else { return Ok(None) };
+        bind(client, peer)?;
+        Ok(Some(client))
     } else if channel > peer.endpoints.created.get() || revive {
         add(peer, channel).map(Some)
     } else {

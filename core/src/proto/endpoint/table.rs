@@ -2,7 +2,7 @@
 
 use core::cell::Cell;
 
-use super::{Endpoint, Life, OF_PEER, PENDING, READABLE, close};
+use super::{Endpoint, OF_PEER, PENDING, READABLE, State, close};
 use crate::base::peek::{At, Peek, field};
 use crate::base::{HostOnly, List, Map, Pool, PoolView, callout};
 use crate::conn::Timer;
@@ -65,9 +65,9 @@ pub(crate) struct EndpointTable<P: Platform> {
     pub(super) waiting_loopback: HostOnly<Cell<u64>>,
     pub(super) failed: List<Endpoint<P>, PENDING>,
     pub(super) closing: List<Endpoint<P>, PENDING>,
-    /// When the closes that wait for a match are next looked at.
-    pub(super) review: HostOnly<Timer>,
-    /// Those with stream data that the program has not been told of.
+    /// When the closes that wait for a match are next checked.
+    pub(super) close_check: HostOnly<Timer>,
+    /// The endpoints with stream data that `stream::poll` has yet to report.
     pub readable: List<Endpoint<P>, READABLE>,
 }
 
@@ -79,7 +79,7 @@ impl<P: Platform> EndpointTable<P> {
             waiting_loopback: HostOnly::default(),
             failed: List::new(),
             closing: List::new(),
-            review: HostOnly::default(),
+            close_check: HostOnly::default(),
             readable: List::new(),
         }
     }
@@ -110,11 +110,11 @@ impl<P: Platform> EndpointTable<P> {
         self.closing.iter().any(|endpoint| close::is_ready(&endpoint))
     }
 
-    /// Whether one waits for its links to empty, which no event announces.
+    /// Whether a close waits for its links to empty, which no event announces.
     pub fn is_any_delivering(&self) -> bool {
         self.closing
             .iter()
-            .any(|endpoint| endpoint.life.get() == Life::Closing(close::Stage::Delivering))
+            .any(|endpoint| endpoint.state.get() == State::Closing(close::Stage::Delivering))
     }
 
     pub fn inspect_pool(table: At<Self>, memory: &impl Peek) -> PoolView {

@@ -1,23 +1,26 @@
-//! The budget for data that no receive has asked for.
+//! Flow control: the receiver's budget for unexpected data.
 //!
-//! A peer may hold a multiple of what is still free, so one that floods leaves room for the others.
-//! Past one multiple it is told to offer its tagged messages instead, so that a later tag can still
-//! be matched. Past a larger one its lanes wait.
+//! A peer may use a multiple of what is still free, so one that floods leaves room for the others.
+//! Past `THROTTLE` it is told to send an RTS for each tagged message, so that a later tag can still
+//! be matched. The receiver fetches their data as room comes free. Past `STOP` its frames stay in
+//! the link.
 //!
-//! That paces a sender by its receiver. But the receiver may be waiting for what lies behind those
-//! messages, and UCX would go on buffering. So the budget doubles when a sender stands still, and
-//! the waits before all doublings add up to less than a second.
+//! The program may be waiting for a message behind those, and UCX would go on buffering. So the
+//! budget doubles when a sender stalls; `growth` says when.
 //!
-//! On a board an offer takes as much as a short message, so lanes simply wait while memory is out.
+//! Without `FLOW_CONTROL`, frames just stay in the link while memory is out. On firmware an RTS
+//! takes as much room as a short message, so a throttle would gain nothing.
 #![allow(unsafe_code)]
 
+mod growth;
 mod throttle;
 
 use core::cell::Cell;
 use core::ptr::NonNull;
 
-pub(crate) use throttle::{Throttle, holds_back, on_throttle};
+pub(crate) use throttle::{Throttle, forces_rndv, on_throttle};
 
+use self::growth::{Growth, SHORTEST_STALL};
 use super::message::{Marks, TO_FETCH};
 use super::peer::THROTTLED;
 use super::{Handled, Message, Operation, Peer, Platform, Request, Settings, Stack, rndv, tag, tx};
@@ -28,40 +31,34 @@ use crate::request::Flags;
 use crate::wire::Header;
 use crate::{Callback, Handle, Immediacy, Millis, Options, RawBytes, Ref, Report, Result, log};
 
-/// The multiples of the free budget at which a peer is released, throttled and stopped. For a lone
-/// sender they are 2/3, 3/4 and 15/16 of the budget.
-const RELEASE: usize = 2;
+/// The multiples of the free budget at which a peer is unthrottled, throttled and stopped. For a
+/// lone sender they are 2/3, 3/4 and 15/16 of the budget.
+const UNTHROTTLE: usize = 2;
 const THROTTLE: usize = 3;
 const STOP: usize = 15;
-/// Any peer may hold this fraction of the budget, however much the others do.
+/// Any peer may use this fraction of the budget, however much the others do.
 const GUARANTEED: usize = 4096;
-/// Throttled peers are looked at whenever this fraction of the budget has been freed.
-const RELIEF_STEP: usize = 1024;
-/// The most offers that one progress call fetches.
+/// `unthrottle_if_due` runs whenever this fraction of the budget has been freed.
+const UNTHROTTLE_STEP: usize = 1024;
+/// The most RTSs whose data one progress call starts to fetch.
 const MOST_FETCHES: usize = 1024;
 
-const REVIEW_EVERY: Millis = 25;
-/// How long senders may stand still before the first doubling and the second. Later waits halve.
-const FIRST_WAIT: Millis = 700;
-const SECOND_WAIT: Millis = 48;
-/// A shorter pause is only the receiver's pace, and does not count toward a wait.
-const SHORTEST_STALL: Millis = 100;
-/// A program that waits for another message is taken to need it first, if it would take this long
-/// to receive what the sender has here.
+/// A sender also counts as stalled if the program waits for another message, and would take this
+/// long to receive the sender's unexpected data at its present rate.
 const SLOWEST_DRAIN: Millis = 10_000;
 
-/// A peer's part in the budget.
+/// A peer's use of the budget.
 pub(crate) struct Account<P: Platform> {
     charged: Cell<usize>,
-    /// The bytes of its messages that were received or offered since the last review.
+    /// The bytes that were freed, or announced by a throttled RTS, since the last stall check.
     moved: Cell<usize>,
-    /// For how long it has stood still.
+    /// For how long the peer has been stalled.
     stalled: Cell<Millis>,
-    /// Whether a frame has had to wait since the last review.
+    /// Whether a frame was left in the link since the last stall check.
     was_refused: Cell<bool>,
-    /// Whether it was told to hold back.
+    /// Whether the peer was sent `Throttle { on: true }`.
     is_throttled: Cell<bool>,
-    /// Its messages that are offers only for that reason, oldest first.
+    /// The RTSs that the peer sent only because of the throttle, oldest first.
     to_fetch: List<Message<P>, TO_FETCH>,
 }
 
@@ -95,16 +92,14 @@ impl<P: Platform> Account<P> {
 pub(crate) struct Budget<P: Platform> {
     bytes: Cell<usize>,
     throttled: List<Peer<P>, THROTTLED>,
-    relief_due: Cell<bool>,
+    unthrottle_due: Cell<bool>,
     has_missed_probe: Cell<bool>,
     has_logged_limit: Cell<bool>,
-    /// The bytes freed since the throttled peers were last looked at.
+    /// The bytes freed since `unthrottle_if_due` last ran.
     freed: Cell<usize>,
-    /// When the last review was, while a sender waits.
-    reviewed_at: Cell<Option<Millis>>,
-    /// What is left of the wait before the next doubling, and the wait after that.
-    wait: Cell<Millis>,
-    next_wait: Cell<Millis>,
+    /// The time of the last stall check, while any sender waits.
+    checked_at: Cell<Option<Millis>>,
+    growth: Growth,
 }
 
 impl<P: Platform> Budget<P> {
@@ -112,18 +107,17 @@ impl<P: Platform> Budget<P> {
         Budget {
             bytes: Cell::new(settings.unexpected_budget.min(settings.unexpected_limit)),
             throttled: List::new(),
-            relief_due: Cell::new(false),
+            unthrottle_due: Cell::new(false),
             has_missed_probe: Cell::new(false),
             has_logged_limit: Cell::new(false),
             freed: Cell::new(0),
-            reviewed_at: Cell::new(None),
-            wait: Cell::new(FIRST_WAIT),
-            next_wait: Cell::new(SECOND_WAIT),
+            checked_at: Cell::new(None),
+            growth: Growth::new(),
         }
     }
 
-    pub fn is_relief_due(&self) -> bool {
-        self.relief_due.get()
+    pub fn is_unthrottle_due(&self) -> bool {
+        self.unthrottle_due.get()
     }
 
     #[inline]
@@ -134,13 +128,9 @@ impl<P: Platform> Budget<P> {
     pub fn inspect_bytes(budget: At<Self>, memory: &impl Peek) -> usize {
         field!(budget, Self, bytes).get(memory)
     }
-
-    fn next_review(&self, last: Millis) -> Millis {
-        last + self.wait.get().clamp(1, REVIEW_EVERY)
-    }
 }
 
-/// How much may still arrive before a sender can be held back.
+/// How much unexpected data may still arrive before a sender is throttled.
 pub(super) fn room<P: Platform>(stack: &Stack<P>) -> usize {
     (stack.budget.bytes.get() / (THROTTLE + 1) * THROTTLE).saturating_sub(stack.messages.charged())
 }
@@ -150,11 +140,16 @@ pub(super) fn room<P: Platform>(stack: &Stack<P>) -> usize {
 fn exceeds<P: Platform>(peer: &Peer<P>, more: usize, multiple: usize) -> bool {
     let (stack, own) = (peer.stack, peer.account.charged().saturating_add(more));
     let bytes = stack.budget.bytes.get();
-    let free = bytes.saturating_sub(stack.messages.charged()).saturating_sub(more);
-    own / multiple > free && own > bytes / GUARANTEED
+    is_over_share(own, stack.messages.charged().saturating_add(more), bytes, multiple)
 }
 
-/// A block for `room` bytes from `peer`, unless its frame has to wait.
+/// `exceeds`, for a peer that uses `own` of the `total` unexpected bytes.
+#[inline]
+fn is_over_share(own: usize, total: usize, budget: usize, multiple: usize) -> bool {
+    own / multiple > budget.saturating_sub(total) && own > budget / GUARANTEED
+}
+
+/// A block for `room` bytes of unexpected data from `peer`, or `None` if the frame must wait.
 #[inline]
 pub(crate) fn admit<P: Platform>(peer: Ref<Peer<P>>, room: usize) -> Option<Ref<Message<P>>> {
     let stack = peer.stack;
@@ -169,7 +164,7 @@ pub(crate) fn admit<P: Platform>(peer: Ref<Peer<P>>, room: usize) -> Option<Ref<
 
 #[cold]
 fn admits_when_tight<P: Platform>(peer: Ref<Peer<P>>) -> bool {
-    // A lane that has ended holds little, and the news of its end lies behind that.
+    // A failed lane has few frames left, and its end is seen only after they have been read.
     let has_ended = || peer.session.lanes().any(|lane| lane.state() == State::Failed);
     if !peer.is_alive() || !exceeds(&peer, 0, THROTTLE) {
         return true;
@@ -179,7 +174,7 @@ fn admits_when_tight<P: Platform>(peer: Ref<Peer<P>>) -> bool {
         return true;
     }
     peer.account.was_refused.set(true);
-    watch(&peer.stack);
+    start_stall_checks(&peer.stack);
     false
 }
 
@@ -198,16 +193,17 @@ pub(crate) fn forget<P: Platform>(peer: Ref<Peer<P>>) {
     }
 }
 
-/// A sender waits, so reviews must run.
-fn watch<P: Platform>(stack: &Stack<P>) {
-    if stack.budget.reviewed_at.get().is_none() {
+/// Starts the stall checks, unless they are running.
+fn start_stall_checks<P: Platform>(stack: &Stack<P>) {
+    if stack.budget.checked_at.get().is_none() {
         let now = stack.platform.now();
-        stack.budget.reviewed_at.set(Some(now));
-        stack.alarm_by(stack.budget.next_review(now));
+        stack.budget.checked_at.set(Some(now));
+        stack.alarm_by(stack.budget.growth.next_check(now));
     }
 }
 
-/// An offer has come in place of an eager message.
+/// A throttled sender's RTS has arrived in place of an eager message, and no receive has matched
+/// it.
 pub(super) fn note_auto_fetch<P: Platform>(peer: Ref<Peer<P>>, message: Ref<Message<P>>) {
     let account = &peer.account;
     account.moved.set(account.moved.get().wrapping_add(message.length()));
@@ -215,11 +211,12 @@ pub(super) fn note_auto_fetch<P: Platform>(peer: Ref<Peer<P>>, message: Ref<Mess
     if peer.is_alive() && !(has_room && fetch(&peer.stack, message).is_ok()) {
         account.to_fetch.push(message);
         throttle(peer);
-        watch(&peer.stack);
+        start_stall_checks(&peer.stack);
     }
 }
 
-/// A sender that is closing asks for its data to be taken, if there is room, or to hear that it is not.
+/// A sender that is closing its endpoint asks for an unmatched RTS to be fetched. If that is not
+/// allowed or there is no room, it is sent `Unmatched`.
 pub(crate) fn on_fetch_rts<P: Platform>(
     peer: Ref<Peer<P>>,
     send: u64,
@@ -236,8 +233,8 @@ pub(crate) fn on_fetch_rts<P: Platform>(
     Handled::Done
 }
 
-/// A receive has matched a message that is being fetched. Its data may lie behind frames that wait
-/// for room, so it must not count against them.
+/// A receive has matched a message that is being fetched. Its data may be queued behind frames that
+/// wait for room, so it stops counting against the budget.
 pub(super) fn note_matched<P: Platform>(stack: &Stack<P>, message: &Message<P>) {
     if let Some(body) = message.body.get() {
         stack.messages.discharge(&body);
@@ -251,15 +248,15 @@ pub(super) fn note_freed<P: Platform>(stack: &Stack<P>, size: usize) {
         return;
     }
     budget.freed.set(budget.freed.get() + size);
-    if budget.freed.get() > budget.bytes.get() / RELIEF_STEP {
-        budget.relief_due.set(true);
+    if budget.freed.get() > budget.bytes.get() / UNTHROTTLE_STEP {
+        budget.unthrottle_due.set(true);
         stack.defer_work();
     }
 }
 
-/// Fetches held offers as far as there is room, and releases the peers that have none left.
-pub(crate) fn relieve_if_due<P: Platform>(stack: &Stack<P>) {
-    if !P::FLOW_CONTROL || !stack.budget.relief_due.take() {
+/// Fetches throttled RTSs as far as there is room, and unthrottles the peers that have none left.
+pub(crate) fn unthrottle_if_due<P: Platform>(stack: &Stack<P>) {
+    if !P::FLOW_CONTROL || !stack.budget.unthrottle_due.take() {
         return;
     }
     let budget = &stack.budget;
@@ -274,25 +271,19 @@ pub(crate) fn relieve_if_due<P: Platform>(stack: &Stack<P>) {
         {
             fetches += 1;
             if fetches == MOST_FETCHES {
-                return budget.relief_due.set(true);
+                return budget.unthrottle_due.set(true);
             }
         }
         if account.to_fetch.is_empty()
-            && !exceeds(&peer, 0, RELEASE)
+            && !exceeds(&peer, 0, UNTHROTTLE)
             && stack.reserve_internal().is_ok()
         {
             budget.throttled.remove(peer);
-            note_stall_over(budget, account.stalled.take());
+            budget.growth.note_stall_over(account.stalled.take());
             if account.is_throttled.take() {
                 tx::notify(peer, Header::Throttle { on: false });
             }
         }
-    }
-}
-
-fn note_stall_over<P: Platform>(budget: &Budget<P>, length: Millis) {
-    if length >= SHORTEST_STALL {
-        budget.wait.set(budget.wait.get().saturating_sub(length).max(1));
     }
 }
 
@@ -301,21 +292,22 @@ pub(crate) fn on_alarm<P: Platform>(stack: &Stack<P>, now: Millis) {
         return;
     }
     let budget = &stack.budget;
-    let Some(last) = budget.reviewed_at.get() else { return };
-    if now < budget.next_review(last) {
-        return stack.alarm_by(budget.next_review(last));
+    let Some(last) = budget.checked_at.get() else { return };
+    if now < budget.growth.next_check(last) {
+        return stack.alarm_by(budget.growth.next_check(last));
     }
-    budget.reviewed_at.set(None);
-    // While this side does not call progress, its senders would stand still on UCX too.
-    if review(stack, (now - last).min(SHORTEST_STALL)) {
-        watch(stack);
+    budget.checked_at.set(None);
+    // Time without progress calls does not count: senders would stall on UCX too.
+    if check_stalls(stack, (now - last).min(SHORTEST_STALL)) {
+        start_stall_checks(stack);
     }
-    budget.relief_due.set(true);
+    budget.unthrottle_due.set(true);
     stack.defer_work();
 }
 
-/// Finds out who has stood still for the last `elapsed`. Returns whether any sender still waits.
-fn review<P: Platform>(stack: &Stack<P>, elapsed: Millis) -> bool {
+/// Finds the senders that were stalled for the last `elapsed`, and grows the budget if that is due.
+/// Returns whether any sender still waits.
+fn check_stalls<P: Platform>(stack: &Stack<P>, elapsed: Millis) -> bool {
     let budget = &stack.budget;
     let awaits_other = budget.has_missed_probe.take() || !stack.posted.is_empty();
     let (mut any_waits, mut longest_over, mut longest) = (false, 0, (0, 0));
@@ -323,9 +315,9 @@ fn review<P: Platform>(stack: &Stack<P>, elapsed: Millis) -> bool {
         let account = &peer.account;
         let waits = account.was_refused.take() || !account.to_fetch.is_empty();
         let trickle = account.charged() / (SLOWEST_DRAIN / elapsed.max(1)) as usize;
-        let stands_still = account.moved.take() <= if awaits_other { trickle } else { 0 };
-        // Offers that have room wait only for their turn to be fetched.
-        if waits && stands_still && exceeds(&peer, 0, THROTTLE) {
+        let is_stalled = account.moved.take() <= if awaits_other { trickle } else { 0 };
+        // A peer below its threshold is not stalled: its RTSs only wait for their turn.
+        if waits && is_stalled && exceeds(&peer, 0, THROTTLE) {
             account.stalled.set(account.stalled.get() + elapsed);
             longest = longest.max((account.stalled.get(), peer.id));
         } else {
@@ -333,8 +325,8 @@ fn review<P: Platform>(stack: &Stack<P>, elapsed: Millis) -> bool {
         }
         any_waits |= waits;
     }
-    note_stall_over(budget, longest_over);
-    if longest.0 >= budget.wait.get() {
+    budget.growth.note_stall_over(longest_over);
+    if budget.growth.is_due(longest.0) {
         grow(stack, longest.1);
     }
     any_waits
@@ -344,7 +336,9 @@ fn grow<P: Platform>(stack: &Stack<P>, sender: u64) {
     let (budget, charged) = (&stack.budget, stack.messages.charged());
     let doubled = budget.bytes.get().max(charged).saturating_mul(2);
     let bytes = doubled.min(stack.settings.unexpected_limit);
-    budget.throttled.iter().for_each(|peer| peer.account.stalled.set(0));
+    for peer in budget.throttled.iter() {
+        peer.account.stalled.set(0);
+    }
     if bytes > budget.bytes.get() {
         log!(
             stack,
@@ -354,7 +348,7 @@ fn grow<P: Platform>(stack: &Stack<P>, sender: u64) {
              FERROLANE_UNEXPECTED_LIMIT to cap it"
         );
         budget.bytes.set(bytes);
-        budget.wait.set(budget.next_wait.replace((budget.next_wait.get() / 2).max(1)));
+        budget.growth.note_doubled();
     } else if !budget.has_logged_limit.replace(true) {
         log!(
             stack,
@@ -362,13 +356,16 @@ fn grow<P: Platform>(stack: &Stack<P>, sender: u64) {
             "worker {sender:#x} waits, because {charged} bytes of unexpected messages have reached \
              their limit; receive some, or raise FERROLANE_UNEXPECTED_LIMIT"
         );
-        budget.wait.set(FIRST_WAIT);
+        budget.growth.note_limit();
     }
 }
 
-/// Turns an offer into the eager message that it could have been.
+/// Starts to receive an RTS's data into a block, as if the message had been sent eagerly.
 fn fetch<P: Platform>(stack: &Stack<P>, message: Ref<Message<P>>) -> Result {
-    let Some((peer, rts)) = message.rts.get() else { return Ok(()) };
+    let Some((peer, rts)) = message.rts.get() else {
+        debug_assert!(false, "a message without an RTS is listed to be fetched");
+        return Ok(());
+    };
     stack.requests.reserve_id()?;
     stack.reserve_internal()?;
     let body = stack.messages.take(message.length(), size_of::<u64>())?;
@@ -376,7 +373,7 @@ fn fetch<P: Platform>(stack: &Stack<P>, message: Ref<Message<P>>) -> Result {
     message.body.set(Some(body));
     let mut options = Options::DETACHED;
     let user_data = message.as_raw().as_ptr().cast();
-    // SAFETY: a message that is `ARRIVING` is not freed.
+    // SAFETY: the callback needs the message, which is `ARRIVING` until then, and so not freed.
     unsafe {
         options.set_callback(Callback { run: fetched::<P>, target: core::ptr::null(), user_data })
     };
@@ -396,15 +393,42 @@ fn fetch<P: Platform>(stack: &Stack<P>, message: Ref<Message<P>>) -> Result {
 
 /// The message for which `fetch` has started this request, if it has.
 pub(super) fn fetched_by<P: Platform>(request: &Request<P>) -> Option<Ref<Message<P>>> {
-    let callback = request.callback().filter(|_| request.has(Flags::PREFETCH))?;
+    if !request.has(Flags::PREFETCH) {
+        return None;
+    }
+    let callback = request.callback()?;
     // SAFETY: `fetch` stored the message there, which stays until that callback has run.
     NonNull::new(callback.user_data.cast()).map(|message| unsafe { Ref::from_slot(message) })
 }
 
+/// # Safety
+/// It runs as the callback of a request that `fetch` has started.
 unsafe fn fetched<P: Platform>(_: &Callback, handle: Handle, report: &Report) {
     // SAFETY: the handle is that of the request whose callback this is.
     let request = unsafe { Request::<P>::from_handle(handle) };
     if let Some(message) = fetched_by(&request) {
         tag::arrived(&request.home(), message, report.status);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{GUARANTEED, STOP, THROTTLE, UNTHROTTLE, is_over_share};
+
+    const BUDGET: usize = 48 << 20;
+
+    #[test]
+    fn a_lone_sender_meets_the_thresholds_at_their_fractions() {
+        for (multiple, mebibytes) in [(UNTHROTTLE, 32), (THROTTLE, 36), (STOP, 45)] {
+            let at = mebibytes << 20;
+            assert!(!is_over_share(at, at, BUDGET, multiple));
+            assert!(is_over_share(at + 1, at + 1, BUDGET, multiple));
+        }
+    }
+
+    #[test]
+    fn a_full_budget_leaves_each_peer_its_guarantee() {
+        assert!(!is_over_share(BUDGET / GUARANTEED, 2 * BUDGET, BUDGET, STOP));
+        assert!(is_over_share(BUDGET / GUARANTEED + 1, 2 * BUDGET, BUDGET, STOP));
     }
 }

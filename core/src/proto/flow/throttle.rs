@@ -1,7 +1,7 @@
 //! The sender's side of flow control: a throttled sender sends an RTS in place of an eager message.
 //!
-//! The throttle may be out of date, and its receiver no longer calling progress. So whenever no such
-//! RTS is open, a few messages still leave eagerly.
+//! The throttle may be stale, and the receiver may have stopped calling progress. So whenever the
+//! last such RTS has been answered, a quota of messages still leaves eagerly.
 
 use core::cell::Cell;
 
@@ -17,7 +17,7 @@ const QUOTA: usize = 256 << 10;
 pub(crate) struct Throttle {
     is_on: Cell<bool>,
     quota: HostOnly<Cell<usize>>,
-    /// The id of the send whose end renews the quota. At first it is that of no request.
+    /// The request id of the send whose end renews the quota. Zero, the first value, is no request.
     last_rts: HostOnly<Cell<Option<u64>>>,
 }
 
@@ -47,9 +47,9 @@ impl Throttle {
     }
 }
 
-/// Whether the throttle keeps a tagged message of this length from being eager.
+/// Whether the throttle turns a tagged message of this length into a rendezvous.
 #[inline]
-pub(crate) fn holds_back<P: Platform>(peer: &Peer<P>, length: usize) -> bool {
+pub(crate) fn forces_rndv<P: Platform>(peer: &Peer<P>, length: usize) -> bool {
     let (throttle, stack) = (&peer.throttle, peer.stack);
     if !P::FLOW_CONTROL || !throttle.is_on() {
         return throttle.is_on();
@@ -68,4 +68,21 @@ pub(crate) fn on_throttle<P: Platform>(peer: Ref<Peer<P>>, is_on: bool) -> Handl
     peer.throttle.is_on.set(is_on);
     tx::update_short_limit(&peer);
     Handled::Done
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{MESSAGE_COST, Throttle};
+
+    #[test]
+    fn only_throttled_messages_use_up_the_quota() {
+        let throttle = Throttle::new();
+        throttle.quota.set(100 + 2 * MESSAGE_COST);
+        throttle.note_eager(100);
+        throttle.is_on.set(true);
+        throttle.note_eager(100);
+        assert_eq!(throttle.quota.get(), MESSAGE_COST);
+        throttle.note_eager(100);
+        assert_eq!(throttle.quota.get(), 0);
+    }
 }

@@ -78,7 +78,7 @@ impl Atomic {
     #[inline(always)]
     fn frame<P: Platform>(self, endpoint: &Endpoint<P>, receive: u64, target: Target) -> Header {
         Header::Atomic {
-            channel: endpoint.name_remote(),
+            channel: endpoint.use_remote_channel(),
             receive,
             target,
             operation: self.opcode as u8,

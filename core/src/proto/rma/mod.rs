@@ -231,7 +231,7 @@ pub(super) fn step_put<P: Platform>(
         let step = tx::send_next_fragment(
             peer,
             &request,
-            Header::Put { channel: endpoint.name_remote(), target },
+            Header::Put { channel: endpoint.use_remote_channel(), target },
         );
         endpoint.rma.unflushed.set(endpoint.rma.unflushed.get() || step != Step::Blocked);
         step
@@ -330,7 +330,7 @@ pub(crate) fn end_read<P: Platform>(peer: Ref<Peer<P>>, request: Ref<Request<P>>
 
 pub(crate) fn on_fault<P: Platform>(peer: Ref<Peer<P>>, channel: u64, status: Status) -> Handled {
     log_refusal(&peer.stack, status);
-    if let Some(endpoint) = peer.endpoints.get(endpoint::other_half(channel)) {
+    if let Some(endpoint) = peer.endpoints.get(endpoint::remote_channel(channel)) {
         endpoint.rma.note_fault(status);
     }
     Handled::Done

@@ -47,7 +47,7 @@ pub(crate) fn accept<P: Platform>(
     if let Some(status) = peer.failure() {
         return peer
             .stack
-            .complete(receive, if needs_no_data { Status::OK } else { tag::loss(status) });
+            .complete(receive, if needs_no_data { Status::OK } else { tag::lost_status(status) });
     }
     if needs_no_data {
         return send_fin(peer, receive, rts.send);

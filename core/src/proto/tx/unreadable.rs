@@ -1,6 +1,7 @@
-//! A payload that the kernel cannot read fails its own request, and the request that waits for it.
+//! A send buffer that the kernel cannot read (`EFAULT`) fails its request, and the peer's request
+//! that waits for the data.
 //!
-//! The link refuses such a frame as it does one without room, so the sending paths pay nothing.
+//! The link refuses such a frame as if it had no room, so the send path needs no extra check.
 
 use super::step::next_frame;
 use crate::link::{DirectIo, Link};
@@ -11,7 +12,7 @@ use crate::{Ref, Status, log};
 
 const STATUS: Status = Status::INVALID_ADDR;
 
-/// Whether any link has met such a payload since the last call.
+/// Whether any link has had a read fault since the last call.
 #[inline]
 pub(super) fn take_report<P: Platform>(peer: &Peer<P>) -> bool {
     let mut is_reported = false;
@@ -21,7 +22,8 @@ pub(super) fn take_report<P: Platform>(peer: &Peer<P>) -> bool {
     is_reported
 }
 
-/// The report may be about a short send that was queued since, so the step is repeated to be sure.
+/// Handles a read fault. It may be that of an earlier short send, so the step is repeated to see
+/// whether this request causes one.
 #[cold]
 pub(super) fn step<P: Platform>(peer: Ref<Peer<P>>, request: Ref<Request<P>>) -> Step {
     let step = next_frame(peer, request);
@@ -30,7 +32,7 @@ pub(super) fn step<P: Platform>(peer: Ref<Peer<P>>, request: Ref<Request<P>>) ->
     }
     let length = request.length.get();
     match (request.operation.get(), request.endpoint()) {
-        // The message starts and is abandoned, which ends the receive that matches it.
+        // `TagStart` and then `Abort` fail the receive that matches the message.
         (Operation::Message { envelope: Envelope::Tag(tag), .. }, _) => {
             if !peer.session.send(Header::TagStart { tag, length: length as u64 }, &[]) {
                 return Step::Blocked;
@@ -40,14 +42,14 @@ pub(super) fn step<P: Platform>(peer: Ref<Peer<P>>, request: Ref<Request<P>>) ->
         (Operation::RndvSend(Sender::Sending { receive, .. }), _) => {
             tx::notify(peer, Header::Fin { request: receive, status: STATUS });
         }
-        // The answer keeps its place, since that of a later flush must not overtake it.
+        // The refusal keeps the get's place in the queue, so that no later flush is answered first.
         (Operation::ServingGet { receive, .. }, _) => {
             log!(peer.stack, Error, "cannot serve a get: its region is not readable memory");
             let refusal = Header::Fin { request: receive, status: STATUS };
             request.operation.set(Operation::Control(refusal));
             return Step::Again;
         }
-        // The next send's bytes would pass for the rest of this one's.
+        // The receiver would take the next send's bytes for the rest of this one.
         (Operation::Streaming, Some(endpoint)) if request.offset.get() > 0 => {
             log!(peer.stack, Error, "a stream breaks off: its buffer is not readable memory");
             endpoint::reset(endpoint, STATUS);

@@ -191,7 +191,7 @@ impl Case {
             datatype: null_mut(),
             callback: null(),
             persistent: false,
-            holds_back: kind == Kind::Barrier,
+            is_barrier: kind == Kind::Barrier,
             mock: false,
         }
     }
