@@ -72,7 +72,7 @@ fn write(lines: &Lines, writer: &Writer<Modelled>, number: usize, length: usize)
         // SAFETY: loom checks the access.
         lines.payloads[line].with_mut(|payload| unsafe { *payload = number });
     }
-    // A long payload covers the next line's slot header, here with a slot header of the second phase.
+    // A long payload covers the next line's slot header, here with one of the second phase.
     for line in lines_of(room, length).skip(1) {
         lines.headers[line].store(0xd9 << 24 | SHORT as u32, Ordering::Relaxed);
     }
