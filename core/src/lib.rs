@@ -67,5 +67,3 @@ pub(crate) use log;
 
 #[cfg(test)]
 extern crate std;
-#[cfg(test)]
-mod tests;

@@ -3,7 +3,9 @@
 
 use std::collections::BTreeSet;
 
-use ferrolane_core::wire::{Address, ENVELOPE, Handshake, Header, PackedKey, VERSION};
+use ferrolane_core::wire::{
+    Address, ENVELOPE, Handshake, Header, PackedKey, TransportKey, VERSION,
+};
 
 const PAGE: &str = include_str!("../../docs/wire.md");
 const FRAMES: &str = include_str!("../src/wire/frame.rs");
@@ -67,6 +69,7 @@ fn the_parser_takes_the_listed_frames_and_numbers_those_that_the_page_does() {
 #[test]
 fn the_version_the_envelope_and_the_address_are_as_listed() {
     assert!(PAGE.contains(&format!("This is wire version {VERSION}.")));
+    assert!(PAGE.contains(&format!("a length of up to {},", TransportKey::LONGEST)));
     let envelope = table("The envelope");
     for magic in [Address::MAGIC, PackedKey::MAGIC, Handshake::MAGIC] {
         assert!(envelope[0][2].contains(str::from_utf8(&magic).unwrap()));

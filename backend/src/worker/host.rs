@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use ferrolane_core::callbacks::CallbackQueue;
 use ferrolane_core::regions::Regions;
-use ferrolane_core::wire::{Address, RKeys, SessionIds};
+use ferrolane_core::wire::{Address, SessionIds, TransportKey};
 use ferrolane_core::{Cpu, EventSource, RawBytes, Stack};
 use ferrolane_core::{Features, Level, Millis, Platform, Ref, Status};
 
@@ -174,7 +174,7 @@ impl Platform for Host {
         self.doorbell.wake();
     }
 
-    fn expose(&self, session: u64, send: u64, ports: u8, bytes: &[u8]) -> (RKeys, u32) {
+    fn expose(&self, session: u64, send: u64, ports: u8, bytes: &[u8]) -> (TransportKey, u32) {
         self.transports.rdma().expose(session, send, ports, bytes)
     }
 

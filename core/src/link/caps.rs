@@ -1,6 +1,6 @@
 //! The sizes at which protocols change, for one kind of link.
 
-use crate::wire::LONGEST_HEADER;
+use crate::wire::WIRED_HEADER;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Caps {
@@ -9,7 +9,7 @@ pub struct Caps {
     pub rank: u8,
     /// Whether the link is shared memory. It fails only with its peer, so failover needs no replay.
     pub is_local: bool,
-    /// The most payload in a numbered frame. The link takes `LONGEST_HEADER` bytes more.
+    /// The most payload in a numbered frame. The link has room for a header besides.
     pub max_frag: usize,
     /// The most payload in a `Bulk` frame, and on a local link in any frame.
     pub max_bulk_frag: usize,
@@ -35,7 +35,7 @@ impl Caps {
 
     /// For a fixed link, which may end at firmware. Only what fits one frame is eager.
     pub const fn wired(longest_frame: usize) -> Caps {
-        let max_frag = longest_frame - LONGEST_HEADER;
+        let max_frag = longest_frame - WIRED_HEADER;
         Caps {
             rank: 3,
             is_local: false,

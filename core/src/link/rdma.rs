@@ -4,14 +4,13 @@
 #![allow(unsafe_code)]
 
 use super::Never;
+use crate::wire::TransportKey;
 use crate::{Result, Status};
 
 #[derive(Clone, Copy, Debug)]
 pub struct RdmaCaps {
-    /// The index of the port at this end, and at the other, in each worker's address.
-    pub local: u8,
-    pub remote: u8,
-    pub atomics: bool,
+    /// The index of the link's port in this worker's address.
+    pub port: u8,
     /// Whether a frame would have to wait now.
     pub is_full: bool,
 }
@@ -40,9 +39,9 @@ pub struct WorkRequest {
     /// The part of the buffer that is wanted now. The link may take less.
     pub offset: usize,
     pub length: usize,
-    /// The peer's address for the byte at `offset`, and the key to it.
+    /// The peer's address for the byte at `offset`, and what `Rdma::rkey` gave for it.
     pub remote: u64,
-    pub key: u32,
+    pub rkey: u64,
 }
 
 pub struct WorkCompletion<'a> {
@@ -56,6 +55,10 @@ pub struct WorkCompletion<'a> {
 pub trait Rdma {
     /// `None` while the link cannot do RDMA.
     fn rdma_caps(&self) -> Option<RdmaCaps>;
+
+    /// This link's rkey in a peer's key. `None` if the link cannot reach that memory, or not with
+    /// an atomic. The key's bytes are untrusted.
+    fn rkey(&self, key: &TransportKey, for_atomic: bool) -> Option<u64>;
 
     /// Posts a work request, and returns how many bytes of the buffer that covers. `NO_RESOURCE`
     /// means that the send queue is full.
@@ -73,6 +76,10 @@ pub trait Rdma {
 
 impl Rdma for Never {
     fn rdma_caps(&self) -> Option<RdmaCaps> {
+        match *self {}
+    }
+
+    fn rkey(&self, _: &TransportKey, _: bool) -> Option<u64> {
         match *self {}
     }
 

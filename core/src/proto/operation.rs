@@ -8,7 +8,7 @@ use super::rdma::{Purpose, RdmaOp};
 use super::rma::atomic::Atomic;
 use super::rndv::{Receiver, Sender};
 use super::{Peer, Platform, Request, Stack};
-use crate::wire::{Header, RKeys, Target};
+use crate::wire::{Header, Target, TransportKey};
 use crate::{RawBytes, Ref};
 
 /// What the receiver matches a message by.
@@ -62,7 +62,8 @@ pub enum Operation {
     Get(Target),
     Atomic(Target, Atomic),
     /// A put, get or atomic that may be posted to a NIC when it reaches the head of its queue.
-    RdmaQueued(Target, RKeys, Purpose),
+    /// The key is first, where it fills the padding behind the discriminant.
+    RdmaQueued(TransportKey, Target, Purpose),
     Rdma(RdmaOp),
     Flush,
     /// A flush has left, behind this many numbered frames.

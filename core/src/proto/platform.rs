@@ -6,7 +6,7 @@ use super::Stack;
 use super::endpoint::Endpoint;
 use crate::link::Link;
 use crate::regions::Regions;
-use crate::wire::{RKeys, SessionIds};
+use crate::wire::{SessionIds, TransportKey};
 use crate::{Cpu, Extension, Level, Millis, Ref, Source, Status};
 
 /// A platform names its abilities one by one, and the compiler drops the code for those it lacks.
@@ -89,9 +89,9 @@ pub trait Platform: Cpu + Sized + 'static {
     fn log(&self, level: Level, text: fmt::Arguments<'_>);
 
     /// Registers a send's `bytes` for remote read through the `ports` that have a bit, until
-    /// `unexpose` or `cancel_dial`. Returns the keys, if any, and the epoch.
-    fn expose(&self, _session: u64, _send: u64, _ports: u8, _bytes: &[u8]) -> (RKeys, u32) {
-        (RKeys::default(), 0)
+    /// `unexpose` or `cancel_dial`. Returns the key, which is empty if that fails, and the epoch.
+    fn expose(&self, _session: u64, _send: u64, _ports: u8, _bytes: &[u8]) -> (TransportKey, u32) {
+        (TransportKey::EMPTY, 0)
     }
 
     fn unexpose(&self, _session: u64, _send: u64) {}

@@ -12,7 +12,7 @@ use super::{Lane, Operation, Peer, Platform, Request, Stack, Step, rma, tx};
 use crate::conn::State;
 use crate::link::{Link, Rdma, WorkCompletion, WorkOpcode, WorkRequest};
 use crate::request::{Flags, Place};
-use crate::wire::{RKeys, Rights, Rts, Target};
+use crate::wire::{Rights, Rts, Target, TransportKey};
 use crate::{Buffer, Ref, Status};
 
 /// Shorter transfers keep to one lane.
@@ -39,14 +39,14 @@ pub enum Purpose {
 pub struct RdmaOp {
     pub(super) purpose: Purpose,
     address: u64,
-    rkeys: RKeys,
+    key: TransportKey,
     in_flight: u32,
     failed: bool,
 }
 
 impl RdmaOp {
-    fn new(purpose: Purpose, address: u64, rkeys: RKeys) -> RdmaOp {
-        RdmaOp { purpose, address, rkeys, in_flight: 0, failed: false }
+    fn new(purpose: Purpose, address: u64, key: TransportKey) -> RdmaOp {
+        RdmaOp { purpose, address, key, in_flight: 0, failed: false }
     }
 
     /// The id of the send whose message it reads, if it is part of a rendezvous.
@@ -57,19 +57,20 @@ impl RdmaOp {
         }
     }
 
-    fn key_on<P: Platform>(&self, lane: &Lane<P>) -> Option<u32> {
+    fn rkey_on<P: Platform>(&self, lane: &Lane<P>) -> Option<u64> {
         let is_open = match self.rndv_send() {
             Some(_) => lane.is_usable(),
             // RMA that has begun cannot turn into frames, so it may finish on a retiring lane.
             None => lane.state().can_send() && !lane.has_sent_retire() && !lane.failover,
         };
-        let nic = lane.link().filter(|_| is_open)?.rdma()?.rdma_caps()?;
-        let able = nic.atomics || !matches!(self.purpose, Purpose::Atomic(_));
-        self.rkeys.key(nic.remote).filter(|_| able)
+        if !is_open {
+            return None;
+        }
+        lane.link()?.rdma()?.rkey(&self.key, matches!(self.purpose, Purpose::Atomic(_)))
     }
 
     fn has_lane<P: Platform>(&self, peer: &Peer<P>) -> bool {
-        peer.session.lanes().any(|lane| lane.is_usable() && self.key_on(&lane).is_some())
+        peer.session.lanes().any(|lane| lane.is_usable() && self.rkey_on(&lane).is_some())
     }
 
     fn opcode(&self, guess: u64) -> WorkOpcode {
@@ -105,22 +106,31 @@ pub(super) fn fetches<P: Platform>(request: &Request<P>, purpose: Purpose) -> bo
 }
 
 /// The operation for an access that neither a mapping nor a neighbour's copy has served.
-pub(super) fn put_or_get(target: Target, rkeys: RKeys, local: &Buffer, right: Rights) -> Operation {
-    match (right == Rights::READ, rkeys.any() && local.host_start().is_some()) {
+pub(super) fn put_or_get<P: Platform>(
+    target: Target,
+    key: TransportKey,
+    local: &Buffer,
+    right: Rights,
+) -> Operation {
+    match (right == Rights::READ, P::RDMA && !key.is_empty() && local.host_start().is_some()) {
         (true, false) => Operation::Get(target),
         (false, false) => Operation::Put(target),
-        (true, true) => Operation::RdmaQueued(target, rkeys, Purpose::Get),
-        (false, true) => Operation::RdmaQueued(target, rkeys, Purpose::Put),
+        (true, true) => Operation::RdmaQueued(key, target, Purpose::Get),
+        (false, true) => Operation::RdmaQueued(key, target, Purpose::Put),
     }
 }
 
 fn read_of(rts: &Rts) -> RdmaOp {
-    RdmaOp::new(Purpose::Message { send: rts.send, epoch: rts.epoch }, rts.address, rts.rkeys)
+    RdmaOp::new(
+        Purpose::Message { send: rts.send, epoch: rts.epoch },
+        rts.address,
+        rts.transport_key,
+    )
 }
 
 /// Whether the RTS has a key for one of the usable lanes.
 pub(super) fn can_read<P: Platform>(peer: &Peer<P>, rts: &Rts) -> bool {
-    rts.rkeys.any() && read_of(rts).has_lane(peer)
+    !rts.transport_key.is_empty() && read_of(rts).has_lane(peer)
 }
 
 /// Starts to read the message of an RTS.
@@ -134,7 +144,7 @@ pub(super) fn choose<P: Platform>(
     peer: Ref<Peer<P>>,
     request: Ref<Request<P>>,
     target: Target,
-    rkeys: RKeys,
+    key: TransportKey,
     purpose: Purpose,
 ) -> Step {
     let Some(endpoint) = request.endpoint().filter(|_| peer.session.active_lane().is_some()) else {
@@ -143,7 +153,7 @@ pub(super) fn choose<P: Platform>(
     if let Some(step) = rma::before_sending(&peer, &request, None) {
         return step;
     }
-    let (order, op) = (&endpoint.rma, RdmaOp::new(purpose, target.address, rkeys));
+    let (order, op) = (&endpoint.rma, RdmaOp::new(purpose, target.address, key));
     let behind_messages = request.has(Flags::BY_MESSAGE) && (order.has_messages_in_flight());
     if peer.session.has_failover() || behind_messages || !op.has_lane(&peer) {
         request.operation.set(match purpose {
@@ -171,29 +181,29 @@ pub(super) fn step<P: Platform>(
     let opcode = op.opcode(request.tag.get());
     let moves_data = matches!(opcode, WorkOpcode::Read | WorkOpcode::Write);
     let rank = |lane: &Lane<P>| (lane.state() == State::Suspect, lane.preference());
-    let able = || peer.session.lanes().filter(|lane| op.key_on(lane).is_some());
+    let able = || peer.session.lanes().filter(|lane| op.rkey_on(lane).is_some());
     let wanted = if moves_data && total >= STRIPE_FROM { peer.stack.settings.stripes } else { 1 };
     let stripes = able().filter(|lane| !rank(lane).0).count().min(wanted).max(1);
     let start = request.buffer.get().host_start().unwrap_or_default();
-    let work = |key| WorkRequest {
+    let work = |rkey| WorkRequest {
         request: request.id(),
         opcode,
         buffer: core::ptr::slice_from_raw_parts_mut(start, total),
         offset,
         length: if moves_data { total.div_ceil(stripes).min(total - offset) } else { 0 },
         remote: op.address.wrapping_add(offset as u64),
-        key,
+        rkey,
     };
     let mut result = Err(Status::CONNECTION_RESET);
     for _ in 0..peer.session.lanes().count() {
         let chosen =
             |lane: &Ref<Lane<P>>| able().filter(|other| rank(other) < rank(lane)).count() < stripes;
         let Some(lane) = peer.session.next_lane().filter(chosen) else { continue };
-        let Some((link, key)) = lane.link().and_then(Link::rdma).zip(op.key_on(&lane)) else {
+        let Some((link, rkey)) = lane.link().and_then(Link::rdma).zip(op.rkey_on(&lane)) else {
             continue;
         };
         // SAFETY: the buffer is the request's, which does not end before `withdraw` has waited.
-        result = unsafe { link.post(&work(key)) };
+        result = unsafe { link.post(&work(rkey)) };
         if result.is_ok() {
             break;
         }

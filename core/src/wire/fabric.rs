@@ -4,7 +4,7 @@ use heapless::Vec;
 
 use super::envelope::Flaw;
 use super::field::record;
-use super::{Address, Cursor, Field, Filler, Handshake, LONGEST_HANDSHAKE};
+use super::{Address, Cursor, Field, Filler, Handshake, LONGEST_HANDSHAKE, TransportKey};
 
 pub const MOST_PORTS: usize = 4;
 pub const LONGEST_DATAGRAM: usize = QpInfo::SIZE + LONGEST_HANDSHAKE;
@@ -23,36 +23,36 @@ record! {
     }
 }
 
-record! {
-    /// The keys to some memory, one for each port of its owner. Zero is no key.
-    RKeys {
-        first: u32,
-        second: u32,
-        third: u32,
-        fourth: u32,
+const _: () = assert!(2 + MOST_PORTS * size_of::<u32>() <= TransportKey::LONGEST);
+
+/// The transport key of verbs: a byte with a bit for each port that has an rkey, a byte with a bit
+/// for each whose rkey allows atomics, and then the rkeys. Without any rkey it is empty.
+pub fn pack_rkeys(by_port: [Option<u32>; MOST_PORTS], atomic_ports: u8) -> TransportKey {
+    let (mut bytes, mut length) = ([0; TransportKey::LONGEST], 2);
+    for (port, rkey) in by_port.into_iter().enumerate() {
+        if let Some(rkey) = rkey {
+            bytes[0] |= 1 << port;
+            Filler(&mut bytes[length..]).put(rkey);
+            length += u32::SIZE;
+        }
     }
+    if bytes[0] == 0 {
+        return TransportKey::EMPTY;
+    }
+    bytes[1] = atomic_ports & bytes[0];
+    TransportKey::new(&bytes[..length]).expect("the rkeys of all ports fit")
 }
 
-impl RKeys {
-    pub fn from_fn(key_of_port: impl FnMut(usize) -> u32) -> RKeys {
-        let [first, second, third, fourth]: [u32; MOST_PORTS] = core::array::from_fn(key_of_port);
-        RKeys { first, second, third, fourth }
+/// The rkey for a port of the key's owner. A malformed key has none.
+pub fn find_rkey(key: &TransportKey, port: u8, for_atomic: bool) -> Option<u32> {
+    let (&[ports, atomic_ports], rkeys) = key.bytes().split_first_chunk()?;
+    let bit = 1_u8.checked_shl(port.into())?;
+    let allowed = if for_atomic { ports & atomic_ports } else { ports };
+    let bytes_for = |ports: u8| ports.count_ones() as usize * u32::SIZE;
+    if allowed & bit == 0 || rkeys.len() != bytes_for(ports) {
+        return None;
     }
-
-    #[inline]
-    pub fn any(&self) -> bool {
-        self.first | self.second | self.third | self.fourth != 0
-    }
-
-    pub fn key(&self, port: u8) -> Option<u32> {
-        let keys = [self.first, self.second, self.third, self.fourth];
-        keys.get(usize::from(port)).copied().filter(|&key| key != 0)
-    }
-
-    /// Keeps the keys of the ports that have a bit in `ports`.
-    pub fn only(&self, ports: u8) -> RKeys {
-        RKeys::from_fn(|at| self.key(at as u8).filter(|_| ports >> at & 1 != 0).unwrap_or(0))
-    }
+    Cursor(&rkeys[bytes_for(ports & (bit - 1))..]).take()
 }
 
 record! {

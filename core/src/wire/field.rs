@@ -36,7 +36,14 @@ impl Filler<'_> {
 }
 
 pub trait Field: Sized {
+    /// The most bytes that a value takes.
     const SIZE: usize;
+
+    #[inline(always)]
+    fn size(&self) -> usize {
+        Self::SIZE
+    }
+
     fn read(from: &mut Cursor<'_>) -> Option<Self>;
     fn write(self, to: &mut Filler<'_>);
 }
@@ -97,6 +104,11 @@ macro_rules! record {
         impl $crate::wire::Field for $name {
             const SIZE: usize = 0 $(+ <$type as $crate::wire::Field>::SIZE)*;
 
+            #[inline(always)]
+            fn size(&self) -> usize {
+                0 $(+ $crate::wire::Field::size(&self.$field))*
+            }
+
             #[cfg_attr(not(target_os = "none"), inline(always))]
             fn read(from: &mut $crate::wire::Cursor<'_>) -> Option<Self> {
                 Some($name { $($field: from.take()?,)* })
@@ -133,10 +145,19 @@ macro_rules! choice {
         };
 
         impl $name {
-            #[cfg_attr(not(target_os = "none"), inline(always))]
-            pub const fn size(&self) -> usize {
+            /// The most bytes that a value of this variant takes.
+            pub const fn max_size(&self) -> usize {
                 match self {
                     $($name::$variant { .. } => 4 $(+ <$type as $crate::wire::Field>::SIZE)*,)*
+                }
+            }
+
+            #[cfg_attr(not(target_os = "none"), inline(always))]
+            pub fn size(&self) -> usize {
+                match self {
+                    $($name::$variant { $($field),* } => {
+                        4 $(+ $crate::wire::Field::size($field))*
+                    })*
                 }
             }
 

@@ -3,9 +3,12 @@
 //! `send` and `receive` name a request of the sending or receiving side by a serial number that
 //! its worker never reuses. A `channel` names an endpoint of the side that reads the frame.
 
-use super::RKeys;
+use super::TransportKey;
 use super::field::{choice, record};
 use crate::{RawBytes, Status};
+
+/// The room for a header on a wired link, where no RTS has a transport key.
+pub const WIRED_HEADER: usize = 60;
 
 record! {
     /// A message that stays with its sender until it is asked for.
@@ -16,8 +19,8 @@ record! {
         address: u64,
         /// The sender's count of withdrawals when it made the offer.
         epoch: u32,
-        /// With these, an adapter may read it at `address`.
-        rkeys: RKeys,
+        /// Unless it is empty, a NIC may read the message at `address`.
+        transport_key: TransportKey,
     }
 }
 

@@ -1,8 +1,11 @@
 //! A remote key as it travels between programs.
 
+use heapless::Vec;
+
 use super::envelope::{ENVELOPE, Flaw, open, seal};
 use super::field::record;
-use super::{Field, Filler, RKeys};
+use super::{Cursor, Field, Filler};
+use crate::base::IS_HOST;
 
 bitflags::bitflags! {
     #[derive(Clone, Copy, Debug, PartialEq)]
@@ -28,6 +31,81 @@ impl MemoryName {
     pub const SYSTEM_V: u8 = 2;
 }
 
+/// Firmware has no transport that needs a key, so it keeps none of one.
+const KEPT: usize = if IS_HOST { TransportKey::LONGEST } else { 0 };
+
+/// What a transport needs to reach a peer's memory, such as verbs rkeys. The platform that owns the
+/// memory writes it, a link of the peer reads it, and the protocols only carry it.
+///
+/// On the wire it is a byte for the length, and then that many bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct TransportKey {
+    length: u8,
+    /// Zero behind `length`, so that equal keys compare equal.
+    bytes: [u8; KEPT],
+}
+
+impl TransportKey {
+    /// Requests and unexpected messages hold a key inline, and this much fits their padding. A
+    /// higher bound enlarges them and `LONGEST_HEADER`, but changes no layout on the wire.
+    pub const LONGEST: usize = 19;
+    pub const EMPTY: TransportKey = TransportKey { length: 0, bytes: [0; KEPT] };
+
+    /// `None` if there are more than `LONGEST` bytes.
+    #[inline]
+    pub fn new(bytes: &[u8]) -> Option<TransportKey> {
+        if bytes.len() > Self::LONGEST {
+            return None;
+        }
+        let mut key = Self::EMPTY;
+        if IS_HOST && !bytes.is_empty() {
+            key.length = bytes.len() as u8;
+            key.bytes[..bytes.len()].copy_from_slice(bytes);
+        }
+        Some(key)
+    }
+
+    #[inline(always)]
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes[..usize::from(self.length).min(KEPT)]
+    }
+
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.bytes().is_empty()
+    }
+}
+
+impl Default for TransportKey {
+    #[inline(always)]
+    fn default() -> Self {
+        Self::EMPTY
+    }
+}
+
+impl Field for TransportKey {
+    const SIZE: usize = 1 + Self::LONGEST;
+
+    #[inline(always)]
+    fn size(&self) -> usize {
+        1 + self.bytes().len()
+    }
+
+    #[inline]
+    fn read(from: &mut Cursor<'_>) -> Option<Self> {
+        let length = from.take::<u8>()?;
+        Self::new(from.bytes(length.into())?)
+    }
+
+    #[inline]
+    fn write(self, to: &mut Filler<'_>) {
+        to.put(self.bytes().len() as u8);
+        if !self.is_empty() {
+            to.bytes(self.bytes());
+        }
+    }
+}
+
 record! {
     /// The right to a region, for as long as its slot bears the stamp.
     PackedKey {
@@ -40,14 +118,13 @@ record! {
         /// Where a neighbour finds the region and its context's key table, if it can map them.
         memory: MemoryName,
         table: MemoryName,
-        /// What adapters need to reach the region.
-        rkeys: RKeys,
-        /// A bit for each port whose adapter may carry out atomics.
-        atomic_ports: u8,
+        /// Whether the owner lets a NIC carry out atomics on the region.
+        nic_atomics: bool,
+        transport_key: TransportKey,
     }
 }
 
-pub const PACKED_KEY: usize = ENVELOPE + PackedKey::SIZE;
+pub const LONGEST_KEY: usize = ENVELOPE + PackedKey::SIZE;
 
 impl PackedKey {
     pub const MAGIC: [u8; 3] = *b"FLk";
@@ -62,8 +139,9 @@ impl PackedKey {
         self.memory.kind != 0 && self.table.kind != 0
     }
 
-    pub fn pack(self) -> [u8; PACKED_KEY] {
-        let mut packed = [0; PACKED_KEY];
+    pub fn pack(self) -> Vec<u8, LONGEST_KEY> {
+        let mut packed = Vec::from_array([0; LONGEST_KEY]);
+        packed.truncate(ENVELOPE + self.size());
         Filler(&mut packed[ENVELOPE..]).put(self);
         seal(Self::MAGIC, &mut packed);
         packed

@@ -17,11 +17,11 @@ pub use address::{
     TRANSPORTS_TEXT, link_worker,
 };
 pub use envelope::{ENVELOPE, Flaw, seal, sealed_length};
-pub use fabric::{LONGEST_DATAGRAM, MOST_PORTS, Port, Prefix, QpInfo, RKeys};
+pub use fabric::{LONGEST_DATAGRAM, MOST_PORTS, Port, Prefix, QpInfo, find_rkey, pack_rkeys};
 pub use field::{Cursor, Field, Filler};
-pub use frame::{Header, LONGEST_HEADER, Rts, Target};
+pub use frame::{Header, LONGEST_HEADER, Rts, Target, WIRED_HEADER};
 pub use handshake::{Handshake, LONGEST_HANDSHAKE, Memories, SessionIds};
-pub use key::{MemoryName, PACKED_KEY, PackedKey, Rights};
+pub use key::{LONGEST_KEY, MemoryName, PackedKey, Rights, TransportKey};
 pub(crate) use packet::LONGEST_PACKET;
 pub use packet::{Crc, Hello, Introduction, PACKET_PAYLOAD, PACKET_VERSION, Packet, Report};
 
@@ -33,3 +33,6 @@ pub const VERSION: u8 = 2;
 pub(crate) fn length(theirs: u64) -> usize {
     usize::try_from(theirs).unwrap_or(usize::MAX)
 }
+
+#[cfg(test)]
+mod tests;

@@ -36,7 +36,7 @@ const ATOMIC: Header = Header::Atomic {
 
 macro_rules! read_like {
     ($sample:ident, $bytes:expr) => {
-        Header::read_like::<{ $sample.size() }>($sample, $bytes)
+        Header::read_like::<{ $sample.max_size() }>($sample, $bytes)
     };
 }
 

@@ -3,7 +3,7 @@
 use core::ffi::{c_int, c_void};
 
 use ferrolane_core::Result;
-use ferrolane_core::wire::{PACKED_KEY, PackedKey};
+use ferrolane_core::wire::{LONGEST_KEY, PackedKey};
 
 use super::api_fn::{ApiFn, invalid};
 use super::blob;
@@ -19,7 +19,7 @@ pub(super) unsafe fn import(api: ApiFn, packed: *const c_void) -> Result<PackedK
         return Err(api.null("the packed key"));
     }
     // SAFETY: the pointer is the start of a packed key.
-    unsafe { blob::import(packed.cast(), PackedKey::MAGIC, PACKED_KEY) }
+    unsafe { blob::import(packed.cast(), PackedKey::MAGIC, LONGEST_KEY) }
         .and_then(PackedKey::unpack)
         .map_err(|flaw| invalid!(api, "cannot use the remote key: {flaw}"))
 }
@@ -30,7 +30,8 @@ unsafe fn pack(api: ApiFn, memh: ucp_mem_h, buffer: *mut *mut c_void, size: *mut
         let (region, buffer) = (api.object(memh)?, api.output(buffer, "the place for the buffer")?);
         (region, buffer, api.output(size, "the place for the size")?)
     };
-    (*buffer, *size) = (blob::export(&region.key().pack(), PACKED_KEY)?, PACKED_KEY);
+    let packed = region.key().pack();
+    (*buffer, *size) = (blob::export(&packed, LONGEST_KEY)?, packed.len());
     Ok(())
 }
 

@@ -1,7 +1,7 @@
 //! Turns the fuzzer's bytes into values. Past their end, everything is zero.
 
 use ferrolane_core::Status;
-use ferrolane_core::wire::{Header, Rts, Target};
+use ferrolane_core::wire::{Field, Header, Rts, Target, TransportKey};
 
 /// The code of every type of frame.
 pub const FRAME_CODES: [u8; 41] = [
@@ -40,8 +40,9 @@ impl<'a> Input<'a> {
 
     fn offer(&mut self) -> Rts {
         let [send, length, address, epoch] = std::array::from_fn(|_| self.number());
-        let rkeys = ferrolane_core::wire::RKeys::from_fn(|_| (epoch >> 32) as u32);
-        Rts { send, length, address, epoch: epoch as u32, rkeys }
+        let key = &[1; TransportKey::LONGEST][..(epoch >> 32) as usize % TransportKey::SIZE];
+        let transport_key = TransportKey::new(key).expect("it is not too long");
+        Rts { send, length, address, epoch: epoch as u32, transport_key }
     }
 
     /// A place at some distance from a real region, mostly with its key.

@@ -8,7 +8,7 @@ mod serial;
 mod worker;
 
 pub use input::FRAME_CODES;
-pub use parsers::{address, config, frame, key};
+pub use parsers::{address, config, frame, key, uses_key};
 pub use ring::ring;
 pub use serial::serial;
 pub use worker::{frames_handled, worker};

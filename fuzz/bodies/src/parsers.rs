@@ -3,7 +3,7 @@
 use ferrolane::internal::config::Config;
 use ferrolane_core::atomic::{self, Atomic, Opcode};
 use ferrolane_core::wire::{
-    Address, ENVELOPE, Handshake, Header, LONGEST_HEADER, PackedKey, seal, sealed_length,
+    Address, ENVELOPE, Handshake, Header, LONGEST_HEADER, PackedKey, find_rkey, seal, sealed_length,
 };
 use ferrolane_core::{Buffer, Options, RemoteKey, Started, Status, rma};
 use ferrolane_sim::Heap;
@@ -43,14 +43,22 @@ pub fn address(bytes: &[u8]) {
     }
 }
 
-/// An access leaves as a frame exactly if the key covers it.
 pub fn key(bytes: &[u8]) {
+    uses_key(bytes);
+}
+
+/// An access leaves as a frame exactly if the key covers it. Returns whether the key parsed.
+pub fn uses_key(bytes: &[u8]) -> bool {
     let mut input = Input(bytes);
     let (distance, length) = (input.number(), 1 + usize::from(input.byte()));
     let unpacked =
         PackedKey::unpack(input.0).or(PackedKey::unpack(&sealed(PackedKey::MAGIC, input.0)));
-    let Ok(packed) = unpacked else { return };
+    let Ok(packed) = unpacked else { return false };
     assert_eq!(PackedKey::unpack(&packed.pack()), Ok(packed));
+    for port in 0..=8 {
+        let [plain, atomic] = [false, true].map(|it| find_rkey(&packed.transport_key, port, it));
+        assert!(atomic.is_none() || atomic == plain);
+    }
 
     let mut data = vec![0; length];
     let worker = Solo::worker(Heap::numbered(0), 1 << 20);
@@ -75,6 +83,7 @@ pub fn key(bytes: &[u8]) {
         check(3, 8, &|| atomic::start(endpoint, add, address, &key, Buffer::EMPTY, options));
     }
     check(2, length, &|| rma::put(endpoint, buffer, address, &key, options));
+    true
 }
 
 /// A complaint is one line, whatever the text.

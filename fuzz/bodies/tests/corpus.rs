@@ -36,3 +36,8 @@ fn the_corpus_reaches_every_type_of_frame() {
     let handled = inputs("worker").into_iter().flat_map(|input| bodies::frames_handled(&input));
     assert_eq!(handled.collect::<BTreeSet<u8>>(), all);
 }
+
+#[test]
+fn the_corpus_has_keys_that_parse() {
+    assert!(inputs("key").iter().filter(|input| bodies::uses_key(input)).count() >= 4);
+}

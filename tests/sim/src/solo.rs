@@ -16,7 +16,7 @@ use ferrolane_core::peer::{self, Origin};
 use ferrolane_core::regions::{KeySlot, Regions};
 use ferrolane_core::shm::bounce::{self, BounceBuffer};
 use ferrolane_core::shm::{ControlBlock, LocalPeer};
-use ferrolane_core::wire::{Header, SessionIds};
+use ferrolane_core::wire::{Header, SessionIds, TransportKey};
 use ferrolane_core::{Cpu, EventSource};
 use ferrolane_core::{
     Endpoint, Extension, Lane, LaneId, Level, Millis, Owned, Platform, Ref, Result, Settings,
@@ -230,12 +230,12 @@ impl Cma for TappedLink {
 
 impl Rdma for TappedLink {
     fn rdma_caps(&self) -> Option<RdmaCaps> {
-        self.tap.has_nic.get().then_some(RdmaCaps {
-            local: 0,
-            remote: 0,
-            atomics: true,
-            is_full: false,
-        })
+        self.tap.has_nic.get().then_some(RdmaCaps { port: 0, is_full: false })
+    }
+
+    /// Any key will do, which shows that the core does not look into it.
+    fn rkey(&self, key: &TransportKey, _: bool) -> Option<u64> {
+        (self.tap.has_nic.get() && !key.is_empty()).then_some(1)
     }
 
     unsafe fn post(&self, work: &WorkRequest) -> Result<usize> {

@@ -4,7 +4,7 @@
 use ferrolane_core::atomic::{self, Atomic, Opcode};
 use ferrolane_core::link::WorkCompletion;
 use ferrolane_core::rdma;
-use ferrolane_core::wire::{Header, PackedKey, RKeys};
+use ferrolane_core::wire::{Header, PackedKey, TransportKey};
 use ferrolane_core::{Buffer, Options, RemoteKey, Request, Started, Status, Worker};
 use ferrolane_sim::Heap;
 use ferrolane_sim::solo::Solo;
@@ -22,8 +22,14 @@ fn the_last_lane_to_a_port_retires_only_after_its_rma() {
     tap.has_nic.set(true);
     let endpoint = Solo::connect(&worker, false).unwrap();
     progress(&worker);
-    let (rkeys, atomic_ports) = (RKeys::from_fn(|_| 1), 1);
-    let packed = PackedKey { length: 8, rights: 3, rkeys, atomic_ports, ..PackedKey::default() };
+    let transport_key = TransportKey::new(b"opaque").unwrap();
+    let packed = PackedKey {
+        length: 8,
+        rights: 3,
+        nic_atomics: true,
+        transport_key,
+        ..PackedKey::default()
+    };
     // A NIC has no xor, so this takes a second compare-and-swap if the first guesses wrong.
     let xor = Atomic { opcode: Opcode::Xor, wide: true, operand: 1, replacement: 0 };
     let mut old = [0; 8];

@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use ferrolane_core::wire::{MOST_PORTS, RKeys};
+use ferrolane_core::wire::{MOST_PORTS, TransportKey, pack_rkeys};
 
 use super::ibv::Registration;
 use super::rail::Rail;
@@ -18,7 +18,13 @@ type ByPort = [Option<Rc<Registration>>; MOST_PORTS];
 pub struct Exposed(RefCell<HashMap<(u64, u64), ByPort>>);
 
 impl Exposed {
-    pub fn add(&self, rails: &[Rc<Rail>], name: (u64, u64), ports: u8, bytes: &[u8]) -> RKeys {
+    pub fn add(
+        &self,
+        rails: &[Rc<Rail>],
+        name: (u64, u64),
+        ports: u8,
+        bytes: &[u8],
+    ) -> TransportKey {
         let memory = std::ptr::from_ref(bytes).cast_mut();
         let by_port: ByPort = std::array::from_fn(|port| {
             if ports >> port & 1 == 0 {
@@ -36,11 +42,11 @@ impl Exposed {
                 })
             }
         });
-        let rkeys = RKeys::from_fn(|port| by_port[port].as_ref().map_or(0, |made| made.remote_key));
-        if rkeys.any() {
+        let key = pack_rkeys(by_port.each_ref().map(|made| Some(made.as_ref()?.remote_key)), 0);
+        if !key.is_empty() {
             self.0.borrow_mut().insert(name, by_port);
         }
-        rkeys
+        key
     }
 
     pub fn remove(&self, name: (u64, u64)) {

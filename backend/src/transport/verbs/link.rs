@@ -8,7 +8,7 @@ use std::rc::Rc;
 use ferrolane_core::link::Rdma;
 use ferrolane_core::link::{Caps, Link, RxEvent, RxFrame};
 use ferrolane_core::link::{RdmaCaps, WorkRequest};
-use ferrolane_core::wire::Prefix;
+use ferrolane_core::wire::{Prefix, TransportKey, find_rkey};
 use ferrolane_core::{Result, Status};
 
 use super::connection::Connection;
@@ -123,14 +123,14 @@ unsafe impl Link for VerbsLink {
 
 impl Rdma for VerbsLink {
     fn rdma_caps(&self) -> Option<RdmaCaps> {
-        let resources = &self.rail.resources;
-        let (local, remote) = (resources.index, self.connection.theirs.port);
-        Some(RdmaCaps {
-            local,
-            remote,
-            atomics: resources.port.has_atomics(),
-            is_full: self.is_full(),
-        })
+        Some(RdmaCaps { port: self.rail.resources.index, is_full: self.is_full() })
+    }
+
+    fn rkey(&self, key: &TransportKey, for_atomic: bool) -> Option<u64> {
+        if for_atomic && !self.rail.resources.port.has_atomics() {
+            return None;
+        }
+        find_rkey(key, self.connection.theirs.port, for_atomic).map(u64::from)
     }
 
     unsafe fn post(&self, work: &WorkRequest) -> Result<usize> {

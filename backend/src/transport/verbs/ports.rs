@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::Instant;
 
 use ferrolane_core::regions::Rights;
-use ferrolane_core::wire::{self, MOST_PORTS, PackedKey, RKeys};
+use ferrolane_core::wire::{self, MOST_PORTS, PackedKey};
 
 use super::connect::{Attention, VerbsConnector};
 use super::ibv::abi::{
@@ -181,9 +181,9 @@ pub struct Registrations {
 impl Registrations {
     /// Adds the remote keys to a region's packed key.
     pub fn add_to(&self, key: PackedKey) -> PackedKey {
-        let rkeys =
-            RKeys::from_fn(|port| self.by_port[port].as_ref().map_or(0, |made| made.remote_key));
-        PackedKey { rkeys, atomic_ports: self.atomic_ports, ..key }
+        let rkeys = self.by_port.each_ref().map(|made| Some(made.as_ref()?.remote_key));
+        let transport_key = wire::pack_rkeys(rkeys, self.atomic_ports);
+        PackedKey { nic_atomics: self.atomic_ports != 0, transport_key, ..key }
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use std::time::{Duration, Instant};
 
-use ferrolane_core::wire::{Address, Prefix, RKeys, SessionIds};
+use ferrolane_core::wire::{Address, Prefix, SessionIds, TransportKey};
 use ferrolane_core::{Result, Status};
 
 use super::connect::{self, Attention, VerbsConnector};
@@ -218,9 +218,9 @@ fn wait_until(timeout: Duration, mut is_done: impl FnMut() -> bool) -> bool {
 
 impl VerbsTransport {
     /// Registers a send buffer for remote read. Returns its remote keys, and the current epoch.
-    pub fn expose(&self, session: u64, send: u64, ports: u8, bytes: &[u8]) -> (RKeys, u32) {
-        let rkeys = self.exposed.add(&self.rails, (session, send), ports, bytes);
-        (rkeys, self.connector.epoch.as_ref().map_or(0, |epoch| epoch.get()))
+    pub fn expose(&self, session: u64, send: u64, ports: u8, bytes: &[u8]) -> (TransportKey, u32) {
+        let key = self.exposed.add(&self.rails, (session, send), ports, bytes);
+        (key, self.connector.epoch.as_ref().map_or(0, |epoch| epoch.get()))
     }
 
     pub fn unexpose(&self, session: u64, send: u64) {

@@ -35,7 +35,8 @@ pub struct Report {
 /// # Safety
 /// As for `Rdma::post`.
 pub unsafe fn start(connection: &Connection, rail: &Rail, work: &WorkRequest) -> Result<usize> {
-    let WorkRequest { request, opcode, buffer, offset, remote, key, .. } = *work;
+    let WorkRequest { request, opcode, buffer, offset, remote, .. } = *work;
+    let key = work.rkey as u32;
     if let Some(status) = connection.end() {
         return Err(status);
     }

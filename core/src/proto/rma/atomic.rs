@@ -178,11 +178,10 @@ pub fn start<P: Platform>(
         let result = unsafe { atomic.apply(word) }.and_then(|old| store_result::<P>(&reply, old));
         return stack.finished(result, options);
     }
-    let operation = match key.packed.atomic_ports {
-        ports if P::RDMA && ports != 0 && atomic.wide => {
-            Operation::RdmaQueued(target, key.packed.rkeys.only(ports), Purpose::Atomic(atomic))
-        }
-        _ => Operation::Atomic(target, atomic),
+    let operation = if P::RDMA && key.packed.nic_atomics && atomic.wide {
+        Operation::RdmaQueued(key.packed.transport_key, target, Purpose::Atomic(atomic))
+    } else {
+        Operation::Atomic(target, atomic)
     };
     if let Operation::Atomic(..) = operation
         && flags.is_empty()

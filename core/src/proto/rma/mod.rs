@@ -25,7 +25,7 @@ use super::{Handled, Operation, Owner, Peer, Platform, Request, Stack, Step, rdm
 use crate::base::{HostOnly, store_word};
 use crate::link::Caps;
 use crate::request::Flags;
-use crate::wire::{Header, RKeys, Rights, Target};
+use crate::wire::{Header, Rights, Target};
 use crate::{Buffer, Handle, Immediacy, Options, RawBytes, Ref, Started, Status, log};
 
 #[derive(Default)]
@@ -197,8 +197,7 @@ fn access_unmapped<P: Platform>(
             Copied::Pending => assisted::wait(endpoint, options),
         };
     }
-    let rkeys = if P::RDMA { key.packed.rkeys } else { RKeys::default() };
-    let operation = rdma::put_or_get(target, rkeys, &buffer, right);
+    let operation = rdma::put_or_get::<P>(target, key.packed.transport_key, &buffer, right);
     tx::submit(endpoint, operation, buffer, flags, options)
 }
 

@@ -48,7 +48,7 @@ pub(super) fn describe<P: Platform>(lane: &Lane<P>, rts: &Rts, message: &mut Inc
         return note_miss(peer, CopyMethod::Cma, message.length);
     }
     // An RTS with rkeys has the epoch of the NIC, which says nothing of CMA.
-    message.can_cma = !rts.rkeys.any() && is_current(cma, rts);
+    message.can_cma = rts.transport_key.is_empty() && is_current(cma, rts);
     if let Some(now) = peer.stack.platform.nanoseconds() {
         let method = peer.rndv.zero_copy.selector.choose(message.length, now, is_only_rndv(peer));
         message.prefers_ring = method == CopyMethod::Ring;

@@ -9,14 +9,15 @@ use crate::link::{Link, Rdma};
 use crate::proto::{Peer, Platform};
 use crate::wire::Rts;
 
-/// Adds the keys to `rts`, if the buffer can be registered.
+/// Adds the transport key to `rts`, if the buffer can be registered.
 pub(super) fn begin<P: Platform>(peer: &Peer<P>, buffer: &Buffer, rts: &mut Rts) {
     let Some(bytes) = buffer.host_bytes() else { return };
     let usable = peer.session.lanes().filter(|lane| lane.is_usable());
     let nics = usable.filter_map(|lane| lane.link()?.rdma()?.rdma_caps());
-    let ports = nics.fold(0, |mask, nic| mask | 1 << nic.local);
-    (rts.rkeys, rts.epoch) = peer.stack.platform.expose(peer.session_id(), rts.send, ports, bytes);
-    if rts.rkeys.any() {
+    let ports = nics.fold(0, |mask, nic| mask | 1 << nic.port);
+    (rts.transport_key, rts.epoch) =
+        peer.stack.platform.expose(peer.session_id(), rts.send, ports, bytes);
+    if !rts.transport_key.is_empty() {
         rts.address = bytes.as_ptr().expose_provenance() as u64;
         peer.rndv.zero_copy.has_exposed.set(true);
     }

@@ -38,8 +38,8 @@ pub(super) fn next_frame<P: Platform>(peer: Ref<Peer<P>>, request: Ref<Request<P
         Operation::Put(target) => rma::step_put(peer, request, target),
         Operation::Get(target) => rma::step_get(peer, request, target),
         Operation::Atomic(target, atomic) => atomic::step(peer, request, target, atomic),
-        Operation::RdmaQueued(target, rkeys, purpose) if P::RDMA => {
-            rdma::choose(peer, request, target, rkeys, purpose)
+        Operation::RdmaQueued(key, target, purpose) if P::RDMA => {
+            rdma::choose(peer, request, target, key, purpose)
         }
         Operation::Rdma(op) if P::RDMA => rdma::step(peer, request, op),
         Operation::Flush => flush::step(peer, request),

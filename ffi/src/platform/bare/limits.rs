@@ -2,7 +2,7 @@
 
 use ferrolane_core::bare::{Arena, Limits};
 use ferrolane_core::regions::KeySlot;
-use ferrolane_core::wire::PACKED_KEY;
+use ferrolane_core::wire::LONGEST_KEY;
 
 use super::children::Entry;
 use super::worker::Firmware;
@@ -68,7 +68,7 @@ impl ferrolane_limits_t {
             + Arena::footprint(size_of::<Context>())
             + heap::footprint(regions * size_of::<KeySlot>())
             + heap::footprint(self.handles() * size_of::<Entry>())
-            + regions * (Arena::footprint(size_of::<Region>()) + heap::footprint(PACKED_KEY))
+            + regions * (Arena::footprint(size_of::<Region>()) + heap::footprint(LONGEST_KEY))
             + usize::from(self.remote_keys) * Arena::footprint(size_of::<Key>());
         each.checked_mul(self.workers())?.checked_add(common)
     }

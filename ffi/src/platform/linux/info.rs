@@ -5,7 +5,6 @@ use std::ffi::c_char;
 use ferrolane::internal::config::parse_size;
 use ferrolane::internal::{Placement, Region, endpoint};
 use ferrolane_core::regions::Rights;
-use ferrolane_core::wire::PACKED_KEY;
 use ferrolane_core::{Result, Status};
 use libc::FILE;
 
@@ -116,7 +115,7 @@ pub unsafe extern "C" fn ucp_mem_print_info(
         let lines = [
             fact("length", format_args!("{} bytes", region.length())),
             fact("neighbours map it", if region.key().is_mappable() { "yes" } else { "no" }),
-            fact("packed key", format_args!("{PACKED_KEY} bytes")),
+            fact("packed key", format_args!("{} bytes", region.key().pack().len())),
         ];
         print(api, stream, "UCP memory allocation", &lines)
     })

@@ -43,8 +43,10 @@ fn register(w: &World, end: &End) -> Option<(Memory, RemoteKey)> {
         PackedKey { slot, generation, base, length, rights: 3, ..PackedKey::default() };
     let way = w.network.way(end.node, end.remote);
     if way.has_rdma() {
-        packed.rkeys = w.nodes[end.remote].nic.register_region(w, memory.view());
-        packed.atomic_ports = w.rng.pick(&[0, 1, u8::MAX, u8::MAX]);
+        let atomic_ports = w.rng.pick(&[0, 1, u8::MAX, u8::MAX]);
+        packed.nic_atomics = atomic_ports != 0;
+        packed.transport_key =
+            w.nodes[end.remote].nic.register_region(w, memory.view(), atomic_ports);
     }
     let key = if way.caps.is_local && w.rng.one_in(2) {
         // SAFETY: as above, and so is the table kept.

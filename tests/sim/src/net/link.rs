@@ -9,7 +9,7 @@ use ferrolane_core::link::{Caps, Link, RxEvent, RxFrame, compose};
 use ferrolane_core::link::{Cma, DirectIo, Rdma};
 use ferrolane_core::link::{RdmaCaps, WorkRequest};
 use ferrolane_core::shm::LocalPeer;
-use ferrolane_core::wire::Header;
+use ferrolane_core::wire::{Header, TransportKey};
 use ferrolane_core::{Lane, LaneId, Millis, Ref, Result, Status};
 
 use super::Machine;
@@ -275,7 +275,11 @@ impl Cma for SimLink {
 
 impl Rdma for SimLink {
     fn rdma_caps(&self) -> Option<RdmaCaps> {
-        self.queue_pair.as_ref().map(|pair| pair.reach(&world()))
+        self.queue_pair.as_ref().map(|pair| pair.caps())
+    }
+
+    fn rkey(&self, key: &TransportKey, for_atomic: bool) -> Option<u64> {
+        self.queue_pair.as_ref()?.rkey(&world(), key, for_atomic)
     }
 
     unsafe fn post(&self, work: &WorkRequest) -> Result<usize> {

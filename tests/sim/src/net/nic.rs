@@ -9,7 +9,7 @@ use std::rc::Rc;
 
 use ferrolane_core::link::WorkCompletion;
 use ferrolane_core::rdma;
-use ferrolane_core::wire::RKeys;
+use ferrolane_core::wire::{TransportKey, pack_rkeys};
 use ferrolane_core::{Millis, Status, Worker};
 
 use super::Machine;
@@ -69,10 +69,17 @@ impl Nic {
     }
 
     /// Like a real registration, it may fail on any port.
-    fn register(&self, w: &World, memory: &[u8], ports: u8, usage: Use) -> RKeys {
+    fn register(
+        &self,
+        w: &World,
+        memory: &[u8],
+        ports: u8,
+        atomic_ports: u8,
+        usage: Use,
+    ) -> TransportKey {
         let ports = if w.rng.one_in(8) { ports & w.rng.word() as u8 } else { ports };
         if ports == 0 {
-            return RKeys::default();
+            return TransportKey::EMPTY;
         }
         let start = memory.as_ptr().addr() as u64;
         let mut registrations = self.registrations.borrow_mut();
@@ -82,11 +89,12 @@ impl Nic {
             usage,
         });
         let number = registrations.len() as u32;
-        RKeys::from_fn(|port| number << 8 | port as u32).only(ports)
+        let rkey = |port: usize| (ports >> port & 1 == 1).then_some(number << 8 | port as u32);
+        pack_rkeys(std::array::from_fn(rkey), atomic_ports)
     }
 
-    pub fn register_region(&self, w: &World, memory: &[u8]) -> RKeys {
-        self.register(w, memory, u8::MAX, Use::Region)
+    pub fn register_region(&self, w: &World, memory: &[u8], atomic_ports: u8) -> TransportKey {
+        self.register(w, memory, u8::MAX, atomic_ports, Use::Region)
     }
 
     pub fn deregister_region(&self, memory: &[u8]) {
@@ -94,8 +102,14 @@ impl Nic {
         self.revoke(Use::Withdrawn, |it| it.usage == Use::Region && it.memory.start == start);
     }
 
-    pub(super) fn lend(&self, w: &World, usage: Use, ports: u8, bytes: &[u8]) -> (RKeys, u32) {
-        (self.register(w, bytes, ports, usage), self.epoch.get())
+    pub(super) fn lend(
+        &self,
+        w: &World,
+        usage: Use,
+        ports: u8,
+        bytes: &[u8],
+    ) -> (TransportKey, u32) {
+        (self.register(w, bytes, ports, 0, usage), self.epoch.get())
     }
 
     pub(super) fn take_back(&self, usage: Use) {

@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use ferrolane_core::peer::{self, Origin};
 use ferrolane_core::regions::{KeySlot, Regions};
-use ferrolane_core::wire::{RKeys, SessionIds};
+use ferrolane_core::wire::{SessionIds, TransportKey};
 use ferrolane_core::{Cpu, EventSource, Stack};
 use ferrolane_core::{
     Endpoint, Extension, LaneEvent, Level, Millis, Owned, Platform, Ref, Settings, Status, Worker,
@@ -319,7 +319,7 @@ impl Platform for Machine {
         world().rng.word()
     }
 
-    fn expose(&self, session: u64, send: u64, ports: u8, bytes: &[u8]) -> (RKeys, u32) {
+    fn expose(&self, session: u64, send: u64, ports: u8, bytes: &[u8]) -> (TransportKey, u32) {
         let w = world();
         w.nodes[self.index].nic.lend(&w, Use::Send { session, send }, ports, bytes)
     }

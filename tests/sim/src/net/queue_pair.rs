@@ -8,6 +8,7 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use ferrolane_core::link::{RdmaCaps, WorkOpcode, WorkRequest};
+use ferrolane_core::wire::{TransportKey, find_rkey};
 use ferrolane_core::{Millis, Result, Status};
 
 use super::link::Socket;
@@ -111,13 +112,15 @@ impl QueuePair {
         self.error.get().is_none() && self.queue.borrow().len() < self.limits.depth
     }
 
-    pub fn reach(&self, w: &World) -> RdmaCaps {
-        RdmaCaps {
-            local: self.port(),
-            remote: self.port(),
-            atomics: self.nic(w).has_atomics,
-            is_full: !self.has_room() || !self.socket.outgoing.admits(1),
+    pub fn caps(&self) -> RdmaCaps {
+        RdmaCaps { port: self.port(), is_full: !self.has_room() || !self.socket.outgoing.admits(1) }
+    }
+
+    pub fn rkey(&self, w: &World, key: &TransportKey, for_atomic: bool) -> Option<u64> {
+        if for_atomic && !self.nic(w).has_atomics {
+            return None;
         }
+        find_rkey(key, self.port(), for_atomic).map(u64::from)
     }
 
     pub fn start(&self, w: &World, work: &WorkRequest) -> Result<usize> {
@@ -229,14 +232,14 @@ impl QueuePair {
 
     /// The peer's NIC serves a work request. Returns false if the rkey has been revoked.
     fn execute(&self, w: &World, request: &mut Posted) -> bool {
-        let WorkRequest { opcode: action, remote, key, .. } = request.work;
+        let WorkRequest { opcode: action, remote, rkey, .. } = request.work;
         let target = &w.nodes[self.socket.remote].nic;
         if action == WorkOpcode::ReadEpoch {
             w.count("RDMA reads of an epoch");
             request.bytes = target.epoch.get().to_le_bytes().to_vec();
             return true;
         }
-        let usage = target.look_up(key, self.port(), remote, request.length);
+        let usage = target.look_up(rkey as u32, self.port(), remote, request.length);
         assert_ne!(usage, Use::Returned, "a send buffer was read after its FIN or RTR");
         if usage == Use::Withdrawn {
             w.model.excuse(self.socket.local, self.socket.remote);

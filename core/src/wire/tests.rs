@@ -1,13 +1,9 @@
 use core::fmt::Debug;
 use std::vec::Vec;
 
-use super::for_seeds;
+use super::*;
 use crate::Status;
-use crate::wire::{
-    Address, Flaw, HOST_NAME_TEXT, Handshake, Header, Interface, LONGEST_ADDRESS, LONGEST_HEADER,
-    MOST_INTERFACES, MOST_PORTS, PackedKey, Port, QpInfo, RKeys, SessionIds, TRANSPORTS_TEXT,
-    VERSION,
-};
+use crate::base::testing::for_seeds;
 
 fn address(interfaces: usize, text: usize) -> Address {
     let interface =
@@ -34,18 +30,20 @@ fn address(interfaces: usize, text: usize) -> Address {
     }
 }
 
-const KEY: PackedKey = PackedKey {
-    context: 1,
-    slot: 2,
-    generation: 3 << 40,
-    base: 4,
-    length: 5,
-    rights: 3,
-    memory: crate::wire::MemoryName { kind: 1, number: 9, identity: 10 },
-    table: crate::wire::MemoryName { kind: 2, number: 11, identity: 12 },
-    rkeys: RKeys { first: 6, second: 0, third: 7, fourth: 8 },
-    atomic_ports: 1,
-};
+fn key(transport_bytes: usize) -> PackedKey {
+    PackedKey {
+        context: 1,
+        slot: 2,
+        generation: 3 << 40,
+        base: 4,
+        length: 5,
+        rights: 3,
+        memory: MemoryName { kind: 1, number: 9, identity: 10 },
+        table: MemoryName { kind: 2, number: 11, identity: 12 },
+        nic_atomics: true,
+        transport_key: TransportKey::new(&[7; TransportKey::LONGEST][..transport_bytes]).unwrap(),
+    }
+}
 
 fn check_sealed<T: PartialEq + Debug>(
     value: T,
@@ -65,11 +63,11 @@ fn check_sealed<T: PartialEq + Debug>(
 
 #[test]
 fn a_datagram_passes_only_whole() {
-    let terms = QpInfo { token: 9, queue_pair: 17, window: 16, ..QpInfo::default() };
+    let info = QpInfo { token: 9, queue_pair: 17, window: 16, ..QpInfo::default() };
     let hello = Handshake::Hello { worker: 2, secret: 3, call: SessionIds::default(), token: 9 };
     let speaker = address(MOST_INTERFACES, TRANSPORTS_TEXT);
-    let packed = terms.pack(hello, &speaker);
-    assert_eq!(QpInfo::unpack(&packed), Ok((terms, hello, speaker)));
+    let packed = info.pack(hello, &speaker);
+    assert_eq!(QpInfo::unpack(&packed), Ok((info, hello, speaker)));
     assert!((0..packed.len()).all(|length| QpInfo::unpack(&packed[..length]).is_err()));
 }
 
@@ -83,7 +81,67 @@ fn an_address_passes_only_whole_and_unchanged() {
 
 #[test]
 fn a_key_passes_only_whole_and_unchanged() {
-    check_sealed(KEY, &KEY.pack(), PackedKey::unpack);
+    for length in [0, 1, TransportKey::LONGEST] {
+        let packed = key(length).pack();
+        assert_eq!(packed.len(), LONGEST_KEY - TransportKey::LONGEST + length);
+        check_sealed(key(length), &packed, PackedKey::unpack);
+    }
+}
+
+#[test]
+fn a_transport_key_that_is_too_long_or_cut_short_is_refused() {
+    assert_eq!(TransportKey::new(&[0; TransportKey::LONGEST + 1]), None);
+    let header = Header::AmRts { id: 1, channel: 2, rts: Rts::default() };
+    let mut frame = std::vec![0; header.size()];
+    header.write(&mut frame);
+    for claimed in 0..=u8::MAX {
+        for present in [0, 5, TransportKey::LONGEST, 255] {
+            let is_valid = usize::from(claimed) <= present.min(TransportKey::LONGEST);
+            // Both end in the length of their empty transport key.
+            let extend = |start: &[u8]| {
+                [&start[..start.len() - 1], &[claimed], &[7; 255][..present]].concat()
+            };
+            let mut packed = extend(&key(0).pack());
+            seal(PackedKey::MAGIC, &mut packed);
+            assert_eq!(PackedKey::unpack(&packed).is_ok(), is_valid);
+            let payload = Header::read(extend(&frame)[..].into()).map(|(_, rest)| rest.len());
+            assert_eq!(payload, is_valid.then(|| present - usize::from(claimed)));
+        }
+    }
+}
+
+#[test]
+fn each_port_finds_its_own_rkey() {
+    for ports in 0..1_u8 << MOST_PORTS {
+        let rkey =
+            |port: usize| (port < MOST_PORTS && ports >> port & 1 == 1).then_some(port as u32);
+        let key = pack_rkeys(core::array::from_fn(rkey), 0b0110);
+        assert_eq!(key.is_empty(), ports == 0);
+        for port in 0..=u8::MAX {
+            assert_eq!(find_rkey(&key, port, false), rkey(port.into()));
+            let for_atomic = if port == 1 || port == 2 { rkey(port.into()) } else { None };
+            assert_eq!(find_rkey(&key, port, true), for_atomic);
+        }
+    }
+}
+
+#[test]
+fn rkeys_of_the_wrong_length_are_not_used() {
+    let whole = [0b11, 0, 1, 0, 0, 0, 2, 0, 0, 0, 9];
+    for length in 0..=whole.len() {
+        let key = TransportKey::new(&whole[..length]).unwrap();
+        assert_eq!(find_rkey(&key, 0, false), (length == 10).then_some(1));
+    }
+}
+
+#[test]
+fn every_header_without_a_transport_key_fits_a_wired_link() {
+    let sizes = (0..=u8::MAX).filter_map(|code| {
+        let mut bytes = [0; LONGEST_HEADER];
+        bytes[0] = code;
+        Some(Header::parse(&bytes)?.0.size())
+    });
+    assert!(sizes.max().unwrap() <= WIRED_HEADER);
 }
 
 #[test]
@@ -105,8 +163,8 @@ fn a_handshake_passes_only_whole_and_unchanged() {
 
 #[test]
 fn a_flaw_names_its_cause() {
-    assert_eq!(Address::unpack(&KEY.pack()), Err(Flaw::Foreign));
-    let mut newer = KEY.pack();
+    assert_eq!(Address::unpack(&key(0).pack()), Err(Flaw::Foreign));
+    let mut newer = key(0).pack();
     newer[PackedKey::MAGIC.len()] = VERSION + 1;
     assert_eq!(PackedKey::unpack(&newer), Err(Flaw::Version(VERSION + 1)));
 }
@@ -114,9 +172,10 @@ fn a_flaw_names_its_cause() {
 #[test]
 fn every_header_survives_a_round_trip_and_no_part_of_one_parses() {
     for_seeds(20, |below| {
-        let mut known = 0;
+        // Small bytes make a valid length for the transport key of an RTS.
+        let (mut known, bound) = (0, [256, TransportKey::LONGEST + 1][below(2)]);
         for code in 0..300_u32 {
-            let noise = (0..LONGEST_HEADER).map(|_| below(256) as u8);
+            let noise = (0..LONGEST_HEADER).map(|_| below(bound) as u8);
             let bytes: Vec<u8> = code.to_le_bytes().into_iter().chain(noise).collect();
             let Some((header, payload)) = Header::parse(&bytes) else { continue };
             let mut written = bytes.clone();

@@ -1,3 +1,0 @@
-mod wire;
-
-pub use crate::base::testing::for_seeds;
