@@ -1,6 +1,6 @@
 //! A link whose NIC reads and writes the peer's memory without the peer's CPU.
 //!
-//! A work request ends later, and may fail. The platform reports each end to `rdma::on_completion`.
+//! A work request completes later, and may fail. The platform tells `rdma::on_completion`.
 #![allow(unsafe_code)]
 
 use super::Never;
@@ -19,13 +19,13 @@ pub struct RdmaCaps {
 pub enum WorkOpcode {
     Read,
     Write,
-    /// This and the next work on 8 bytes, and bring back the old value.
+    /// The two atomics act on 8 bytes, and fetch the old value.
     Add(u64),
     CompareSwap {
         expected: u64,
         replacement: u64,
     },
-    /// Brings back the 4 bytes that count the peer's calls of `Platform::invalidate_exposed`.
+    /// Fetches the peer's epoch: 4 bytes that `Platform::invalidate_exposed` raises.
     ReadEpoch,
 }
 
@@ -34,7 +34,7 @@ pub struct WorkRequest {
     /// The id of the request that this is a part of.
     pub request: u64,
     pub opcode: WorkOpcode,
-    /// The request's whole buffer, which is worth registering in one piece.
+    /// The request's whole buffer, which is worth registering at once.
     pub buffer: *mut [u8],
     /// The part of the buffer that is wanted now. The link may take less.
     pub offset: usize,
@@ -64,10 +64,11 @@ pub trait Rdma {
     /// means that the send queue is full.
     ///
     /// # Safety
-    /// The buffer stays valid until the completion is reported, or `Platform::wait_for_rdma` returns.
+    /// The buffer stays valid until the completion is reported, or `Platform::wait_for_rdma`
+    /// returns.
     unsafe fn post(&self, work: &WorkRequest) -> Result<usize>;
 
-    /// Several frames or work requests may follow. Returns whether the link keeps them until
+    /// Several frames or work requests may follow. Returns whether the link defers them until
     /// `end_batch`, which comes before the core returns or runs a completion callback.
     fn begin_batch(&self) -> bool;
 

@@ -1,9 +1,9 @@
-//! Work that an adapter does on a peer's memory: large messages, put, get and atomics.
+//! RDMA: put, get, atomics and the reads of a rendezvous, carried out by the NIC.
 //!
-//! A request is cut into works, which are spread over lanes, and it ends with the last of them. A
-//! large message is read by its receiver, who therefore knows when its buffer is quiet. If a read
-//! fails, the message comes through the lanes instead. Under failover, RMA is never offloaded,
-//! since nobody could tell whether lost work had taken effect.
+//! A request is split into work requests, which are striped over lanes, and it completes with the
+//! last of them. A rendezvous uses reads, so the receiver knows when the NIC has stopped writing to
+//! its buffer. If a read fails, it sends an RTR instead. Under failover, RMA goes as frames, since
+//! nobody could tell whether a lost work request had taken effect.
 #![allow(unsafe_code)]
 
 use super::rma::atomic::{Atomic, Opcode};
@@ -22,14 +22,15 @@ const STRIPE_FROM: usize = 256 << 10;
 pub enum Purpose {
     Put,
     Get,
-    /// One that adapters lack is a loop of compare-and-swap, with its guess in the request's tag.
+    /// An atomic that NICs lack is a compare-and-swap loop, with its guess in the request's tag.
     Atomic(Atomic),
+    /// Reads the data of an RTS.
     Message {
         send: u64,
         epoch: u32,
     },
-    /// The data is here, and counts only if the sender still stands by it.
-    Confirmation {
+    /// The data of an RTS is here. It is valid only if the sender's epoch is still this one.
+    EpochCheck {
         send: u64,
         epoch: u32,
     },
@@ -40,6 +41,7 @@ pub struct RdmaOp {
     pub(super) purpose: Purpose,
     address: u64,
     key: TransportKey,
+    /// Work requests that are posted and not completed.
     in_flight: u32,
     failed: bool,
 }
@@ -52,7 +54,7 @@ impl RdmaOp {
     /// The id of the send whose message it reads, if it is part of a rendezvous.
     pub(super) fn rndv_send(&self) -> Option<u64> {
         match self.purpose {
-            Purpose::Message { send, .. } | Purpose::Confirmation { send, .. } => Some(send),
+            Purpose::Message { send, .. } | Purpose::EpochCheck { send, .. } => Some(send),
             Purpose::Put | Purpose::Get | Purpose::Atomic(_) => None,
         }
     }
@@ -77,7 +79,7 @@ impl RdmaOp {
         let atomic = match self.purpose {
             Purpose::Put => return WorkOpcode::Write,
             Purpose::Get | Purpose::Message { .. } => return WorkOpcode::Read,
-            Purpose::Confirmation { .. } => return WorkOpcode::ReadEpoch,
+            Purpose::EpochCheck { .. } => return WorkOpcode::ReadEpoch,
             Purpose::Atomic(atomic) => atomic,
         };
         let (expected, replacement) = match atomic.opcode {
@@ -100,12 +102,12 @@ pub(super) fn needs_lane<P: Platform>(lane: &Lane<P>) -> bool {
         && peer.endpoints.iter().any(|endpoint| endpoint.rma.has_rdma())
 }
 
-/// Whether an access brings something back.
+/// Whether an access fetches data.
 pub(super) fn fetches<P: Platform>(request: &Request<P>, purpose: Purpose) -> bool {
     matches!(purpose, Purpose::Get | Purpose::Atomic(_)) && request.capacity() > 0
 }
 
-/// The operation for an access that neither a mapping nor a neighbour's copy has served.
+/// The operation for a put or get that neither a mapping nor a local copy has served.
 pub(super) fn put_or_get<P: Platform>(
     target: Target,
     key: TransportKey,
@@ -121,11 +123,8 @@ pub(super) fn put_or_get<P: Platform>(
 }
 
 fn read_of(rts: &Rts) -> RdmaOp {
-    RdmaOp::new(
-        Purpose::Message { send: rts.send, epoch: rts.epoch },
-        rts.address,
-        rts.transport_key,
-    )
+    let purpose = Purpose::Message { send: rts.send, epoch: rts.epoch };
+    RdmaOp::new(purpose, rts.address, rts.transport_key)
 }
 
 /// Whether the RTS has a key for one of the usable lanes.
@@ -139,7 +138,7 @@ pub(super) fn read<P: Platform>(peer: Ref<Peer<P>>, receive: Ref<Request<P>>, rt
     tx::transfer(peer, receive);
 }
 
-/// The turn of a put, get or atomic has come: it is offloaded, or goes on as a message.
+/// Chooses between RDMA and frames, for a put, get or atomic at the head of its queue.
 pub(super) fn choose<P: Platform>(
     peer: Ref<Peer<P>>,
     request: Ref<Request<P>>,
@@ -147,19 +146,23 @@ pub(super) fn choose<P: Platform>(
     key: TransportKey,
     purpose: Purpose,
 ) -> Step {
-    let Some(endpoint) = request.endpoint().filter(|_| peer.session.active_lane().is_some()) else {
+    let Some(endpoint) = rma::endpoint_of(&request) else { return Step::Sent };
+    if peer.session.active_lane().is_none() {
         return Step::Blocked;
-    };
+    }
     if let Some(step) = rma::before_sending(&peer, &request, None) {
         return step;
     }
     let (order, op) = (&endpoint.rma, RdmaOp::new(purpose, target.address, key));
-    let behind_messages = request.has(Flags::BY_MESSAGE) && (order.has_messages_in_flight());
+    let behind_messages = request.has(Flags::BY_MESSAGE) && order.has_messages_in_flight();
     if peer.session.has_failover() || behind_messages || !op.has_lane(&peer) {
         request.operation.set(match purpose {
             Purpose::Put => Operation::Put(target),
             Purpose::Atomic(atomic) => Operation::Atomic(target, atomic),
-            _ => Operation::Get(target),
+            _ => {
+                debug_assert!(op.rndv_send().is_none(), "a rendezvous is queued as RMA");
+                Operation::Get(target)
+            }
         });
         return tx::step(peer, request);
     }
@@ -171,7 +174,7 @@ pub(super) fn choose<P: Platform>(
     step(peer, request, op)
 }
 
-/// Starts the next work of a request.
+/// Posts the next work request, on one of the best lanes that have an rkey.
 pub(super) fn step<P: Platform>(
     peer: Ref<Peer<P>>,
     request: Ref<Request<P>>,
@@ -181,9 +184,9 @@ pub(super) fn step<P: Platform>(
     let opcode = op.opcode(request.tag.get());
     let moves_data = matches!(opcode, WorkOpcode::Read | WorkOpcode::Write);
     let rank = |lane: &Lane<P>| (lane.state() == State::Suspect, lane.preference());
-    let able = || peer.session.lanes().filter(|lane| op.rkey_on(lane).is_some());
+    let candidates = || peer.session.lanes().filter(|lane| op.rkey_on(lane).is_some());
     let wanted = if moves_data && total >= STRIPE_FROM { peer.stack.settings.stripes } else { 1 };
-    let stripes = able().filter(|lane| !rank(lane).0).count().min(wanted).max(1);
+    let stripes = candidates().filter(|lane| !rank(lane).0).count().min(wanted).max(1);
     let start = request.buffer.get().host_start().unwrap_or_default();
     let work = |rkey| WorkRequest {
         request: request.id(),
@@ -196,13 +199,14 @@ pub(super) fn step<P: Platform>(
     };
     let mut result = Err(Status::CONNECTION_RESET);
     for _ in 0..peer.session.lanes().count() {
-        let chosen =
-            |lane: &Ref<Lane<P>>| able().filter(|other| rank(other) < rank(lane)).count() < stripes;
+        let chosen = |lane: &Ref<Lane<P>>| {
+            candidates().filter(|other| rank(other) < rank(lane)).count() < stripes
+        };
         let Some(lane) = peer.session.next_lane().filter(chosen) else { continue };
         let Some((link, rkey)) = lane.link().and_then(Link::rdma).zip(op.rkey_on(&lane)) else {
             continue;
         };
-        // SAFETY: the buffer is the request's, which does not end before `withdraw` has waited.
+        // SAFETY: the buffer is the request's, and `withdraw` waits for the NIC before that ends.
         result = unsafe { link.post(&work(rkey)) };
         if result.is_ok() {
             break;
@@ -231,15 +235,19 @@ pub(super) fn step<P: Platform>(
 }
 
 fn note_failure<P: Platform>(request: &Request<P>, op: &mut RdmaOp, status: Status) {
-    if !core::mem::replace(&mut op.failed, true) && request.endpoint().is_some() {
+    // A rendezvous has no endpoint. It falls back to an RTR, and so has not failed.
+    if !op.failed && request.endpoint().is_some() {
         request.outcome.set(status);
     }
+    op.failed = true;
 }
 
-/// Reports the end of a work. It runs the caller's callbacks, so it belongs in `Platform::poll`.
+/// Handles the completion of a work request. It may run the program's callbacks, so the platform
+/// calls it only while it is polled.
 pub fn on_completion<P: Platform>(stack: &Stack<P>, completion: &WorkCompletion<'_>) {
     let Some(request) = stack.requests.find(completion.request) else { return };
     let (Operation::Rdma(mut op), Some(peer)) = (request.operation.get(), request.peer()) else {
+        debug_assert!(request.has(Flags::ENDED), "a {} has a work request", request.describe());
         return;
     };
     op.in_flight -= 1;
@@ -250,39 +258,45 @@ pub fn on_completion<P: Platform>(stack: &Stack<P>, completion: &WorkCompletion<
             tx::dequeue(request);
         }
         Purpose::Atomic(atomic) => again = !finish_atomic(&request, atomic, completion.bytes),
-        Purpose::Confirmation { epoch, .. } => op.failed = completion.bytes != epoch.to_le_bytes(),
+        Purpose::EpochCheck { epoch, .. } => op.failed = completion.bytes != epoch.to_le_bytes(),
         _ if completion.bytes.is_empty() => {}
         _ => request.store(completion.offset, completion.bytes.into()),
     }
-    let is_over = op.in_flight == 0 && request.place.get() == Place::Nowhere;
-    if let (Purpose::Message { send, epoch }, true) = (op.purpose, is_over && !op.failed) {
-        (op.purpose, again) = (Purpose::Confirmation { send, epoch }, true);
+    let is_idle = op.in_flight == 0 && request.place.get() == Place::Nowhere;
+    if is_idle
+        && !op.failed
+        && let Purpose::Message { send, epoch } = op.purpose
+    {
+        (op.purpose, again) = (Purpose::EpochCheck { send, epoch }, true);
     }
     request.operation.set(Operation::Rdma(op));
+    if !is_idle {
+        return;
+    }
     match op.purpose {
-        _ if !is_over => {}
         _ if again => tx::transfer(peer, request),
-        Purpose::Message { send, .. } | Purpose::Confirmation { send, .. } if op.failed => {
+        Purpose::Message { send, .. } | Purpose::EpochCheck { send, .. } if op.failed => {
             request.offset.set(0);
             rndv::send_rtr(peer, request, send);
         }
-        Purpose::Confirmation { send, .. } => rndv::send_fin(peer, request, send),
+        Purpose::EpochCheck { send, .. } => rndv::send_fin(peer, request, send),
         _ => stack.complete(request, Status::OK),
     }
 }
 
-/// Returns false if a compare-and-swap that stands in for the atomic has guessed wrong.
+/// Returns false if a compare-and-swap that emulates the atomic has guessed wrong.
 fn finish_atomic<P: Platform>(request: &Request<P>, atomic: Atomic, old: &[u8]) -> bool {
+    debug_assert_eq!(old.len(), size_of::<u64>());
     let found = u64::from_ne_bytes(old.try_into().unwrap_or_default());
-    let settled = matches!(atomic.opcode, Opcode::Add | Opcode::CompareSwap)
+    let has_applied = matches!(atomic.opcode, Opcode::Add | Opcode::CompareSwap)
         || request.tag.replace(found) == found;
-    if settled && request.capacity() > 0 {
+    if has_applied && request.capacity() > 0 {
         request.store(0, old.into());
     }
-    settled
+    has_applied
 }
 
-/// An offloaded request has ended. Its buffer is the caller's again only once the adapter is done.
+/// A request is ending. Waits for its work requests, since the program gets its buffer back.
 pub(crate) fn withdraw<P: Platform>(peer: Ref<Peer<P>>, request: &Request<P>, op: RdmaOp) {
     if op.in_flight > 0 {
         P::wait_for_rdma(&peer.stack, request.id(), peer.is_alive());

@@ -1,4 +1,4 @@
-//! A worker's address: who it is, the secret that admits a caller, and where it listens.
+//! A worker's address: who it is, the secret that admits a peer, and where it listens.
 
 use heapless::Vec;
 
@@ -16,7 +16,7 @@ pub const LONGEST_ADDRESS: usize = FIXED
     + TRANSPORTS_TEXT;
 const FIXED: usize = ENVELOPE + 5 * size_of::<u64>() + size_of::<u128>() + 4;
 
-/// The id by which a worker knows whoever is at the other end of its fixed link of this number.
+/// The worker id that stands for the other end of the wired link with this number.
 pub const fn link_worker(number: usize) -> u64 {
     2 * (number as u64 + 1)
 }
@@ -68,9 +68,13 @@ impl Address {
         to.put(self.process);
         to.put(self.shared_memory);
         to.put(self.interfaces.len() as u8);
-        self.interfaces.iter().for_each(|&interface| to.put(interface));
+        for &interface in &self.interfaces {
+            to.put(interface);
+        }
         to.put(self.ports.len() as u8);
-        self.ports.iter().for_each(|&port| to.put(port));
+        for &port in &self.ports {
+            to.put(port);
+        }
         to.put(self.host_name.len() as u8);
         to.bytes(&self.host_name);
         to.bytes(&self.transports);
@@ -107,7 +111,8 @@ impl Address {
     }
 }
 
-/// An address with nothing but the id, which is all that a fixed link needs. Any address reads as one.
+/// An address with only the worker id, which is all that a wired link needs. Any address parses as
+/// one.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct ShortAddress {
     pub worker: u64,

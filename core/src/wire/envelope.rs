@@ -1,6 +1,7 @@
-//! The fixed start of addresses and keys, which reach us without a length.
+//! The fixed start of addresses, keys and handshakes. The C API passes the first two without a
+//! length.
 //!
-//! It has a checksum of its own, so the length is trusted before any byte behind it is read.
+//! The envelope has its own checksum, so its length is verified before any byte behind it is read.
 
 use core::fmt;
 
@@ -9,6 +10,7 @@ use super::{Cursor, Filler, VERSION};
 pub const ENVELOPE: usize = 12;
 const CHECKED: usize = ENVELOPE - size_of::<u16>();
 
+/// Why an address, a key or a handshake was refused.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Flaw {
     Foreign,
@@ -76,6 +78,7 @@ pub fn sealed_length(magic: [u8; 3], envelope: &[u8]) -> Result<usize, Flaw> {
     }
 }
 
+/// Verifies the envelope and the body, and returns the body.
 pub(super) fn open(magic: [u8; 3], sealed: &[u8]) -> Result<Cursor<'_>, Flaw> {
     let body = sealed.get(ENVELOPE..sealed_length(magic, sealed)?).ok_or(Flaw::Damaged)?;
     let intact = fields(sealed).is_some_and(|(.., sum, _)| sum == checksum(body));

@@ -1,4 +1,4 @@
-//! What peers tell each other about their network adapters.
+//! What peers tell each other about their RDMA NICs.
 
 use heapless::Vec;
 
@@ -10,15 +10,15 @@ pub const MOST_PORTS: usize = 4;
 pub const LONGEST_DATAGRAM: usize = QpInfo::SIZE + LONGEST_HANDSHAKE;
 
 record! {
-    /// A port of an adapter, with the datagram queue pair on which a worker takes calls.
+    /// A port of a NIC, with the UD queue pair on which a worker takes handshakes.
     Port {
         gid: u128,
         /// Zero on Ethernet.
         lid: u16,
-        /// Whether packets must name it by GID: on Ethernet, and for a virtual function.
+        /// Whether packets must address it by GID: on Ethernet, and for a virtual function.
         needs_gid: bool,
         wireup_qp: u32,
-        /// As verbs numbers it.
+        /// An `ibv_mtu`.
         mtu: u8,
     }
 }
@@ -56,39 +56,40 @@ pub fn find_rkey(key: &TransportKey, port: u8, for_atomic: bool) -> Option<u32> 
 }
 
 record! {
-    /// One end of a reliable connection. A datagram is this and a handshake.
+    /// One end of an RC queue pair. A wireup datagram is this and a handshake.
     QpInfo {
         token: u64,
-        /// The index of the port in the speaker's address.
+        /// The index of the port in the sender's address.
         port: u8,
         queue_pair: u32,
         first_packet: u32,
-        /// How many frames it has room for at the start.
+        /// The credits that the other end starts with.
         window: u16,
-        /// How many reads and atomics it serves at once.
+        /// How many RDMA reads and atomics this end serves at once.
         reads: u8,
+        /// Where the other end reads the epoch by RDMA, and the rkey for that.
         epoch_address: u64,
         epoch_key: u32,
     }
 }
 
 impl QpInfo {
-    pub fn pack(self, handshake: Handshake, speaker: &Address) -> Vec<u8, LONGEST_DATAGRAM> {
+    pub fn pack(self, handshake: Handshake, sender: &Address) -> Vec<u8, LONGEST_DATAGRAM> {
         let mut own = [0; QpInfo::SIZE];
         Filler(&mut own).put(self);
-        own.into_iter().chain(handshake.pack(Some(speaker))).collect()
+        own.into_iter().chain(handshake.pack(Some(sender))).collect()
     }
 
     pub fn unpack(datagram: &[u8]) -> Result<(QpInfo, Handshake, Address), Flaw> {
         let mut from = Cursor(datagram);
-        let terms = from.take().ok_or(Flaw::Damaged)?;
-        let (handshake, speaker) = Handshake::unpack(from.0)?;
-        Ok((terms, handshake, speaker.ok_or(Flaw::Damaged)?))
+        let info = from.take().ok_or(Flaw::Damaged)?;
+        let (handshake, sender) = Handshake::unpack(from.0)?;
+        Ok((info, handshake, sender.ok_or(Flaw::Damaged)?))
     }
 }
 
 record! {
-    /// What precedes each frame on a reliable connection. Alone, it takes no credit.
+    /// Precedes each frame on an RC queue pair. Sent without a frame, it takes no credit.
     Prefix {
         /// How many more frames the other side may send.
         credits: u16,

@@ -1,6 +1,6 @@
-//! Fixed-width values, and the cursors that read and write them.
+//! The values of the wire format, and the cursors that read and write them.
 //!
-//! Where speed counts, each use gets its own copy of the code. A board has flash for just one.
+//! Hosts inline all of this for speed. Firmware has flash for only one copy.
 
 use crate::Status;
 

@@ -1,7 +1,7 @@
 //! Frames: a header, then a payload that runs to the end of the frame.
 //!
-//! `send` and `receive` name a request of the sending or receiving side by a serial number that
-//! its worker never reuses. A `channel` names an endpoint of the side that reads the frame.
+//! `send`, `receive` and `request` are request ids, which a worker never reuses. A `channel`
+//! identifies an endpoint. `proto/rndv` has the sequence of a rendezvous's frames.
 
 use super::TransportKey;
 use super::field::{choice, record};
@@ -11,13 +11,13 @@ use crate::{RawBytes, Status};
 pub const WIRED_HEADER: usize = 60;
 
 record! {
-    /// A message that stays with its sender until it is asked for.
+    /// Ready to send: announces a message, whose data stays with its sender.
     Rts {
         send: u64,
         length: u64,
-        /// Where a neighbour may read it, or zero.
+        /// Where the receiver may read the message by CMA or RDMA, or zero.
         address: u64,
-        /// The sender's count of withdrawals when it made the offer.
+        /// What was read at `address` is valid only if the sender's epoch is still this one.
         epoch: u32,
         /// Unless it is empty, a NIC may read the message at `address`.
         transport_key: TransportKey,
@@ -38,28 +38,30 @@ choice! {
         Tag = 1 { tag: u64 }
         /// `Fragment` frames bring the rest.
         TagStart = 2 { tag: u64, length: u64 }
-        /// A short message may come along, and then only its match is awaited. One that was `auto_fetch`
-        /// back, in place of an eager one, is fetched as soon as there is room, matched or not.
+        /// A short synchronous message is the payload, and then waits only for its match. With
+        /// `auto_fetch` the RTS replaces an eager message, and the receiver fetches the data as
+        /// soon as it has room, matched or not.
         TagRts = 3 { tag: u64, rts: Rts, auto_fetch: bool }
-        /// The data, then the user's header. The channel is zero unless a reply is wanted.
+        /// The payload is the data, then the user's header. `channel` is zero unless a reply is
+        /// wanted.
         Am = 4 { id: u32, header_length: u32, channel: u64 }
-        /// The user's header. `Fragment` frames bring the data.
+        /// The payload is the user's header. `Fragment` frames bring the data.
         AmStart = 5 { id: u32, channel: u64, length: u64 }
-        /// The user's header.
+        /// The payload is the user's header.
         AmRts = 6 { id: u32, channel: u64, rts: Rts }
         Fragment = 7 {}
         /// The message that was started will not be finished.
         Abort = 8 {}
         Stream = 9 { channel: u64 }
-        /// Asks for an offered message, in `Data` frames if it must come in order.
+        /// Asks for the data of an RTS: in `Data` frames if `in_order`, else in `Bulk` frames.
         Rtr = 10 { send: u64, receive: u64, in_order: bool }
         Data = 11 { receive: u64 }
-        /// Invites the sender to write chunks of its message straight to `address`.
+        /// Asks a local sender to write chunks of its message to `address` by CMA.
         CoopRtr = 12 { send: u64, receive: u64, address: u64 }
         CoopFin = 13 { receive: u64, status: Status }
-        /// Ends a request that waits for the peer's word.
+        /// Ends a rendezvous or a flush, or fails a get or an atomic.
         Fin = 14 { request: u64, status: Status }
-        /// Takes back an offer, if it is still unmatched.
+        /// Cancels an RTS, if it is still unmatched.
         CancelRts = 15 { send: u64 }
         Put = 16 { channel: u64, target: Target }
         Get = 17 { receive: u64, target: Target, length: u64 }
@@ -75,23 +77,23 @@ choice! {
         Close = 22 { channel: u64, reset: bool }
         /// Whether the sender of this frame is short of room for unexpected messages.
         Throttle = 23 { on: bool }
-        /// The sender is closing. Its offer is to be fetched even without a receive if it `may_buffer`
-        /// and there is room, and else answered with `Unmatched`.
+        /// The sender is closing. With `may_buffer` and enough room, the receiver fetches the data
+        /// of this RTS without a receive. Otherwise it answers `Unmatched`.
         FetchRts = 24 { send: u64, may_buffer: bool }
         Unmatched = 26 { send: u64 }
         /// The sender's worker ends in good order.
         Leave = 25 {}
-        /// A `Rtr` that counts only if the sender claims the ticket before the receiver does.
+        /// An RTR that counts only if the sender claims the message in the control block first.
         TryRtr = 40 { send: u64, receive: u64 }
 
-        /// Part of a message of the collective that `key` names. `GroupLast` ends the message.
+        /// Part of a message of the collective that `key` identifies. `GroupLast` ends the message.
         /// The `digest` stands for the parameters on which all members must agree.
         GroupFragment = 32 { key: u64, digest: u32 }
         GroupLast = 33 { key: u64, digest: u32 }
         GroupRts = 34 { key: u64, digest: u32, rts: Rts }
         /// The sender has given up this collective, and if `onward`, all later ones of its group.
         GroupAbort = 35 { key: u64, status: Status, onward: bool }
-        /// The sender has long waited for a message, or if `sending`, for its offer to be taken.
+        /// The sender has long waited for a message, or if `sending`, for its RTS to be matched.
         /// `refusals` counts the calls that its group had refused before this collective.
         GroupQuery = 36 { key: u64, token: u64, digest: u32, refusals: u32, sending: bool }
         /// What the query with this token waits for will never happen.
@@ -99,9 +101,9 @@ choice! {
         /// The sender has destroyed its group before this collective.
         GroupLeave = 38 { key: u64 }
 
-        /// Part of a large message, on any lane. A new attempt starts the count again.
+        /// A fragment of a rendezvous's data, on any lane. A lost lane starts a new `attempt`.
         Bulk = 64 { receive: u64, attempt: u64, offset: u64 }
-        /// The first frame of a lane in each direction. Zero disowns the caller's session.
+        /// The first frame of a lane in each direction. Zero rejects the dialling side's session.
         /// The sender `fails_fast` if all its endpoints to the reader handle errors.
         Greet = 65 { session: u64, fails_fast: bool }
         /// The number of the next numbered frame on this lane.
@@ -109,9 +111,9 @@ choice! {
         /// How many numbered frames have arrived.
         Ack = 67 { count: u64 }
         LaneDown = 68 { token: u64 }
-        /// The last frame of a lane that has a better twin.
+        /// The last frame of a lane that a better one replaces.
         Retire = 69 {}
-        /// Asks a neighbour to serve the put or get that waits in the sender's tray.
+        /// Asks a local peer to serve the put or get in the sender's bounce buffer.
         AssistedRma = 70 { target: Target, length: u32, put: bool }
     }
 }
@@ -157,7 +159,7 @@ impl Header {
         )
     }
 
-    /// Whether a link may lend a frame that starts like this before all of it has arrived.
+    /// Whether a link may deliver a frame that starts like this before all of it has arrived.
     pub fn may_arrive_in_parts(start: &[u8]) -> bool {
         matches!(Header::parse(start), Some((Header::Bulk { .. }, _)))
     }

@@ -1,4 +1,4 @@
-//! What two machines say on a new connection before it becomes a lane, or instead.
+//! The first messages on a new connection, which ask for a lane, an endpoint or a region's memory.
 
 use heapless::Vec;
 
@@ -8,24 +8,25 @@ use super::{Address, Cursor, Field, Filler, LONGEST_ADDRESS, MemoryName};
 use crate::Status;
 
 record! {
-    /// The session that a new lane is meant for, as its caller sees it.
+    /// The session that a new lane is meant for, as the dialling side sees it.
     SessionIds {
         failover: bool,
-        /// Whether all of the caller's endpoints so far handle errors, so a lane need not ride out an outage.
+        /// Whether all of the dialling side's endpoints so far handle errors, so that a lane need
+        /// not outlast an outage.
         fails_fast: bool,
-        /// The caller's name for the session.
+        /// The dialling side's id for the session.
         session: u64,
-        /// The other side's name for it, or zero if it has not been heard yet.
+        /// The other side's id for it, or zero if that is not known yet.
         known: u64,
     }
 }
 
 choice! {
-    /// The address of the worker that speaks follows each of these.
+    /// The sender's address may follow each of these.
     Handshake, HANDSHAKE {
-        /// Asks for a lane to `worker`. `token` names the lane at both ends.
+        /// Asks for a lane to `worker`. `token` identifies the lane at both ends.
         Hello = 1 { worker: u64, secret: u128, call: SessionIds, token: u64 }
-        /// Asks a neighbour for the memory of a region.
+        /// Asks a local peer for the memory of a region.
         Fetch = 2 { worker: u64, secret: u128, slot: u32, generation: u64 }
         /// Asks a listener for an endpoint.
         Request = 3 { channel: u64, client_id: u64, has_client_id: bool, failover: bool }
@@ -36,11 +37,11 @@ choice! {
 }
 
 record! {
-    /// It follows each handshake between neighbours.
+    /// The shared memory that comes with each handshake between local peers.
     Memories {
         doorbell: MemoryName,
         keys: MemoryName,
-        /// The rings of a lane, or a region.
+        /// A lane's segment, or a region.
         data: MemoryName,
     }
 }
@@ -52,6 +53,7 @@ impl Memories {
         packed
     }
 
+    /// Parses the record that follows the handshake in `message`.
     pub fn behind(message: &[u8]) -> Option<Memories> {
         Cursor(message.get(sealed_length(Handshake::MAGIC, message).ok()?..)?).take()
     }
@@ -63,8 +65,8 @@ impl Handshake {
     pub const MAGIC: [u8; 3] = *b"FLh";
 
     /// A refusal comes without an address, since that holds the secret.
-    pub fn pack(self, speaker: Option<&Address>) -> Vec<u8, LONGEST_HANDSHAKE> {
-        let address = speaker.map(Address::pack).unwrap_or_default();
+    pub fn pack(self, sender: Option<&Address>) -> Vec<u8, LONGEST_HANDSHAKE> {
+        let address = sender.map(Address::pack).unwrap_or_default();
         let start = core::iter::repeat_n(0, ENVELOPE + self.size());
         let mut packed: Vec<u8, LONGEST_HANDSHAKE> = start.chain(address).collect();
         self.write(&mut packed[ENVELOPE..]);

@@ -16,7 +16,7 @@ bitflags::bitflags! {
 }
 
 record! {
-    /// Memory that a process shares with its neighbours. All zero names none.
+    /// Identifies memory that local peers can map. All zero means that there is none.
     MemoryName {
         kind: u8,
         /// A descriptor of that process, or the id of a segment.
@@ -107,7 +107,7 @@ impl Field for TransportKey {
 }
 
 record! {
-    /// The right to a region, for as long as its slot bears the stamp.
+    /// Grants access to a region, for as long as its slot in the key table has this generation.
     PackedKey {
         context: u64,
         slot: u32,
@@ -115,7 +115,7 @@ record! {
         base: u64,
         length: u64,
         rights: u8,
-        /// Where a neighbour finds the region and its context's key table, if it can map them.
+        /// Where a local peer finds the region and its context's key table, if it can map them.
         memory: MemoryName,
         table: MemoryName,
         /// Whether the owner lets a NIC carry out atomics on the region.
@@ -129,7 +129,7 @@ pub const LONGEST_KEY: usize = ENVELOPE + PackedKey::SIZE;
 impl PackedKey {
     pub const MAGIC: [u8; 3] = *b"FLk";
 
-    /// The key to a region that only messages reach.
+    /// The key to a region that peers can neither map nor reach by RDMA.
     pub fn of_region(slot: u32, generation: u64, memory: *mut [u8], rights: Rights) -> PackedKey {
         let (base, length) = (memory.expose_provenance() as u64, memory.len() as u64);
         PackedKey { slot, generation, base, length, rights: rights.bits(), ..PackedKey::default() }

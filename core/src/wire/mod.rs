@@ -1,7 +1,7 @@
 //! Every byte that a peer wrote is parsed here, in safe code.
 //!
-//! Numbers are little-endian and of fixed width, so 32-bit and 64-bit peers agree. A frame's header is
-//! copied before it is parsed, so a peer that rewrites shared memory gains nothing.
+//! Numbers are little-endian and of fixed width, so 32-bit and 64-bit peers agree. A frame's header
+//! is copied before it is parsed, so a peer that rewrites shared memory gains nothing.
 
 mod address;
 mod envelope;
@@ -28,7 +28,7 @@ pub use packet::{Crc, Hello, Introduction, PACKET_PAYLOAD, PACKET_VERSION, Packe
 /// The version of frames, handshakes, addresses and keys.
 pub const VERSION: u8 = 2;
 
-/// A peer's length. One that a 32-bit machine cannot hold still fits no buffer and no region.
+/// Converts a length that a peer sent. It saturates on a 32-bit machine, so that it fits no buffer.
 #[inline(always)]
 pub(crate) fn length(theirs: u64) -> usize {
     usize::try_from(theirs).unwrap_or(usize::MAX)

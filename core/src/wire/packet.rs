@@ -19,7 +19,7 @@ const DATA: u8 = 3;
 record! {
     Introduction {
         worker: u64,
-        /// The longest frame that the speaker sends or receives.
+        /// The longest frame that this end sends or receives.
         longest_frame: u16,
     }
 }
@@ -28,27 +28,28 @@ record! {
     Hello {
         /// The version of the frames that the line will carry.
         frames: u8,
-        /// The speaker's incarnation. With zero it says goodbye.
+        /// The sender's incarnation. Zero ends the conversation.
         from: u64,
-        /// The incarnation that it last heard of, or zero.
+        /// The last incarnation that the sender has received, or zero.
         to: u64,
-        /// Whether the speaker's side of the conversation is open, and needs no answer.
+        /// Whether the sender's side of the conversation is open, and needs no answer.
         settled: bool,
-        /// How many packets it has room for.
+        /// How many packets the sender has room for.
         window: u8,
         introduction: Introduction,
     }
 }
 
 record! {
+    /// A selective acknowledgement. `docs/serial.md` has the protocol.
     Report {
         /// Rises with each packet that wants an answer.
         turn: u8,
-        /// The last turn that the speaker has heard.
+        /// The last turn that the sender has received.
         echo: u8,
-        /// The number at which the speaker's window starts. It has all packets before that.
+        /// The number at which the sender's window starts. It has all packets before that.
         base: u8,
-        /// A bit for each packet from `base` that it has.
+        /// A bit for each packet from `base` that the sender has received.
         held: u32,
     }
 }
@@ -94,7 +95,7 @@ impl Crc {
 }
 
 impl<'a> Packet<'a> {
-    /// Returns its length. `room` holds at least `LONGEST_PACKET` bytes.
+    /// Returns the packet's length. `room` holds at least `LONGEST_PACKET` bytes.
     pub fn write(self, conversation: Crc, room: &mut [u8]) -> usize {
         let (capacity, mut to) = (room.len(), Filler(room));
         match self {
@@ -121,8 +122,10 @@ impl<'a> Packet<'a> {
     }
 
     pub fn parse(conversation: Crc, bytes: &'a [u8]) -> Option<Packet<'a>> {
-        let (body, _) =
-            bytes.split_last_chunk().filter(|&(body, sum)| conversation.of_packet(body) == *sum)?;
+        let (body, sum) = bytes.split_last_chunk()?;
+        if conversation.of_packet(body) != *sum {
+            return None;
+        }
         let mut from = Cursor(body);
         let packet = match from.take()? {
             HELLO => match from.take()? {

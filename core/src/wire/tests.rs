@@ -65,9 +65,9 @@ fn check_sealed<T: PartialEq + Debug>(
 fn a_datagram_passes_only_whole() {
     let info = QpInfo { token: 9, queue_pair: 17, window: 16, ..QpInfo::default() };
     let hello = Handshake::Hello { worker: 2, secret: 3, call: SessionIds::default(), token: 9 };
-    let speaker = address(MOST_INTERFACES, TRANSPORTS_TEXT);
-    let packed = info.pack(hello, &speaker);
-    assert_eq!(QpInfo::unpack(&packed), Ok((info, hello, speaker)));
+    let sender = address(MOST_INTERFACES, TRANSPORTS_TEXT);
+    let packed = info.pack(hello, &sender);
+    assert_eq!(QpInfo::unpack(&packed), Ok((info, hello, sender)));
     assert!((0..packed.len()).all(|length| QpInfo::unpack(&packed[..length]).is_err()));
 }
 
@@ -147,7 +147,7 @@ fn every_header_without_a_transport_key_fits_a_wired_link() {
 #[test]
 fn a_handshake_passes_only_whole_and_unchanged() {
     let call = SessionIds { failover: true, fails_fast: true, session: 7, known: 8 };
-    for (handshake, speaker) in [
+    for (handshake, sender) in [
         (Handshake::Hello { worker: 1, secret: 2, call, token: 3 }, Some(address(1, 3))),
         (Handshake::Fetch { worker: 1, secret: 2, slot: 3, generation: 4 }, None),
         (
@@ -156,8 +156,8 @@ fn a_handshake_passes_only_whole_and_unchanged() {
         ),
         (Handshake::Answer { status: Status::REJECTED }, None),
     ] {
-        let packed = handshake.pack(speaker.as_ref());
-        check_sealed((handshake, speaker), &packed, Handshake::unpack);
+        let packed = handshake.pack(sender.as_ref());
+        check_sealed((handshake, sender), &packed, Handshake::unpack);
     }
 }
 

@@ -24,7 +24,7 @@ impl<'a> Input<'a> {
         self.0.split_off(..most.min(self.0.len())).unwrap_or_default()
     }
 
-    /// Mostly a small number, because the names of requests and channels are.
+    /// Mostly a small number, because request ids and channels are.
     pub fn number(&mut self) -> u64 {
         match self.byte() {
             255 => u64::from_le_bytes(std::array::from_fn(|_| self.byte())),
@@ -38,7 +38,7 @@ impl<'a> Input<'a> {
         Status(self.byte() as i8)
     }
 
-    fn offer(&mut self) -> Rts {
+    fn rts(&mut self) -> Rts {
         let [send, length, address, epoch] = std::array::from_fn(|_| self.number());
         let key = &[1; TransportKey::LONGEST][..(epoch >> 32) as usize % TransportKey::SIZE];
         let transport_key = TransportKey::new(key).expect("it is not too long");
@@ -61,10 +61,10 @@ impl<'a> Input<'a> {
         match code {
             1 => Header::Tag { tag: a },
             2 => Header::TagStart { tag: a, length: b },
-            3 => Header::TagRts { tag: a, rts: self.offer(), auto_fetch: b & 1 == 1 },
+            3 => Header::TagRts { tag: a, rts: self.rts(), auto_fetch: b & 1 == 1 },
             4 => Header::Am { id: a as u32, header_length: self.number() as u32, channel: b },
             5 => Header::AmStart { id: a as u32, channel: b, length: self.number() },
-            6 => Header::AmRts { id: a as u32, channel: b, rts: self.offer() },
+            6 => Header::AmRts { id: a as u32, channel: b, rts: self.rts() },
             7 => Header::Fragment {},
             8 => Header::Abort {},
             9 => Header::Stream { channel: a },
@@ -95,7 +95,7 @@ impl<'a> Input<'a> {
             26 => Header::Unmatched { send: a },
             32 => Header::GroupFragment { key: a, digest: b as u32 },
             33 => Header::GroupLast { key: a, digest: b as u32 },
-            34 => Header::GroupRts { key: a, digest: b as u32, rts: self.offer() },
+            34 => Header::GroupRts { key: a, digest: b as u32, rts: self.rts() },
             35 => Header::GroupAbort { key: a, status: self.status(), onward: b & 1 == 1 },
             36 => Header::GroupQuery {
                 key: a,

@@ -34,12 +34,12 @@ pub fn address(bytes: &[u8]) {
         assert_eq!(Address::unpack(&address.pack()), Ok(address));
     }
     let length = input.byte().into();
-    let mut greeting = input.bytes(length).to_vec();
+    let mut body = input.bytes(length).to_vec();
     if !input.0.is_empty() {
-        greeting.extend(sealed(Address::MAGIC, input.0));
+        body.extend(sealed(Address::MAGIC, input.0));
     }
-    if let Ok((handshake, speaker)) = Handshake::unpack(&sealed(Handshake::MAGIC, &greeting)) {
-        assert_eq!(Handshake::unpack(&handshake.pack(speaker.as_ref())), Ok((handshake, speaker)));
+    if let Ok((handshake, sender)) = Handshake::unpack(&sealed(Handshake::MAGIC, &body)) {
+        assert_eq!(Handshake::unpack(&handshake.pack(sender.as_ref())), Ok((handshake, sender)));
     }
 }
 

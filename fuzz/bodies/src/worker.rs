@@ -121,7 +121,9 @@ impl Program {
             },
             2 => {
                 let index = usize::from(input.byte());
-                self.requests.borrow().get(index).inspect(|(request, _)| cancel::request(*request));
+                if let Some(&(request, _)) = self.requests.borrow().get(index) {
+                    cancel::request(request);
+                }
             }
             _ => self.note(flush::worker(&worker, options), true),
         }
@@ -175,7 +177,7 @@ fn pass_time(worker: &Worker<Solo>, millis: u64) {
     worker.progress();
 }
 
-fn meddle(worker: &Worker<Solo>, tap: &Tap, input: &mut Input<'_>) {
+fn inject_fault(worker: &Worker<Solo>, tap: &Tap, input: &mut Input<'_>) {
     match input.byte() % 8 {
         0 => tap.room.set(input.number() as usize),
         1 => tap.has_ended.set(true),
@@ -215,7 +217,9 @@ pub fn frames_handled(bytes: &[u8]) -> BTreeSet<u8> {
         worker.platform.regions().add(place, Rights::all(), 7).expect("there is a slot")
     };
     let region = Target { slot, generation, address: place.addr() as u64 };
-    (0..2).for_each(|_| _ = worker.progress());
+    for _ in 0..2 {
+        worker.progress();
+    }
 
     let mut handled = BTreeSet::new();
     let frames = || worker.traffic().iter().sum::<u64>();
@@ -234,19 +238,25 @@ pub fn frames_handled(bytes: &[u8]) -> BTreeSet<u8> {
             }
             4 => program.use_worker(worker.worker(), &mut input),
             5 => program.use_endpoint(&mut input),
-            6 => meddle(&worker, tap, &mut input),
+            6 => inject_fault(&worker, tap, &mut input),
             _ => {
                 let length = input.byte().into();
                 tap.feed_bytes(input.bytes(length), 0);
             }
         }
         worker.progress();
-        handled.extend(fed.filter(|_| frames() > before));
+        if frames() > before {
+            handled.extend(fed);
+        }
     }
 
     heap.is_dry.set(false);
-    taps.iter().for_each(|tap| tap.has_ended.set(true));
-    (0..8).for_each(|_| pass_time(&worker, 6000));
+    for tap in &taps {
+        tap.has_ended.set(true);
+    }
+    for _ in 0..8 {
+        pass_time(&worker, 6000);
+    }
     // A lane stays for as long as its next frame needs more memory than there is.
     if worker.lane_count() == 0 {
         for (request, _) in program.requests.borrow().iter().filter(|(_, must_end)| *must_end) {

@@ -1,7 +1,7 @@
-//! Put and get on a neighbour's unmapped memory, with the help of its progress.
+//! Target-assisted put and get: a local peer that is polling serves them through a bounce buffer.
 //!
-//! Two copies through a tray can take a third of the time of the kernel's one. The origin still
-//! needs nobody: it copies directly whatever the target leaves undone.
+//! Those two copies can take a third of the time of one CMA call. The origin does not depend on the
+//! target's progress: it copies by CMA whatever the target leaves undone.
 #![allow(unsafe_code)]
 
 use core::ptr::NonNull;
@@ -13,13 +13,14 @@ use crate::request::Flags;
 use crate::wire::{Header, Rights, Target};
 use crate::{Buffer, Options, Ref, Started, Status};
 
-/// In `Done`, this names no request, and says that a put has ceased to linger.
+/// The id of no request. A FIN with it says that the target has stored a pending put.
 pub(crate) const PUT_STORED: u64 = 0;
-/// Returns how many of the first bytes of `local` it has dealt with.
+
+/// Returns how many bytes at the start of `local` the target has served.
 ///
 /// # Safety
 /// `local` is writable for a get and readable for a put.
-pub(super) unsafe fn run<P: Platform>(
+pub(super) unsafe fn copy<P: Platform>(
     peer: &Peer<P>,
     local: NonNull<[u8]>,
     mut target: Target,
@@ -33,14 +34,19 @@ pub(super) unsafe fn run<P: Platform>(
         let length = (local.len() - done).min(buffer.room());
         let header =
             Header::AssistedRma { target, length: length as u32, put: right == Rights::WRITE };
-        let call = || link.send(header, &[]);
-        // SAFETY: the range is part of `local`.
+        let ask_target = || link.send(header, &[]);
+        // SAFETY: `done + length` is within `local`, which is writable for a get.
         let served = unsafe {
             let start = local.cast::<u8>().as_ptr().add(done);
             if right == Rights::WRITE {
-                buffer.put(core::slice::from_raw_parts(start, length), target.address, call, clock)
+                buffer.put(
+                    core::slice::from_raw_parts(start, length),
+                    target.address,
+                    ask_target,
+                    clock,
+                )
             } else {
-                buffer.get((start, length), target.address, call, clock)
+                buffer.get((start, length), target.address, ask_target, clock)
             }
         };
         done += served;
@@ -52,25 +58,21 @@ pub(super) unsafe fn run<P: Platform>(
     done
 }
 
-/// Whether the peer was held up in a put, and is still storing it.
+/// Whether the target was descheduled during a put, and is still storing it.
 #[inline]
 pub(super) fn is_put_pending<P: Platform>(peer: &Peer<P>) -> bool {
-    let lane = peer.session.active_lane();
-    lane.is_some_and(|lane| {
-        lane.link()
-            .and_then(Link::cma)
-            .and_then(Cma::bounce_buffers)
-            .is_some_and(|[ours, _]| ours.is_put_pending())
-    })
+    let Some(lane) = peer.session.active_lane() else { return false };
+    let buffers = lane.link().and_then(Link::cma).and_then(Cma::bounce_buffers);
+    buffers.is_some_and(|[ours, _]| ours.is_put_pending())
 }
 
-/// A put that lingers stays in its endpoint's queue, ahead of any flush or fence.
+/// A pending put stays in its endpoint's queue, ahead of any flush or fence.
 pub(crate) fn step<P: Platform>(peer: &Peer<P>, put: &Request<P>) -> Step {
     put.operation.set(Operation::PutPending);
     if is_put_pending(peer) { Step::Parked } else { Step::Ended(Status::OK) }
 }
 
-/// Starts the request for a put that has begun to linger within its call.
+/// Starts the request for a put that is still pending as its call returns.
 #[cold]
 pub(super) fn wait<P: Platform>(endpoint: Ref<Endpoint<P>>, options: &Options) -> Started {
     match tx::submit(endpoint, Operation::PutPending, Buffer::EMPTY, Flags::empty(), options) {
@@ -83,6 +85,7 @@ pub(super) fn wait<P: Platform>(endpoint: Ref<Endpoint<P>>, options: &Options) -
     }
 }
 
+/// The target's side. If the key is refused here, the origin finds that out by its own check.
 pub(crate) fn serve<P: Platform>(
     lane: &Lane<P>,
     target: Target,
@@ -93,7 +96,7 @@ pub(crate) fn serve<P: Platform>(
         return Handled::Invalid;
     };
     let platform = &lane.peer.stack.platform;
-    // SAFETY: the table gives the address only for a range that may be used in that way.
+    // SAFETY: `with` has checked the range and the right, and pins the region meanwhile.
     let copy = |place| unsafe {
         if put {
             return buffer.serve_put(place, length as usize, || platform.nanoseconds());

@@ -1,5 +1,5 @@
-//! Remote atomics. Whoever applies one uses the processor's, so all ways to a word agree. Only a
-//! region's owner can hand its atomics to an adapter instead.
+//! Remote atomics. The origin on mapped memory and the target both use CPU atomics, so all paths
+//! to a word agree. A NIC applies them only if the region's owner has allowed that in the key.
 #![allow(unsafe_code)]
 
 use core::sync::atomic::Ordering::SeqCst;
@@ -42,7 +42,7 @@ pub struct Atomic {
 
 macro_rules! apply_as {
     ($atomic:ident, $integer:ty, $this:ident, $word:ident) => {{
-        // SAFETY: promised by the caller of `apply`.
+        // SAFETY: `apply` requires a writable word, and has checked its alignment.
         let word = unsafe { core::sync::atomic::$atomic::from_ptr($word.cast()) };
         let operand = $this.operand as $integer;
         match $this.opcode {
@@ -66,7 +66,10 @@ impl Atomic {
         operand: u64,
         replacement: u64,
     ) -> Option<Atomic> {
-        let opcode = Opcode::from_number(operation.into()).filter(|_| width == 4 || width == 8)?;
+        let opcode = Opcode::from_number(operation.into())?;
+        if width != 4 && width != 8 {
+            return None;
+        }
         Some(Atomic { opcode, wide: width == 8, operand, replacement })
     }
 
@@ -99,9 +102,9 @@ impl Atomic {
             false => Ok(apply_as!(AtomicU32, u32, self, word).into()),
             #[cfg(target_has_atomic = "64")]
             true => Ok(apply_as!(AtomicU64, u64, self, word)),
-            // Such a machine has one thread in the library, and peers reach the word only through it.
+            // Such a machine has one thread in the library, and all accesses go through it.
             #[cfg(not(target_has_atomic = "64"))]
-            // SAFETY: promised by the caller, and the alignment is checked.
+            // SAFETY: the word is writable for 8 bytes, and the first arm has checked alignment.
             true => unsafe {
                 let old = word.cast::<u64>().read_volatile();
                 word.cast::<u64>().write_volatile(self.applied_to(old));
@@ -134,7 +137,7 @@ fn store_result<P: Platform>(reply: &Buffer, value: u64) -> Result {
     if is_stored { Ok(()) } else { Err(Status::MESSAGE_TRUNCATED) }
 }
 
-/// The shortest way: an atomic on mapped memory that nothing has to precede. Returns the old value.
+/// The fast path of `start`, for mapped memory and no pending fence. Returns the old value.
 #[inline(always)]
 pub fn try_apply<P: Platform>(
     endpoint: &Endpoint<P>,
@@ -142,8 +145,8 @@ pub fn try_apply<P: Platform>(
     address: u64,
     key: &RemoteKey,
 ) -> Option<u64> {
-    let word = key.place_at_hand(endpoint, address, atomic.width(), Rights::all())?;
-    // SAFETY: the word lies inside the mapped region.
+    let word = key.fast_pointer(endpoint, address, atomic.width(), Rights::all())?;
+    // SAFETY: `fast_pointer` has found the word inside the mapped region.
     unsafe { atomic.apply(word) }.ok()
 }
 
@@ -173,7 +176,9 @@ pub fn start<P: Platform>(
         Err(status) => return Started::refused(status),
     };
     let flags = rma::ordering(&endpoint);
-    if let Some(word) = place.filter(|_| flags.is_empty()) {
+    if flags.is_empty()
+        && let Some(word) = place
+    {
         // SAFETY: `check` found the word inside the mapped region.
         let result = unsafe { atomic.apply(word) }.and_then(|old| store_result::<P>(&reply, old));
         return stack.finished(result, options);
@@ -212,7 +217,7 @@ pub(crate) fn step<P: Platform>(
     target: Target,
     atomic: Atomic,
 ) -> Step {
-    let Some(endpoint) = request.endpoint() else { return Step::Sent };
+    let Some(endpoint) = rma::endpoint_of(&request) else { return Step::Sent };
     let frame = |receive| atomic.frame(&endpoint, receive, target);
     if let Some(step) = rma::before_sending(&peer, &request, None) {
         step
@@ -245,4 +250,41 @@ pub(crate) fn on_fetched<P: Platform>(peer: Ref<Peer<P>>, id: u64, value: u64) -
         None => {}
     }
     Handled::Done
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each opcode with the operand 0b1010 and the replacement 7, on a word of 0b1100.
+    const RESULTS: [u64; 6] = [22, 0b1010, 0b1100, 0b1000, 0b1110, 0b0110];
+
+    #[test]
+    fn the_cpu_and_the_emulation_give_the_same_results() {
+        let cases = (0..).zip(RESULTS).map(|(number, new)| (number, 0b1100, new));
+        for (number, old, new) in cases.chain([(2, 0b1010, 7), (0, u64::MAX, 9)]) {
+            let atomic = Atomic::from_wire(number, 8, 0b1010, 7).unwrap();
+            let mut word = old;
+            // SAFETY: the word is a local of 8 bytes.
+            assert_eq!(unsafe { atomic.apply((&raw mut word).cast()) }, Ok(old));
+            assert_eq!([word, atomic.applied_to(old)], [new; 2], "{atomic:?}");
+        }
+    }
+
+    #[test]
+    fn a_narrow_atomic_keeps_to_its_aligned_word() {
+        let (add, mut words) = (Atomic::from_wire(0, 4, 1, 0).unwrap(), [u32::MAX, 5]);
+        let start = words.as_mut_ptr().cast::<u8>();
+        // SAFETY: 4 bytes at either offset lie inside the array.
+        let results = [0, 2].map(|offset| unsafe { add.apply(start.add(offset)) });
+        assert_eq!(results, [Ok(u32::MAX.into()), Err(Status::INVALID_PARAM)]);
+        assert_eq!(words, [0, 5]);
+    }
+
+    #[test]
+    fn an_unknown_opcode_or_width_is_refused() {
+        for (number, width) in [(6, 8), (0, 0), (0, 2), (0, 16)] {
+            assert!(Atomic::from_wire(number, width, 0, 0).is_none());
+        }
+    }
 }

@@ -1,7 +1,8 @@
-//! Flush: it ends when the earlier operations of an endpoint have left and its earlier RMA has taken
-//! effect. Under failover, all that was sent must have taken effect. The peer is asked only if needed.
+//! Flush. It completes when an endpoint's earlier operations have been sent and its earlier RMA has
+//! taken effect. Under failover, all that was sent must have taken effect. A `Flush` frame goes to
+//! the peer only if that is not known here.
 //!
-//! A message that was offered in place of being sent eagerly has not left until it is fetched.
+//! A message whose `auto_fetch` RTS replaced an eager send counts as sent once it is fetched.
 
 use core::sync::atomic::{Ordering, fence};
 
@@ -19,7 +20,7 @@ fn has_unconfirmed<P: Platform>(endpoint: &Endpoint<P>) -> bool {
         let is_remote = || peer.session.active_lane().is_none_or(|lane| !lane.caps.is_local);
         peer.wants_failover() && (peer.session.replays() || is_remote())
     };
-    order.unflushed.get() || order.awaits_any() || confirms_all() && !peer.session.is_confirmed()
+    order.unflushed.get() || order.awaits_any() || (confirms_all() && !peer.session.is_confirmed())
 }
 
 #[inline]
@@ -34,7 +35,7 @@ pub(crate) fn note_auto_fetch<P: Platform>(send: &Request<P>) {
     }
 }
 
-/// A send that was held back has ended.
+/// A send with an `auto_fetch` RTS has ended.
 pub(crate) fn withdraw_auto_fetch<P: Platform>(endpoint: &Endpoint<P>) {
     endpoint.auto_fetch_sends.set(endpoint.auto_fetch_sends.get() - 1);
     if !has_auto_fetch_sends(endpoint) {
@@ -56,7 +57,7 @@ pub(crate) fn has_open_rma<P: Platform>(endpoint: &Endpoint<P>) -> bool {
         || !endpoint.queue.iter().all(|request| request.operation.get().is_message())
 }
 
-/// The shortest way, if nothing is outstanding and nothing has failed. `endpoint` takes everything.
+/// The fast path of `endpoint`, if nothing is outstanding and nothing has failed.
 #[inline(always)]
 pub fn try_endpoint<P: Platform>(endpoint: &Endpoint<P>) -> bool {
     fence(Ordering::SeqCst);
@@ -83,7 +84,7 @@ pub fn endpoint<P: Platform>(endpoint: Ref<Endpoint<P>>, options: &Options) -> S
 pub fn note_failure<P: Platform>(endpoint: &Endpoint<P>, status: Status) {
     let order = &endpoint.rma;
     match endpoint.refusal() {
-        // A worker's flush passes over a failed endpoint, unless something was left unflushed.
+        // A worker's flush skips a failed endpoint, unless something was left unflushed.
         Some(_) => order.unflushed.set(true),
         None => order.note_fault(status),
     }
@@ -97,11 +98,11 @@ pub fn worker<P: Platform>(stack: &Stack<P>, options: &Options) -> Started {
         Err(status) => return Started::refused(status),
     };
     for peer in stack.peers.iter() {
-        let concerned = |e: &Ref<Endpoint<P>>| {
+        let needs_flush = |e: &Ref<Endpoint<P>>| {
             e.is_in_use()
-                && (needs_answer(e) || e.refusal().is_none() && e.rma.fault.get().is_some())
+                && (needs_answer(e) || (e.refusal().is_none() && e.rma.fault.get().is_some()))
         };
-        for member in peer.endpoints.iter().filter(concerned) {
+        for member in peer.endpoints.iter().filter(needs_flush) {
             compound.add(|options| endpoint(member, options));
         }
     }
@@ -109,10 +110,11 @@ pub fn worker<P: Platform>(stack: &Stack<P>, options: &Options) -> Started {
 }
 
 pub(crate) fn step<P: Platform>(peer: Ref<Peer<P>>, request: Ref<Request<P>>) -> Step {
-    let Some(endpoint) = request.endpoint().filter(|_| peer.session.active_lane().is_some()) else {
+    let Some(endpoint) = rma::endpoint_of(&request) else { return Step::Sent };
+    if peer.session.active_lane().is_none() {
         return Step::Blocked;
-    };
-    if endpoint.rma.rdma_ops.get() > 0 || has_auto_fetch_sends(&endpoint) {
+    }
+    if endpoint.rma.has_rdma() || has_auto_fetch_sends(&endpoint) {
         return Step::Parked;
     }
     if !has_unconfirmed(&endpoint) {

@@ -19,8 +19,8 @@ pub(super) enum Copied {
     Pending,
 }
 
-/// Returns `None` if it takes messages after all.
-pub(super) fn copy_directly<P: Platform>(
+/// Returns `None` if the access must go as frames.
+pub(super) fn copy_locally<P: Platform>(
     peer: &Peer<P>,
     buffer: Buffer,
     target: Target,
@@ -34,12 +34,14 @@ pub(super) fn copy_directly<P: Platform>(
     let slot = cma.local_peer().keys.get(target.slot as usize)?;
     match copy(peer, cma, slot, buffer, target, right) {
         Ok(true) => Some(Copied::Pending),
+        Ok(false) => Some(Copied::Ended(Ok(()))),
         Err(Status::UNSUPPORTED) => {
-            // Without CMA, what the target left undone would be sent again from its start.
+            // Frames repeat the whole access, so a part that went through the bounce buffer would
+            // be written twice.
             peer.rma.avoids_bounce.set(true);
             None
         }
-        result => Some(Copied::Ended(result.map(drop))),
+        Err(status) => Some(Copied::Ended(Err(status))),
     }
 }
 
@@ -59,13 +61,15 @@ fn copy<P: Platform>(
         log_refusal(&peer.stack, status);
         status
     };
-    slot.allows(target, buffer.length() as u64, right).map_err(refuse)?;
+    if let Err(status) = slot.allows(target, buffer.length() as u64, right) {
+        return Err(refuse(status));
+    }
     let is_allowed = || slot.has_generation(target.generation);
     let (is_get, mut offset, mut is_pending) = (right == Rights::READ, 0, false);
     while let Some(run) = buffer.host_run_at(offset) {
         let place = Target { address: target.address.wrapping_add(offset as u64), ..target };
-        // SAFETY: the run is part of the operation's buffer.
-        let done = unsafe { assisted::run(peer, run, place, right) };
+        // SAFETY: the run is part of the operation's buffer, which is writable for a get.
+        let done = unsafe { assisted::copy(peer, run, place, right) };
         is_pending |= done > 0 && !is_get && assisted::is_put_pending(peer);
         offset += run.len();
         let (local, left) = (run.cast::<u8>().as_ptr().wrapping_add(done), run.len() - done);
@@ -73,28 +77,30 @@ fn copy<P: Platform>(
         if left == 0 {
             continue;
         }
-        let (copied, is_late) = if is_get {
-            // SAFETY: that is the rest of the run.
+        let (copied, is_unmapped) = if is_get {
+            // SAFETY: `left` bytes at `local` are the rest of the run.
             let read = unsafe { cma.read(local, remote, left) };
-            // The target waits for no reader, so it may have used the memory again meanwhile.
+            // An unmap waits for no reader, so the target may have reused the memory meanwhile.
             fence(Ordering::Acquire);
             (read, !is_allowed())
         } else {
-            // SAFETY: that is the rest of the run, and the key allows the access.
+            // SAFETY: the bytes at `local` are the rest of the run, and the key covers `remote`.
             let written = unsafe {
                 write_in_steps(cma, (local, left), remote, Permit::Key(target.slot), is_allowed)
             };
             (written, written.is_err() && !is_allowed())
         };
-        if is_late {
+        if is_unmapped {
             return Err(refuse(Status::INVALID_ADDR));
         }
-        // SAFETY: a get's buffer is filled again, or else the get fails.
+        // SAFETY: the probe may overwrite a get's buffer, but the get is then repeated or fails.
         if copied == Err(Status::INVALID_ADDR) && unsafe { cma.is_faulty(local, left, is_get) } {
             log_faulty(peer, if is_get { "write" } else { "read" }, local, left);
             return Err(Status::INVALID_ADDR);
         }
-        copied.map_err(|_| Status::UNSUPPORTED)?;
+        if copied.is_err() {
+            return Err(Status::UNSUPPORTED);
+        }
     }
     Ok(is_pending)
 }

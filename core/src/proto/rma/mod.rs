@@ -1,8 +1,8 @@
-//! Put and get, as their origin sees them.
+//! Put and get at their origin.
 //!
-//! Each takes the shortest way there is: through a mapping of the region, by a direct copy to a
-//! neighbour, or as a message. Messages take effect in order, so after a fence an endpoint sends
-//! messages until all of its earlier ones are known to have done so.
+//! Each takes the first path that it can: a mapping of the region, a copy to or from a local peer
+//! (`local`), RDMA, or frames that the target serves (`target`). Only frames take effect in order.
+//! So after a fence, an endpoint sends frames until all its earlier ones have taken effect.
 #![allow(unsafe_code)]
 
 pub(crate) mod assisted;
@@ -14,12 +14,13 @@ mod order;
 pub(crate) mod target;
 
 use core::cell::Cell;
+use core::ptr::NonNull;
 use core::sync::atomic::{Ordering, fence};
 
 pub use key::RemoteKey;
 pub(crate) use order::Order;
 
-use self::local::{Copied, copy_directly};
+use self::local::{Copied, copy_locally};
 use super::endpoint::{self, Endpoint};
 use super::{Handled, Operation, Owner, Peer, Platform, Request, Stack, Step, rdma, tx};
 use crate::base::{HostOnly, store_word};
@@ -34,7 +35,7 @@ pub(crate) struct PeerState {
     reads: Cell<u32>,
     /// The channel whose last refused write was reported, until the next flush.
     last_fault: Cell<u64>,
-    /// Whether an access has fallen back to messages, which rules out the bounce buffer.
+    /// Whether an access has fallen back to frames, which rules out the bounce buffer.
     avoids_bounce: HostOnly<Cell<bool>>,
 }
 
@@ -55,13 +56,16 @@ pub fn fence_worker<P: Platform>(stack: &Stack<P>) {
 /// `to` has room for the bytes.
 #[inline(always)]
 unsafe fn store<P: Platform>(to: *mut u8, bytes: RawBytes<'_>) {
-    // SAFETY: `to` has the room. Only through a mapping can the two overlap, and that needs `CMA`.
+    // SAFETY: `to` has the room. The two can overlap only through a mapping, which needs `CMA`.
     unsafe {
-        match store_word(to, bytes) {
-            true => {}
+        if store_word(to, bytes) {
+            return;
+        }
+        if P::CMA {
+            to.copy_from(bytes.as_ptr(), bytes.len());
+        } else {
             // `memmove` would cost firmware 1.5 KiB of flash.
-            false if !P::CMA => to.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()),
-            false => to.copy_from(bytes.as_ptr(), bytes.len()),
+            to.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
         }
     }
 }
@@ -71,15 +75,10 @@ unsafe fn store<P: Platform>(to: *mut u8, bytes: RawBytes<'_>) {
 #[inline(always)]
 unsafe fn mapped<'a>(place: *mut u8, length: usize) -> RawBytes<'a> {
     // SAFETY: mapped memory is readable, and not at address zero.
-    unsafe {
-        RawBytes::new(core::ptr::NonNull::slice_from_raw_parts(
-            core::ptr::NonNull::new_unchecked(place),
-            length,
-        ))
-    }
+    unsafe { RawBytes::new(NonNull::slice_from_raw_parts(NonNull::new_unchecked(place), length)) }
 }
 
-/// The shortest way: a put to mapped memory that nothing has to precede. `put` takes everything.
+/// The fast path of `put`, for mapped memory and no pending fence. It may always decline.
 #[inline(always)]
 pub fn try_put<P: Platform>(
     endpoint: &Endpoint<P>,
@@ -87,15 +86,15 @@ pub fn try_put<P: Platform>(
     address: u64,
     key: &RemoteKey,
 ) -> bool {
-    let Some(place) = key.place_at_hand(endpoint, address, bytes.len(), Rights::WRITE) else {
+    let Some(place) = key.fast_pointer(endpoint, address, bytes.len(), Rights::WRITE) else {
         return false;
     };
-    // SAFETY: `place_at_hand` has found the range inside the mapped region.
+    // SAFETY: `fast_pointer` has found the range inside the mapped region.
     unsafe { store::<P>(place, bytes.into()) };
     true
 }
 
-/// The same for a get, into a contiguous buffer.
+/// The fast path of `get`, into a contiguous buffer.
 #[inline(always)]
 pub fn try_get<P: Platform>(
     endpoint: &Endpoint<P>,
@@ -104,10 +103,11 @@ pub fn try_get<P: Platform>(
     key: &RemoteKey,
 ) -> bool {
     let length = buffer.length();
-    key.place_at_hand(endpoint, address, length, Rights::READ).is_some_and(|place| {
-        // SAFETY: the range lies inside the mapped region.
-        buffer.host_store::<P>(0, unsafe { mapped(place, length) })
-    })
+    let Some(place) = key.fast_pointer(endpoint, address, length, Rights::READ) else {
+        return false;
+    };
+    // SAFETY: `fast_pointer` has found the range inside the mapped region.
+    buffer.host_store::<P>(0, unsafe { mapped(place, length) })
 }
 
 #[inline(always)]
@@ -152,8 +152,9 @@ fn access<P: Platform>(
         }
     };
     let flags = ordering(&endpoint);
-    let Some(place) = place.filter(|_| flags.is_empty() && !buffer.is_generic()) else {
-        return access_unmapped(endpoint, buffer, target, key, right, flags, options);
+    let place = match place {
+        Some(place) if flags.is_empty() && !buffer.is_generic() => place,
+        _ => return access_unmapped(endpoint, buffer, target, key, right, flags, options),
     };
     // SAFETY: `check` found the range inside the mapped region.
     let result = unsafe {
@@ -168,11 +169,8 @@ fn access<P: Platform>(
             store::<P>(place, bytes.into());
             Ok(())
         } else {
-            buffer.pack(
-                &endpoint.stack().callouts,
-                0,
-                core::slice::from_raw_parts_mut(place, length),
-            );
+            let to = core::slice::from_raw_parts_mut(place, length);
+            buffer.pack(&endpoint.stack().callouts, 0, to);
             Ok(())
         }
     };
@@ -190,7 +188,7 @@ fn access_unmapped<P: Platform>(
     options: &Options,
 ) -> Started {
     if flags.is_empty()
-        && let Some(copied) = copy_directly(&endpoint.peer(), buffer, target, right)
+        && let Some(copied) = copy_locally(&endpoint.peer(), buffer, target, right)
     {
         return match copied {
             Copied::Ended(result) => endpoint.stack().finished(result, options),
@@ -201,19 +199,28 @@ fn access_unmapped<P: Platform>(
     tx::submit(endpoint, operation, buffer, flags, options)
 }
 
-/// What comes of an operation whose turn it is, short of a message.
+/// The endpoint of a queued access or flush. Such a request never outlasts its endpoint.
+pub(super) fn endpoint_of<P: Platform>(request: &Request<P>) -> Option<Ref<Endpoint<P>>> {
+    debug_assert!(request.endpoint().is_some(), "a queued {} has no endpoint", request.describe());
+    request.endpoint()
+}
+
+/// Parks an access behind its fence, or serves it by a `local` copy. `None` means that it must be
+/// sent.
 pub(super) fn before_sending<P: Platform>(
     peer: &Peer<P>,
     request: &Request<P>,
-    direct: Option<(Target, Rights)>,
+    local: Option<(Target, Rights)>,
 ) -> Option<Step> {
-    if request.has(Flags::FENCED) && request.endpoint()?.rma.awaits_any() {
+    if request.has(Flags::FENCED) && endpoint_of(request)?.rma.awaits_any() {
         return Some(Step::Parked);
     }
-    // It may have been queued before there was a lane.
-    let (target, right) =
-        direct.filter(|_| !request.has(Flags::BY_MESSAGE) && request.offset.get() == 0)?;
-    copy_directly(peer, request.buffer.get(), target, right).map(|copied| match copied {
+    let (target, right) = local?;
+    if request.has(Flags::BY_MESSAGE) || request.offset.get() > 0 {
+        return None;
+    }
+    // The access may have been queued before there was a lane to copy through.
+    Some(match copy_locally(peer, request.buffer.get(), target, right)? {
         Copied::Ended(result) => Step::Ended(result.into()),
         Copied::Pending => assisted::step(peer, request),
     })
@@ -224,17 +231,20 @@ pub(super) fn step_put<P: Platform>(
     request: Ref<Request<P>>,
     mut target: Target,
 ) -> Step {
-    let Some(endpoint) = request.endpoint() else { return Step::Sent };
-    before_sending(&peer, &request, Some((target, Rights::WRITE))).unwrap_or_else(|| {
-        target.address = target.address.wrapping_add(request.offset.get() as u64);
-        let step = tx::send_next_fragment(
-            peer,
-            &request,
-            Header::Put { channel: endpoint.use_remote_channel(), target },
-        );
-        endpoint.rma.unflushed.set(endpoint.rma.unflushed.get() || step != Step::Blocked);
-        step
-    })
+    let Some(endpoint) = endpoint_of(&request) else { return Step::Sent };
+    if let Some(step) = before_sending(&peer, &request, Some((target, Rights::WRITE))) {
+        return step;
+    }
+    target.address = target.address.wrapping_add(request.offset.get() as u64);
+    let step = tx::send_next_fragment(
+        peer,
+        &request,
+        Header::Put { channel: endpoint.use_remote_channel(), target },
+    );
+    if step != Step::Blocked {
+        endpoint.rma.unflushed.set(true);
+    }
+    step
 }
 
 pub(super) fn step_get<P: Platform>(
@@ -242,14 +252,11 @@ pub(super) fn step_get<P: Platform>(
     request: Ref<Request<P>>,
     target: Target,
 ) -> Step {
-    before_sending(&peer, &request, Some((target, Rights::READ))).unwrap_or_else(|| {
-        let length = request.length.get() as u64;
-        send_read(peer, request, Operation::Fetching, |receive| Header::Get {
-            receive,
-            target,
-            length,
-        })
-    })
+    if let Some(step) = before_sending(&peer, &request, Some((target, Rights::READ))) {
+        return step;
+    }
+    let length = request.length.get() as u64;
+    send_read(peer, request, Operation::Fetching, |receive| Header::Get { receive, target, length })
 }
 
 fn may_read<P: Platform>(peer: &Peer<P>) -> bool {
@@ -287,7 +294,7 @@ fn note_read<P: Platform>(peer: &Peer<P>, request: &Request<P>, waiting: Operati
     }
 }
 
-/// The shortest way to ask a neighbour for data. The request is made while the frame is on its way.
+/// The fast path of `send_read`. The frame leaves first, so making the request adds no latency.
 #[inline(always)]
 pub(super) fn try_send_read<P: Platform>(
     endpoint: Ref<Endpoint<P>>,
@@ -296,8 +303,10 @@ pub(super) fn try_send_read<P: Platform>(
     frame: impl FnOnce(u64) -> Header,
 ) -> Option<Handle> {
     let (stack, peer) = (endpoint.stack(), endpoint.peer());
-    let can_wait = options.immediacy != Immediacy::Required && may_read(&peer);
-    let id = stack.requests.next_id(options).filter(|_| can_wait)?;
+    if options.immediacy == Immediacy::Required || !may_read(&peer) {
+        return None;
+    }
+    let id = stack.requests.next_id(options)?;
     if !endpoint.send_fast(frame(id), [&[], &[]]) {
         return None;
     }
@@ -309,18 +318,18 @@ pub(super) fn try_send_read<P: Platform>(
     Some(Request::leave_start(request))
 }
 
-/// A request that had asked has ended.
+/// A get, fetching atomic or flush that was sent has ended.
 pub(crate) fn end_read<P: Platform>(peer: Ref<Peer<P>>, request: Ref<Request<P>>) {
     peer.rma.reads.set(peer.rma.reads.get() - 1);
     if let Some(endpoint) = request.endpoint() {
         endpoint.rma.reads.set(endpoint.rma.reads.get() - 1);
-        // Nobody looks at a detached get, so the next flush tells of its failure.
-        // A flush with a callback, as a part of a worker's flush is, has told of its own.
-        let has_told = || {
+        // Nobody sees the status of a released request, so the next flush reports its failure. A
+        // flush with a callback, such as a member of a worker's flush, has reported its own.
+        let has_reported = || {
             matches!(request.operation.get(), Operation::Flushing { .. })
                 && request.callback().is_some()
         };
-        if request.outcome.get().is_error() && request.has(Flags::RELEASED) && !has_told() {
+        if request.outcome.get().is_error() && request.has(Flags::RELEASED) && !has_reported() {
             endpoint.rma.note_fault(request.outcome.get());
         }
     }

@@ -1,6 +1,6 @@
-//! Put, get, atomics and flush, as their target sees them. Every access is checked against its key.
+//! Put, get, atomics and flush, at their target. Every access is checked against its key.
 //!
-//! Answers leave in the order of their questions, so a flush is answered after every earlier get.
+//! Replies leave in the order of their requests, so a flush is answered after every earlier get.
 #![allow(unsafe_code)]
 
 use super::atomic::Atomic;
@@ -21,7 +21,7 @@ pub(crate) fn on_put<P: Platform>(
     target: Target,
     bytes: RawBytes<'_>,
 ) -> Handled {
-    // SAFETY: the table gives the address only for a range that may be written.
+    // SAFETY: `with` has checked that the range is writable, and pins the region meanwhile.
     let store = |to| unsafe { rma::store::<P>(to, bytes) };
     if let Err(status) =
         peer.stack.platform.regions().with(target, bytes.len() as u64, Rights::WRITE, store)
@@ -39,12 +39,12 @@ pub(crate) fn on_atomic<P: Platform>(
     target: Target,
     atomic: Atomic,
 ) -> Handled {
-    // Letting go of the region is as slow as the atomic, so a neighbour's answer leaves before that.
+    // Unpinning the region is as slow as the atomic, so the reply to a local peer leaves first.
     let serve = |word| {
-        // SAFETY: the table gives the address only for a word that may be written.
+        // SAFETY: `with` has checked that the word is writable, and pins the region meanwhile.
         let value = unsafe { atomic.apply(word) }?;
-        let is_owed = receive != 0 && !tx::try_notify(&peer, Header::Fetched { receive, value });
-        Ok(is_owed.then_some(value))
+        let is_unsent = receive != 0 && !tx::try_notify(&peer, Header::Fetched { receive, value });
+        Ok(is_unsent.then_some(value))
     };
     let result =
         peer.stack.platform.regions().with(target, atomic.width() as u64, Rights::all(), serve);
@@ -72,7 +72,7 @@ pub(crate) fn on_get<P: Platform>(
     Handled::Done
 }
 
-/// The key is checked for each piece, since the region may be unmapped in between.
+/// The key is checked for each fragment, since the region may be unmapped in between.
 pub(crate) fn step_get<P: Platform>(
     peer: Ref<Peer<P>>,
     request: &Request<P>,
@@ -85,7 +85,7 @@ pub(crate) fn step_get<P: Platform>(
     target.address = target.address.wrapping_add(request.offset.get() as u64);
     let send = |from: *mut u8| {
         let from = core::ptr::NonNull::new(from).unwrap_or(core::ptr::NonNull::dangling());
-        // SAFETY: the table gives the address only for a range that may be read.
+        // SAFETY: `with` has checked that `left` bytes are readable, and pins the region meanwhile.
         let bytes = unsafe { core::slice::from_raw_parts(from.as_ptr(), length) };
         peer.session.send(Header::Data { receive }, bytes)
     };

@@ -1,8 +1,8 @@
 //! The sender's side of a rendezvous by RDMA read.
 //!
 //! The buffer stays registered until the receiver answers the RTS, even if the send ends before: a
-//! read with a lapsed key would break the lane for every endpoint. The receiver learns of such an
-//! end from the epoch, which it reads last.
+//! read with a stale rkey would break the lane for every endpoint. The receiver detects such an
+//! early end by the epoch, which it reads after the data.
 
 use crate::Buffer;
 use crate::link::{Link, Rdma};
@@ -31,7 +31,7 @@ pub(super) fn end<P: Platform>(peer: &Peer<P>, send: u64) {
     }
 }
 
-/// Makes the peer distrust what it reads for any RTS so far.
+/// Raises the epoch, so that the peer discards what it reads for any RTS so far.
 pub(super) fn invalidate<P: Platform>(peer: &Peer<P>) {
     if P::RDMA && peer.rndv.zero_copy.has_exposed.get() {
         peer.stack.platform.invalidate_exposed();
