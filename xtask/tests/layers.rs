@@ -38,8 +38,7 @@ fn the_core_and_the_backend_keep_to_their_layers() {
         let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(folder);
         let mut files = Vec::new();
         read_sources(&root, &root, &mut files);
-        files.retain(|(name, _)| !name.starts_with("tests/"));
-        let found = check(layers, &files).into_iter().filter(|it| !it.contains("`tests`"));
+        let found = check(layers, &files).into_iter();
         faults.extend(found.map(|fault| format!("{folder}/{fault}")));
     }
     assert!(faults.is_empty(), "\n{}\n", faults.join("\n"));
