@@ -121,7 +121,7 @@ fn warn_of_slow_access(owner: &Address, error: &io::Error) {
             describe(owner)
         );
     } else {
-        log!(Diag, "cannot map a neighbour's region, so it is reached more slowly: {error}");
+        log!(Diag, "cannot map a local peer's region, so it is reached more slowly: {error}");
     }
 }
 

@@ -297,7 +297,7 @@ fn warn_of_keeping<P: Platform>(stack: &Stack<P>, id: u32) {
     log!(
         stack,
         Warn,
-        "the handler for id {id} tried to keep data that was only lent; \
+        "the handler for id {id} tried to keep data that is not its to keep; \
          register it with UCP_AM_FLAG_PERSISTENT_DATA"
     );
 }

@@ -130,7 +130,7 @@ impl Operation {
             Self::Put(_) => "put",
             Self::Get(_) => "get",
             Self::Atomic(..) => "atomic",
-            Self::RdmaQueued(..) | Self::Rdma(_) => "remote access by the adapter",
+            Self::RdmaQueued(..) | Self::Rdma(_) => "remote access by the NIC",
             Self::Flush | Self::Flushing { .. } => "flush",
             Self::Fetching => "remote read",
             Self::Posted { .. } | Self::Arriving(_) => "tag receive",

@@ -155,7 +155,7 @@ pub unsafe extern "C" fn ferrolane_ucg_collective_print(coll: ucg_coll_h, stream
         let (group, worker) = (collective.group(), collective.group().worker());
         with_worker(&worker, || {
             let plan = collective.with_plan(ToString::to_string);
-            let plan = plan.as_deref().unwrap_or("no plan before the hosts have been surveyed\n");
+            let plan = plan.as_deref().unwrap_or("no plan before the hosts are known\n");
             let name = collective.description().shape.kind.name();
             let text = format!("{name}, member {} of {}: {plan}", group.index(), group.size());
             libc::fwrite(text.as_ptr().cast(), 1, text.len(), stream.as_ptr());

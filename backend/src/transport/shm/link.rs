@@ -467,6 +467,9 @@ impl Drop for ShmLink {
 
 #[cold]
 fn damaged() -> RxEvent {
-    log!(Error, "a neighbour damaged its ring, so its endpoints fail; look for stray writes in it");
+    log!(
+        Error,
+        "a local peer damaged its ring, so its endpoints fail; look for stray writes in it"
+    );
     RxEvent::End(Status::IO_ERROR)
 }

@@ -114,7 +114,7 @@ pub unsafe extern "C" fn ucp_mem_print_info(
         let region = Region::allocate(&context.shared, length, placement, Rights::all())?;
         let lines = [
             fact("length", format_args!("{} bytes", region.length())),
-            fact("neighbours map it", if region.key().is_mappable() { "yes" } else { "no" }),
+            fact("local peers map it", if region.key().is_mappable() { "yes" } else { "no" }),
             fact("packed key", format_args!("{} bytes", region.key().pack().len())),
         ];
         print(api, stream, "UCP memory allocation", &lines)

@@ -156,7 +156,7 @@ fn print_usable(transport: &str, device: &str, caps: &Caps) {
         "self" | "posix" => "mapped, if the library allocated it",
         "cma" => "copied by the kernel",
         "tcp" => "by messages, so the target has to progress",
-        _ => "by the adapter",
+        _ => "by the NIC",
     };
     let facts = [
         ("link speed", speed.map(|speed| format!("{speed} Mb/s"))),

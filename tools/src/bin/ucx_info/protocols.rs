@@ -33,7 +33,7 @@ fn messages(caps: &Caps, rendezvous: usize, lanes: &[String]) -> Vec<Row> {
     let direct = if caps.is_local {
         "rendezvous, a direct copy or frames if faster"
     } else {
-        "rendezvous, moved by the adapter"
+        "rendezvous, moved by the NIC"
     };
     let bulk_lanes = if caps.is_local { transport_names.clone() } else { lanes.join(" ") };
     vec![
@@ -68,7 +68,7 @@ pub fn print(config: &Config, placement: Placement, features: u64) -> Result<()>
     let by_network = if caps.zcopy_thresh == usize::MAX {
         "frames, which the target applies"
     } else {
-        "the adapter, where it can"
+        "the NIC, where it can"
     };
     let has = |bits| features & bits != 0;
     if has(UCP_FEATURE_TAG) {
