@@ -14,7 +14,7 @@
 //!
 //!   RdmaRead, Cma
 //!           <== the receiver reads the data =======  RDMA: `Operation::Rdma`, `Purpose::Message`
-//!           <== and then the sender's epoch =======  RDMA: `Purpose::Confirmation`
+//!           <== and then the sender's epoch =======  RDMA: `Purpose::EpochCheck`
 //! done      <-- FIN --------------------------------  FinQueued, then done
 //!
 //!   CoopCma
