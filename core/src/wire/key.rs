@@ -67,7 +67,7 @@ impl TransportKey {
 
     #[inline(always)]
     pub fn bytes(&self) -> &[u8] {
-        &self.bytes[..usize::from(self.length).min(KEPT)]
+        self.bytes.get(..self.length.into()).unwrap_or_default()
     }
 
     #[inline(always)]
