@@ -38,7 +38,7 @@ const KEPT: usize = if IS_HOST { TransportKey::LONGEST } else { 0 };
 /// memory writes it, a link of the peer reads it, and the protocols only carry it.
 ///
 /// On the wire it is a byte for the length, and then that many bytes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct TransportKey {
     length: u8,
     /// Zero behind `length`, so that equal keys compare equal.
@@ -73,6 +73,13 @@ impl TransportKey {
     #[inline(always)]
     pub fn is_empty(&self) -> bool {
         self.bytes().is_empty()
+    }
+}
+
+impl core::fmt::Debug for TransportKey {
+    fn fmt(&self, out: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        // Its contents grant access to memory, and stay out of logs.
+        write!(out, "{} bytes", self.bytes().len())
     }
 }
 
