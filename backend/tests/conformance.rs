@@ -58,9 +58,11 @@ fn a_full_link_holds_messages_back_and_keeps_their_order() {
 fn a_message_wakes_a_sleeping_worker() {
     on_each(|pair| {
         for round in 0..20 {
-            // The second twin of a lane may still be retiring.
+            // The two dialled at once, so the sender may have retired one lane before it has the
+            // other. Its message would then wait for its progress.
             pair.until(|| {
-                sleep::arm(&pair.workers[1]).is_ok()
+                pair.endpoints[0].caps().is_some()
+                    && sleep::arm(&pair.workers[1]).is_ok()
                     && !pair.is_readable(1, Duration::from_millis(1))
             });
             let send = pair.send(round, b"wake");
